@@ -1,0 +1,12 @@
+// The whole C++ API.
+#pragma once
+
+#include "kiln/dtype.hpp"
+#include "kiln/error.hpp"
+#include "kiln/expr.hpp"
+#include "kiln/operation.hpp"
+#include "kiln/runtime.hpp"
+#include "kiln/scalar.hpp"
+#include "kiln/signature.hpp"
+#include "kiln/stream.hpp"
+#include "kiln/tensor.hpp"

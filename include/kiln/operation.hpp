@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kiln/signature.hpp"
+
+namespace kiln {
+
+struct OutputSpec {
+  std::string name;
+  TensorSpec spec;
+};
+
+/// A program that is compiled and loaded for one signature in one context. It may outlive its runtime.
+class Operation {
+ public:
+  // Moving copies, so that no operation is ever without a value.
+  Operation(const Operation&) = default;
+  Operation& operator=(const Operation&) = default;
+  ~Operation() = default;
+
+  /// The tensors that the program creates, in the order of their first assignment.
+  const std::vector<OutputSpec>& outputs() const;
+
+  std::size_t workspace_bytes() const;
+
+  /// Kernels per launch.
+  int kernel_count() const;
+
+  /// Queues the kernels, and never compiles, allocates or waits. `values` are the arguments in the order
+  /// they were prepared in, followed by outputs(). A dtype, shape, stride, alignment or overlap that the
+  /// operation was not prepared for is refused.
+  ///
+  /// Launches share the operation's workspace. Those that may run at the same time each pass their own:
+  /// a contiguous tensor of workspace_bytes() or more, aligned to 16 bytes.
+  void launch(std::span<const Value> values, const Stream& stream = {}, const Tensor* workspace = nullptr) const;
+
+  void launch(std::initializer_list<Value> values, const Stream& stream = {},
+              const Tensor* workspace = nullptr) const {
+    launch(std::span(values.begin(), values.size()), stream, workspace);
+  }
+
+ private:
+  friend class Runtime;
+  struct State;
+  explicit Operation(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kiln/scalar.hpp"
+#include "kiln/tensor.hpp"
+
+namespace kiln {
+
+using Value = std::variant<Tensor, Scalar>;
+
+struct Argument {
+  std::string name;
+  Value value;
+};
+
+using Arguments = std::vector<Argument>;
+
+/// A tensor without its address.
+struct TensorSpec {
+  DType dtype = f32;
+  Dims shape;
+  Dims strides = {};  ///< In elements; empty for row-major order.
+  int align = 16;     ///< A power of two that divides the address. More than 16 gains nothing.
+};
+
+struct Options {
+  /// On sm_90 and later, lets a kernel's launch overlap the end of the kernel before it.
+  bool dependent_launch = true;
+
+  /// Which of each planner's candidates to run. 0 is the best guess; any number beyond the last picks the
+  /// last, which is the general kernel.
+  int candidate = 0;
+};
+
+/// Two tensor arguments that may share memory.
+struct Overlap {
+  std::string first;
+  std::string second;
+  bool same_address = false;  ///< Their first elements coincide, which allows updates in place.
+};
+
+/// All that decides which kernels a call runs. It holds no pointers.
+struct Signature {
+  struct Parameter {
+    std::string name;
+    /// Of a scalar only the kind counts, unless the program uses it as an extent, an axis or an index.
+    std::variant<TensorSpec, Scalar> type;
+  };
+
+  std::string program;
+  std::vector<Parameter> parameters = {};
+  std::vector<Overlap> overlaps = {};
+  Options options = {};
+};
+
+}  // namespace kiln

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+namespace kiln {
+
+/// A handle to a CUDA stream. Copies name the same stream.
+class Stream {
+ public:
+  /// The legacy default stream of the current context.
+  Stream() = default;
+
+  /// Borrows a CUstream or cudaStream_t. It must outlive the tensors that are allocated or recorded on it.
+  static Stream wrap(void* handle) { return Stream(std::shared_ptr<void>(std::shared_ptr<void>(), handle)); }
+
+  /// The CUstream.
+  void* handle() const { return handle_.get(); }
+
+ private:
+  friend class Runtime;
+  explicit Stream(std::shared_ptr<void> handle) : handle_(std::move(handle)) {}
+
+  std::shared_ptr<void> handle_;
+};
+
+}  // namespace kiln

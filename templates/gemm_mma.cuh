@@ -1,0 +1,131 @@
+// A matrix product on the tensor cores of sm_80 and later, for f16, bf16 and tf32, summed in f32.
+//
+// Two pipelines hide latency. Copies from global memory run kStages - 1 stages ahead of the arithmetic,
+// and fragments are loaded from shared memory one step ahead of it.
+#pragma once
+
+#include "prelude/mma_operand.cuh"
+
+namespace kiln {
+
+template <class Config>
+struct GemmMma {
+  using Element = typename Config::Element;
+  using Tile = typename Product<Config>::Tile;
+  static constexpr int kThreads = Config::kThreads;
+  static constexpr int kStages = Config::kStages;
+  static constexpr int kWarpM = Config::kTileM / Config::kWarpsM;
+  static constexpr int kWarpN = Config::kTileN / Config::kWarpsN;
+
+  using A = MmaOperand<Element, Side::a, Config::kTileM, kThreads, Config::kKMajorA, Config::kAlignedA>;
+  using B = MmaOperand<Element, Side::b, Config::kTileN, kThreads, Config::kKMajorB, Config::kAlignedB>;
+  using Sums = f32[kWarpM / 16][kWarpN / 8][4];
+  static constexpr int kStageBytes = A::kStageBytes + B::kStageBytes;
+
+  Product<Config> product;
+
+  struct Fragments {
+    u32 a[kWarpM / 16][4];
+    u32 b[kWarpN / 16][4];
+
+    KILN_DEVICE void load(const A& from_a, const B& from_b, const char* stage, int step) {
+#pragma unroll
+      for (int i = 0; i < kWarpM / 16; ++i) from_a.load_fragment(a[i], stage, 16 * i, step);
+#pragma unroll
+      for (int j = 0; j < kWarpN / 16; ++j) from_b.load_fragment(b[j], stage + A::kStageBytes, 16 * j, step);
+    }
+
+    KILN_DEVICE void multiply_into(Sums& sums) const {
+#pragma unroll
+      for (int i = 0; i < kWarpM / 16; ++i) {
+#pragma unroll
+        for (int j = 0; j < kWarpN / 8; ++j) {
+          multiply_accumulate<Element>(sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+        }
+      }
+    }
+  };
+
+  KILN_DEVICE static int warp_row() { return thread_index() / 32 / Config::kWarpsN * kWarpM; }
+  KILN_DEVICE static int warp_column() { return thread_index() / 32 % Config::kWarpsN * kWarpN; }
+
+  KILN_DEVICE void run() const {
+    const Tile tile = product.this_tile();
+    Sums sums = {};
+    wait_for_previous_kernel();
+    accumulate(tile, sums);
+    write(tile, sums);
+  }
+
+  KILN_DEVICE void accumulate(const Tile& tile, Sums& sums) const {
+    char* const stages = dynamic_shared_memory();
+    A a(product.panel_of_a(tile), warp_row());
+    B b(product.panel_of_b(tile), warp_column());
+#pragma unroll 1
+    for (int stage = 0; stage < (kStages - 1) * kStageBytes; stage += kStageBytes) {
+      a.fetch_next(stages + stage);
+      b.fetch_next(stages + stage + A::kStageBytes);
+      commit_copies();
+    }
+    wait_for_copies<kStages - 2>();
+    sync_block();
+
+    int reading = 0;
+    int filling = (kStages - 1) * kStageBytes;
+    Fragments fragments[2];
+    fragments[0].load(a, b, stages, 0);
+#pragma unroll 1
+    for (i64 bytes_left = product.k * sizeof(Element); bytes_left > 0; bytes_left -= kStageDepthBytes) {
+#pragma unroll
+      for (int step = 0; step < kStepsPerStage; ++step) {
+        if (step == kStepsPerStage - 1) {
+          // One barrier does two jobs: the next stage has arrived, and no warp will read this one again.
+          wait_for_copies<kStages - 2>();
+          sync_block();
+          filling = reading;
+          reading = reading == (kStages - 1) * kStageBytes ? 0 : reading + kStageBytes;
+        }
+        fragments[(step + 1) % 2].load(a, b, stages + reading, (step + 1) % kStepsPerStage);
+        if (step == 0) a.fetch_next(stages + filling);
+        if (step == 1) {
+          b.fetch_next(stages + filling + A::kStageBytes);
+          commit_copies();
+        }
+        fragments[step % 2].multiply_into(sums);
+      }
+    }
+    wait_for_copies<0>();
+    sync_block();
+  }
+
+  // A thread's sums are scattered in pairs. Passing them through the idle stages makes the stores wide,
+  // and leaves one copy of the epilogue in the code.
+  KILN_DEVICE void write(const Tile& tile, const Sums& sums) const {
+    constexpr int kPitch = Config::kStagingPitch;
+    f32* const staging = reinterpret_cast<f32*>(dynamic_shared_memory());
+    const int lane = thread_index() % 32;
+    f32* const corner = staging + (warp_row() + lane / 4) * kPitch + warp_column() + lane % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < kWarpM / 8; ++i) {
+#pragma unroll
+      for (int j = 0; j < kWarpN / 8; ++j) {
+        *reinterpret_cast<Word<8>*>(corner + 8 * i * kPitch + 8 * j) = bits_as<Word<8>>(sums[i / 2][j], i % 2);
+      }
+    }
+    sync_block();
+
+    constexpr int kWidth = Config::kWidth;
+    constexpr int kChunksPerRow = Config::kTileN / kWidth;
+#pragma unroll 2
+    for (int chunk = thread_index(); chunk < Config::kTileM * kChunksPerRow; chunk += kThreads) {
+      const int row = chunk / kChunksPerRow;
+      const int column = chunk % kChunksPerRow * kWidth;
+      const auto word = *reinterpret_cast<const Word<4 * kWidth>*>(staging + row * kPitch + column);
+      f32 results[kWidth];
+      memcpy(results, &word, sizeof(results));
+      product.store(tile, row, column, results);
+    }
+  }
+};
+
+}  // namespace kiln

@@ -1,0 +1,70 @@
+// Complex arithmetic. Only kernels that hold a complex value include it.
+#pragma once
+
+#include "prelude/words.cuh"
+
+namespace kiln {
+
+template <class T>
+KILN_DEVICE Complex<T> operator+(Complex<T> x, Complex<T> y) {
+  return {x.re + y.re, x.im + y.im};
+}
+
+template <class T>
+KILN_DEVICE Complex<T> operator-(Complex<T> x, Complex<T> y) {
+  return {x.re - y.re, x.im - y.im};
+}
+
+template <class T>
+KILN_DEVICE Complex<T> operator-(Complex<T> x) {
+  return {-x.re, -x.im};
+}
+
+template <class T>
+KILN_DEVICE Complex<T> operator*(Complex<T> x, Complex<T> y) {
+  return {x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re};
+}
+
+// Smith's method: scaling by the larger part of y keeps |y|^2 from overflowing.
+template <class T>
+KILN_DEVICE Complex<T> operator/(Complex<T> x, Complex<T> y) {
+  if (y.re == 0 && y.im == 0) return {x.re / T(0), x.im / T(0)};
+  if (fabs(y.re) >= fabs(y.im)) {
+    const T ratio = y.im / y.re;
+    const T scale = y.re + y.im * ratio;
+    return {(x.re + x.im * ratio) / scale, (x.im - x.re * ratio) / scale};
+  }
+  const T ratio = y.re / y.im;
+  const T scale = y.im + y.re * ratio;
+  return {(x.re * ratio + x.im) / scale, (x.im * ratio - x.re) / scale};
+}
+
+// Keeps the real functions visible beside the overloads below.
+using ::exp;
+using ::log;
+
+template <class T>
+KILN_DEVICE Complex<T> exp(Complex<T> x) {
+  if (x.im == 0) return {exp(x.re), x.im};
+  if (x.re < 0) {
+    const T length = exp(x.re);
+    return length == 0 && x.im - x.im != 0 ? Complex<T>{} : Complex<T>{length * cos(x.im), length * sin(x.im)};
+  }
+  // In two factors, since e^re may overflow where e^re cos(im) does not.
+  const T root = exp(x.re / 2);
+  return {root * cos(x.im) * root, root * sin(x.im) * root};
+}
+
+template <class T>
+KILN_DEVICE Complex<T> log(Complex<T> x) {
+  const T large = fmax(fabs(x.re), fabs(x.im));
+  const T small = fmin(fabs(x.re), fabs(x.im));
+  const T angle = atan2(x.im, x.re);
+  if (large > T(1e30)) return {log(hypot(x.re / 2, x.im / 2)) + T(0.69314718055994531), angle};
+  // Near the unit circle the rounding of the length would swamp its logarithm.
+  const T length = hypot(x.re, x.im);
+  if (length > T(0.75) && length < T(1.5)) return {log1p(fma(small, small, (large - 1) * (large + 1))) / 2, angle};
+  return {log(length), angle};
+}
+
+}  // namespace kiln

@@ -1,0 +1,117 @@
+// Every instruction that plain C++ cannot name. The emulator replaces this file, and no other.
+#pragma once
+
+#include "prelude/words.cuh"
+
+namespace kiln {
+
+KILN_DEVICE int thread_index() { return threadIdx.x; }
+KILN_DEVICE int block_index() { return blockIdx.x; }
+KILN_DEVICE void sync_block() { __syncthreads(); }
+KILN_DEVICE u32 shuffle_xor(u32 value, int lane_mask) { return __shfl_xor_sync(~0u, value, lane_mask); }
+
+KILN_DEVICE char* dynamic_shared_memory() {
+  extern __shared__ __align__(128) char bytes[];
+  return bytes;
+}
+
+// With dependent launch a kernel starts while its predecessor still runs, so this comes before any
+// global access. No pointer in a template is __restrict__: a read-only load could move above the wait.
+KILN_DEVICE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+template <int Bytes>
+KILN_DEVICE Word<Bytes> load_global(const void* from) {
+  return *static_cast<const Word<Bytes>*>(from);
+}
+
+template <int Bytes>
+KILN_DEVICE void store_global(void* to, Word<Bytes> word) {
+  *static_cast<Word<Bytes>*>(to) = word;
+}
+
+KILN_DEVICE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
+KILN_DEVICE u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
+
+KILN_DEVICE f32 f16_to_f32(u16 bits) {
+  f32 value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+KILN_DEVICE u16 f32_to_f16(f32 value) {
+  u16 bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+KILN_DEVICE u16 f32_to_bf16(f32 value) {
+#if __CUDA_ARCH__ >= 800
+  u16 bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+#else
+  return round_to_bf16(value);
+#endif
+}
+
+#if __CUDA_ARCH__ >= 800
+
+KILN_DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
+
+// Starts to fill 16 bytes of shared memory: the first `bytes` from global memory, the rest with zeros.
+KILN_DEVICE void copy_async(void* to, const void* from, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(bytes)
+               : "memory");
+}
+
+KILN_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int GroupsLeftPending>
+KILN_DEVICE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(GroupsLeftPending) : "memory");
+}
+
+// Loads four 8x8 matrices of 16-bit elements. Lane i names row i % 8 of matrix i / 8.
+template <bool Transpose>
+KILN_DEVICE void load_matrices(u32 (&to)[4], const void* row) {
+  if constexpr (Transpose) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(shared_address(row))
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(shared_address(row))
+                 : "memory");
+  }
+}
+
+KILN_DEVICE u32 round_to_tf32(u32 bits) {
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+  return bits;
+}
+
+#define KILN_MMA(shape, type)                                                          \
+  asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type                 \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"  \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])            \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+
+// Adds the product of 16 rows of A and 8 columns of B, over 32 bytes of K, to a warp's 16x8 sums.
+template <class T>
+KILN_DEVICE void multiply_accumulate(f32 (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  if constexpr (is_same<T, f16>) KILN_MMA("m16n8k16", "f16");
+  if constexpr (is_same<T, bf16>) KILN_MMA("m16n8k16", "bf16");
+  if constexpr (is_same<T, f32>) KILN_MMA("m16n8k8", "tf32");
+}
+
+#undef KILN_MMA
+#endif
+
+}  // namespace kiln

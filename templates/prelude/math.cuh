@@ -1,0 +1,89 @@
+// Arithmetic with the language's meaning: integers wrap, division floors, and NaN is passed on.
+#pragma once
+
+#include "prelude/convert.cuh"
+
+namespace kiln {
+
+// Signed overflow is undefined in C++, so integers compute unsigned.
+template <class T>
+KILN_DEVICE auto wrapping(T x) {
+  if constexpr (is_float<T> || is_complex<T>) {
+    return x;
+  } else if constexpr (sizeof(T) == 8) {
+    return u64(x);
+  } else {
+    return u32(x);
+  }
+}
+
+template <class T>
+KILN_DEVICE T add(T x, T y) {
+  return T(wrapping(x) + wrapping(y));
+}
+
+template <class T>
+KILN_DEVICE T subtract(T x, T y) {
+  return T(wrapping(x) - wrapping(y));
+}
+
+template <class T>
+KILN_DEVICE T multiply(T x, T y) {
+  return T(wrapping(x) * wrapping(y));
+}
+
+template <class T>
+KILN_DEVICE T negative(T x) {
+  return T(-wrapping(x));
+}
+
+template <class T>
+KILN_DEVICE T maximum(T x, T y) {
+  return x > y || x != x ? x : y;
+}
+
+template <class T>
+KILN_DEVICE T minimum(T x, T y) {
+  return x < y || x != x ? x : y;
+}
+
+// Kernels are compiled without contraction, so a fused multiply-add has to be asked for.
+template <class T>
+KILN_DEVICE T multiply_add(T x, T y, T sum) {
+  if constexpr (is_float<T>) {
+    return fma(x, y, sum);
+  } else {
+    return add(multiply(x, y), sum);
+  }
+}
+
+// Takes the sign of the divisor.
+template <class T>
+KILN_DEVICE T floor_remainder(T x, T y) {
+  T rest;
+  if constexpr (is_float<T>) {
+    rest = fmod(x, y);
+    if (rest == 0) return copysign(T(0), y);
+  } else {
+    if (y == 0 || i64(y) == -1) return 0;
+    rest = x % y;
+  }
+  return rest != 0 && (i64(rest < T(0)) != i64(y < T(0))) ? T(rest + y) : rest;
+}
+
+template <class T>
+KILN_DEVICE T floor_divide(T x, T y) {
+  if constexpr (is_float<T>) {
+    if (y == 0) return x / y;
+    // floor(x / y) is one too high where the quotient rounds up to an integer.
+    const T rest = fmod(x, y);
+    const T quotient = (x - rest) / y - T(rest != 0 && (rest < 0) != (y < 0));
+    return quotient == 0 ? copysign(T(0), x / y) : rint(quotient);
+  } else {
+    if (y == 0) return 0;
+    if (i64(y) == -1) return negative(x);
+    return T(x / y - (x % y != 0 && (i64(x) < 0) != (i64(y) < 0)));
+  }
+}
+
+}  // namespace kiln

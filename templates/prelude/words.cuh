@@ -1,0 +1,74 @@
+// The element types, named as in programs, and the raw words that carry them to and from memory.
+#pragma once
+
+#define KILN_DEVICE __device__ __forceinline__
+
+namespace kiln {
+
+using i8 = signed char;
+using u8 = unsigned char;
+using i16 = short;
+using u16 = unsigned short;
+using i32 = int;
+using u32 = unsigned;
+using i64 = long long;
+using u64 = unsigned long long;
+using f32 = float;
+using f64 = double;
+
+// Halves only store. Arithmetic on them is done in f32.
+struct f16 {
+  u16 bits;
+};
+struct bf16 {
+  u16 bits;
+};
+
+template <class T>
+struct Complex {
+  T re, im;
+};
+using c64 = Complex<f32>;
+using c128 = Complex<f64>;
+
+template <class A, class B>
+constexpr bool is_same = false;
+template <class A>
+constexpr bool is_same<A, A> = true;
+
+template <class T>
+constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
+template <class T>
+constexpr bool is_float = is_same<T, f32> || is_same<T, f64>;
+template <class T>
+constexpr bool is_complex = is_same<T, c64> || is_same<T, c128>;
+
+// What one memory instruction moves.
+template <int Bytes>
+struct alignas(Bytes) Word {
+  u32 parts[Bytes / 4];
+};
+template <>
+struct Word<2> {
+  u16 part;
+};
+template <>
+struct Word<1> {
+  u8 part;
+};
+
+// The `index`th To within the bytes of `from`. With a constant index it stays in registers.
+template <class To, class From>
+KILN_DEVICE To bits_as(const From& from, int index = 0) {
+  To to;
+  memcpy(&to, reinterpret_cast<const char*>(&from) + index * sizeof(To), sizeof(To));
+  return to;
+}
+
+// Nearest even in integer arithmetic, for chips with no bf16 instruction.
+KILN_DEVICE u16 round_to_bf16(f32 value) {
+  const u32 bits = bits_as<u32>(value);
+  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+}  // namespace kiln
