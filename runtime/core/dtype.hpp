@@ -1,0 +1,32 @@
+// What the language knows about dtypes: their kinds, and how they combine.
+#pragma once
+
+#include <optional>
+
+#include "kiln/dtype.hpp"
+
+namespace kiln {
+
+/// In the order of promotion.
+enum class Kind : std::uint8_t { truth, integer, real, complex };
+
+Kind kind_of(DType dtype);
+std::optional<DType> find_dtype(std::string_view name);
+
+/// Like find_dtype, but throws an error that lists the dtypes.
+DType parse_dtype(std::string_view name);
+
+inline bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
+
+/// The dtype that arithmetic on `dtype` is done in.
+inline DType compute_dtype(DType dtype) { return is_half(dtype) ? f32 : dtype; }
+
+/// What a scalar of this kind becomes when no tensor decides: bool, i64, f32 or c64.
+DType default_dtype(Kind kind);
+
+DType promote(DType x, DType y);
+
+/// A scalar can raise a tensor's kind, but never widens it within its kind.
+DType promote_with_scalar(DType tensor, Kind scalar);
+
+}  // namespace kiln

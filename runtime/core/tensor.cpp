@@ -1,0 +1,62 @@
+#include <utility>
+
+#include "runtime/core/fail.hpp"
+#include "runtime/core/tensor_state.hpp"
+
+namespace kiln {
+
+using detail::TensorState;
+
+Tensor TensorState::make(std::uint64_t base, DType dtype, Layout layout, std::shared_ptr<void> owner,
+                         Allocation* allocation) {
+  const auto address_of = [&](Int offset) { return base + static_cast<std::uint64_t>(offset * size_of(dtype)); };
+  const Extent elements = extent_of(layout);
+  const Extent bytes = {static_cast<Int>(address_of(elements.begin)), static_cast<Int>(address_of(elements.end))};
+  const std::uint64_t address = address_of(std::exchange(layout.offset, 0));
+  return Tensor(std::make_shared<TensorState>(
+      TensorState{address, dtype, std::move(layout), bytes, std::move(owner), allocation}));
+}
+
+Tensor Tensor::wrap(void* data, DType dtype, const Dims& shape, const Dims& strides, std::shared_ptr<void> owner) {
+  const auto address = std::bit_cast<std::uint64_t>(data);
+  Layout layout = checked_layout(shape, strides);
+  if (data == nullptr && element_count(shape) > 0) {
+    fail(ErrorCode::argument, "cannot wrap a null pointer as {}", to_string(dtype, shape));
+  }
+  if (address % size_of(dtype) != 0) {
+    fail(ErrorCode::argument, "address {} is not aligned to the {} bytes of {}", data, size_of(dtype), name_of(dtype));
+  }
+  return TensorState::make(address, dtype, std::move(layout), std::move(owner), nullptr);
+}
+
+void* Tensor::data() const { return std::bit_cast<void*>(state_->address); }
+DType Tensor::dtype() const { return state_->dtype; }
+const Dims& Tensor::shape() const { return state_->layout.shape; }
+const Dims& Tensor::strides() const { return state_->layout.strides; }
+int Tensor::rank() const { return state_->layout.rank(); }
+Int Tensor::size() const { return element_count(shape()); }
+bool Tensor::is_contiguous() const { return kiln::is_contiguous(state_->layout); }
+
+Tensor Tensor::slice(int axis, std::optional<Int> start, std::optional<Int> stop, Int step) const {
+  return state_->view(kiln::slice(state_->layout, axis, start, stop, step));
+}
+
+Tensor Tensor::select(int axis, Int index) const { return state_->view(kiln::select(state_->layout, axis, index)); }
+Tensor Tensor::permute(const Dims& axes) const { return state_->view(kiln::permute(state_->layout, axes)); }
+Tensor Tensor::transpose() const { return state_->view(kiln::transpose(state_->layout)); }
+Tensor Tensor::broadcast_to(const Dims& shape) const { return state_->view(kiln::broadcast_to(state_->layout, shape)); }
+
+Tensor Tensor::reshape(const Dims& shape) const {
+  auto layout = kiln::reshape(state_->layout, resolve_reshape(this->shape(), shape));
+  if (!layout) {
+    fail(ErrorCode::shape, "shape {} with strides {} cannot be viewed as {}; copy it with Runtime::eval first",
+         to_string(this->shape()), to_string(strides()), to_string(shape));
+  }
+  return state_->view(std::move(*layout));
+}
+
+void Tensor::record_stream(const Stream& stream) const {
+  if (state_->allocation != nullptr) state_->allocation->record_stream(stream);
+}
+
+}  // namespace kiln

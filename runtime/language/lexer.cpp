@@ -1,0 +1,134 @@
+#include "runtime/language/lexer.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "runtime/core/fail.hpp"
+
+namespace kiln {
+namespace {
+
+// Longer symbols come before their prefixes.
+constexpr auto kSymbols = std::to_array<std::string_view>({"...", "//=", "//", "**", "+=", "-=", "*=", "/=", "%=", "@=",
+                                                           "==", "+", "-", "*", "/", "%", "@", "=", "(", ")", "[",
+                                                           "]", ",", ":", "."});
+
+// <cctype> would follow the embedding program's locale.
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
+bool is_name_part(char c) { return is_letter(c) || is_digit(c); }
+
+class Lexer {
+ public:
+  explicit Lexer(std::string_view program) : program_(program) {}
+
+  std::vector<Token> run() {
+    while (at_ < program_.size()) {
+      begin_ = at_;
+      read_token();
+    }
+    begin_ = at_;
+    add(Token::Type::end);
+    return std::move(tokens_);
+  }
+
+ private:
+  char peek(std::size_t ahead = 0) const { return at_ + ahead < program_.size() ? program_[at_ + ahead] : '\0'; }
+  std::string_view text() const { return program_.substr(begin_, at_ - begin_); }
+  void add(Token::Type type, Scalar number = 0) { tokens_.push_back({type, {begin_, at_}, text(), number}); }
+
+  [[noreturn]] void refuse(std::string_view message) const {
+    fail_at(ErrorCode::syntax, program_, {begin_, at_}, message);
+  }
+
+  void read_token() {
+    const char first = peek();
+    if (first == ' ' || first == '\t' || first == '\r' || (first == '\n' && open_brackets_ > 0)) {
+      ++at_;
+    } else if (first == '#') {
+      at_ = std::min(program_.find('\n', at_), program_.size());
+    } else if (first == '\n' || first == ';') {
+      ++at_;
+      add(Token::Type::separator);
+    } else if (is_letter(first)) {
+      while (is_name_part(peek())) ++at_;
+      add(Token::Type::name);
+    } else if (is_digit(first) || (first == '.' && is_digit(peek(1)))) {
+      read_number();
+    } else if (first == '"' || first == '\'') {
+      at_ = std::min(program_.find_first_of(std::string{first, '\n'}, at_ + 1), program_.size());
+      if (peek() != first) refuse("this string is not closed");
+      ++at_;
+      add(Token::Type::string);
+    } else {
+      read_symbol();
+    }
+  }
+
+  void read_number() {
+    while (is_name_part(peek()) || peek() == '.') {
+      const bool has_signed_exponent = (peek() == 'e' || peek() == 'E') && (peek(1) == '+' || peek(1) == '-');
+      at_ += has_signed_exponent ? 2 : 1;
+    }
+    if (std::ranges::all_of(text(), is_digit)) {
+      add(Token::Type::number, convert<std::int64_t>(text(), "i64"));
+    } else if (text().ends_with('j')) {
+      add(Token::Type::number, std::complex(0.0, convert<double>(text().substr(0, text().size() - 1), "f64")));
+    } else {
+      add(Token::Type::number, convert<double>(text(), "f64"));
+    }
+  }
+
+  template <class Number>
+  Number convert(std::string_view digits, std::string_view dtype) const {
+    Number number = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    if (end != digits.data() + digits.size()) refuse(fmt::format("'{}' is not a number", text()));
+    if (error != std::errc()) refuse(fmt::format("{} is beyond the range of {}", text(), dtype));
+    return number;
+  }
+
+  void read_symbol() {
+    const auto* symbol = std::ranges::find_if(kSymbols, [&](auto s) { return program_.substr(at_).starts_with(s); });
+    if (symbol == kSymbols.end()) {
+      const auto byte = static_cast<unsigned char>(program_[at_++]);
+      refuse(byte > ' ' && byte < 0x7f ? fmt::format("unexpected '{}'", text())
+                                       : fmt::format("unexpected byte {:#04x}", byte));
+    }
+    at_ += symbol->size();
+    if (*symbol == "(" || *symbol == "[") ++open_brackets_;
+    if (*symbol == ")" || *symbol == "]") --open_brackets_;
+    add(Token::Type::symbol);
+  }
+
+  std::string_view program_;
+  std::size_t begin_ = 0;
+  std::size_t at_ = 0;
+  int open_brackets_ = 0;
+  std::vector<Token> tokens_;
+};
+
+}  // namespace
+
+std::vector<Token> tokenize(std::string_view program) { return Lexer(program).run(); }
+
+bool is_valid_name(std::string_view name) {
+  return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_name_part) && name != "None" &&
+         name != "True" && name != "False";
+}
+
+void fail_at(ErrorCode code, std::string_view program, Span span, std::string_view message) {
+  constexpr std::size_t kContext = 80;
+  const std::string_view before = program.substr(0, span.begin);
+  const std::size_t line_begin = before.rfind('\n') + 1;  // npos + 1 is 0.
+  const std::size_t shown_begin = span.begin - std::min(span.begin - line_begin, kContext);
+  const std::size_t shown_end = std::min({program.find('\n', span.begin), program.size(), span.begin + kContext});
+  std::string shown(program.substr(shown_begin, shown_end - shown_begin));
+  std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, ' ');
+  const std::size_t marked = std::max<std::size_t>(std::min(span.end, shown_end) - span.begin, 1);
+  fail(code, "line {}, column {}: {}\n  {}\n  {}{}", std::ranges::count(before, '\n') + 1, span.begin - line_begin + 1,
+       message, shown, std::string(span.begin - shown_begin, ' '), std::string(marked, '^'));
+}
+
+}  // namespace kiln

@@ -1,0 +1,225 @@
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "runtime/core/fail.hpp"
+#include "runtime/language/lexer.hpp"
+
+namespace kiln {
+namespace {
+
+using Form = Term::Form;
+using Type = Token::Type;
+
+struct Operator {
+  std::string_view symbol;
+  std::string_view function;
+  int precedence;
+};
+
+constexpr std::array<Operator, 7> kOperators = {{
+    {"+", "add", 0},
+    {"-", "subtract", 0},
+    {"*", "multiply", 1},
+    {"/", "divide", 1},
+    {"//", "floor_divide", 1},
+    {"%", "remainder", 1},
+    {"@", "matmul", 1},
+}};
+
+// The parser recurses once per bracket or sign, on a stack that belongs to the caller.
+constexpr int kMaxNesting = 100;
+
+const Operator* find_operator(std::string_view symbol) {
+  const auto* found = std::ranges::find(kOperators, symbol, &Operator::symbol);
+  return found == kOperators.end() ? nullptr : found;
+}
+
+class Parser {
+ public:
+  explicit Parser(std::string_view program) : program_(program), tokens_(tokenize(program)) {}
+
+  std::vector<Statement> run() {
+    std::vector<Statement> statements;
+    while (peek().type != Type::end) {
+      if (peek().type == Type::separator) {
+        ++at_;
+        continue;
+      }
+      statements.push_back(statement());
+      if (peek().type != Type::separator && peek().type != Type::end) expected("the end of the statement");
+    }
+    if (statements.empty()) expected("a statement such as 'y = x + 1'");
+    return statements;
+  }
+
+ private:
+  const Token& peek() const { return tokens_[at_]; }
+  std::size_t here() const { return peek().span.begin; }
+  bool sees(std::string_view symbol) const { return peek().type == Type::symbol && peek().text == symbol; }
+
+  bool accept(std::string_view symbol) {
+    if (!sees(symbol)) return false;
+    ++at_;
+    return true;
+  }
+
+  [[noreturn]] void expected(std::string_view what) const {
+    const bool at_end = peek().type == Type::end || peek().text == "\n";
+    const std::string found = at_end ? "the end of the line" : fmt::format("'{}'", peek().text);
+    fail_at(ErrorCode::syntax, program_, peek().span, fmt::format("expected {}, but found {}", what, found));
+  }
+
+  // The term spans from `begin` to the last token read.
+  void emit(Form form, std::size_t begin, std::string_view text = {}, int arity = 0, Scalar number = 0) {
+    terms_.push_back({form, {begin, std::max(begin, tokens_[at_ - 1].span.end)}, std::string(text), arity, number});
+  }
+
+  Statement statement() {
+    const std::size_t begin = here();
+    if (peek().type != Type::name || !is_valid_name(peek().text)) expected("a name to assign to");
+    postfix();
+    Statement statement = {terms_, {}};
+    const std::string_view symbol = peek().text;
+    const Operator* update = symbol.ends_with('=') ? find_operator(symbol.substr(0, symbol.size() - 1)) : nullptr;
+    if (update == nullptr && !sees("=")) expected("'='");
+    ++at_;
+    if (update == nullptr) terms_.clear();
+    expression();
+    if (update != nullptr) emit(Form::operation, begin, update->function, 2);
+    statement.value = std::exchange(terms_, {});
+    return statement;
+  }
+
+  void expression(int lowest_precedence = 0) {
+    const std::size_t begin = here();
+    unary();
+    while (const Operator* found = find_operator(peek().text)) {
+      if (found->precedence < lowest_precedence) break;
+      ++at_;
+      expression(found->precedence + 1);
+      emit(Form::operation, begin, found->function, 2);
+    }
+  }
+
+  void unary() {
+    if (++nesting_ > kMaxNesting) {
+      fail_at(ErrorCode::limit, program_, peek().span, fmt::format("nested more than {} deep", kMaxNesting));
+    }
+    const std::size_t begin = here();
+    if (accept("-")) {
+      unary();
+      emit(Form::operation, begin, "negative", 1);
+    } else if (accept("+")) {
+      unary();
+    } else {
+      postfix();
+    }
+    --nesting_;
+  }
+
+  void postfix() {
+    const std::size_t begin = here();
+    atom();
+    while (sees("[") || sees(".")) {
+      if (accept("[")) {
+        if (sees("]")) expected("an index");
+        tuple_or_single(here(), "]", &Parser::index);
+        emit(Form::subscript, begin, {}, 2);
+      } else {
+        ++at_;
+        if (peek().type != Type::name) expected("'T' or 'shape'");
+        emit(Form::attribute, begin, tokens_[at_++].text, 1);
+      }
+    }
+  }
+
+  void atom() {
+    const Token& token = peek();
+    const std::size_t begin = here();
+    if (accept("(")) {
+      tuple_or_single(begin, ")", &Parser::item);
+    } else if (accept("...")) {
+      emit(Form::ellipsis, begin);
+    } else if (token.type == Type::number) {
+      ++at_;
+      emit(Form::number, begin, {}, 0, token.number);
+    } else if (token.type == Type::string) {
+      ++at_;
+      emit(Form::string, begin, token.text.substr(1, token.text.size() - 2));
+    } else if (token.type == Type::name) {
+      ++at_;
+      name_or_call(token);
+    } else {
+      expected("a value");
+    }
+  }
+
+  void name_or_call(const Token& name) {
+    if (name.text == "None") {
+      emit(Form::none, name.span.begin);
+    } else if (name.text == "True" || name.text == "False") {
+      emit(Form::number, name.span.begin, {}, 0, name.text == "True");
+    } else if (accept("(")) {
+      const int count = list(")", &Parser::argument);
+      emit(Form::call, name.span.begin, name.text, count);
+    } else {
+      emit(Form::name, name.span.begin, name.text);
+    }
+  }
+
+  int list(std::string_view closer, void (Parser::*element)()) {
+    int count = 0;
+    while (!accept(closer)) {
+      (this->*element)();
+      ++count;
+      if (!accept(",") && !sees(closer)) expected(fmt::format("',' or '{}'", closer));
+    }
+    return count;
+  }
+
+  void tuple_or_single(std::size_t begin, std::string_view closer, void (Parser::*element)()) {
+    const int count = list(closer, element);
+    if (count != 1 || tokens_[at_ - 2].text == ",") emit(Form::tuple, begin, {}, count);
+  }
+
+  void item() { expression(); }
+
+  void argument() {
+    const Token& first = peek();
+    const bool is_keyword = first.type == Type::name && tokens_[at_ + 1].text == "=";
+    if (is_keyword) at_ += 2;
+    expression();
+    if (is_keyword) emit(Form::keyword, first.span.begin, first.text, 1);
+  }
+
+  void index() {
+    const std::size_t begin = here();
+    if (sees(":")) {
+      emit(Form::none, begin);
+    } else {
+      expression();
+    }
+    if (!sees(":")) return;
+    for (int bound = 0; bound < 2; ++bound) {
+      if (accept(":") && !sees(":") && !sees(",") && !sees("]")) {
+        expression();
+      } else {
+        emit(Form::none, here());
+      }
+    }
+    emit(Form::slice, begin, {}, 3);
+  }
+
+  std::string_view program_;
+  std::vector<Token> tokens_;
+  std::size_t at_ = 0;
+  int nesting_ = 0;
+  Expression terms_;
+};
+
+}  // namespace
+
+std::vector<Statement> parse(std::string_view program) { return Parser(program).run(); }
+
+}  // namespace kiln

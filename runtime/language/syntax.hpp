@@ -1,0 +1,58 @@
+// Program text, parsed into a flat list in which operands come before what uses them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kiln/scalar.hpp"
+
+namespace kiln {
+
+/// A half-open range of bytes in the program.
+struct Span {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+};
+
+struct Term {
+  enum class Form : std::uint8_t {
+    name,
+    number,
+    string,
+    none,  ///< Also a slice bound that is left out.
+    ellipsis,
+    tuple,
+    slice,      ///< Of start, stop and step.
+    subscript,  ///< Of a value and one index, which may be a tuple.
+    attribute,
+    keyword,    ///< `text=operand` in a call.
+    call,
+    operation,  ///< An operator. `text` names its function, which no argument can shadow.
+  };
+
+  Form form;
+  Span span;
+  std::string text = {};
+  int arity = 0;  ///< How many of the values before it this term takes.
+  Scalar number = 0;
+};
+
+using Expression = std::vector<Term>;
+
+/// `target = value`. The parser writes `x += y` as `x = x + y`.
+struct Statement {
+  Expression target;
+  Expression value;
+};
+
+std::vector<Statement> parse(std::string_view program);
+
+/// Whether a program could refer to an argument by this name.
+bool is_valid_name(std::string_view name);
+
+/// Throws `message`, followed by the line of the program with the span marked.
+[[noreturn]] void fail_at(ErrorCode code, std::string_view program, Span span, std::string_view message);
+
+}  // namespace kiln
