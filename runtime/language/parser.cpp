@@ -77,7 +77,7 @@ class Parser {
 
   Statement statement() {
     const std::size_t begin = here();
-    if (peek().type != Type::name || !is_valid_name(peek().text)) expected("a name to assign to");
+    if (!is_valid_name(peek().text) || tokens_[at_ + 1].text == "(") expected("a name to assign to");
     postfix();
     Statement statement = {terms_, {}};
     const std::string_view symbol = peek().text;
@@ -88,6 +88,7 @@ class Parser {
     expression();
     if (update != nullptr) emit(Form::operation, begin, update->function, 2);
     statement.value = std::exchange(terms_, {});
+    statement.is_update = update != nullptr;
     return statement;
   }
 

@@ -43,8 +43,9 @@ using Expression = std::vector<Term>;
 
 /// `target = value`. The parser writes `x += y` as `x = x + y`.
 struct Statement {
-  Expression target;
+  Expression target;  ///< Starts with a name.
   Expression value;
+  bool is_update = false;
 };
 
 std::vector<Statement> parse(std::string_view program);

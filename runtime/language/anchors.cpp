@@ -1,0 +1,118 @@
+#include "runtime/language/anchors.hpp"
+
+#include "runtime/core/fail.hpp"
+#include "runtime/language/pointwise.hpp"
+
+namespace kiln {
+namespace {
+
+// The kernel's result has the type `type`, and counts as `dtype`.
+Array add_anchor(Program& program, Anchor anchor, DType type, DType dtype, const Dims& shape,
+                 std::string_view text = {}) {
+  const View results = add_temporary(program, type, shape);
+  const NodePtr result = make_node({.form = Node::Form::result, .type = type});
+  program.steps.push_back({std::move(anchor), result, results, std::string(text)});
+  return {load_node(results), dtype, shape};
+}
+
+std::vector<bool> reduced_axes(const std::optional<Dims>& axes, int rank) {
+  std::vector<bool> reduced(rank, !axes);
+  for (const Int axis : axes.value_or(Dims{})) {
+    const int at = checked_axis(axis, rank);
+    if (reduced[at]) fail(ErrorCode::shape, "axis {} is named twice", at);
+    reduced[at] = true;
+  }
+  return reduced;
+}
+
+DType summed_dtype(Reducer reducer, DType dtype) {
+  if (kind_of(dtype) > Kind::integer) return dtype;
+  // A sum of i64 wraps, which would make its mean meaningless.
+  return reducer == Reducer::mean && dtype == i64 ? f64 : i64;
+}
+
+Array mean_of(Program& program, const Array& total, Int count, DType input) {
+  const bool is_integer = kind_of(input) <= Kind::integer;
+  const Array mean = apply(program, *find_function("divide"), {is_integer ? cast(total, f64) : total, launch_scalar(count)});
+  return is_integer ? cast(mean, f32) : mean;
+}
+
+Dims with_tail(Dims shape, std::initializer_list<Int> tail) {
+  shape.insert(shape.end(), tail);
+  return shape;
+}
+
+}  // namespace
+
+Array reduce(Program& program, Reducer reducer, const Array& input, const std::optional<Dims>& axes, bool keepdims) {
+  const Array x = as_tensor(input);
+  const std::vector<bool> reduced = reduced_axes(axes, static_cast<int>(x.shape.size()));
+  Dims kept;
+  Dims shape;
+  Int count = 1;
+  for (std::size_t i = 0; i < x.shape.size(); ++i) {
+    if (reduced[i]) count *= x.shape[i];
+    if (!reduced[i]) kept.push_back(x.shape[i]);
+    if (!reduced[i] || keepdims) shape.push_back(reduced[i] ? 1 : x.shape[i]);
+  }
+
+  const bool adds = reducer == Reducer::sum || reducer == Reducer::mean;
+  if (!adds && count == 0) fail(ErrorCode::shape, "an empty axis has no largest or smallest element");
+  if (!adds && kind_of(x.dtype) == Kind::complex) fail(ErrorCode::dtype, "complex numbers have no order");
+  const DType dtype = adds ? summed_dtype(reducer, x.dtype) : x.dtype;
+  const char* ordered = reducer == Reducer::max ? "Max" : "Min";
+  const Reduction reduction = {adds ? "Sum" : ordered, compute_dtype(dtype), x.node, x.shape, reduced};
+  const Array result = reshaped(program, add_anchor(program, reduction, reduction.accumulator, dtype, kept), shape);
+  return reducer == Reducer::mean ? mean_of(program, result, count, x.dtype) : result;
+}
+
+Array multiply_matrices(Program& program, const Array& left, const Array& right, bool tf32) {
+  if (left.shape.empty() || right.shape.empty()) fail(ErrorCode::shape, "a matrix product needs rank 1 or more");
+  const DType dtype = promote(as_tensor(left).dtype, as_tensor(right).dtype);
+  View a = stored_view(program, cast(left, dtype));
+  View b = stored_view(program, cast(right, dtype));
+  if (a.layout.rank() == 1) a.layout = insert_axis(a.layout, 0);
+  if (b.layout.rank() == 1) b.layout = insert_axis(b.layout, 1);
+  std::swap(b.layout.shape.end()[-1], b.layout.shape.end()[-2]);
+  std::swap(b.layout.strides.end()[-1], b.layout.strides.end()[-2]);
+
+  const Int m = a.layout.shape.end()[-2];
+  const Int n = b.layout.shape.end()[-2];
+  const Int k = a.layout.shape.back();
+  if (b.layout.shape.back() != k) {
+    fail(ErrorCode::shape, "a matrix product's inner extents differ: {} and {}", k, b.layout.shape.back());
+  }
+  const auto batch_of = [](const View& view) { return Dims(view.layout.shape.begin(), view.layout.shape.end() - 2); };
+  Dims shape = broadcast_shapes(batch_of(a), batch_of(b));
+  a.layout = broadcast_to(a.layout, with_tail(shape, {m, k}));
+  b.layout = broadcast_to(b.layout, with_tail(shape, {n, k}));
+  const Product product = {a, b, tf32 && dtype == f32};
+  const Array result = add_anchor(program, product, compute_dtype(dtype), dtype, with_tail(shape, {m, n}));
+
+  if (left.shape.size() > 1) shape.push_back(m);
+  if (right.shape.size() > 1) shape.push_back(n);
+  return reshaped(program, result, shape);
+}
+
+Array pack(Program& program, const Array& input, const Array& lengths, Int max_length, const Array& padding,
+           std::string_view text) {
+  const Array x = as_tensor(input);
+  if (x.shape.empty()) fail(ErrorCode::shape, "segments lie along axis 0, so x needs rank 1 or more");
+  if (lengths.shape.size() != 1) fail(ErrorCode::shape, "lengths must be a vector");
+  if (lengths.dtype != i32 && lengths.dtype != i64) fail(ErrorCode::dtype, "lengths must be i32 or i64");
+  if (max_length < 0) fail(ErrorCode::shape, "max_length is {}, and cannot be negative", max_length);
+  if (!padding.shape.empty()) fail(ErrorCode::shape, "pad must be a number or a tensor of rank 0");
+  // The default of 0 suits bool too.
+  if (padding.integer != 0 || !padding.integer_sources.empty()) check_storable(padding, x.dtype);
+
+  // Stored first, so that only two graphs count towards the kernel's parameters.
+  const bool is_simple = views_of(padding.node).size() <= 1 && nodes_of(padding.node).size() <= 8;
+  const Array pad = cast(is_simple ? padding : copy_to_temporary(program, padding), x.dtype);
+  Dims shape = x.shape;
+  shape[0] = max_length;
+  shape.insert(shape.begin(), lengths.shape[0]);
+  const Pack anchor = {x.node, x.shape, stored_view(program, lengths), pad.node};
+  return add_anchor(program, anchor, x.node->type, x.dtype, shape, text);
+}
+
+}  // namespace kiln

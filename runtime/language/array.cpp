@@ -1,0 +1,91 @@
+#include "runtime/language/array.hpp"
+
+#include "runtime/core/dtype.hpp"
+#include "runtime/core/fail.hpp"
+
+namespace kiln {
+namespace {
+
+Array scalar_array(Node::Form form, const Scalar& number, std::optional<int> parameter) {
+  const NodePtr node = make_node({.form = form, .type = number.dtype(), .number = number, .parameter = parameter});
+  Array array = {.node = node, .dtype = number.dtype(), .is_scalar = true};
+  if (number.dtype() == i64) array.integer = number.integer();
+  if (parameter) array.integer_sources = {*parameter};
+  return array;
+}
+
+}  // namespace
+
+Array array_of(const View& view) { return {load_node(view), view.dtype, view.layout.shape}; }
+Array constant(const Scalar& number) { return scalar_array(Node::Form::constant, number, {}); }
+
+Array launch_scalar(const Scalar& number, std::optional<int> parameter) {
+  return scalar_array(Node::Form::scalar, number, parameter);
+}
+
+Array cast(const Array& x, DType dtype) { return {convert_node(x.node, dtype), dtype, x.shape}; }
+Array as_tensor(const Array& x) { return x.is_scalar ? cast(x, default_dtype(kind_of(x.dtype))) : x; }
+
+Array viewed(const Array& x, const std::function<Layout(const Layout&)>& view) {
+  const Dims shape = view(contiguous_layout(x.shape)).shape;
+  element_count(shape);
+  const NodePtr node = replace_loads(x.node, [&](View input) {
+    input.layout = view(broadcast_to(input.layout, x.shape));
+    return load_node(input);
+  });
+  return {node, x.dtype, shape, x.is_scalar};
+}
+
+Array reshaped(Program& program, const Array& x, const Dims& shape) {
+  const auto can_be_viewed = [&](const View& view) {
+    return reshape(broadcast_to(view.layout, x.shape), shape).has_value();
+  };
+  const Array source = std::ranges::all_of(views_of(x.node), can_be_viewed) ? x : copy_to_temporary(program, x);
+  return viewed(source, [&](const Layout& layout) { return reshape(layout, shape).value(); });
+}
+
+View add_temporary(Program& program, DType dtype, const Dims& shape) {
+  program.buffers.push_back({Buffer::Role::temporary, {}, dtype, contiguous_layout(shape)});
+  return {static_cast<int>(program.buffers.size()) - 1, dtype, program.buffers.back().layout};
+}
+
+Array copy_to_temporary(Program& program, const Array& x) {
+  const View temporary = add_temporary(program, x.node->type, x.shape);
+  program.steps.push_back({{}, x.node, temporary});
+  Array copy = x;
+  copy.node = load_node(temporary);
+  return copy;
+}
+
+View stored_view(Program& program, const Array& x) {
+  const Array rounded = cast(x, x.dtype);
+  View view = (rounded.node->form == Node::Form::load ? rounded : copy_to_temporary(program, rounded)).node->view;
+  view.layout = broadcast_to(view.layout, x.shape);
+  return view;
+}
+
+void check_storable(const Array& value, DType dtype) {
+  if (kind_of(value.dtype) > kind_of(dtype)) {
+    fail(ErrorCode::dtype, "cannot store {0} in {1} without cast(..., {1})", name_of(value.dtype), name_of(dtype));
+  }
+}
+
+void store(Program& program, const View& target, Array value) {
+  check_storable(value, target.dtype);
+  if (overlaps_itself(target.layout)) {
+    fail(ErrorCode::argument, "cannot write to a tensor whose elements overlap (shape {}, strides {})",
+         to_string(target.layout.shape), to_string(target.layout.strides));
+  }
+  while (value.shape.size() > target.layout.shape.size() && value.shape[0] == 1) {
+    value = viewed(value, [](const Layout& layout) { return select(layout, 0, 0); });
+  }
+  broadcast_to(contiguous_layout(value.shape), target.layout.shape);
+
+  const auto is_hazard = [&](const View& input) { return program.is_hazard(input, target); };
+  if (std::ranges::any_of(views_of(value.node), is_hazard)) {
+    value = copy_to_temporary(program, cast(value, target.dtype));
+  }
+  program.steps.push_back({{}, value.node, target});
+}
+
+}  // namespace kiln

@@ -1,0 +1,54 @@
+// The value of an expression while a program is lowered, and the ways to turn one into steps.
+#pragma once
+
+#include "runtime/language/program.hpp"
+
+namespace kiln {
+
+struct Array {
+  NodePtr node;
+  DType dtype;
+  Dims shape = {};
+
+  /// Made of literals and scalar arguments alone, so that it widens no tensor.
+  bool is_scalar = false;
+
+  /// The value of a scalar integer, and the arguments that it was computed from.
+  std::optional<Int> integer = {};
+  std::set<int> integer_sources = {};
+};
+
+Array array_of(const View& view);
+Array constant(const Scalar& number);
+
+/// A number that is passed at launch: the argument `parameter`, or one derived from a shape.
+Array launch_scalar(const Scalar& number, std::optional<int> parameter = {});
+
+/// Rounds, wraps or saturates to `dtype`.
+Array cast(const Array& x, DType dtype);
+
+/// Gives a scalar the default dtype of its kind.
+Array as_tensor(const Array& x);
+
+/// Applies a view to every tensor beneath `x`.
+Array viewed(const Array& x, const std::function<Layout(const Layout&)>& view);
+
+/// Goes through a temporary where the strides cannot express the new shape.
+Array reshaped(Program& program, const Array& x, const Dims& shape);
+
+/// A new contiguous temporary.
+View add_temporary(Program& program, DType dtype, const Dims& shape);
+
+/// Computes `x` into a new temporary, without rounding it.
+Array copy_to_temporary(Program& program, const Array& x);
+
+/// `x` as a view of its dtype, which is computed first unless it already is one.
+View stored_view(Program& program, const Array& x);
+
+/// Adds `target[...] = value`, which reads all of its inputs before it writes.
+void store(Program& program, const View& target, Array value);
+
+/// Throws if `value` would lose its kind in `dtype`.
+void check_storable(const Array& value, DType dtype);
+
+}  // namespace kiln

@@ -1,0 +1,116 @@
+// The functions that are not rows of the pointwise table, and how a call's arguments reach parameters.
+#include <fmt/ranges.h>
+
+#include "runtime/core/fail.hpp"
+#include "runtime/language/anchors.hpp"
+#include "runtime/language/object.hpp"
+#include "runtime/language/pointwise.hpp"
+
+namespace kiln {
+namespace {
+
+struct Call {
+  Program& program;
+  std::string_view text;
+  std::vector<Object> arguments;  ///< By parameter; None where one is left out.
+
+  const Array& array(int i) const { return arguments[i].as_array(); }
+  Dims integers(int i) const { return arguments[i].as_integers(program); }
+  bool has(int i) const { return !arguments[i].is_none(); }
+};
+
+struct Builtin {
+  std::string_view name;
+  std::vector<std::string_view> parameters;
+  std::size_t required;
+  Array (*lower)(const Call&);
+};
+
+template <Reducer Which>
+Array lower_reduction(const Call& call) {
+  const auto axes = call.has(1) ? std::optional(call.integers(1)) : std::nullopt;
+  return reduce(call.program, Which, call.array(0), axes, call.has(2) && call.arguments[2].as_truth());
+}
+
+Array lower_matmul(const Call& call) {
+  const std::string precision = call.has(2) ? call.arguments[2].string : "exact";
+  if (precision != "exact" && precision != "tf32") fail(ErrorCode::name, R"(precision must be "exact" or "tf32")");
+  return multiply_matrices(call.program, call.array(0), call.array(1), precision == "tf32");
+}
+
+Array lower_pack(const Call& call) {
+  return pack(call.program, call.array(0), call.array(1), call.arguments[2].as_integer(call.program),
+              call.has(3) ? call.array(3) : constant(0), call.text);
+}
+
+Array lower_cast(const Call& call) {
+  const Array& x = call.array(0);
+  return cast(fits_one_kernel(x.node) ? x : copy_to_temporary(call.program, x), call.arguments[1].as_dtype());
+}
+
+Array lower_permute(const Call& call) {
+  return viewed(call.array(0), [&](const Layout& layout) { return permute(layout, call.integers(1)); });
+}
+
+Array lower_broadcast(const Call& call) {
+  return viewed(call.array(0), [&](const Layout& layout) { return broadcast_to(layout, call.integers(1)); });
+}
+
+Array lower_reshape(const Call& call) {
+  return reshaped(call.program, call.array(0), resolve_reshape(call.array(0).shape, call.integers(1)));
+}
+
+const Builtin* find_builtin(std::string_view name) {
+  static const auto& builtins = *new std::vector<Builtin>{
+      {"sum", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::sum>},
+      {"mean", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::mean>},
+      {"max", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::max>},
+      {"min", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::min>},
+      {"matmul", {"a", "b", "precision"}, 2, lower_matmul},
+      {"pack_segments", {"x", "lengths", "max_length", "pad"}, 3, lower_pack},
+      {"cast", {"x", "dtype"}, 2, lower_cast},
+      {"permute", {"x", "axes"}, 2, lower_permute},
+      {"broadcast_to", {"x", "shape"}, 2, lower_broadcast},
+      {"reshape", {"x", "shape"}, 2, lower_reshape},
+  };
+  const auto found = std::ranges::find(builtins, name, &Builtin::name);
+  return found == builtins.end() ? nullptr : &*found;
+}
+
+std::vector<Object> bind(const Builtin& builtin, const std::vector<Object>& arguments) {
+  const auto& parameters = builtin.parameters;
+  const auto refuse = [&](const std::string& problem) {
+    fail(ErrorCode::argument, "{}({}) {}", builtin.name, fmt::join(parameters, ", "), problem);
+  };
+  if (arguments.size() > parameters.size()) refuse(fmt::format("does not take {} arguments", arguments.size()));
+  std::vector<Object> bound(parameters.size());
+  std::vector<bool> given(parameters.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& keyword = arguments[i].keyword;
+    if (keyword.empty() && i > 0 && !arguments[i - 1].keyword.empty()) refuse("takes its named arguments last");
+    const std::size_t at = keyword.empty() ? i : std::ranges::find(parameters, keyword) - parameters.begin();
+    if (at == parameters.size()) refuse(fmt::format("has no parameter '{}'", keyword));
+    if (given[at]) refuse(fmt::format("is given '{}' twice", keyword));
+    given[at] = true;
+    bound[at] = arguments[i];
+  }
+  for (std::size_t i = 0; i < builtin.required; ++i) {
+    if (!given[i]) refuse(fmt::format("is missing '{}'", parameters[i]));
+  }
+  return bound;
+}
+
+}  // namespace
+
+Array call(Program& program, std::string_view name, const std::vector<Object>& arguments, std::string_view text) {
+  if (const Builtin* builtin = find_builtin(name)) return builtin->lower({program, text, bind(*builtin, arguments)});
+  const Function* function = find_function(name);
+  if (function == nullptr) fail(ErrorCode::name, "unknown function '{}'", name);
+  Builtin pointwise = {name, {"x", "y"}, static_cast<std::size_t>(function->arity), nullptr};
+  pointwise.parameters.resize(function->arity);
+  std::vector<Array> operands;
+  for (const Object& argument : bind(pointwise, arguments)) operands.push_back(argument.as_array());
+  return apply(program, *function, std::move(operands));
+}
+
+}  // namespace kiln

@@ -1,0 +1,45 @@
+// Anything that an expression can give, and the checks that turn one into what a function needs.
+#pragma once
+
+#include "runtime/language/array.hpp"
+#include "runtime/language/syntax.hpp"
+
+namespace kiln {
+
+struct Object {
+  enum class Form : std::uint8_t { array, none, ellipsis, string, dtype, tuple, slice };
+
+  Form form = Form::none;
+  std::string_view text = {};  ///< As the program wrote it.
+  std::string keyword = {};    ///< The parameter that a call passes it to, if it names one.
+  Array array = {};
+  std::string string = {};
+  DType dtype = f32;
+  std::vector<Object> items = {};
+
+  bool is_none() const { return form == Form::none; }
+
+  /// `text`, shortened for a message.
+  std::string quoted() const;
+
+  const Array& as_array() const;
+  bool as_truth() const;
+  DType as_dtype() const;
+
+  /// These freeze the arguments that the integers come from.
+  Int as_integer(Program& program) const;
+  Dims as_integers(Program& program) const;
+};
+
+Object object_of(Array array);
+
+/// `base[index]`
+Object subscript(Program& program, const Object& base, const Object& index);
+
+/// `base.name`
+Object attribute(const Object& base, std::string_view name);
+
+/// Calls the built-in function `name`. `text` is the whole call.
+Array call(Program& program, std::string_view name, const std::vector<Object>& arguments, std::string_view text);
+
+}  // namespace kiln

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "runtime/core/dtype.hpp"
+#include "runtime/language/array.hpp"
+
+namespace kiln {
+
+/// A pointwise function of the language.
+struct Function {
+  std::string_view name;
+  int arity;
+
+  /// Device code over the operands {x} and {y}, which like the result have the type {T}.
+  std::string_view code;
+
+  /// The kinds that it takes. A function of real numbers takes integers too, as f32.
+  Kind lowest;
+  Kind highest;
+
+  /// The same function on the host, so that integer arithmetic can give an extent.
+  Int (*on_integers)(Int, Int) = nullptr;
+};
+
+const Function* find_function(std::string_view name);
+
+/// Promotes and broadcasts the operands, and fuses with them for as long as one kernel can hold it all.
+Array apply(Program& program, const Function& function, std::vector<Array> operands);
+
+}  // namespace kiln
