@@ -1,0 +1,126 @@
+#include "runtime/plan/launch_builder.hpp"
+
+#include <fmt/ranges.h>
+
+#include <limits>
+
+#include "runtime/core/dtype.hpp"
+#include "runtime/core/fail.hpp"
+#include "runtime/plan/axes.hpp"
+
+namespace kiln {
+
+using Content = Parameters::Blank::Content;
+
+LaunchBuilder::LaunchBuilder(const Program& program, std::string family, int threads) : program_(program) {
+  launch_.kernel.family = std::move(family);
+  launch_.kernel.threads = threads;
+  define("kThreads", threads);
+}
+
+void LaunchBuilder::define(std::string name, Int value) { launch_.kernel.constants.emplace_back(std::move(name), value); }
+
+void LaunchBuilder::define_type(std::string name, std::string type) {
+  launch_.kernel.types.emplace_back(std::move(name), std::move(type));
+}
+
+void LaunchBuilder::define_type(std::string name, DType dtype) {
+  define_type(std::move(name), std::string(name_of(dtype)));
+}
+
+void LaunchBuilder::define_index(bool is_32_bits) {
+  index_bits_ = is_32_bits ? 32 : 64;
+  define_type("Index", is_32_bits ? i32 : i64);
+}
+
+void LaunchBuilder::add_integer(Int value) { launch_.parameters.add(value); }
+
+// Granlund and Montgomery's round-up method, with the multiplier's top bit left implicit.
+void LaunchBuilder::add_divisor(Int value) {
+  const auto divisor = static_cast<std::uint64_t>(std::max<Int>(value, 1));
+  const auto shift = static_cast<int>(std::bit_width(divisor - 1));
+  const __uint128_t excess = (std::uint64_t{1} << shift) - divisor;
+  add_integer(static_cast<Int>(divisor));
+  add_integer(static_cast<Int>(((excess << index_bits_) / divisor) + 1));
+  add_integer(shift);
+}
+
+void LaunchBuilder::add_space(const Dims& shape, int width) {
+  Dims chunks = shape;
+  chunks.back() = ceil_div(shape.back(), width);
+  add_integer(element_count(chunks));
+  add_integer(shape.back());
+  for (const Int extent : chunks) add_divisor(extent);
+}
+
+void LaunchBuilder::add_fault_reporter() {
+  launch_.parameters.add_blank(Content::status_word);
+  launch_.parameters.add_blank(Content::fault_site);
+}
+
+void LaunchBuilder::add_tensor(const View& view) {
+  launch_.parameters.add_blank(Content::address, view.buffer, view.layout.offset * size_of(view.dtype));
+  for (const Int stride : view.layout.strides) add_integer(stride);
+}
+
+void LaunchBuilder::add_tensor(std::string type_name, const View& view, int width) {
+  define_type(std::move(type_name), tensor_type(view, width));
+  add_tensor(view);
+}
+
+void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formula, int width) {
+  std::vector<std::string> input_types;
+  for (const View& input : formula.inputs) {
+    input_types.push_back(tensor_type(input, width));
+    add_tensor(input);
+  }
+  for (const Node& scalar : formula.scalars) {
+    for (int word = 0; word < ceil_div(size_of(scalar.type), 8); ++word) {
+      if (scalar.parameter) {
+        launch_.parameters.add_blank(Content::scalar, *scalar.parameter, word);
+      } else {
+        launch_.parameters.words.push_back(scalar_word(scalar.number, word));
+      }
+    }
+  }
+  // An empty struct still takes up room.
+  if (formula.inputs.empty() && formula.scalars.empty()) add_integer(0);
+  launch_.kernel.formulas.push_back(formula.render(type_name, input_types));
+  launch_.kernel.has_complex |= formula.has_complex;
+}
+
+void LaunchBuilder::add_epilogue(const Formula& finish, const View& output, int width) {
+  add_formula("Finish", finish, width);
+  add_tensor("Output", output, width);
+}
+
+Launch LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int blocks, int shared_bytes) {
+  Kernel& kernel = launch_.kernel;
+  kernel.name = fmt::format("{}_{}", kernel.family, fmt::join(traits, "_"));
+  kernel.parameter_bytes = launch_.parameters.words.size() * sizeof(std::uint64_t);
+  if (blocks > std::numeric_limits<int>::max()) {
+    fail(ErrorCode::limit, "{} would need {} blocks, and a launch holds fewer than 2^31", kernel.name, blocks);
+  }
+  if (launch_.parameters.words.size() > kMaxParameterWords) {
+    fail(ErrorCode::limit, "{} would need more than 4 KB of parameters; split the statement", kernel.name);
+  }
+  launch_.blocks = blocks;
+  launch_.shared_bytes = shared_bytes;
+  return std::move(launch_);
+}
+
+std::string LaunchBuilder::tensor_type(const View& view, int width) const {
+  const int last = view.layout.rank() - 1;
+  std::string access = view.layout.strides[last] == 0 ? "kBroadcast" : "kStrided";
+  if (view.layout.strides[last] == 1) {
+    access = std::to_string(std::min(run_alignment(program_, view, last), width * size_of(view.dtype)));
+  }
+  return fmt::format("Tensor<{}, {}, {}>", name_of(view.dtype), view.layout.rank(), access);
+}
+
+std::uint64_t scalar_word(const Scalar& scalar, Int word) {
+  if (kind_of(scalar.dtype()) <= Kind::integer) return static_cast<std::uint64_t>(scalar.integer());
+  return std::bit_cast<std::uint64_t>(word == 0 ? scalar.number().real() : scalar.number().imag());
+}
+
+}  // namespace kiln

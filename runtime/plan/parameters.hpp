@@ -1,0 +1,43 @@
+// A kernel's one parameter, as the list of 8-byte words that its struct in templates/ lays out.
+#pragma once
+
+#include <vector>
+
+#include "runtime/core/integers.hpp"
+
+namespace kiln {
+
+/// The buffer in which a step's launches pass results to each other.
+constexpr int kScratchBuffer = -1;
+
+struct Parameters {
+  /// A word that is known only at launch.
+  struct Blank {
+    enum class Content : std::uint8_t {
+      address,      ///< Of byte `offset` in buffer `source`.
+      scalar,       ///< Word `offset` of the scalar argument `source`.
+      status_word,  ///< Where faults are reported.
+      fault_site,
+    };
+
+    Content content;
+    int word;
+    int source = 0;
+    Int offset = 0;
+  };
+
+  std::vector<std::uint64_t> words;
+  std::vector<Blank> blanks;
+
+  void add(Int value) { words.push_back(static_cast<std::uint64_t>(value)); }
+
+  void add_blank(Blank::Content content, int source = 0, Int offset = 0) {
+    blanks.push_back({content, static_cast<int>(words.size()), source, offset});
+    words.push_back(0);
+  }
+};
+
+/// Every driver takes 4 KB of parameters.
+constexpr std::size_t kMaxParameterWords = 512;
+
+}  // namespace kiln

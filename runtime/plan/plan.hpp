@@ -1,0 +1,53 @@
+// What planners give: plain data that says which kernels to launch, and how. No GPU is needed for it.
+#pragma once
+
+#include "runtime/language/program.hpp"
+#include "runtime/plan/parameters.hpp"
+#include "runtime/plan/target.hpp"
+
+namespace kiln {
+
+/// All that a kernel's source depends on.
+struct Kernel {
+  std::string family;  ///< The template's file, without ".cuh".
+  std::string name;
+  int threads = 0;
+  std::vector<std::pair<std::string, std::string>> types;
+  std::vector<std::pair<std::string, Int>> constants;
+  std::vector<std::string> formulas;  ///< Generated structs.
+  bool has_complex = false;
+  std::size_t parameter_bytes = 0;
+};
+
+struct Launch {
+  Kernel kernel;
+  Int blocks = 0;
+  int shared_bytes = 0;
+  Parameters parameters;
+};
+
+/// One way to run a step.
+struct Candidate {
+  std::string reason;
+  std::vector<Launch> launches;
+  Int scratch_bytes = 0;
+};
+
+/// Best first. The last is the general one.
+using Candidates = std::vector<Candidate>;
+
+struct Plan {
+  Program program;
+  std::vector<Candidate> steps;  ///< The choice for each of the program's steps.
+
+  /// The program's temporaries, followed by the scratch buffer.
+  Int workspace_bytes = 0;
+};
+
+Candidates plan_step(const Program& program, const Step& step, const Target& target);
+Plan plan(const Signature& signature, const Target& target);
+
+/// A translation unit that includes the kernel's template.
+std::string render(const Kernel& kernel);
+
+}  // namespace kiln

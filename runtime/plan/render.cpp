@@ -1,0 +1,52 @@
+#include <fmt/format.h>
+
+#include "runtime/plan/plan.hpp"
+
+namespace kiln {
+namespace {
+
+constexpr std::string_view kUnit = R"({includes}#include "{family}.cuh"
+
+namespace kiln {{
+
+struct Config {{
+{members}}};
+
+using Kernel = {kernel}<Config>;
+static_assert(sizeof(Kernel) == {bytes}, "the host lays out this many bytes");
+
+extern "C" __global__ void __launch_bounds__({threads})
+{name}(const Kernel __grid_constant__ kernel) {{
+  kernel.run();
+}}
+
+}}  // namespace kiln
+)";
+
+// From "reduce_rows" to "ReduceRows".
+std::string struct_name(std::string_view family) {
+  std::string name;
+  bool starts_word = true;
+  for (const char c : family) {
+    if (c != '_') name += starts_word ? static_cast<char>(c - 'a' + 'A') : c;
+    starts_word = c == '_';
+  }
+  return name;
+}
+
+}  // namespace
+
+std::string render(const Kernel& kernel) {
+  std::string members;
+  for (const auto& [name, type] : kernel.types) members += fmt::format("  using {} = {};\n", name, type);
+  for (const auto& [name, value] : kernel.constants) {
+    members += fmt::format("  static constexpr int {} = {};\n", name, value);
+  }
+  for (const std::string& formula : kernel.formulas) members += "\n" + formula;
+  return fmt::format(kUnit, fmt::arg("includes", kernel.has_complex ? "#include \"prelude/complex.cuh\"\n" : ""),
+                     fmt::arg("family", kernel.family), fmt::arg("members", members),
+                     fmt::arg("kernel", struct_name(kernel.family)), fmt::arg("bytes", kernel.parameter_bytes),
+                     fmt::arg("threads", kernel.threads), fmt::arg("name", kernel.name));
+}
+
+}  // namespace kiln

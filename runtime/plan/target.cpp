@@ -1,0 +1,37 @@
+#include "runtime/plan/target.hpp"
+
+#include <array>
+#include <charconv>
+
+#include "runtime/core/fail.hpp"
+
+namespace kiln {
+
+Target target_for(int arch) {
+  constexpr auto kKnown = std::to_array<Target>({
+      {75, 40, 64 * 1024},
+      {80, 108, 163 * 1024},
+      {86, 82, 99 * 1024},
+      {87, 16, 163 * 1024},
+      {89, 128, 99 * 1024},
+      {90, 132, 227 * 1024},
+      {100, 148, 227 * 1024},
+      {103, 148, 227 * 1024},
+      {120, 170, 99 * 1024},
+  });
+  if (arch < kOldestArch) fail(ErrorCode::no_device, "Kiln needs sm_{} or later, not sm_{}", kOldestArch, arch);
+  const auto* known = std::ranges::find(kKnown, arch, &Target::arch);
+  // No chip since sm_80 has had less shared memory than this.
+  return known != kKnown.end() ? *known : Target{arch, 100, 99 * 1024};
+}
+
+Target parse_target(std::string_view name) {
+  int arch = 0;
+  const char* end = name.data() + name.size();
+  if (!name.starts_with("sm_") || std::from_chars(name.data() + 3, end, arch).ptr != end || arch <= 0) {
+    fail(ErrorCode::argument, "'{}' is not an architecture; write one as sm_90", name);
+  }
+  return target_for(arch);
+}
+
+}  // namespace kiln

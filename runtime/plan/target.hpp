@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "runtime/core/integers.hpp"
+
+namespace kiln {
+
+/// What planners know of an architecture. Cards of one architecture share their kernels, so the count of
+/// SMs is that of a typical one.
+struct Target {
+  int arch;  ///< 90 for sm_90.
+  int nominal_sms;
+  int shared_bytes;  ///< The most that one block can ask for.
+
+  std::string name() const { return "sm_" + std::to_string(arch); }
+
+  /// Enough threads, with a few loads in flight each, to keep the memory system busy.
+  Int saturating_threads() const { return Int{nominal_sms} * 1024; }
+};
+
+constexpr int kOldestArch = 75;
+
+Target target_for(int arch);
+
+/// From "sm_90".
+Target parse_target(std::string_view name);
+
+}  // namespace kiln
