@@ -45,6 +45,8 @@ Expr maximum(const Expr& x, const Expr& y);
 Expr minimum(const Expr& x, const Expr& y);
 Expr exp(const Expr& x);
 Expr log(const Expr& x);
+Expr sqrt(const Expr& x);
+Expr tanh(const Expr& x);
 Expr relu(const Expr& x);
 Expr gelu(const Expr& x);
 Expr silu(const Expr& x);

@@ -27,7 +27,7 @@ using NodePtr = std::shared_ptr<const Node>;
 struct Node {
   enum class Form : std::uint8_t {
     load,
-    scalar,    ///< Passed at launch: the argument `parameter`, or `number` if there is none.
+    scalar,    ///< Passed at launch: the argument `parameter`, or else the integer `number`.
     constant,  ///< Written into the source.
     result,    ///< What the kernel's reduction, product or pack gives.
     convert,

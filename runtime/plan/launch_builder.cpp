@@ -76,10 +76,11 @@ void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formu
   }
   for (const Node& scalar : formula.scalars) {
     for (int word = 0; word < ceil_div(size_of(scalar.type), 8); ++word) {
+      const Content part = word == 0 ? Content::real_part : Content::imaginary_part;
       if (scalar.parameter) {
-        launch_.parameters.add_blank(Content::scalar, *scalar.parameter, word);
+        launch_.parameters.add_blank(kind_of(scalar.type) <= Kind::integer ? Content::integer : part, *scalar.parameter);
       } else {
-        launch_.parameters.words.push_back(scalar_word(scalar.number, word));
+        add_integer(scalar.number.integer());
       }
     }
   }
@@ -116,11 +117,6 @@ std::string LaunchBuilder::tensor_type(const View& view, int width) const {
     access = std::to_string(std::min(run_alignment(program_, view, last), width * size_of(view.dtype)));
   }
   return fmt::format("Tensor<{}, {}, {}>", name_of(view.dtype), view.layout.rank(), access);
-}
-
-std::uint64_t scalar_word(const Scalar& scalar, Int word) {
-  if (kind_of(scalar.dtype()) <= Kind::integer) return static_cast<std::uint64_t>(scalar.integer());
-  return std::bit_cast<std::uint64_t>(word == 0 ? scalar.number().real() : scalar.number().imag());
 }
 
 }  // namespace kiln

@@ -42,7 +42,4 @@ class LaunchBuilder {
   int index_bits_ = 64;
 };
 
-/// Word 0 of a scalar as a kernel reads it, or word 1 of a complex one.
-std::uint64_t scalar_word(const Scalar& scalar, Int word);
-
 }  // namespace kiln

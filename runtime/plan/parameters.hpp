@@ -15,7 +15,9 @@ struct Parameters {
   struct Blank {
     enum class Content : std::uint8_t {
       address,      ///< Of byte `offset` in buffer `source`.
-      scalar,       ///< Word `offset` of the scalar argument `source`.
+      integer,      ///< This and the next two: of the scalar argument `source`.
+      real_part,
+      imaginary_part,
       status_word,  ///< Where faults are reported.
       fault_site,
     };

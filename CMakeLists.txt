@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.22)
+project(kiln VERSION 0.1.0 LANGUAGES CXX)
+
+option(KILN_BUILD_TOOLS "Build the kiln command, the emulator and the demo" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_BUILD_TESTS "Build the tests, which need the tools" ${KILN_BUILD_TOOLS})
+option(KILN_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+include(cmake/dependencies.cmake)
+
+# What every target of this project builds with, and its users do not.
+add_library(kiln_internal INTERFACE)
+target_include_directories(kiln_internal INTERFACE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
+target_compile_options(kiln_internal INTERFACE -Wall -Wextra -Wpedantic -Wshadow -Wno-overlength-strings
+                       $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
+target_link_libraries(kiln_internal INTERFACE kiln_fmt kiln_json kiln_xxhash)
+
+# Gives `target` a C++ function that returns the files under `base` that match `pattern`.
+function(kiln_embed target function base pattern)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS "${base}/${pattern}")
+  set(output "${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp")
+  add_custom_command(
+    OUTPUT "${output}"
+    COMMAND "${CMAKE_COMMAND}" "-DFILES=${files}" "-DBASE=${base}" "-DFUNCTION=${function}" "-DOUTPUT=${output}"
+            -P "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
+    DEPENDS ${files} "${PROJECT_SOURCE_DIR}/cmake/embed.cmake"
+    VERBATIM)
+  target_sources(${target} PRIVATE "${output}")
+endfunction()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.cpp cache/*.cpp)
+add_library(kiln STATIC ${sources})
+add_library(kiln::kiln ALIAS kiln)
+kiln_embed(kiln embedded_templates "${PROJECT_SOURCE_DIR}/templates" "*.cuh")
+target_compile_features(kiln PUBLIC cxx_std_20)
+target_include_directories(kiln PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)
+target_link_libraries(kiln PRIVATE $<BUILD_INTERFACE:kiln_internal> Threads::Threads ${CMAKE_DL_LIBS})
+
+install(TARGETS kiln EXPORT kiln ARCHIVE DESTINATION lib)
+install(DIRECTORY include/kiln DESTINATION include)
+install(EXPORT kiln NAMESPACE kiln:: FILE kiln-targets.cmake DESTINATION lib/cmake/kiln)
+install(FILES cmake/kiln-config.cmake DESTINATION lib/cmake/kiln)
+
+if(KILN_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
+if(KILN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+
+namespace kiln::cuda {
+
+/// A shared library that stays loaded for the rest of the process.
+class Library {
+ public:
+  explicit Library(const std::string& path);
+
+  /// Why the library or one of its symbols could not be loaded; empty if all is well.
+  const std::string& problem() const { return problem_; }
+
+  template <class Pointer>
+  void resolve(Pointer& pointer, const char* symbol) {
+    pointer = reinterpret_cast<Pointer>(require(symbol));
+  }
+
+  /// The file that the loader chose.
+  std::string path() const;
+
+  /// What a driver loads or a compiler emits: "cubin", unless the library exports kilnObjectFormat.
+  std::string object_format() const;
+
+ private:
+  void* require(const char* symbol);
+
+  void* handle_;
+  std::string problem_;
+};
+
+/// The folder of the program or shared library that Kiln is linked into.
+std::string own_folder();
+
+/// `setting`, or else the environment variable, or else an empty string.
+std::string setting_or_environment(const std::string& setting, const char* variable);
+
+}  // namespace kiln::cuda

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/cuda/api.hpp"
+
+namespace kiln::cuda {
+
+/// Both strings end in a null character.
+struct Header {
+  std::string_view name;
+  std::string_view text;
+};
+
+struct Compilation {
+  std::string object;
+  std::string ptx;
+  std::string log;
+};
+
+/// Stands for the driver's major version where there is no driver to suit.
+constexpr int kAnyMajor = std::numeric_limits<int>::max();
+
+struct Nvrtc : NvrtcApi {
+  std::string path;
+  std::string object_format;
+  int major = 0;
+  int minor = 0;
+  std::vector<int> archs;
+
+  /// Loads `setting`, or else KILN_NVRTC, or else searches for one whose cubins a driver of `driver_major` loads.
+  static Nvrtc load(const std::string& setting, int driver_major);
+
+  std::string version() const { return std::to_string(major) + "." + std::to_string(minor); }
+
+  Compilation compile(const std::string& name, const std::string& source, std::span<const Header> headers, int arch,
+                      std::span<const char* const> options) const;
+};
+
+}  // namespace kiln::cuda

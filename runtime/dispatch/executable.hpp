@@ -1,0 +1,58 @@
+#pragma once
+
+#include "kiln/operation.hpp"
+#include "runtime/cuda/context.hpp"
+#include "runtime/dispatch/kernel_cache.hpp"
+#include "runtime/plan/plan.hpp"
+
+namespace kiln {
+
+/// Gives the arguments by index, followed by the outputs.
+using ValueAt = std::function<const Value&(int)>;
+
+/// A plan whose kernels are loaded in one context. All that is left to do is to fill in the blanks.
+class Executable {
+ public:
+  /// The context is current.
+  Executable(const Signature& signature, KernelCache& cache, cuda::Context& context, const cuda::StatusWord& status);
+
+  cuda::Context& context() const { return context_; }
+  const Program& program() const { return program_; }
+  const std::vector<OutputSpec>& outputs() const { return outputs_; }
+  Int workspace_bytes() const { return workspace_bytes_; }
+  int kernel_count() const { return static_cast<int>(kernels_.size()); }
+
+  /// The buffer that each value stands for: the parameters, then the outputs.
+  const std::vector<int>& value_buffers() const { return value_buffers_; }
+
+  /// The context is current, and `values` match the signature.
+  void launch(const ValueAt& values, cuda::Address workspace, cuda::StreamHandle stream) const;
+
+ private:
+  struct LoadedKernel {
+    cuda::Function function;
+    cuda::LaunchConfig config;
+    std::string action;
+
+    /// A blank's source is the index of a value, or kScratchBuffer for the workspace.
+    Parameters parameters;
+  };
+
+  Parameters resolve_blanks(Parameters parameters, const Step& step, const cuda::StatusWord& status) const;
+
+  cuda::Context& context_;
+  Program program_;
+  std::vector<OutputSpec> outputs_;
+  std::vector<int> value_buffers_;
+  std::vector<LoadedKernel> kernels_;
+  Int workspace_bytes_ = 0;
+  bool is_dependent_launch_ = false;
+};
+
+/// Throws if a tensor that Kiln allocated lies on another GPU than the context's.
+void check_device(const cuda::Context& context, const Tensor& tensor, std::string_view name);
+
+/// The signature of a call with these arguments.
+Signature signature_of(std::string_view program, const Arguments& arguments, const Options& options);
+
+}  // namespace kiln

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "runtime/core/tensor_state.hpp"
+#include "runtime/dispatch/executable.hpp"
+
+namespace kiln {
+
+struct Operation::State {
+  /// The executable's context is current.
+  State(const Signature& signature, Executable loaded);
+
+  /// Throws unless the values are what the kernels were planned for.
+  void check(std::span<const Value> values) const;
+  void check_workspace(std::span<const Value> values, const Tensor& own) const;
+
+  Executable executable;
+  std::shared_ptr<detail::Allocation> workspace;
+
+ private:
+  const Buffer& buffer_of(std::size_t value) const { return executable.program().buffers[executable.value_buffers()[value]]; }
+  void check_tensor(const Buffer& buffer, const Tensor& tensor) const;
+
+  /// Two tensors of which at least one is written, and that were not declared to overlap freely.
+  struct Separation {
+    std::size_t first;
+    std::size_t second;
+    bool may_share_address;
+  };
+
+  std::vector<Separation> separations_;
+  std::vector<std::pair<int, Int>> frozen_values_;
+};
+
+}  // namespace kiln

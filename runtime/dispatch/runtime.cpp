@@ -1,0 +1,177 @@
+#include "kiln/runtime.hpp"
+
+#include "runtime/core/fail.hpp"
+#include "runtime/cuda/heap.hpp"
+#include "runtime/dispatch/call_cache.hpp"
+#include "runtime/dispatch/faults.hpp"
+#include "runtime/dispatch/operation_state.hpp"
+#include "runtime/language/expr_node.hpp"
+
+namespace kiln {
+namespace {
+
+using cuda::ContextScope;
+using detail::TensorState;
+
+Tensor allocate_tensor(const cuda::Context& context, DType dtype, const Dims& shape, const Stream& stream) {
+  const Int bytes = element_count(shape) * size_of(dtype);
+  if (bytes == 0) return Tensor::wrap(nullptr, dtype, shape);
+  const auto block = context.heap().allocate(bytes, stream);
+  return TensorState::make(block->address(), dtype, contiguous_layout(shape), block, block.get());
+}
+
+void check_host_buffer(const void* host, std::size_t bytes, const Tensor& tensor) {
+  const auto needed = static_cast<std::size_t>(tensor.size() * size_of(tensor.dtype()));
+  if (bytes != needed) {
+    fail(ErrorCode::argument, "{} takes {} bytes, but the host buffer has {}", to_string(tensor.dtype(), tensor.shape()), needed, bytes);
+  }
+  if (host == nullptr && bytes > 0) fail(ErrorCode::argument, "the host buffer is a null pointer");
+}
+
+}  // namespace
+
+struct Runtime::State {
+  explicit State(const Settings& settings)
+      : driver(cuda::Driver::load(settings.driver)),
+        kernels(settings, driver.object_format, driver.major_version()),
+        ordinal(settings.device) {
+    driver.device(ordinal);
+  }
+
+  ContextScope enter(const Stream& stream) {
+    cuda::ContextHandle handle = cuda::context_of(driver, stream.handle());
+    if (handle != nullptr) return {driver, handle};
+    // Retained on first need, since a context costs hundreds of megabytes, and never released, like its modules.
+    const std::scoped_lock lock(mutex);
+    if (primary == nullptr) primary = cuda::primary_context(driver, ordinal);
+    return {driver, primary};
+  }
+
+  cuda::StatusWord status_in(cuda::Context& context) {
+    const std::scoped_lock lock(mutex);
+    const auto found = status_words.find(&context);
+    return found != status_words.end() ? found->second : status_words[&context] = context.new_status_word();
+  }
+
+  Executable load(const Signature& signature, cuda::Context& context) {
+    return {signature, kernels, context, status_in(context)};
+  }
+
+  // Waiting for a stream that is being captured would ruin the capture.
+  void refuse_capture(const Stream& stream) const {
+    if (cuda::capturing_graph(driver, stream.handle()) != nullptr) {
+      fail(ErrorCode::argument, "cannot wait for a stream while it is being captured");
+    }
+  }
+
+  const cuda::Driver& driver;
+  KernelCache kernels;
+  CallCache calls;
+  const int ordinal;
+
+  std::mutex mutex;
+  cuda::ContextHandle primary = nullptr;
+  std::map<const cuda::Context*, cuda::StatusWord> status_words;
+};
+
+Runtime::Runtime(const Settings& settings) : state_(std::make_unique<State>(settings)) {}
+Runtime::~Runtime() = default;
+
+Outputs Runtime::run(std::string_view program, const Arguments& arguments, const Stream& stream, const Options& options) {
+  const ContextScope scope = state_->enter(stream);
+  cuda::Context& context = scope.context();
+  for (const auto& [name, value] : arguments) {
+    if (const auto* tensor = std::get_if<Tensor>(&value)) check_device(context, *tensor, name);
+  }
+  CallCache::Entry executable = state_->calls.find(CallCache::key_of(context, program, arguments, options), arguments);
+  if (!executable) {
+    executable = std::make_shared<Executable>(state_->load(signature_of(program, arguments, options), context));
+    state_->calls.add(CallCache::key_of(context, program, arguments, options), arguments, executable);
+  }
+
+  Outputs outputs;
+  std::vector<Value> created;
+  for (const auto& [name, spec] : executable->outputs()) {
+    created.emplace_back(outputs.emplace(name, allocate_tensor(context, spec.dtype, spec.shape, stream)).first->second);
+  }
+  const auto workspace = executable->workspace_bytes() > 0 ? context.heap().allocate(executable->workspace_bytes(), stream) : nullptr;
+  const auto value_at = [&](std::size_t i) -> const Value& {
+    return i < arguments.size() ? arguments[i].value : created[i - arguments.size()];
+  };
+  executable->launch(value_at, workspace ? workspace->address() : 0, stream.handle());
+  return outputs;
+}
+
+Tensor Runtime::eval(const Expr& value, const Stream& stream) {
+  const auto [program, arguments] = detail::ExprNode::write_program(value, nullptr);
+  return run(program, arguments, stream).begin()->second;
+}
+
+void Runtime::assign(const Tensor& target, const Expr& value, const Stream& stream) {
+  const auto [program, arguments] = detail::ExprNode::write_program(value, &target);
+  run(program, arguments, stream);
+}
+
+Operation Runtime::prepare(const Signature& signature) {
+  const ContextScope scope = state_->enter({});
+  return Operation(std::make_shared<Operation::State>(signature, state_->load(signature, scope.context())));
+}
+
+Operation Runtime::prepare(std::string_view program, const Arguments& arguments, const Options& options) {
+  return prepare(signature_of(program, arguments, options));
+}
+
+Tensor Runtime::empty(DType dtype, const Dims& shape, const Stream& stream) {
+  const ContextScope scope = state_->enter(stream);
+  return allocate_tensor(scope.context(), dtype, shape, stream);
+}
+
+void Runtime::upload(const Tensor& to, const void* from, std::size_t bytes, const Stream& stream) {
+  check_host_buffer(from, bytes, to);
+  if (bytes == 0) return;
+  const ContextScope scope = state_->enter(stream);
+  const Tensor landing = to.is_contiguous() ? to : empty(to.dtype(), to.shape(), stream);
+  const cuda::Driver& driver = state_->driver;
+  driver.check(driver.cuMemcpyHtoDAsync_v2(TensorState::of(landing).address, from, bytes, stream.handle()), "copy to the GPU");
+  if (!to.is_contiguous()) assign(to, landing, stream);
+}
+
+void Runtime::download(void* to, std::size_t bytes, const Tensor& from, const Stream& stream) {
+  check_host_buffer(to, bytes, from);
+  const ContextScope scope = state_->enter(stream);
+  state_->refuse_capture(stream);
+  if (bytes > 0) {
+    const Tensor packed = from.is_contiguous() ? from : eval(from, stream);
+    const cuda::Driver& driver = state_->driver;
+    const cuda::CaptureExemption exemption(driver);
+    driver.check(driver.cuMemcpyDtoHAsync_v2(to, TensorState::of(packed).address, bytes, stream.handle()), "copy from the GPU");
+  }
+  synchronize(stream);
+}
+
+Stream Runtime::create_stream() {
+  const ContextScope scope = state_->enter({});
+  const cuda::Driver& driver = state_->driver;
+  cuda::StreamHandle handle = nullptr;
+  driver.check(driver.cuStreamCreate(&handle, 0), "create a stream");
+  return Stream(std::shared_ptr<void>(handle, driver.cuStreamDestroy_v2));
+}
+
+void Runtime::synchronize(const Stream& stream) {
+  const ContextScope scope = state_->enter(stream);
+  const cuda::Driver& driver = state_->driver;
+  state_->refuse_capture(stream);
+  const cuda::CaptureExemption exemption(driver);
+  driver.check(driver.cuStreamSynchronize(stream.handle()), "finish the stream's work");
+  scope.context().heap().collect(stream);
+  check(stream);
+}
+
+void Runtime::check(const Stream& stream) {
+  const ContextScope scope = state_->enter(stream);
+  throw_reported_fault(state_->status_in(scope.context()));
+}
+
+Counters Runtime::counters() const { return state_->kernels.counters(); }
+
+}  // namespace kiln
