@@ -7,6 +7,7 @@ option(KILN_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "" FORCE)
 endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -24,6 +25,8 @@ add_library(kiln_internal INTERFACE)
 target_include_directories(kiln_internal INTERFACE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
 target_compile_options(kiln_internal INTERFACE -Wall -Wextra -Wpedantic -Wshadow -Wno-overlength-strings
                        $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
+# GCC 12 reports an overlap in `"text" + std::string` where there is none (its bug 105651).
+target_compile_options(kiln_internal INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 target_link_libraries(kiln_internal INTERFACE kiln_fmt kiln_json kiln_xxhash)
 
 # Gives `target` a C++ function that returns the files under `base` that match `pattern`.

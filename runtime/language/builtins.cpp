@@ -77,7 +77,7 @@ const Builtin* find_builtin(std::string_view name) {
   return found == builtins.end() ? nullptr : &*found;
 }
 
-std::vector<Object> bind(const Builtin& builtin, const std::vector<Object>& arguments) {
+std::vector<Object> bind_arguments(const Builtin& builtin, const std::vector<Object>& arguments) {
   const auto& parameters = builtin.parameters;
   const auto refuse = [&](const std::string& problem) {
     fail(ErrorCode::argument, "{}({}) {}", builtin.name, fmt::join(parameters, ", "), problem);
@@ -103,13 +103,13 @@ std::vector<Object> bind(const Builtin& builtin, const std::vector<Object>& argu
 }  // namespace
 
 Array call(Program& program, std::string_view name, const std::vector<Object>& arguments, std::string_view text) {
-  if (const Builtin* builtin = find_builtin(name)) return builtin->lower({program, text, bind(*builtin, arguments)});
+  if (const Builtin* builtin = find_builtin(name)) return builtin->lower({program, text, bind_arguments(*builtin, arguments)});
   const Function* function = find_function(name);
   if (function == nullptr) fail(ErrorCode::name, "unknown function '{}'", name);
   Builtin pointwise = {name, {"x", "y"}, static_cast<std::size_t>(function->arity), nullptr};
   pointwise.parameters.resize(function->arity);
   std::vector<Array> operands;
-  for (const Object& argument : bind(pointwise, arguments)) operands.push_back(argument.as_array());
+  for (const Object& argument : bind_arguments(pointwise, arguments)) operands.push_back(argument.as_array());
   return apply(program, *function, std::move(operands));
 }
 

@@ -1,0 +1,95 @@
+// The driver's entry points for devices and contexts.
+#include <cstdio>
+
+#include "tools/emulator/state.hpp"
+
+namespace kiln {
+namespace {
+
+constexpr int kDevices = 2;
+
+// Plain data, so that it outlives the destructors that run as a thread or the process ends.
+struct ContextStack {
+  std::array<cuda::ContextHandle, 32> contexts;
+  std::size_t depth;
+};
+
+thread_local ContextStack stack;
+
+}  // namespace
+
+std::unique_lock<std::recursive_mutex> emulator::lock_driver() {
+  static std::recursive_mutex mutex;
+  return std::unique_lock(mutex);
+}
+
+cuda::ContextHandle emulator::current_context() { return stack.depth == 0 ? nullptr : stack.contexts[stack.depth - 1]; }
+
+namespace cuda {
+
+using namespace emulator;
+
+Status cuInit(unsigned /*flags*/) { return kSuccess; }
+Status cuDriverGetVersion(int* version) { return give(version, 12000); }
+
+Status cuGetErrorName(Status status, const char** name) {
+#define KILN_NAME(ours, theirs, value) \
+  if (status == (value)) return give(name, #theirs);
+  KILN_EMULATOR_STATUSES(KILN_NAME)
+  KILN_NAME(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, kOutOfMemory)
+  KILN_NAME(kCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, kCaptureImplicit)
+#undef KILN_NAME
+  return kInvalidValue;
+}
+
+Status cuDeviceGetCount(int* count) { return give(count, kDevices); }
+Status cuDeviceGet(int* device, int ordinal) { return ordinal >= 0 && ordinal < kDevices ? give(device, ordinal) : kInvalidValue; }
+
+Status cuDeviceGetName(char* name, int capacity, int /*device*/) {
+  return std::snprintf(name, capacity, "Kiln emulator") > 0 ? kSuccess : kInvalidValue;
+}
+
+Status cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  switch (attribute) {
+    case kMajorArch: return give(value, 8);
+    case kMinorArch: return give(value, 0);
+    case kSmCount:
+    case kHasPools: return give(value, 1);
+    default: return kInvalidValue;
+  }
+}
+
+Status cuDevicePrimaryCtxRetain(ContextHandle* context, int device) {
+  static std::array<OpaqueContext, kDevices> primaries = {{{0, 0}, {1, 1}}};
+  return give(context, &primaries.at(device));
+}
+
+Status cuCtxCreate_v2(ContextHandle* context, unsigned /*flags*/, int device) {
+  static unsigned long long next_id = kDevices;
+  const auto lock = lock_driver();
+  *context = new OpaqueContext{next_id++, device};
+  return cuCtxPushCurrent_v2(*context);
+}
+
+Status cuCtxDestroy_v2(ContextHandle context) {
+  if (current_context() == context) cuCtxPopCurrent_v2(nullptr);
+  delete context;
+  return kSuccess;
+}
+
+Status cuCtxGetCurrent(ContextHandle* context) { return give(context, current_context()); }
+
+Status cuCtxPushCurrent_v2(ContextHandle context) {
+  if (context == nullptr || stack.depth == stack.contexts.size()) return kInvalidValue;
+  return give(&stack.contexts[stack.depth++], context);
+}
+
+Status cuCtxPopCurrent_v2(ContextHandle* context) {
+  return stack.depth == 0 ? kInvalidContext : give(context, stack.contexts[--stack.depth]);
+}
+
+Status cuCtxGetId(ContextHandle context, unsigned long long* id) { return context != nullptr ? give(id, context->id) : kInvalidContext; }
+Status cuCtxGetDevice(int* device) { return current_context() != nullptr ? give(device, current_context()->device) : kInvalidContext; }
+
+}  // namespace cuda
+}  // namespace kiln

@@ -1,0 +1,43 @@
+// The keywords and functions that NVRTC knows without being told. It includes no system header, since
+// those would take longer to compile than the kernel.
+#pragma once
+
+#define __device__
+#define __forceinline__ inline
+#define __global__ __attribute__((visibility("default")))
+#define __launch_bounds__(threads)
+#define __grid_constant__ &
+
+// Blocks run one at a time.
+#define __shared__ static
+
+#define memcpy __builtin_memcpy
+
+#define KILN_UNARY(name)                                     \
+  inline float name(float x) { return __builtin_##name##f(x); } \
+  inline double name(double x) { return __builtin_##name(x); }
+
+#define KILN_BINARY(name)                                                \
+  inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
+  inline double name(double x, double y) { return __builtin_##name(x, y); }
+
+KILN_UNARY(cos)
+KILN_UNARY(exp)
+KILN_UNARY(fabs)
+KILN_UNARY(log)
+KILN_UNARY(log1p)
+KILN_UNARY(rint)
+KILN_UNARY(sin)
+KILN_UNARY(sqrt)
+KILN_UNARY(tanh)
+KILN_BINARY(atan2)
+KILN_BINARY(copysign)
+KILN_BINARY(fmax)
+KILN_BINARY(fmin)
+KILN_BINARY(fmod)
+KILN_BINARY(hypot)
+
+inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
+inline double normcdf(double x) { return __builtin_erfcl(x * -0.70710678118654752440L) / 2; }
+inline float normcdf(float x) { return normcdf(double(x)); }

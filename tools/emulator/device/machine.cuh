@@ -1,0 +1,29 @@
+// What an emulated kernel asks of the emulator. Both sides include this file.
+#pragma once
+
+namespace kiln::emulator {
+
+/// What one lane shows to the rest of its warp.
+struct Offer {
+  unsigned words[6];
+};
+
+struct Machine {
+  int thread;
+  int block;
+  char* shared_memory;
+
+  void (*sync_block)();
+
+  /// Waits for the whole warp, and returns the offers of its 32 lanes.
+  const Offer* (*exchange)(const Offer& offer);
+
+  /// Ends the kernel unless the bytes lie in one allocation and start at a multiple of `alignment`.
+  void (*check_global)(const void* address, int bytes, int alignment);
+
+  void (*copy_async)(void* to, const void* from, int bytes);
+  void (*commit_copies)();
+  void (*wait_for_copies)(int groups_left_pending);
+};
+
+}  // namespace kiln::emulator

@@ -1,0 +1,101 @@
+// templates/prelude/hardware.cuh for the host, with the layouts that the PTX ISA gives for sm_80.
+#pragma once
+
+#include "machine.cuh"
+#include "prelude/words.cuh"
+
+extern "C" {
+__global__ const kiln::emulator::Machine* kiln_machine;
+}
+
+namespace kiln {
+
+inline int thread_index() { return kiln_machine->thread; }
+inline int block_index() { return kiln_machine->block; }
+inline void sync_block() { kiln_machine->sync_block(); }
+inline char* dynamic_shared_memory() { return kiln_machine->shared_memory; }
+inline void wait_for_previous_kernel() {}
+
+inline u32 shuffle_xor(u32 value, int lane_mask) {
+  return kiln_machine->exchange({value})[thread_index() % 32 ^ lane_mask].words[0];
+}
+
+template <int Bytes>
+Word<Bytes> load_global(const void* from) {
+  kiln_machine->check_global(from, Bytes, Bytes);
+  return *static_cast<const Word<Bytes>*>(from);
+}
+
+template <int Bytes>
+void store_global(void* to, Word<Bytes> word) {
+  kiln_machine->check_global(to, Bytes, Bytes);
+  *static_cast<Word<Bytes>*>(to) = word;
+}
+
+inline u32 multiply_high(u32 a, u32 b) { return u64(a) * b >> 32; }
+inline u64 multiply_high(u64 a, u64 b) { return __uint128_t(a) * b >> 64; }
+
+inline f32 f16_to_f32(u16 bits) {
+  const u32 sign = u32(bits & 0x8000) << 16;
+  const u32 shifted = u32(bits & 0x7fff) << 13;
+  if ((bits & 0x7c00) == 0x7c00) return bits_as<f32>(sign | shifted | 0x7f800000);
+  return bits_as<f32>(sign | bits_as<u32>(bits_as<f32>(shifted) * 0x1p112f));
+}
+
+inline u16 f32_to_f16(f32 value) {
+  if (value != value) return 0x7fff;
+  const u32 sign = bits_as<u32>(value) >> 16 & 0x8000;
+  const f32 magnitude = fabs(value);
+  if (magnitude >= 65520) return sign | 0x7c00;
+  if (magnitude < 0x1p-14f) return sign | u32(rint(magnitude * 0x1p24f));
+  const u32 rebiased = bits_as<u32>(magnitude * 0x1p-112f);
+  return sign | (rebiased + 0xfff + (rebiased >> 13 & 1)) >> 13;
+}
+
+inline u16 f32_to_bf16(f32 value) { return round_to_bf16(value); }
+inline u32 round_to_tf32(u32 bits) { return (bits & 0x7fffffff) >= 0x7f800000 ? bits : (bits + 0x1000) & ~0x1fffu; }
+
+inline void copy_async(void* to, const void* from, int bytes) { kiln_machine->copy_async(to, from, bytes); }
+inline void commit_copies() { kiln_machine->commit_copies(); }
+
+template <int GroupsLeftPending>
+void wait_for_copies() {
+  kiln_machine->wait_for_copies(GroupsLeftPending);
+}
+
+template <bool Transpose>
+__attribute__((noinline)) void load_matrices(u32 (&to)[4], const void* row) {
+  emulator::Offer offer;
+  memcpy(&offer, row, 16);
+  const emulator::Offer* rows = kiln_machine->exchange(offer);
+  const int group = thread_index() % 32 / 4;
+  const int member = thread_index() % 4;
+  for (int matrix = 0; matrix < 4; ++matrix, rows += 8) {
+    to[matrix] = Transpose ? bits_as<u16>(rows[2 * member], group) | u32(bits_as<u16>(rows[2 * member + 1], group)) << 16
+                           : rows[group].words[member];
+  }
+}
+
+// The sum of the products of the elements in two registers.
+template <class T>
+f32 dot(u32 a, u32 b) {
+  if (is_same<T, f32>) return bits_as<f32>(a & ~0x1fffu) * bits_as<f32>(b & ~0x1fffu);
+  const auto widen = [](u16 bits) { return is_same<T, f16> ? f16_to_f32(bits) : bits_as<f32>(u32(bits) << 16); };
+  return widen(a) * widen(b) + widen(a >> 16) * widen(b >> 16);
+}
+
+// Lanes 4g to 4g + 3 hold rows g and g + 8 of A, and column g of B.
+template <class T>
+__attribute__((noinline)) void multiply_accumulate(f32 (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  const emulator::Offer* lanes = kiln_machine->exchange({a[0], a[1], a[2], a[3], b0, b1});
+  const int lane = thread_index() % 32;
+  for (int i = 0; i < 4; ++i) {
+    const emulator::Offer* row = lanes + lane / 4 * 4;
+    const emulator::Offer* column = lanes + (lane % 4 * 2 + i % 2) * 4;
+    for (int k = 0; k < 4; ++k) {
+      sums[i] += dot<T>(row[k].words[i / 2], column[k].words[4]) + dot<T>(row[k].words[i / 2 + 2], column[k].words[5]);
+    }
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,32 @@
+// Declares every entry point with the type that Kiln calls it by, so that a definition cannot differ.
+#pragma once
+
+#include <type_traits>
+
+#include "runtime/cuda/api.hpp"
+
+namespace kiln::cuda {
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a parameter list.
+#define KILN_EXPORT(symbol, parameters) extern "C" [[gnu::visibility("default")]] Status symbol parameters;
+KILN_DRIVER_FUNCTIONS(KILN_EXPORT)
+KILN_NVRTC_FUNCTIONS(KILN_EXPORT)
+#undef KILN_EXPORT
+
+extern "C" [[gnu::visibility("default")]] const char* kilnObjectFormat();
+
+/// Lets a test see leaks.
+extern "C" [[gnu::visibility("default")]] std::size_t kilnEmulatorAllocatedBytes();
+
+}  // namespace kiln::cuda
+
+namespace kiln::emulator {
+
+/// Returns a result the way a C entry point does.
+template <class T>
+cuda::Status give(T* to, std::type_identity_t<T> value) {
+  if (to != nullptr) *to = value;
+  return cuda::kSuccess;
+}
+
+}  // namespace kiln::emulator
