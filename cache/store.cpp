@@ -19,8 +19,9 @@ json read_object(const std::filesystem::path& path) {
 }
 
 json describe(const Record& record) {
-  json description = {{"key", record.key},       {"variant", record.variant}, {"labels", record.labels},
-                      {"figures", record.figures}, {"source", record.source},   {"bytes", record.object.size()}};
+  json description = {{"key", record.key},       {"variant", record.variant},
+                      {"labels", record.labels}, {"figures", record.figures},
+                      {"source", record.source}, {"bytes", record.object.size()}};
   description["checksum"] = digest({description.dump(), record.object});
   return description;
 }
@@ -30,7 +31,8 @@ json describe(const Record& record) {
 Store::~Store() {
   try {
     if (has_saved_) update_index();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next writer adds what the index lacks.
+  } catch (
+      const std::exception&) {  // NOLINT(bugprone-empty-catch): the next writer adds what the index lacks.
   }
 }
 

@@ -45,7 +45,8 @@ struct GemmFma {
         const i64 k = first_k + k_of(i);
         fetched[i] = {};
         if (line_of(i) < panel.lines && k < panel.depth) {
-          fetched[i] = load_global<sizeof(Element)>(panel.data + line_of(i) * panel.line_stride + k * panel.k_stride);
+          fetched[i] =
+              load_global<sizeof(Element)>(panel.data + line_of(i) * panel.line_stride + k * panel.k_stride);
         }
       }
     }
@@ -61,7 +62,9 @@ struct GemmFma {
   using A = Operand<Config::kTileM, Config::kKMajorA>;
   using B = Operand<Config::kTileN, Config::kKMajorB>;
 
-  KILN_DEVICE static int row_of(int i) { return i / kPatch * kPatchPitch + thread_index() / 16 * kPatch + i % kPatch; }
+  KILN_DEVICE static int row_of(int i) {
+    return i / kPatch * kPatchPitch + thread_index() / 16 * kPatch + i % kPatch;
+  }
   KILN_DEVICE static int column_of(int j) {
     return j / kPatch * kPatchPitch + thread_index() % 16 * kPatch + j % kPatch;
   }
@@ -87,7 +90,8 @@ struct GemmFma {
       a.fetch(first_k + kDepth);
       b.fetch(first_k + kDepth);
 #pragma unroll
-      for (int k = 0; k < kDepth; ++k) add_outer_product(sums, stages_a[stage].values[k], stages_b[stage].values[k]);
+      for (int k = 0; k < kDepth; ++k)
+        add_outer_product(sums, stages_a[stage].values[k], stages_b[stage].values[k]);
     }
 
 #pragma unroll
@@ -105,7 +109,8 @@ struct GemmFma {
 #pragma unroll
     for (int i = 0; i < A::kOwned; ++i) {
 #pragma unroll
-      for (int j = 0; j < B::kOwned; ++j) sums[i][j] = multiply_add(a[row_of(i)], b[column_of(j)], sums[i][j]);
+      for (int j = 0; j < B::kOwned; ++j)
+        sums[i][j] = multiply_add(a[row_of(i)], b[column_of(j)], sums[i][j]);
     }
   }
 };

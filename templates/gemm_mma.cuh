@@ -109,7 +109,8 @@ struct GemmMma {
     for (int i = 0; i < kWarpM / 8; ++i) {
 #pragma unroll
       for (int j = 0; j < kWarpN / 8; ++j) {
-        *reinterpret_cast<Word<8>*>(corner + 8 * i * kPitch + 8 * j) = bits_as<Word<8>>(sums[i / 2][j], i % 2);
+        *reinterpret_cast<Word<8>*>(corner + 8 * i * kPitch + 8 * j) =
+            bits_as<Word<8>>(sums[i / 2][j], i % 2);
       }
     }
     sync_block();

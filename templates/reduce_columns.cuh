@@ -46,7 +46,8 @@ struct ReduceColumns {
       typename Source::template Inputs<kWidth> inputs[kUnroll];
 #pragma unroll
       for (int u = 0; u < kUnroll; ++u) {
-        if (row + u * kLanes < end) inputs[u] = source.template load<kWidth>(join(rows.locate(row + u * kLanes), kept));
+        if (row + u * kLanes < end)
+          inputs[u] = source.template load<kWidth>(join(rows.locate(row + u * kLanes), kept));
       }
       // A batch is summed apart from the total, which keeps the chain of roundings short.
 #pragma unroll

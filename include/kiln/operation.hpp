@@ -38,7 +38,8 @@ class Operation {
   ///
   /// Launches share the operation's workspace. Those that may run at the same time each pass their own:
   /// a contiguous tensor of workspace_bytes() or more, aligned to 16 bytes.
-  void launch(std::span<const Value> values, const Stream& stream = {}, const Tensor* workspace = nullptr) const;
+  void launch(std::span<const Value> values, const Stream& stream = {},
+              const Tensor* workspace = nullptr) const;
 
   void launch(std::initializer_list<Value> values, const Stream& stream = {},
               const Tensor* workspace = nullptr) const {

@@ -13,7 +13,8 @@ namespace kiln {
 class Scalar {
  public:
   template <std::integral T>
-  Scalar(T value) : dtype_(std::same_as<T, bool> ? boolean : i64), integer_(static_cast<std::int64_t>(value)) {
+  Scalar(T value)
+      : dtype_(std::same_as<T, bool> ? boolean : i64), integer_(static_cast<std::int64_t>(value)) {
     if (value > 0 && integer_ < 0) throw Error(ErrorCode::argument, "an integer scalar must fit in i64");
     number_ = static_cast<double>(integer_);
   }

@@ -23,7 +23,8 @@ class Tensor {
  public:
   /// Views the caller's memory. Strides count elements, and default to row-major order.
   /// `owner` is released when the last view is gone.
-  static Tensor wrap(void* data, DType dtype, const Dims& shape, const Dims& strides = {}, std::shared_ptr<void> owner = {});
+  static Tensor wrap(void* data, DType dtype, const Dims& shape, const Dims& strides = {},
+                     std::shared_ptr<void> owner = {});
 
   // Moving copies, so that no tensor is ever without a value.
   Tensor(const Tensor&) = default;

@@ -38,15 +38,19 @@ bool has_repeated_offset(const std::vector<std::pair<Int, Int>>& axes) {
 }  // namespace
 
 std::string to_string(const Dims& dims) { return fmt::format("[{}]", fmt::join(dims, ",")); }
-std::string to_string(DType dtype, const Dims& shape) { return std::string(name_of(dtype)) + to_string(shape); }
+std::string to_string(DType dtype, const Dims& shape) {
+  return std::string(name_of(dtype)) + to_string(shape);
+}
 
 Int element_count(const Dims& shape) {
-  if (shape.size() > kMaxRank) fail(ErrorCode::limit, "rank {} is beyond the limit of {}", shape.size(), kMaxRank);
+  if (shape.size() > kMaxRank)
+    fail(ErrorCode::limit, "rank {} is beyond the limit of {}", shape.size(), kMaxRank);
   Int nonzero = 1;
   bool empty = false;
   for (const Int extent : shape) {
     if (extent < 0) fail(ErrorCode::shape, "shape {} has a negative extent", to_string(shape));
-    if (extent > kMaxElements / nonzero) fail(ErrorCode::limit, "shape {} is beyond 2^56 elements", to_string(shape));
+    if (extent > kMaxElements / nonzero)
+      fail(ErrorCode::limit, "shape {} is beyond 2^56 elements", to_string(shape));
     nonzero *= std::max<Int>(extent, 1);
     empty |= extent == 0;
   }
@@ -68,7 +72,8 @@ Layout checked_layout(const Dims& shape, const Dims& strides) {
   if (strides.empty()) return contiguous_layout(shape);
   element_count(shape);
   if (strides.size() != shape.size()) {
-    fail(ErrorCode::shape, "strides {} do not match the rank of shape {}", to_string(strides), to_string(shape));
+    fail(ErrorCode::shape, "strides {} do not match the rank of shape {}", to_string(strides),
+         to_string(shape));
   }
   Int room = kMaxElements;
   for (std::size_t i = 0; i < shape.size(); ++i) {
@@ -140,7 +145,8 @@ Dims resolve_reshape(const Dims& from, Dims shape) {
     if (rest == 0) fail(ErrorCode::shape, "the -1 in shape {} could be any extent", wanted);
     *unknown = count / rest;
   }
-  if (element_count(shape) != count) fail(ErrorCode::shape, "cannot reshape {} to {}", to_string(from), wanted);
+  if (element_count(shape) != count)
+    fail(ErrorCode::shape, "cannot reshape {} to {}", to_string(from), wanted);
   return shape;
 }
 

@@ -26,7 +26,9 @@ struct Extent {
   Int begin = 0;
   Int end = 0;
 
-  bool intersects(const Extent& other) const { return std::max(begin, other.begin) < std::min(end, other.end); }
+  bool intersects(const Extent& other) const {
+    return std::max(begin, other.begin) < std::min(end, other.end);
+  }
 };
 
 /// As "[2,3]".

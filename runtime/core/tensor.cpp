@@ -9,22 +9,27 @@ using detail::TensorState;
 
 Tensor TensorState::make(std::uint64_t base, DType dtype, Layout layout, std::shared_ptr<void> owner,
                          Allocation* allocation) {
-  const auto address_of = [&](Int offset) { return base + static_cast<std::uint64_t>(offset * size_of(dtype)); };
+  const auto address_of = [&](Int offset) {
+    return base + static_cast<std::uint64_t>(offset * size_of(dtype));
+  };
   const Extent elements = extent_of(layout);
-  const Extent bytes = {static_cast<Int>(address_of(elements.begin)), static_cast<Int>(address_of(elements.end))};
+  const Extent bytes = {static_cast<Int>(address_of(elements.begin)),
+                        static_cast<Int>(address_of(elements.end))};
   const std::uint64_t address = address_of(std::exchange(layout.offset, 0));
   return Tensor(std::make_shared<TensorState>(
       TensorState{address, dtype, std::move(layout), bytes, std::move(owner), allocation}));
 }
 
-Tensor Tensor::wrap(void* data, DType dtype, const Dims& shape, const Dims& strides, std::shared_ptr<void> owner) {
+Tensor Tensor::wrap(void* data, DType dtype, const Dims& shape, const Dims& strides,
+                    std::shared_ptr<void> owner) {
   const auto address = std::bit_cast<std::uint64_t>(data);
   Layout layout = checked_layout(shape, strides);
   if (data == nullptr && element_count(shape) > 0) {
     fail(ErrorCode::argument, "cannot wrap a null pointer as {}", to_string(dtype, shape));
   }
   if (address % size_of(dtype) != 0) {
-    fail(ErrorCode::argument, "address {} is not aligned to the {} bytes of {}", data, size_of(dtype), name_of(dtype));
+    fail(ErrorCode::argument, "address {} is not aligned to the {} bytes of {}", data, size_of(dtype),
+         name_of(dtype));
   }
   return TensorState::make(address, dtype, std::move(layout), std::move(owner), nullptr);
 }
@@ -41,15 +46,20 @@ Tensor Tensor::slice(int axis, std::optional<Int> start, std::optional<Int> stop
   return state_->view(kiln::slice(state_->layout, axis, start, stop, step));
 }
 
-Tensor Tensor::select(int axis, Int index) const { return state_->view(kiln::select(state_->layout, axis, index)); }
+Tensor Tensor::select(int axis, Int index) const {
+  return state_->view(kiln::select(state_->layout, axis, index));
+}
 Tensor Tensor::permute(const Dims& axes) const { return state_->view(kiln::permute(state_->layout, axes)); }
 Tensor Tensor::transpose() const { return state_->view(kiln::transpose(state_->layout)); }
-Tensor Tensor::broadcast_to(const Dims& shape) const { return state_->view(kiln::broadcast_to(state_->layout, shape)); }
+Tensor Tensor::broadcast_to(const Dims& shape) const {
+  return state_->view(kiln::broadcast_to(state_->layout, shape));
+}
 
 Tensor Tensor::reshape(const Dims& shape) const {
   auto layout = kiln::reshape(state_->layout, resolve_reshape(this->shape(), shape));
   if (!layout) {
-    fail(ErrorCode::shape, "shape {} with strides {} cannot be viewed as {}; copy it with Runtime::eval first",
+    fail(ErrorCode::shape,
+         "shape {} with strides {} cannot be viewed as {}; copy it with Runtime::eval first",
          to_string(this->shape()), to_string(strides()), to_string(shape));
   }
   return state_->view(std::move(*layout));

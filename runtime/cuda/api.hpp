@@ -24,27 +24,27 @@ using StreamHandle = void*;
 using UserObject = struct OpaqueUserObject*;
 
 // X(our name, NVIDIA's name, value)
-#define KILN_CUDA_CONSTANTS(X)                                                               \
-  X(kSuccess, CUDA_SUCCESS, 0)                                                               \
-  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                               \
-  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                                    \
-  X(kCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                               \
-  X(kSmCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                  \
-  X(kMajorArch, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                            \
-  X(kMinorArch, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                            \
-  X(kHasPools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)                              \
-  X(kMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)              \
-  X(kDependentLaunch, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)              \
-  X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                     \
-  X(kOnDevice, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                               \
-  X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                                 \
-  X(kMappedHostMemory, CU_MEMHOSTALLOC_DEVICEMAP, 2)                                         \
-  X(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING, 2)                                         \
-  X(kGlobalCapture, CU_STREAM_CAPTURE_MODE_GLOBAL, 0)                                        \
-  X(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                      \
-  X(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                                         \
-  X(kCapturing, CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                                          \
-  X(kNoDestructorSync, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                                 \
+#define KILN_CUDA_CONSTANTS(X)                                                  \
+  X(kSuccess, CUDA_SUCCESS, 0)                                                  \
+  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                  \
+  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                       \
+  X(kCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                  \
+  X(kSmCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                     \
+  X(kMajorArch, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)               \
+  X(kMinorArch, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)               \
+  X(kHasPools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)                 \
+  X(kMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
+  X(kDependentLaunch, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6) \
+  X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                        \
+  X(kOnDevice, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                  \
+  X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                    \
+  X(kMappedHostMemory, CU_MEMHOSTALLOC_DEVICEMAP, 2)                            \
+  X(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING, 2)                            \
+  X(kGlobalCapture, CU_STREAM_CAPTURE_MODE_GLOBAL, 0)                           \
+  X(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                         \
+  X(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                            \
+  X(kCapturing, CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                             \
+  X(kNoDestructorSync, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                    \
   X(kMoveReference, CU_GRAPH_USER_OBJECT_MOVE, 1)
 
 #define KILN_DEFINE_CONSTANT(name, theirs, value) constexpr int name = value;
@@ -74,68 +74,69 @@ struct PoolProperties {
 };
 
 // X(symbol, parameters). Each returns a Status.
-#define KILN_DRIVER_FUNCTIONS(X)                                                                            \
-  X(cuInit, (unsigned))                                                                                     \
-  X(cuDriverGetVersion, (int*))                                                                             \
-  X(cuGetErrorName, (Status, const char**))                                                                 \
-  X(cuDeviceGetCount, (int*))                                                                               \
-  X(cuDeviceGet, (int*, int))                                                                               \
-  X(cuDeviceGetName, (char*, int, int))                                                                     \
-  X(cuDeviceGetAttribute, (int*, int, int))                                                                 \
-  X(cuDevicePrimaryCtxRetain, (ContextHandle*, int))                                                        \
-  X(cuCtxCreate_v2, (ContextHandle*, unsigned, int))                                                        \
-  X(cuCtxDestroy_v2, (ContextHandle))                                                                       \
-  X(cuCtxGetCurrent, (ContextHandle*))                                                                      \
-  X(cuCtxPushCurrent_v2, (ContextHandle))                                                                   \
-  X(cuCtxPopCurrent_v2, (ContextHandle*))                                                                   \
-  X(cuCtxGetId, (ContextHandle, unsigned long long*))                                                       \
-  X(cuCtxGetDevice, (int*))                                                                                 \
-  X(cuStreamCreate, (StreamHandle*, unsigned))                                                              \
-  X(cuStreamDestroy_v2, (StreamHandle))                                                                     \
-  X(cuStreamGetCtx, (StreamHandle, ContextHandle*))                                                         \
-  X(cuStreamSynchronize, (StreamHandle))                                                                    \
-  X(cuStreamWaitEvent, (StreamHandle, Event, unsigned))                                                     \
-  X(cuStreamBeginCapture_v2, (StreamHandle, int))                                                           \
-  X(cuStreamEndCapture, (StreamHandle, Graph*))                                                             \
-  X(cuStreamGetCaptureInfo_v2, (StreamHandle, int*, std::uint64_t*, Graph*, const void**, std::size_t*))    \
-  X(cuThreadExchangeStreamCaptureMode, (int*))                                                              \
-  X(cuGraphInstantiateWithFlags, (GraphExec*, Graph, unsigned long long))                                   \
-  X(cuGraphLaunch, (GraphExec, StreamHandle))                                                               \
-  X(cuGraphDestroy, (Graph))                                                                                \
-  X(cuGraphExecDestroy, (GraphExec))                                                                        \
-  X(cuUserObjectCreate, (UserObject*, void*, void (*)(void*), unsigned, unsigned))                          \
-  X(cuGraphRetainUserObject, (Graph, UserObject, unsigned, unsigned))                                       \
-  X(cuEventCreate, (Event*, unsigned))                                                                      \
-  X(cuEventRecord, (Event, StreamHandle))                                                                   \
-  X(cuEventElapsedTime, (float*, Event, Event))                                                             \
-  X(cuEventDestroy_v2, (Event))                                                                             \
-  X(cuMemAlloc_v2, (Address*, std::size_t))                                                                 \
-  X(cuMemFree_v2, (Address))                                                                                \
-  X(cuMemPoolCreate, (Pool*, const PoolProperties*))                                                        \
-  X(cuMemPoolSetAttribute, (Pool, int, void*))                                                              \
-  X(cuMemAllocFromPoolAsync, (Address*, std::size_t, Pool, StreamHandle))                                   \
-  X(cuMemFreeAsync, (Address, StreamHandle))                                                                \
-  X(cuMemHostAlloc, (void**, std::size_t, unsigned))                                                        \
-  X(cuMemHostGetDevicePointer_v2, (Address*, void*, unsigned))                                              \
-  X(cuMemcpyHtoDAsync_v2, (Address, const void*, std::size_t, StreamHandle))                                \
-  X(cuMemcpyDtoHAsync_v2, (void*, Address, std::size_t, StreamHandle))                                      \
-  X(cuModuleLoadData, (Module*, const void*))                                                               \
-  X(cuModuleGetFunction, (Function*, Module, const char*))                                                  \
-  X(cuFuncSetAttribute, (Function, int, int))                                                               \
+#define KILN_DRIVER_FUNCTIONS(X)                                                                         \
+  X(cuInit, (unsigned))                                                                                  \
+  X(cuDriverGetVersion, (int*))                                                                          \
+  X(cuGetErrorName, (Status, const char**))                                                              \
+  X(cuDeviceGetCount, (int*))                                                                            \
+  X(cuDeviceGet, (int*, int))                                                                            \
+  X(cuDeviceGetName, (char*, int, int))                                                                  \
+  X(cuDeviceGetAttribute, (int*, int, int))                                                              \
+  X(cuDevicePrimaryCtxRetain, (ContextHandle*, int))                                                     \
+  X(cuCtxCreate_v2, (ContextHandle*, unsigned, int))                                                     \
+  X(cuCtxDestroy_v2, (ContextHandle))                                                                    \
+  X(cuCtxGetCurrent, (ContextHandle*))                                                                   \
+  X(cuCtxPushCurrent_v2, (ContextHandle))                                                                \
+  X(cuCtxPopCurrent_v2, (ContextHandle*))                                                                \
+  X(cuCtxGetId, (ContextHandle, unsigned long long*))                                                    \
+  X(cuCtxGetDevice, (int*))                                                                              \
+  X(cuStreamCreate, (StreamHandle*, unsigned))                                                           \
+  X(cuStreamDestroy_v2, (StreamHandle))                                                                  \
+  X(cuStreamGetCtx, (StreamHandle, ContextHandle*))                                                      \
+  X(cuStreamSynchronize, (StreamHandle))                                                                 \
+  X(cuStreamWaitEvent, (StreamHandle, Event, unsigned))                                                  \
+  X(cuStreamBeginCapture_v2, (StreamHandle, int))                                                        \
+  X(cuStreamEndCapture, (StreamHandle, Graph*))                                                          \
+  X(cuStreamGetCaptureInfo_v2, (StreamHandle, int*, std::uint64_t*, Graph*, const void**, std::size_t*)) \
+  X(cuThreadExchangeStreamCaptureMode, (int*))                                                           \
+  X(cuGraphInstantiateWithFlags, (GraphExec*, Graph, unsigned long long))                                \
+  X(cuGraphLaunch, (GraphExec, StreamHandle))                                                            \
+  X(cuGraphDestroy, (Graph))                                                                             \
+  X(cuGraphExecDestroy, (GraphExec))                                                                     \
+  X(cuUserObjectCreate, (UserObject*, void*, void (*)(void*), unsigned, unsigned))                       \
+  X(cuGraphRetainUserObject, (Graph, UserObject, unsigned, unsigned))                                    \
+  X(cuEventCreate, (Event*, unsigned))                                                                   \
+  X(cuEventRecord, (Event, StreamHandle))                                                                \
+  X(cuEventElapsedTime, (float*, Event, Event))                                                          \
+  X(cuEventDestroy_v2, (Event))                                                                          \
+  X(cuMemAlloc_v2, (Address*, std::size_t))                                                              \
+  X(cuMemFree_v2, (Address))                                                                             \
+  X(cuMemPoolCreate, (Pool*, const PoolProperties*))                                                     \
+  X(cuMemPoolSetAttribute, (Pool, int, void*))                                                           \
+  X(cuMemAllocFromPoolAsync, (Address*, std::size_t, Pool, StreamHandle))                                \
+  X(cuMemFreeAsync, (Address, StreamHandle))                                                             \
+  X(cuMemHostAlloc, (void**, std::size_t, unsigned))                                                     \
+  X(cuMemHostGetDevicePointer_v2, (Address*, void*, unsigned))                                           \
+  X(cuMemcpyHtoDAsync_v2, (Address, const void*, std::size_t, StreamHandle))                             \
+  X(cuMemcpyDtoHAsync_v2, (void*, Address, std::size_t, StreamHandle))                                   \
+  X(cuModuleLoadData, (Module*, const void*))                                                            \
+  X(cuModuleGetFunction, (Function*, Module, const char*))                                               \
+  X(cuFuncSetAttribute, (Function, int, int))                                                            \
   X(cuLaunchKernelEx, (const LaunchConfig*, Function, void**, void**))
 
-#define KILN_NVRTC_FUNCTIONS(X)                                                                                   \
-  X(nvrtcVersion, (int*, int*))                                                                                   \
-  X(nvrtcGetNumSupportedArchs, (int*))                                                                            \
-  X(nvrtcGetSupportedArchs, (int*))                                                                               \
-  X(nvrtcCreateProgram, (NvrtcProgram*, const char*, const char*, int, const char* const*, const char* const*))   \
-  X(nvrtcDestroyProgram, (NvrtcProgram*))                                                                         \
-  X(nvrtcCompileProgram, (NvrtcProgram, int, const char* const*))                                                 \
-  X(nvrtcGetProgramLogSize, (NvrtcProgram, std::size_t*))                                                         \
-  X(nvrtcGetProgramLog, (NvrtcProgram, char*))                                                                    \
-  X(nvrtcGetCUBINSize, (NvrtcProgram, std::size_t*))                                                              \
-  X(nvrtcGetCUBIN, (NvrtcProgram, char*))                                                                         \
-  X(nvrtcGetPTXSize, (NvrtcProgram, std::size_t*))                                                                \
+#define KILN_NVRTC_FUNCTIONS(X)                                                             \
+  X(nvrtcVersion, (int*, int*))                                                             \
+  X(nvrtcGetNumSupportedArchs, (int*))                                                      \
+  X(nvrtcGetSupportedArchs, (int*))                                                         \
+  X(nvrtcCreateProgram,                                                                     \
+    (NvrtcProgram*, const char*, const char*, int, const char* const*, const char* const*)) \
+  X(nvrtcDestroyProgram, (NvrtcProgram*))                                                   \
+  X(nvrtcCompileProgram, (NvrtcProgram, int, const char* const*))                           \
+  X(nvrtcGetProgramLogSize, (NvrtcProgram, std::size_t*))                                   \
+  X(nvrtcGetProgramLog, (NvrtcProgram, char*))                                              \
+  X(nvrtcGetCUBINSize, (NvrtcProgram, std::size_t*))                                        \
+  X(nvrtcGetCUBIN, (NvrtcProgram, char*))                                                   \
+  X(nvrtcGetPTXSize, (NvrtcProgram, std::size_t*))                                          \
   X(nvrtcGetPTX, (NvrtcProgram, char*))
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a parameter list.

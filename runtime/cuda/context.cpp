@@ -14,7 +14,8 @@ Context::Context(const Driver& driver, ContextHandle handle) : driver_(driver), 
 
 Context::~Context() = default;
 
-Function Context::load(const std::string& key, const std::string& object, const std::string& name, int shared_bytes) {
+Function Context::load(const std::string& key, const std::string& object, const std::string& name,
+                       int shared_bytes) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = functions_.find(key); found != functions_.end()) return found->second;
   const CaptureExemption exemption(driver_);
@@ -40,7 +41,8 @@ StatusWord Context::new_status_word() {
                   "allocate status words");
     driver_.check(driver_.cuMemHostGetDevicePointer_v2(&address, page, 0), "map status words");
     for (std::size_t i = 0; i < kWordsPerPage; ++i) {
-      spare_status_words_.push_back({static_cast<std::uint32_t*>(page) + i, address + (i * sizeof(std::uint32_t))});
+      spare_status_words_.push_back(
+          {static_cast<std::uint32_t*>(page) + i, address + (i * sizeof(std::uint32_t))});
     }
   }
   const StatusWord word = spare_status_words_.back();
@@ -60,7 +62,8 @@ ContextHandle context_of(const Driver& driver, StreamHandle stream) {
 
 ContextHandle primary_context(const Driver& driver, int ordinal) {
   ContextHandle handle = nullptr;
-  driver.check(driver.cuDevicePrimaryCtxRetain(&handle, driver.device(ordinal)), "open the GPU's primary context");
+  driver.check(driver.cuDevicePrimaryCtxRetain(&handle, driver.device(ordinal)),
+               "open the GPU's primary context");
   return handle;
 }
 
@@ -88,7 +91,8 @@ Context& ContextScope::context() const {
 Graph capturing_graph(const Driver& driver, StreamHandle stream) {
   int status = kNotCapturing;
   Graph graph = nullptr;
-  driver.check(driver.cuStreamGetCaptureInfo_v2(stream, &status, nullptr, &graph, nullptr, nullptr), "use the stream");
+  driver.check(driver.cuStreamGetCaptureInfo_v2(stream, &status, nullptr, &graph, nullptr, nullptr),
+               "use the stream");
   return status == kCapturing ? graph : nullptr;
 }
 

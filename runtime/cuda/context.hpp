@@ -74,7 +74,9 @@ class ContextScope {
 /// capture. This exempts the calling thread, for calls that the captured graph does not depend on.
 class CaptureExemption {
  public:
-  explicit CaptureExemption(const Driver& driver) : driver_(driver) { driver_.cuThreadExchangeStreamCaptureMode(&mode_); }
+  explicit CaptureExemption(const Driver& driver) : driver_(driver) {
+    driver_.cuThreadExchangeStreamCaptureMode(&mode_);
+  }
   CaptureExemption(const CaptureExemption&) = delete;
   CaptureExemption& operator=(const CaptureExemption&) = delete;
   ~CaptureExemption() { driver_.cuThreadExchangeStreamCaptureMode(&mode_); }

@@ -10,7 +10,8 @@ namespace kiln::cuda {
 namespace {
 
 constexpr std::string_view kAdvice =
-    "Install NVIDIA's driver, version 525 or later (in a container, pass the GPU in), or set KILN_DRIVER to its libcuda.";
+    "Install NVIDIA's driver, version 525 or later (in a container, pass the GPU in), or set KILN_DRIVER to "
+    "its libcuda.";
 
 Driver open_driver(const std::string& path) {
   Driver driver;
@@ -27,11 +28,13 @@ Driver open_driver(const std::string& path) {
 
   const Status status = driver.cuInit(0);
   if (status != kSuccess && status != kNoDevice) {
-    fail(ErrorCode::no_driver, "the driver {} does not start: {}\n{}", driver.path, driver.status_name(status), kAdvice);
+    fail(ErrorCode::no_driver, "the driver {} does not start: {}\n{}", driver.path,
+         driver.status_name(status), kAdvice);
   }
   if (status == kSuccess) driver.check(driver.cuDeviceGetCount(&driver.device_count), "count the GPUs");
   if (driver.device_count == 0) {
-    fail(ErrorCode::no_device, "the driver {} finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.", driver.path);
+    fail(ErrorCode::no_device, "the driver {} finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.",
+         driver.path);
   }
   driver.check(driver.cuDriverGetVersion(&driver.version), "read the driver's version");
   return driver;
@@ -52,7 +55,8 @@ const Driver& Driver::load(const std::string& setting) {
 
 std::string Driver::status_name(Status status) const {
   const char* name = nullptr;
-  return cuGetErrorName(status, &name) == kSuccess && name != nullptr ? name : fmt::format("CUDA error {}", status);
+  return cuGetErrorName(status, &name) == kSuccess && name != nullptr ? name
+                                                                      : fmt::format("CUDA error {}", status);
 }
 
 void Driver::throw_failure(Status status, std::string_view action) const {

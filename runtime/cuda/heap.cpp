@@ -17,7 +17,8 @@ class Heap::OrderedBlock final : public Allocation {
     try {
       const ContextScope scope(heap_.context_);
       heap_.free_or_postpone(std::move(free_));
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a context that is gone took its memory along.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a context that is gone took its memory
+                                       // along.
     }
   }
 
@@ -56,7 +57,8 @@ Heap::Heap(const Context& context) : context_(context), driver_(context.driver()
   const PoolProperties properties = {kPinnedAllocation, 0, kOnDevice, context.device(), {}};
   driver_.check(driver_.cuMemPoolCreate(&pool_, &properties), "create a memory pool");
   std::uint64_t idle_bytes_kept = std::uint64_t{256} << 20;
-  driver_.check(driver_.cuMemPoolSetAttribute(pool_, kReleaseThreshold, &idle_bytes_kept), "set up the memory pool");
+  driver_.check(driver_.cuMemPoolSetAttribute(pool_, kReleaseThreshold, &idle_bytes_kept),
+                "set up the memory pool");
 }
 
 std::shared_ptr<Allocation> Heap::allocate(Int bytes, const Stream& stream) {
@@ -92,9 +94,11 @@ void Heap::share_with_graph(std::shared_ptr<Allocation> block, Graph graph) cons
   auto share = std::make_unique<Share>(std::move(block));
   UserObject object = nullptr;
   const auto drop = [](void* dropped) { delete static_cast<Share*>(dropped); };
-  driver_.check(driver_.cuUserObjectCreate(&object, share.get(), drop, 1, kNoDestructorSync), "give the graph its memory");
+  driver_.check(driver_.cuUserObjectCreate(&object, share.get(), drop, 1, kNoDestructorSync),
+                "give the graph its memory");
   std::ignore = share.release();
-  driver_.check(driver_.cuGraphRetainUserObject(graph, object, 1, kMoveReference), "give the graph its memory");
+  driver_.check(driver_.cuGraphRetainUserObject(graph, object, 1, kMoveReference),
+                "give the graph its memory");
 }
 
 void Heap::collect(const Stream& stream) {
@@ -106,7 +110,8 @@ void Heap::free_or_postpone(OrderedFree block) {
   // The legacy stream is out of bounds too while a stream that runs in order with it is captured.
   const auto is_captured = [&](const Stream& stream) {
     int capture = kNotCapturing;
-    const Status status = driver_.cuStreamGetCaptureInfo_v2(stream.handle(), &capture, nullptr, nullptr, nullptr, nullptr);
+    const Status status =
+        driver_.cuStreamGetCaptureInfo_v2(stream.handle(), &capture, nullptr, nullptr, nullptr, nullptr);
     return status == kCaptureImplicit || capture != kNotCapturing;
   };
   if (is_captured(block.stream) || std::ranges::any_of(block.other_streams, is_captured)) {

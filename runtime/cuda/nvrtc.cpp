@@ -22,7 +22,8 @@ std::vector<std::string> places_to_search(int driver_major) {
   folders.insert(folders.end(), {"", "/usr/local/cuda/lib64/"});
   std::vector<std::string> places;
   for (int major = std::min(driver_major, kNewestMajor); major >= kOldestMajor; --major) {
-    for (const std::string& folder : folders) places.push_back(fmt::format("{}libnvrtc.so.{}", folder, major));
+    for (const std::string& folder : folders)
+      places.push_back(fmt::format("{}libnvrtc.so.{}", folder, major));
   }
   return places;
 }
@@ -42,12 +43,14 @@ std::string open_nvrtc(Nvrtc& nvrtc, const std::string& path, int driver_major) 
     return fmt::format("{} is older than NVRTC {}", path, kOldestMajor);
   }
   if (nvrtc.major > driver_major) {
-    return fmt::format("{} is NVRTC {}, whose cubins a CUDA {} driver cannot load", path, nvrtc.version(), driver_major);
+    return fmt::format("{} is NVRTC {}, whose cubins a CUDA {} driver cannot load", path, nvrtc.version(),
+                       driver_major);
   }
   nvrtc.archs.resize(arch_count);
   nvrtc.nvrtcGetSupportedArchs(nvrtc.archs.data());
   // NVRTC opens this by name, and does not always look in its own folder.
-  const Library builtins(std::filesystem::path(nvrtc.path).replace_filename("libnvrtc-builtins.so." + nvrtc.version()));
+  const Library builtins(
+      std::filesystem::path(nvrtc.path).replace_filename("libnvrtc-builtins.so." + nvrtc.version()));
   return {};
 }
 
@@ -78,16 +81,18 @@ Nvrtc Nvrtc::load(const std::string& setting, int driver_major) {
     if (problems.back().empty()) return nvrtc;
   }
   fail(ErrorCode::no_compiler,
-       "no usable NVRTC. Searched:\n  {}\nInstall it with 'pip install nvidia-cuda-nvrtc{}', and set KILN_NVRTC to the "
+       "no usable NVRTC. Searched:\n  {}\nInstall it with 'pip install nvidia-cuda-nvrtc{}', and set "
+       "KILN_NVRTC to the "
        "path of its libnvrtc.so.",
        fmt::join(problems, "\n  "), driver_major == kOldestMajor ? "-cu12" : "");
 }
 
-Compilation Nvrtc::compile(const std::string& name, const std::string& source, std::span<const Header> headers,
-                           int arch, std::span<const char* const> options) const {
+Compilation Nvrtc::compile(const std::string& name, const std::string& source,
+                           std::span<const Header> headers, int arch,
+                           std::span<const char* const> options) const {
   if (std::ranges::find(archs, arch) == archs.end()) {
-    fail(ErrorCode::no_compiler, "NVRTC {} ({}) cannot compile for sm_{}; it knows sm_{}", version(), path, arch,
-         fmt::join(archs, ", sm_"));
+    fail(ErrorCode::no_compiler, "NVRTC {} ({}) cannot compile for sm_{}; it knows sm_{}", version(), path,
+         arch, fmt::join(archs, ", sm_"));
   }
   std::vector<const char*> names;
   std::vector<const char*> texts;
@@ -102,8 +107,8 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source, s
   if (std::pair(major, minor) >= std::pair(12, 9)) all_options.push_back("--no-cache");
 
   NvrtcProgram program = nullptr;
-  Status status = nvrtcCreateProgram(&program, source.c_str(), (name + ".cu").c_str(), static_cast<int>(headers.size()),
-                                     texts.data(), names.data());
+  Status status = nvrtcCreateProgram(&program, source.c_str(), (name + ".cu").c_str(),
+                                     static_cast<int>(headers.size()), texts.data(), names.data());
   if (status != kSuccess) fail(ErrorCode::compile, "NVRTC could not create {}: status {}", name, status);
   const std::unique_ptr<NvrtcProgram, decltype(nvrtcDestroyProgram)> destroyer(&program, nvrtcDestroyProgram);
   status = nvrtcCompileProgram(program, static_cast<int>(all_options.size()), all_options.data());
@@ -111,8 +116,10 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source, s
                              without_terminator(fetch(program, nvrtcGetPTXSize, nvrtcGetPTX)),
                              without_terminator(fetch(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog))};
   if (status != kSuccess || compilation.object.empty()) {
-    throw Error(ErrorCode::compile, fmt::format("NVRTC {} could not compile {} for sm_{} (status {})", version(), name, arch, status),
-                compilation.log);
+    throw Error(
+        ErrorCode::compile,
+        fmt::format("NVRTC {} could not compile {} for sm_{} (status {})", version(), name, arch, status),
+        compilation.log);
   }
   return compilation;
 }

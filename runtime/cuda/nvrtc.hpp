@@ -32,13 +32,14 @@ struct Nvrtc : NvrtcApi {
   int minor = 0;
   std::vector<int> archs;
 
-  /// Loads `setting`, or else KILN_NVRTC, or else searches for one whose cubins a driver of `driver_major` loads.
+  /// Loads `setting`, or else KILN_NVRTC, or else searches for one whose cubins a driver of `driver_major`
+  /// loads.
   static Nvrtc load(const std::string& setting, int driver_major);
 
   std::string version() const { return std::to_string(major) + "." + std::to_string(minor); }
 
-  Compilation compile(const std::string& name, const std::string& source, std::span<const Header> headers, int arch,
-                      std::span<const char* const> options) const;
+  Compilation compile(const std::string& name, const std::string& source, std::span<const Header> headers,
+                      int arch, std::span<const char* const> options) const;
 };
 
 }  // namespace kiln::cuda

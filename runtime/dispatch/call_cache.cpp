@@ -22,16 +22,18 @@ void append_range(std::string& key, const Range& range) {
 }
 
 void append_frozen(std::string& key, const Arguments& arguments, const Executable& executable) {
-  for (const int index : executable.program().frozen) append(key, std::get<Scalar>(arguments[index].value).integer());
+  for (const int index : executable.program().frozen)
+    append(key, std::get<Scalar>(arguments[index].value).integer());
 }
 
 }  // namespace
 
-std::string CallCache::key_of(const cuda::Context& context, std::string_view program, const Arguments& arguments,
-                              const Options& options) {
+std::string CallCache::key_of(const cuda::Context& context, std::string_view program,
+                              const Arguments& arguments, const Options& options) {
   std::string key;
   key.reserve(program.size() + (128 * arguments.size()) + 32);
-  append(key, std::bit_cast<std::uintptr_t>(&context), options.dependent_launch, options.candidate, arguments.size());
+  append(key, std::bit_cast<std::uintptr_t>(&context), options.dependent_launch, options.candidate,
+         arguments.size());
   append_range(key, program);
   for (const Argument& argument : arguments) {
     append_range(key, argument.name);

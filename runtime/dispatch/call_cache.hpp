@@ -12,8 +12,8 @@ class CallCache {
   using Entry = std::shared_ptr<const Executable>;
 
   /// The bytes of all that a signature holds, but for the values of scalars.
-  static std::string key_of(const cuda::Context& context, std::string_view program, const Arguments& arguments,
-                            const Options& options);
+  static std::string key_of(const cuda::Context& context, std::string_view program,
+                            const Arguments& arguments, const Options& options);
 
   /// Null on a miss.
   Entry find(std::string key, const Arguments& arguments) const;

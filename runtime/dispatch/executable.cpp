@@ -16,10 +16,12 @@ using detail::TensorState;
 std::uint64_t fill(const Blank& blank, const ValueAt& values, cuda::Address workspace) {
   if (blank.source == kScratchBuffer) return workspace + blank.offset;
   const Value& value = values(blank.source);
-  if (blank.content == Content::address) return TensorState::of(std::get<Tensor>(value)).address + blank.offset;
+  if (blank.content == Content::address)
+    return TensorState::of(std::get<Tensor>(value)).address + blank.offset;
   const auto& scalar = std::get<Scalar>(value);
   if (blank.content == Content::integer) return scalar.integer();
-  return std::bit_cast<std::uint64_t>(blank.content == Content::real_part ? scalar.number().real() : scalar.number().imag());
+  return std::bit_cast<std::uint64_t>(blank.content == Content::real_part ? scalar.number().real()
+                                                                          : scalar.number().imag());
 }
 
 }  // namespace
@@ -48,23 +50,27 @@ Executable::Executable(const Signature& signature, KernelCache& cache, cuda::Con
       config.block = {static_cast<unsigned>(kernel.threads), 1, 1};
       config.shared_bytes = launch.shared_bytes;
       kernels_.push_back({context.load(record.key, record.object, kernel.name, launch.shared_bytes), config,
-                          "launch " + kernel.name, resolve_blanks(launch.parameters, program_.steps[i], status)});
+                          "launch " + kernel.name,
+                          resolve_blanks(launch.parameters, program_.steps[i], status)});
     }
   }
 }
 
-Parameters Executable::resolve_blanks(Parameters parameters, const Step& step, const cuda::StatusWord& status) const {
+Parameters Executable::resolve_blanks(Parameters parameters, const Step& step,
+                                      const cuda::StatusWord& status) const {
   std::vector<Blank> left;
   for (Blank blank : parameters.blanks) {
     if (blank.content == Content::status_word || blank.content == Content::fault_site) {
-      parameters.words[blank.word] = blank.content == Content::status_word ? status.device : fault_site(step.text);
+      parameters.words[blank.word] =
+          blank.content == Content::status_word ? status.device : fault_site(step.text);
       continue;
     }
     const auto value = std::ranges::find(value_buffers_, blank.source);
     if (value != value_buffers_.end()) {
       blank.source = static_cast<int>(value - value_buffers_.begin());
     } else {
-      blank.offset += blank.source == kScratchBuffer ? program_.workspace_bytes : program_.buffers[blank.source].workspace_offset;
+      blank.offset += blank.source == kScratchBuffer ? program_.workspace_bytes
+                                                     : program_.buffers[blank.source].workspace_offset;
       blank.source = kScratchBuffer;
     }
     left.push_back(blank);
@@ -92,7 +98,8 @@ void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::St
 void check_device(const cuda::Context& context, const Tensor& tensor, std::string_view name) {
   const detail::Allocation* allocation = TensorState::of(tensor).allocation;
   if (allocation != nullptr && allocation->device() != context.device()) {
-    fail(ErrorCode::argument, "'{}' is on GPU {}, but this call runs on GPU {}", name, allocation->device(), context.device());
+    fail(ErrorCode::argument, "'{}' is on GPU {}, but this call runs on GPU {}", name, allocation->device(),
+         context.device());
   }
 }
 
@@ -105,7 +112,8 @@ Signature signature_of(std::string_view program, const Arguments& arguments, con
       continue;
     }
     const TensorState& state = TensorState::of(*tensor);
-    signature.parameters.push_back({argument.name, TensorSpec{state.dtype, tensor->shape(), tensor->strides(), state.alignment()}});
+    signature.parameters.push_back(
+        {argument.name, TensorSpec{state.dtype, tensor->shape(), tensor->strides(), state.alignment()}});
     for (const Argument* earlier = arguments.data(); earlier != &argument; ++earlier) {
       const auto* other = std::get_if<Tensor>(&earlier->value);
       if (other != nullptr && TensorState::of(*other).bytes.intersects(state.bytes)) {

@@ -14,7 +14,8 @@ using ValueAt = std::function<const Value&(int)>;
 class Executable {
  public:
   /// The context is current.
-  Executable(const Signature& signature, KernelCache& cache, cuda::Context& context, const cuda::StatusWord& status);
+  Executable(const Signature& signature, KernelCache& cache, cuda::Context& context,
+             const cuda::StatusWord& status);
 
   cuda::Context& context() const { return context_; }
   const Program& program() const { return program_; }

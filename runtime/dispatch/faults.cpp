@@ -39,7 +39,8 @@ void throw_reported_fault(const cuda::StatusWord& status) {
   if (report == 0) return;
   const std::uint32_t code = report % (1U << kCodeBits);
   const std::scoped_lock lock(sites().mutex);
-  const auto site = std::ranges::find_if(sites().numbers, [&](const auto& s) { return s.second == report >> kCodeBits; });
+  const auto site =
+      std::ranges::find_if(sites().numbers, [&](const auto& s) { return s.second == report >> kCodeBits; });
   fail(ErrorCode::device_fault, "{}: {}", site != sites().numbers.end() ? site->first : "a kernel",
        kDescriptions[code < kDescriptions.size() ? code : 0]);
 }

@@ -55,11 +55,14 @@ std::pair<int, int> version_of(const std::string& variant) {
 std::int64_t figure_in(std::string_view log, std::string_view unit) {
   const std::size_t end = log.find(unit);
   std::int64_t figure = 0;
-  if (end != std::string_view::npos) std::from_chars(log.data() + log.rfind(' ', end - 1) + 1, log.data() + end, figure);
+  if (end != std::string_view::npos)
+    std::from_chars(log.data() + log.rfind(' ', end - 1) + 1, log.data() + end, figure);
   return figure;
 }
 
-void print_note(const std::string& note) { static_cast<void>(std::fputs(("kiln: " + note + "\n").c_str(), stderr)); }
+void print_note(const std::string& note) {
+  static_cast<void>(std::fputs(("kiln: " + note + "\n").c_str(), stderr));
+}
 
 bool is_set(const std::string& value) { return !value.empty() && value != "0"; }
 
@@ -110,7 +113,8 @@ std::optional<cache::Record> KernelCache::find_on_disk(const std::string& key) c
   return std::nullopt;
 }
 
-cache::Record KernelCache::obtain(const std::string& key, const std::string& name, const std::string& source, int arch) {
+cache::Record KernelCache::obtain(const std::string& key, const std::string& name, const std::string& source,
+                                  int arch) {
   if (auto record = find_on_disk(key)) {
     ++cached_;
     if (is_logging_) print_note(fmt::format("found {} for sm_{} in the cache as {}", name, arch, key));
@@ -121,22 +125,25 @@ cache::Record KernelCache::obtain(const std::string& key, const std::string& nam
   } catch (const Error& error) {
     const bool is_absent = store_.variants(key).empty();
     fail(error.code(), "kernel {} for sm_{} is {} in {}, and {}", name, arch,
-         is_absent ? "not cached" : "damaged, or too new for this driver,", store_.folder().string(), error.what());
+         is_absent ? "not cached" : "damaged, or too new for this driver,", store_.folder().string(),
+         error.what());
   }
   const auto start = std::chrono::steady_clock::now();
   cuda::Compilation built = compile(name, source, arch);
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  const cache::Record record = {key,
-                          compiler().version(),
-                          standalone(source),
-                          std::move(built.object),
-                          {{"name", name}, {"arch", fmt::format("sm_{}", arch)}, {"format", object_format_}},
-                          {{"registers", figure_in(built.log, " registers")},
-                           {"spill_bytes", figure_in(built.log, " bytes spill stores")},
-                           {"static_shared_bytes", figure_in(built.log, " bytes smem")}}};
+  const cache::Record record = {
+      key,
+      compiler().version(),
+      standalone(source),
+      std::move(built.object),
+      {{"name", name}, {"arch", fmt::format("sm_{}", arch)}, {"format", object_format_}},
+      {{"registers", figure_in(built.log, " registers")},
+       {"spill_bytes", figure_in(built.log, " bytes spill stores")},
+       {"static_shared_bytes", figure_in(built.log, " bytes smem")}}};
   save(record);
   ++compiled_;
-  if (is_logging_) print_note(fmt::format("compiled {} for sm_{} in {:.0f} ms as {}", name, arch, time.count(), key));
+  if (is_logging_)
+    print_note(fmt::format("compiled {} for sm_{} in {:.0f} ms as {}", name, arch, time.count(), key));
   return record;
 }
 
@@ -146,7 +153,8 @@ void KernelCache::save(const cache::Record& record) {
   } catch (const std::system_error& error) {
     const std::scoped_lock lock(mutex_);
     if (!save_problem_.empty()) return;
-    save_problem_ = fmt::format("cannot write to the cache in {}: {}", store_.folder().string(), error.code().message());
+    save_problem_ =
+        fmt::format("cannot write to the cache in {}: {}", store_.folder().string(), error.code().message());
     print_note(save_problem_ + "; the next process will compile again");
   }
 }
@@ -165,8 +173,10 @@ const cuda::Nvrtc& KernelCache::compiler() {
   if (compiler_) return *compiler_;
   cuda::Nvrtc nvrtc = cuda::Nvrtc::load(nvrtc_setting_, driver_major_);
   if (nvrtc.object_format != object_format_) {
-    fail(ErrorCode::no_compiler, "the compiler {} emits '{}' where '{}' is needed. Set KILN_DRIVER and KILN_NVRTC to a matching pair.",
-         nvrtc.path, nvrtc.object_format, object_format_);
+    fail(
+        ErrorCode::no_compiler,
+        "the compiler {} emits '{}' where '{}' is needed. Set KILN_DRIVER and KILN_NVRTC to a matching pair.",
+        nvrtc.path, nvrtc.object_format, object_format_);
   }
   return compiler_.emplace(std::move(nvrtc));
 }

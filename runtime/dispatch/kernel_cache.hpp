@@ -15,11 +15,13 @@ namespace kiln {
 class KernelCache {
  public:
   /// `object_format` and `driver_major` are those of the driver that will load the objects.
-  explicit KernelCache(const Settings& settings, std::string object_format = "cubin", int driver_major = cuda::kAnyMajor);
+  explicit KernelCache(const Settings& settings, std::string object_format = "cubin",
+                       int driver_major = cuda::kAnyMajor);
 
   std::string key_of(const std::string& source, int arch) const;
 
-  /// The record's figures are "registers", "spill_bytes" and "static_shared_bytes". It lives as long as the cache.
+  /// The record's figures are "registers", "spill_bytes" and "static_shared_bytes". It lives as long as the
+  /// cache.
   const cache::Record& get(const std::string& name, const std::string& source, int arch);
 
   /// The intact record from the newest compiler that suits the driver.

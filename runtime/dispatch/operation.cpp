@@ -28,30 +28,35 @@ Operation::State::State(const Signature& signature, Executable loaded) : executa
   for (std::size_t second = 0; second < buffers.size(); ++second) {
     for (std::size_t first = 0; first < second; ++first) {
       const std::pair pair = {buffers[first], buffers[second]};
-      if (buffer_of(first).role == Buffer::Role::scalar || buffer_of(second).role == Buffer::Role::scalar) continue;
+      if (buffer_of(first).role == Buffer::Role::scalar || buffer_of(second).role == Buffer::Role::scalar)
+        continue;
       if (!written.contains(pair.first) && !written.contains(pair.second)) continue;
       const bool is_aliased = program.aliased.contains(pair);
-      if (is_aliased || !program.overlapping.contains(pair)) separations_.push_back({first, second, is_aliased});
+      if (is_aliased || !program.overlapping.contains(pair))
+        separations_.push_back({first, second, is_aliased});
     }
   }
   for (const int index : program.frozen) {
     frozen_values_.emplace_back(index, std::get<Scalar>(signature.parameters[index].type).integer());
   }
-  if (executable.workspace_bytes() > 0) workspace = executable.context().heap().allocate_unordered(executable.workspace_bytes());
+  if (executable.workspace_bytes() > 0)
+    workspace = executable.context().heap().allocate_unordered(executable.workspace_bytes());
 }
 
 void Operation::State::check_tensor(const Buffer& buffer, const Tensor& tensor) const {
   const TensorState& state = TensorState::of(tensor);
   if (state.dtype != buffer.dtype || state.layout.shape != buffer.layout.shape) {
-    fail(state.dtype != buffer.dtype ? ErrorCode::dtype : ErrorCode::shape, "'{}' is {}, but was prepared as {}", buffer.name,
-         to_string(state.dtype, state.layout.shape), to_string(buffer.dtype, buffer.layout.shape));
+    fail(state.dtype != buffer.dtype ? ErrorCode::dtype : ErrorCode::shape,
+         "'{}' is {}, but was prepared as {}", buffer.name, to_string(state.dtype, state.layout.shape),
+         to_string(buffer.dtype, buffer.layout.shape));
   }
   if (!has_same_strides(state.layout, buffer.layout)) {
-    fail(ErrorCode::shape, "'{}' has strides {}, but was prepared with {}", buffer.name, to_string(state.layout.strides),
-         to_string(buffer.layout.strides));
+    fail(ErrorCode::shape, "'{}' has strides {}, but was prepared with {}", buffer.name,
+         to_string(state.layout.strides), to_string(buffer.layout.strides));
   }
   if (state.alignment() < buffer.align && tensor.size() > 0) {
-    fail(ErrorCode::argument, "'{}' is aligned to {} bytes, but was prepared for {}", buffer.name, state.alignment(), buffer.align);
+    fail(ErrorCode::argument, "'{}' is aligned to {} bytes, but was prepared for {}", buffer.name,
+         state.alignment(), buffer.align);
   }
   check_device(executable.context(), tensor, buffer.name);
 }
@@ -59,31 +64,36 @@ void Operation::State::check_tensor(const Buffer& buffer, const Tensor& tensor) 
 void Operation::State::check(std::span<const Value> values) const {
   if (values.size() != executable.value_buffers().size()) {
     std::string names;
-    for (std::size_t i = 0; i < executable.value_buffers().size(); ++i) names += (i > 0 ? ", " : "") + buffer_of(i).name;
+    for (std::size_t i = 0; i < executable.value_buffers().size(); ++i)
+      names += (i > 0 ? ", " : "") + buffer_of(i).name;
     fail(ErrorCode::argument, "launch takes the values ({}), but was given {}", names, values.size());
   }
   for (std::size_t i = 0; i < values.size(); ++i) {
     const Buffer& buffer = buffer_of(i);
     const auto* scalar = std::get_if<Scalar>(&values[i]);
     if ((scalar != nullptr) != (buffer.role == Buffer::Role::scalar)) {
-      fail(ErrorCode::argument, "'{}' was prepared as a {}", buffer.name, scalar != nullptr ? "tensor" : "scalar");
+      fail(ErrorCode::argument, "'{}' was prepared as a {}", buffer.name,
+           scalar != nullptr ? "tensor" : "scalar");
     }
     if (scalar == nullptr) {
       check_tensor(buffer, std::get<Tensor>(values[i]));
     } else if (kind_of(scalar->dtype()) > kind_of(buffer.dtype)) {
-      fail(ErrorCode::dtype, "'{}' is a scalar {}, but was prepared as {}", buffer.name, name_of(scalar->dtype()), name_of(buffer.dtype));
+      fail(ErrorCode::dtype, "'{}' is a scalar {}, but was prepared as {}", buffer.name,
+           name_of(scalar->dtype()), name_of(buffer.dtype));
     }
   }
   for (const auto& [index, prepared] : frozen_values_) {
     const Int given = std::get<Scalar>(values[index]).integer();
     if (given != prepared) {
-      fail(ErrorCode::shape, "'{}' is {}, but it decides a shape or an index and was prepared as {}", buffer_of(index).name, given, prepared);
+      fail(ErrorCode::shape, "'{}' is {}, but it decides a shape or an index and was prepared as {}",
+           buffer_of(index).name, given, prepared);
     }
   }
   for (const Separation& separation : separations_) {
     const TensorState& first = state_of(values[separation.first]);
     const TensorState& second = state_of(values[separation.second]);
-    if (first.bytes.intersects(second.bytes) && (!separation.may_share_address || first.address != second.address)) {
+    if (first.bytes.intersects(second.bytes) &&
+        (!separation.may_share_address || first.address != second.address)) {
       fail(ErrorCode::argument, "'{}' and '{}' overlap in a way that the operation was not prepared for",
            buffer_of(separation.first).name, buffer_of(separation.second).name);
     }
@@ -92,8 +102,10 @@ void Operation::State::check(std::span<const Value> values) const {
 
 void Operation::State::check_workspace(std::span<const Value> values, const Tensor& own) const {
   const TensorState& state = TensorState::of(own);
-  if (!own.is_contiguous() || state.alignment() < 16 || state.bytes.end - state.bytes.begin < executable.workspace_bytes()) {
-    fail(ErrorCode::argument, "the workspace must be contiguous, aligned to 16 bytes, and hold {} bytes", executable.workspace_bytes());
+  if (!own.is_contiguous() || state.alignment() < 16 ||
+      state.bytes.end - state.bytes.begin < executable.workspace_bytes()) {
+    fail(ErrorCode::argument, "the workspace must be contiguous, aligned to 16 bytes, and hold {} bytes",
+         executable.workspace_bytes());
   }
   check_device(executable.context(), own, "workspace");
   for (std::size_t i = 0; i < values.size(); ++i) {
@@ -113,7 +125,8 @@ void Operation::launch(std::span<const Value> values, const Stream& stream, cons
   state_->check(values);
   cuda::ContextHandle wanted = cuda::context_of(context.driver(), stream.handle());
   if (wanted != nullptr && wanted != context.handle()) {
-    fail(ErrorCode::argument, "the stream is in another context than the one that the operation was prepared in");
+    fail(ErrorCode::argument,
+         "the stream is in another context than the one that the operation was prepared in");
   }
   const cuda::ContextScope scope(context);
 
@@ -126,7 +139,8 @@ void Operation::launch(std::span<const Value> values, const Stream& stream, cons
     cuda::Graph graph = cuda::capturing_graph(context.driver(), stream.handle());
     if (graph != nullptr) context.heap().share_with_graph(state_->workspace, graph);
   }
-  executable.launch([&](int index) -> const Value& { return values[index]; }, workspace_address, stream.handle());
+  executable.launch([&](int index) -> const Value& { return values[index]; }, workspace_address,
+                    stream.handle());
 }
 
 }  // namespace kiln

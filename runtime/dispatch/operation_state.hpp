@@ -17,7 +17,9 @@ struct Operation::State {
   std::shared_ptr<detail::Allocation> workspace;
 
  private:
-  const Buffer& buffer_of(std::size_t value) const { return executable.program().buffers[executable.value_buffers()[value]]; }
+  const Buffer& buffer_of(std::size_t value) const {
+    return executable.program().buffers[executable.value_buffers()[value]];
+  }
   void check_tensor(const Buffer& buffer, const Tensor& tensor) const;
 
   /// Two tensors of which at least one is written, and that were not declared to overlap freely.

@@ -23,7 +23,8 @@ Tensor allocate_tensor(const cuda::Context& context, DType dtype, const Dims& sh
 void check_host_buffer(const void* host, std::size_t bytes, const Tensor& tensor) {
   const auto needed = static_cast<std::size_t>(tensor.size() * size_of(tensor.dtype()));
   if (bytes != needed) {
-    fail(ErrorCode::argument, "{} takes {} bytes, but the host buffer has {}", to_string(tensor.dtype(), tensor.shape()), needed, bytes);
+    fail(ErrorCode::argument, "{} takes {} bytes, but the host buffer has {}",
+         to_string(tensor.dtype(), tensor.shape()), needed, bytes);
   }
   if (host == nullptr && bytes > 0) fail(ErrorCode::argument, "the host buffer is a null pointer");
 }
@@ -41,7 +42,8 @@ struct Runtime::State {
   ContextScope enter(const Stream& stream) {
     cuda::ContextHandle handle = cuda::context_of(driver, stream.handle());
     if (handle != nullptr) return {driver, handle};
-    // Retained on first need, since a context costs hundreds of megabytes, and never released, like its modules.
+    // Retained on first need, since a context costs hundreds of megabytes, and never released, like its
+    // modules.
     const std::scoped_lock lock(mutex);
     if (primary == nullptr) primary = cuda::primary_context(driver, ordinal);
     return {driver, primary};
@@ -77,24 +79,30 @@ struct Runtime::State {
 Runtime::Runtime(const Settings& settings) : state_(std::make_unique<State>(settings)) {}
 Runtime::~Runtime() = default;
 
-Outputs Runtime::run(std::string_view program, const Arguments& arguments, const Stream& stream, const Options& options) {
+Outputs Runtime::run(std::string_view program, const Arguments& arguments, const Stream& stream,
+                     const Options& options) {
   const ContextScope scope = state_->enter(stream);
   cuda::Context& context = scope.context();
   for (const auto& [name, value] : arguments) {
     if (const auto* tensor = std::get_if<Tensor>(&value)) check_device(context, *tensor, name);
   }
-  CallCache::Entry executable = state_->calls.find(CallCache::key_of(context, program, arguments, options), arguments);
+  CallCache::Entry executable =
+      state_->calls.find(CallCache::key_of(context, program, arguments, options), arguments);
   if (!executable) {
-    executable = std::make_shared<Executable>(state_->load(signature_of(program, arguments, options), context));
+    executable =
+        std::make_shared<Executable>(state_->load(signature_of(program, arguments, options), context));
     state_->calls.add(CallCache::key_of(context, program, arguments, options), arguments, executable);
   }
 
   Outputs outputs;
   std::vector<Value> created;
   for (const auto& [name, spec] : executable->outputs()) {
-    created.emplace_back(outputs.emplace(name, allocate_tensor(context, spec.dtype, spec.shape, stream)).first->second);
+    created.emplace_back(
+        outputs.emplace(name, allocate_tensor(context, spec.dtype, spec.shape, stream)).first->second);
   }
-  const auto workspace = executable->workspace_bytes() > 0 ? context.heap().allocate(executable->workspace_bytes(), stream) : nullptr;
+  const auto workspace = executable->workspace_bytes() > 0
+                             ? context.heap().allocate(executable->workspace_bytes(), stream)
+                             : nullptr;
   const auto value_at = [&](std::size_t i) -> const Value& {
     return i < arguments.size() ? arguments[i].value : created[i - arguments.size()];
   };
@@ -132,7 +140,8 @@ void Runtime::upload(const Tensor& to, const void* from, std::size_t bytes, cons
   const ContextScope scope = state_->enter(stream);
   const Tensor landing = to.is_contiguous() ? to : empty(to.dtype(), to.shape(), stream);
   const cuda::Driver& driver = state_->driver;
-  driver.check(driver.cuMemcpyHtoDAsync_v2(TensorState::of(landing).address, from, bytes, stream.handle()), "copy to the GPU");
+  driver.check(driver.cuMemcpyHtoDAsync_v2(TensorState::of(landing).address, from, bytes, stream.handle()),
+               "copy to the GPU");
   if (!to.is_contiguous()) assign(to, landing, stream);
 }
 
@@ -144,7 +153,8 @@ void Runtime::download(void* to, std::size_t bytes, const Tensor& from, const St
     const Tensor packed = from.is_contiguous() ? from : eval(from, stream);
     const cuda::Driver& driver = state_->driver;
     const cuda::CaptureExemption exemption(driver);
-    driver.check(driver.cuMemcpyDtoHAsync_v2(to, TensorState::of(packed).address, bytes, stream.handle()), "copy from the GPU");
+    driver.check(driver.cuMemcpyDtoHAsync_v2(to, TensorState::of(packed).address, bytes, stream.handle()),
+                 "copy from the GPU");
   }
   synchronize(stream);
 }

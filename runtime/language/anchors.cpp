@@ -33,7 +33,8 @@ DType summed_dtype(Reducer reducer, DType dtype) {
 
 Array mean_of(Program& program, const Array& total, Int count, DType input) {
   const bool is_integer = kind_of(input) <= Kind::integer;
-  const Array mean = apply(program, *find_function("divide"), {is_integer ? cast(total, f64) : total, launch_scalar(count)});
+  const Array mean =
+      apply(program, *find_function("divide"), {is_integer ? cast(total, f64) : total, launch_scalar(count)});
   return is_integer ? cast(mean, f32) : mean;
 }
 
@@ -44,7 +45,8 @@ Dims with_tail(Dims shape, std::initializer_list<Int> tail) {
 
 }  // namespace
 
-Array reduce(Program& program, Reducer reducer, const Array& input, const std::optional<Dims>& axes, bool keepdims) {
+Array reduce(Program& program, Reducer reducer, const Array& input, const std::optional<Dims>& axes,
+             bool keepdims) {
   const Array x = as_tensor(input);
   const std::vector<bool> reduced = reduced_axes(axes, static_cast<int>(x.shape.size()));
   Dims kept;
@@ -62,12 +64,14 @@ Array reduce(Program& program, Reducer reducer, const Array& input, const std::o
   const DType dtype = adds ? summed_dtype(reducer, x.dtype) : x.dtype;
   const char* ordered = reducer == Reducer::max ? "Max" : "Min";
   const Reduction reduction = {adds ? "Sum" : ordered, compute_dtype(dtype), x.node, x.shape, reduced};
-  const Array result = reshaped(program, add_anchor(program, reduction, reduction.accumulator, dtype, kept), shape);
+  const Array result =
+      reshaped(program, add_anchor(program, reduction, reduction.accumulator, dtype, kept), shape);
   return reducer == Reducer::mean ? mean_of(program, result, count, x.dtype) : result;
 }
 
 Array multiply_matrices(Program& program, const Array& left, const Array& right, bool tf32) {
-  if (left.shape.empty() || right.shape.empty()) fail(ErrorCode::shape, "a matrix product needs rank 1 or more");
+  if (left.shape.empty() || right.shape.empty())
+    fail(ErrorCode::shape, "a matrix product needs rank 1 or more");
   const DType dtype = promote(as_tensor(left).dtype, as_tensor(right).dtype);
   View a = stored_view(program, cast(left, dtype));
   View b = stored_view(program, cast(right, dtype));
@@ -82,7 +86,9 @@ Array multiply_matrices(Program& program, const Array& left, const Array& right,
   if (b.layout.shape.back() != k) {
     fail(ErrorCode::shape, "a matrix product's inner extents differ: {} and {}", k, b.layout.shape.back());
   }
-  const auto batch_of = [](const View& view) { return Dims(view.layout.shape.begin(), view.layout.shape.end() - 2); };
+  const auto batch_of = [](const View& view) {
+    return Dims(view.layout.shape.begin(), view.layout.shape.end() - 2);
+  };
   Dims shape = broadcast_shapes(batch_of(a), batch_of(b));
   a.layout = broadcast_to(a.layout, with_tail(shape, {m, k}));
   b.layout = broadcast_to(b.layout, with_tail(shape, {n, k}));

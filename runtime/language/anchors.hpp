@@ -8,7 +8,8 @@ namespace kiln {
 enum class Reducer : std::uint8_t { sum, mean, max, min };
 
 /// Without `axes`, over all of them.
-Array reduce(Program& program, Reducer reducer, const Array& input, const std::optional<Dims>& axes, bool keepdims);
+Array reduce(Program& program, Reducer reducer, const Array& input, const std::optional<Dims>& axes,
+             bool keepdims);
 
 Array multiply_matrices(Program& program, const Array& left, const Array& right, bool tf32);
 

@@ -7,7 +7,8 @@ namespace kiln {
 namespace {
 
 Array scalar_array(Node::Form form, const Scalar& number, std::optional<int> parameter) {
-  const NodePtr node = make_node({.form = form, .type = number.dtype(), .number = number, .parameter = parameter});
+  const NodePtr node =
+      make_node({.form = form, .type = number.dtype(), .number = number, .parameter = parameter});
   Array array = {.node = node, .dtype = number.dtype(), .is_scalar = true};
   if (number.dtype() == i64) array.integer = number.integer();
   if (parameter) array.integer_sources = {*parameter};
@@ -40,7 +41,8 @@ Array reshaped(Program& program, const Array& x, const Dims& shape) {
   const auto can_be_viewed = [&](const View& view) {
     return reshape(broadcast_to(view.layout, x.shape), shape).has_value();
   };
-  const Array source = std::ranges::all_of(views_of(x.node), can_be_viewed) ? x : copy_to_temporary(program, x);
+  const Array source =
+      std::ranges::all_of(views_of(x.node), can_be_viewed) ? x : copy_to_temporary(program, x);
   return viewed(source, [&](const Layout& layout) { return reshape(layout, shape).value(); });
 }
 
@@ -59,14 +61,16 @@ Array copy_to_temporary(Program& program, const Array& x) {
 
 View stored_view(Program& program, const Array& x) {
   const Array rounded = cast(x, x.dtype);
-  View view = (rounded.node->form == Node::Form::load ? rounded : copy_to_temporary(program, rounded)).node->view;
+  View view =
+      (rounded.node->form == Node::Form::load ? rounded : copy_to_temporary(program, rounded)).node->view;
   view.layout = broadcast_to(view.layout, x.shape);
   return view;
 }
 
 void check_storable(const Array& value, DType dtype) {
   if (kind_of(value.dtype) > kind_of(dtype)) {
-    fail(ErrorCode::dtype, "cannot store {0} in {1} without cast(..., {1})", name_of(value.dtype), name_of(dtype));
+    fail(ErrorCode::dtype, "cannot store {0} in {1} without cast(..., {1})", name_of(value.dtype),
+         name_of(dtype));
   }
 }
 

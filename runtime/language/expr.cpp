@@ -28,8 +28,9 @@ class ProgramWriter {
     const auto* tensor = std::get_if<Tensor>(&value);
     for (const Argument& argument : arguments_) {
       const auto* known = std::get_if<Tensor>(&argument.value);
-      if (tensor != nullptr && known != nullptr && tensor->data() == known->data() && tensor->dtype() == known->dtype() &&
-          tensor->shape() == known->shape() && tensor->strides() == known->strides()) {
+      if (tensor != nullptr && known != nullptr && tensor->data() == known->data() &&
+          tensor->dtype() == known->dtype() && tensor->shape() == known->shape() &&
+          tensor->strides() == known->strides()) {
         return argument.name;
       }
     }
@@ -66,7 +67,8 @@ class ProgramWriter {
 };
 
 Expr reduction(std::string_view name, const Expr& x, const Dims& axes, bool keepdims) {
-  return ExprNode::make(fmt::format("{}($, ({}), keepdims={})", name, fmt::join(axes, ", "), keepdims ? "True" : "False"), {x});
+  return ExprNode::make(
+      fmt::format("{}($, ({}), keepdims={})", name, fmt::join(axes, ", "), keepdims ? "True" : "False"), {x});
 }
 
 }  // namespace
@@ -74,8 +76,10 @@ Expr reduction(std::string_view name, const Expr& x, const Dims& axes, bool keep
 Expr ExprNode::make(std::string pattern, std::vector<Expr> operands) {
   int depth = 0;
   for (const Expr& operand : operands) depth = std::max(depth, of(operand).depth + 1);
-  if (depth > kMaxDepth) fail(ErrorCode::limit, "an expression is more than {} deep; evaluate a part of it first", kMaxDepth);
-  return Expr(std::make_shared<const ExprNode>(ExprNode{std::nullopt, std::move(pattern), std::move(operands), depth}));
+  if (depth > kMaxDepth)
+    fail(ErrorCode::limit, "an expression is more than {} deep; evaluate a part of it first", kMaxDepth);
+  return Expr(std::make_shared<const ExprNode>(
+      ExprNode{std::nullopt, std::move(pattern), std::move(operands), depth}));
 }
 
 std::pair<std::string, Arguments> ExprNode::write_program(const Expr& value, const Tensor* target) {
@@ -100,7 +104,9 @@ Expr tanh(const Expr& x) { return ExprNode::make("tanh($)", {x}); }
 Expr relu(const Expr& x) { return ExprNode::make("relu($)", {x}); }
 Expr gelu(const Expr& x) { return ExprNode::make("gelu($)", {x}); }
 Expr silu(const Expr& x) { return ExprNode::make("silu($)", {x}); }
-Expr cast(const Expr& x, DType dtype) { return ExprNode::make(fmt::format("cast($, {})", name_of(dtype)), {x}); }
+Expr cast(const Expr& x, DType dtype) {
+  return ExprNode::make(fmt::format("cast($, {})", name_of(dtype)), {x});
+}
 
 Expr sum(const Expr& x) { return ExprNode::make("sum($)", {x}); }
 Expr mean(const Expr& x) { return ExprNode::make("mean($)", {x}); }
@@ -112,7 +118,8 @@ Expr max(const Expr& x, const Dims& axes, bool keepdims) { return reduction("max
 Expr min(const Expr& x, const Dims& axes, bool keepdims) { return reduction("min", x, axes, keepdims); }
 
 Expr matmul(const Expr& a, const Expr& b, Precision precision) {
-  return ExprNode::make(precision == Precision::tf32 ? "matmul($, $, precision='tf32')" : "matmul($, $)", {a, b});
+  return ExprNode::make(precision == Precision::tf32 ? "matmul($, $, precision='tf32')" : "matmul($, $)",
+                        {a, b});
 }
 
 Expr pack_segments(const Expr& x, const Expr& lengths, std::int64_t max_length) {

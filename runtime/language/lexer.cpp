@@ -10,9 +10,9 @@ namespace kiln {
 namespace {
 
 // Longer symbols come before their prefixes.
-constexpr auto kSymbols = std::to_array<std::string_view>({"...", "//=", "//", "**", "+=", "-=", "*=", "/=", "%=", "@=",
-                                                           "==", "+", "-", "*", "/", "%", "@", "=", "(", ")", "[",
-                                                           "]", ",", ":", "."});
+constexpr auto kSymbols = std::to_array<std::string_view>(
+    {"...", "//=", "//", "**", "+=", "-=", "*=", "/=", "%=", "@=", "==", "+", "-",
+     "*",   "/",   "%",  "@",  "=",  "(",  ")",  "[",  "]",  ",",  ":",  "."});
 
 // <cctype> would follow the embedding program's locale.
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -34,7 +34,9 @@ class Lexer {
   }
 
  private:
-  char peek(std::size_t ahead = 0) const { return at_ + ahead < program_.size() ? program_[at_ + ahead] : '\0'; }
+  char peek(std::size_t ahead = 0) const {
+    return at_ + ahead < program_.size() ? program_[at_ + ahead] : '\0';
+  }
   std::string_view text() const { return program_.substr(begin_, at_ - begin_); }
   void add(Token::Type type, Scalar number = 0) { tokens_.push_back({type, {begin_, at_}, text(), number}); }
 
@@ -74,7 +76,8 @@ class Lexer {
     if (std::ranges::all_of(text(), is_digit)) {
       add(Token::Type::number, convert<std::int64_t>(text(), "i64"));
     } else if (text().ends_with('j')) {
-      add(Token::Type::number, std::complex(0.0, convert<double>(text().substr(0, text().size() - 1), "f64")));
+      add(Token::Type::number,
+          std::complex(0.0, convert<double>(text().substr(0, text().size() - 1), "f64")));
     } else {
       add(Token::Type::number, convert<double>(text(), "f64"));
     }
@@ -90,7 +93,8 @@ class Lexer {
   }
 
   void read_symbol() {
-    const auto* symbol = std::ranges::find_if(kSymbols, [&](auto s) { return program_.substr(at_).starts_with(s); });
+    const auto* symbol =
+        std::ranges::find_if(kSymbols, [&](auto s) { return program_.substr(at_).starts_with(s); });
     if (symbol == kSymbols.end()) {
       const auto byte = static_cast<unsigned char>(program_[at_++]);
       refuse(byte > ' ' && byte < 0x7f ? fmt::format("unexpected '{}'", text())
@@ -123,12 +127,14 @@ void fail_at(ErrorCode code, std::string_view program, Span span, std::string_vi
   const std::string_view before = program.substr(0, span.begin);
   const std::size_t line_begin = before.rfind('\n') + 1;  // npos + 1 is 0.
   const std::size_t shown_begin = span.begin - std::min(span.begin - line_begin, kContext);
-  const std::size_t shown_end = std::min({program.find('\n', span.begin), program.size(), span.begin + kContext});
+  const std::size_t shown_end =
+      std::min({program.find('\n', span.begin), program.size(), span.begin + kContext});
   std::string shown(program.substr(shown_begin, shown_end - shown_begin));
   std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, ' ');
   const std::size_t marked = std::max<std::size_t>(std::min(span.end, shown_end) - span.begin, 1);
-  fail(code, "line {}, column {}: {}\n  {}\n  {}{}", std::ranges::count(before, '\n') + 1, span.begin - line_begin + 1,
-       message, shown, std::string(span.begin - shown_begin, ' '), std::string(marked, '^'));
+  fail(code, "line {}, column {}: {}\n  {}\n  {}{}", std::ranges::count(before, '\n') + 1,
+       span.begin - line_begin + 1, message, shown, std::string(span.begin - shown_begin, ' '),
+       std::string(marked, '^'));
 }
 
 }  // namespace kiln

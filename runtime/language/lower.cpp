@@ -27,7 +27,8 @@ std::string describe(const std::vector<Object>& operands) {
 
 class Lowering {
  public:
-  explicit Lowering(const Signature& signature) : text_(signature.program), program_(declare_parameters(signature)) {
+  explicit Lowering(const Signature& signature)
+      : text_(signature.program), program_(declare_parameters(signature)) {
     for (int i = 0; i < std::ssize(signature.parameters); ++i) {
       const auto& [name, type] = signature.parameters[i];
       const auto* scalar = std::get_if<Scalar>(&type);
@@ -159,6 +160,7 @@ class Lowering {
       }
     }
     store(program_, node.view, value);
+    program_.assigned.insert(node.view.buffer);
   }
 
   std::string_view text_;

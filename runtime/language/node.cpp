@@ -17,10 +17,13 @@ void collect(const Node* node, std::unordered_set<const Node*>& seen, std::vecto
 
 NodePtr make_node(Node node) { return std::make_shared<const Node>(std::move(node)); }
 
-NodePtr load_node(const View& view) { return make_node({.form = Node::Form::load, .type = view.dtype, .view = view}); }
+NodePtr load_node(const View& view) {
+  return make_node({.form = Node::Form::load, .type = view.dtype, .view = view});
+}
 
 NodePtr convert_node(const NodePtr& node, DType type) {
-  return node->type == type ? node : make_node({.form = Node::Form::convert, .type = type, .operands = {node}});
+  return node->type == type ? node
+                            : make_node({.form = Node::Form::convert, .type = type, .operands = {node}});
 }
 
 std::vector<const Node*> nodes_of(const NodePtr& root) {

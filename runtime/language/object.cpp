@@ -11,7 +11,8 @@ Object tuple_item(Program& program, const Object& tuple, const Object& index) {
   const Int position = index.as_integer(program);
   const Int count = std::ssize(tuple.items);
   if (position < -count || position >= count) {
-    fail(ErrorCode::shape, "index {} is out of range for {}, which has {} items", position, tuple.quoted(), count);
+    fail(ErrorCode::shape, "index {} is out of range for {}, which has {} items", position, tuple.quoted(),
+         count);
   }
   return tuple.items[position < 0 ? position + count : position];
 }
@@ -20,7 +21,8 @@ Layout indexed(Program& program, Layout layout, const std::vector<Object>& indic
   const auto count = [&](Form form) { return std::ranges::count(indices, form, &Object::form); };
   const Int consumed = std::ssize(indices) - count(Form::none) - count(Form::ellipsis);
   if (count(Form::ellipsis) > 1) fail(ErrorCode::syntax, "an index can hold only one '...'");
-  if (consumed > layout.rank()) fail(ErrorCode::shape, "{} indices are too many for rank {}", consumed, layout.rank());
+  if (consumed > layout.rank())
+    fail(ErrorCode::shape, "{} indices are too many for rank {}", consumed, layout.rank());
   const auto skipped = static_cast<int>(layout.rank() - consumed);
 
   const auto bound = [&](const Object& object) {
@@ -33,7 +35,8 @@ Layout indexed(Program& program, Layout layout, const std::vector<Object>& indic
     } else if (index.is_none()) {
       layout = insert_axis(layout, axis++);
     } else if (index.form == Form::slice) {
-      layout = slice(layout, axis++, bound(index.items[0]), bound(index.items[1]), bound(index.items[2]).value_or(1));
+      layout = slice(layout, axis++, bound(index.items[0]), bound(index.items[1]),
+                     bound(index.items[2]).value_or(1));
     } else {
       layout = select(layout, axis, index.as_integer(program));
     }
@@ -67,7 +70,8 @@ DType Object::as_dtype() const {
 
 Int Object::as_integer(Program& program) const {
   if (!array.integer) {
-    fail(ErrorCode::dtype, "{} must be an integer: a literal, an integer argument, x.shape[i], or arithmetic on those",
+    fail(ErrorCode::dtype,
+         "{} must be an integer: a literal, an integer argument, x.shape[i], or arithmetic on those",
          quoted());
   }
   program.frozen.insert(array.integer_sources.begin(), array.integer_sources.end());
@@ -86,7 +90,8 @@ Object object_of(Array array) { return {.form = Form::array, .array = std::move(
 Object subscript(Program& program, const Object& base, const Object& index) {
   if (base.form == Form::tuple) return tuple_item(program, base, index);
   const std::vector<Object> indices = index.form == Form::tuple ? index.items : std::vector{index};
-  return object_of(viewed(base.as_array(), [&](const Layout& layout) { return indexed(program, layout, indices); }));
+  return object_of(
+      viewed(base.as_array(), [&](const Layout& layout) { return indexed(program, layout, indices); }));
 }
 
 Object attribute(const Object& base, std::string_view name) {

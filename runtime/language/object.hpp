@@ -40,6 +40,7 @@ Object subscript(Program& program, const Object& base, const Object& index);
 Object attribute(const Object& base, std::string_view name);
 
 /// Calls the built-in function `name`. `text` is the whole call.
-Array call(Program& program, std::string_view name, const std::vector<Object>& arguments, std::string_view text);
+Array call(Program& program, std::string_view name, const std::vector<Object>& arguments,
+           std::string_view text);
 
 }  // namespace kiln

@@ -72,7 +72,8 @@ class Parser {
 
   // The term spans from `begin` to the last token read.
   void emit(Form form, std::size_t begin, std::string_view text = {}, int arity = 0, Scalar number = 0) {
-    terms_.push_back({form, {begin, std::max(begin, tokens_[at_ - 1].span.end)}, std::string(text), arity, number});
+    terms_.push_back(
+        {form, {begin, std::max(begin, tokens_[at_ - 1].span.end)}, std::string(text), arity, number});
   }
 
   Statement statement() {
@@ -81,7 +82,8 @@ class Parser {
     postfix();
     Statement statement = {terms_, {}};
     const std::string_view symbol = peek().text;
-    const Operator* update = symbol.ends_with('=') ? find_operator(symbol.substr(0, symbol.size() - 1)) : nullptr;
+    const Operator* update =
+        symbol.ends_with('=') ? find_operator(symbol.substr(0, symbol.size() - 1)) : nullptr;
     if (update == nullptr && !sees("=")) expected("'='");
     ++at_;
     if (update == nullptr) terms_.clear();

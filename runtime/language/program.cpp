@@ -26,8 +26,9 @@ bool Program::may_overlap(const View& x, const View& y) const {
 
 bool Program::is_hazard(const View& input, const View& output) const {
   if (!may_overlap(input, output)) return false;
-  const bool same_elements = share_base(*this, input, output) && size_of(input.dtype) == size_of(output.dtype) &&
-                             squeeze(broadcast_to(input.layout, output.layout.shape)) == squeeze(output.layout);
+  const bool same_elements =
+      share_base(*this, input, output) && size_of(input.dtype) == size_of(output.dtype) &&
+      squeeze(broadcast_to(input.layout, output.layout.shape)) == squeeze(output.layout);
   return !same_elements;
 }
 

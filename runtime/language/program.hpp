@@ -65,6 +65,9 @@ struct Program {
   std::set<std::pair<int, int>> overlapping;
   std::set<std::pair<int, int>> aliased;
 
+  /// The buffers that statements write in place.
+  std::set<int> assigned;
+
   /// Integer arguments whose values became extents, axes or indices.
   std::set<int> frozen;
   Int workspace_bytes = 0;

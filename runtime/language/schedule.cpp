@@ -29,7 +29,8 @@ std::optional<Step> fused(const Step& producer, const Step& consumer) {
   const Layout& results = producer.output.layout;
   const Dims& shape = consumer.output.layout.shape;
   for (const View& view : views_of(consumer.formula)) {
-    if (view.buffer == producer.output.buffer && squeeze(broadcast_to(view.layout, shape)) != squeeze(results)) {
+    if (view.buffer == producer.output.buffer &&
+        squeeze(broadcast_to(view.layout, shape)) != squeeze(results)) {
       return std::nullopt;
     }
   }
@@ -49,7 +50,9 @@ std::optional<Step> fused(const Step& producer, const Step& consumer) {
 bool can_move(const Program& program, std::size_t from, std::size_t to) {
   const auto inputs = views_of(program.steps[from].anchor);
   for (std::size_t i = from + 1; i <= to; ++i) {
-    const auto is_overwritten = [&](const View& input) { return program.may_overlap(input, program.steps[i].output); };
+    const auto is_overwritten = [&](const View& input) {
+      return program.may_overlap(input, program.steps[i].output);
+    };
     if (std::ranges::any_of(inputs, is_overwritten)) return false;
   }
   return true;
@@ -94,7 +97,8 @@ void place_temporaries(Program& program) {
     Int begin = 0;
     auto next = taken.begin();
     for (; next != taken.end() && next->bytes.begin < begin + size; ++next) begin = next->bytes.end;
-    if (begin + size > kMostBytes) fail(ErrorCode::limit, "the program's temporaries need more than 2^61 bytes");
+    if (begin + size > kMostBytes)
+      fail(ErrorCode::limit, "the program's temporaries need more than 2^61 bytes");
     taken.insert(next, {{begin, begin + size}, index});
     buffer.workspace_offset = begin;
     program.workspace_bytes = std::max(program.workspace_bytes, begin + size);

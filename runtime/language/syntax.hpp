@@ -27,7 +27,7 @@ struct Term {
     slice,      ///< Of start, stop and step.
     subscript,  ///< Of a value and one index, which may be a tuple.
     attribute,
-    keyword,    ///< `text=operand` in a call.
+    keyword,  ///< `text=operand` in a call.
     call,
     operation,  ///< An operator. `text` names its function, which no argument can shadow.
   };

@@ -12,7 +12,8 @@ constexpr int kWidestAccess = 16;
 
 Int distinct_bytes(const View& view) {
   Int bytes = size_of(view.dtype);
-  for (int i = 0; i < view.layout.rank(); ++i) bytes *= view.layout.strides[i] == 0 ? 1 : view.layout.shape[i];
+  for (int i = 0; i < view.layout.rank(); ++i)
+    bytes *= view.layout.strides[i] == 0 ? 1 : view.layout.shape[i];
   return bytes;
 }
 
@@ -36,7 +37,8 @@ void add_axis(const Views& views, int axis, Int extent) {
 
 void remove_axes(const Views& views, int begin, int end) {
   for (View* view : views) {
-    for (Dims* dims : {&view->layout.shape, &view->layout.strides}) dims->erase(dims->begin() + begin, dims->begin() + end);
+    for (Dims* dims : {&view->layout.shape, &view->layout.strides})
+      dims->erase(dims->begin() + begin, dims->begin() + end);
   }
 }
 

@@ -61,7 +61,8 @@ Candidates plan_elementwise(const Problem& problem) {
   const Tuning best = {width, chunks_in_flight(formula.inputs, width, kBytesInFlight), fits_32_bits(views)};
   return {{fmt::format("the dtypes and the output's alignment allow chunks of {}", width),
            {build(problem.program, formula, output, best)}},
-          {"one element a thread suits any size and alignment", {build(problem.program, formula, output, {1, 1, false})}}};
+          {"one element a thread suits any size and alignment",
+           {build(problem.program, formula, output, {1, 1, false})}}};
 }
 
 }  // namespace kiln

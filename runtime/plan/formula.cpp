@@ -38,7 +38,8 @@ std::string literal(const Scalar& number) {
   if (number.dtype() == boolean) return number.integer() != 0 ? "true" : "false";
   if (number.dtype() == i64) return fmt::format("{}ll", number.integer());
   if (number.dtype() == f64) return real_literal(number.number().real());
-  return fmt::format("c128{{{}, {}}}", real_literal(number.number().real()), real_literal(number.number().imag()));
+  return fmt::format("c128{{{}, {}}}", real_literal(number.number().real()),
+                     real_literal(number.number().imag()));
 }
 
 }  // namespace
@@ -91,9 +92,11 @@ std::string Formula::render(std::string_view name, const std::vector<std::string
     loads.push_back(fmt::format("in{}.load<N>(at)", i));
   }
   for (std::size_t i = 0; i < scalars.size(); ++i) {
-    members += fmt::format("    {}{} s{};\n", scalars[i].type == boolean ? "alignas(8) " : "", name_of(scalars[i].type), i);
+    members += fmt::format("    {}{} s{};\n", scalars[i].type == boolean ? "alignas(8) " : "",
+                           name_of(scalars[i].type), i);
   }
-  return fmt::format(kStruct, fmt::arg("name", name), fmt::arg("members", members.empty() ? "" : members + "\n"),
+  return fmt::format(kStruct, fmt::arg("name", name),
+                     fmt::arg("members", members.empty() ? "" : members + "\n"),
                      fmt::arg("chunks", chunks.empty() ? "" : chunks + "\n    "),
                      fmt::arg("loads", fmt::join(loads, ", ")), fmt::arg("type", name_of(type)),
                      fmt::arg("result", result_type ? fmt::format(", {} result", name_of(*result_type)) : ""),

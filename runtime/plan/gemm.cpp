@@ -12,8 +12,14 @@ namespace {
 
 ProductShape collapsed_shape(const Step& step, const Product& product) {
   const Dims& extents = step.output.layout.shape;
-  ProductShape shape = {{}, 0, extents.back(), product.a.layout.shape.back(), product.a, product.b,
-                        Formula(step.formula, extents), step.output};
+  ProductShape shape = {{},
+                        0,
+                        extents.back(),
+                        product.a.layout.shape.back(),
+                        product.a,
+                        product.b,
+                        Formula(step.formula, extents),
+                        step.output};
   const Views views = gather({&shape.finish}, {&shape.output, &shape.a, &shape.b});
 
   // M is collapsed with the batch axes, so that a batch which shares one B becomes one tall product.

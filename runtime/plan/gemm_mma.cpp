@@ -16,7 +16,9 @@ struct Tiling {
 
   // 8 floats of padding put the rows that a warp stores at once in different banks.
   int staging_pitch() const { return tile_n + 8; }
-  int shared_bytes() const { return std::max(stages * (tile_m + tile_n) * 128, tile_m * staging_pitch() * 4); }
+  int shared_bytes() const {
+    return std::max(stages * (tile_m + tile_n) * 128, tile_m * staging_pitch() * 4);
+  }
 };
 
 // A warp tile of 64x64 reads the least shared memory per product that the register file allows.
@@ -59,8 +61,8 @@ Candidates plan_gemm_mma(const Program& program, const ProductShape& shape, cons
   Candidates candidates;
   for (const Tiling& tiling : tilings) {
     if (tiling.shared_bytes() > target.shared_bytes) continue;
-    candidates.push_back({fmt::format("tensor cores, where tiles of {}x{} give the busiest SM {} of them", tiling.tile_m,
-                                      tiling.tile_n, tiles_per_sm(tiling)),
+    candidates.push_back({fmt::format("tensor cores, where tiles of {}x{} give the busiest SM {} of them",
+                                      tiling.tile_m, tiling.tile_n, tiles_per_sm(tiling)),
                           {build(program, shape, tiling)}});
   }
   return candidates;

@@ -18,7 +18,9 @@ LaunchBuilder::LaunchBuilder(const Program& program, std::string family, int thr
   define("kThreads", threads);
 }
 
-void LaunchBuilder::define(std::string name, Int value) { launch_.kernel.constants.emplace_back(std::move(name), value); }
+void LaunchBuilder::define(std::string name, Int value) {
+  launch_.kernel.constants.emplace_back(std::move(name), value);
+}
 
 void LaunchBuilder::define_type(std::string name, std::string type) {
   launch_.kernel.types.emplace_back(std::move(name), std::move(type));
@@ -78,7 +80,8 @@ void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formu
     for (int word = 0; word < ceil_div(size_of(scalar.type), 8); ++word) {
       const Content part = word == 0 ? Content::real_part : Content::imaginary_part;
       if (scalar.parameter) {
-        launch_.parameters.add_blank(kind_of(scalar.type) <= Kind::integer ? Content::integer : part, *scalar.parameter);
+        launch_.parameters.add_blank(kind_of(scalar.type) <= Kind::integer ? Content::integer : part,
+                                     *scalar.parameter);
       } else {
         add_integer(scalar.number.integer());
       }
@@ -100,7 +103,8 @@ Launch LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int bl
   kernel.name = fmt::format("{}_{}", kernel.family, fmt::join(traits, "_"));
   kernel.parameter_bytes = launch_.parameters.words.size() * sizeof(std::uint64_t);
   if (blocks > std::numeric_limits<int>::max()) {
-    fail(ErrorCode::limit, "{} would need {} blocks, and a launch holds fewer than 2^31", kernel.name, blocks);
+    fail(ErrorCode::limit, "{} would need {} blocks, and a launch holds fewer than 2^31", kernel.name,
+         blocks);
   }
   if (launch_.parameters.words.size() > kMaxParameterWords) {
     fail(ErrorCode::limit, "{} would need more than 4 KB of parameters; split the statement", kernel.name);

@@ -60,7 +60,8 @@ Candidate build(const Program& program, const Pack& pack, const PackShape& shape
 
 Candidates plan_pack_segments(const Problem& problem, const Pack& pack) {
   const Step& step = problem.step;
-  PackShape shape = {Formula(pack.source, pack.shape), Formula(step.formula, step.output.layout.shape), step.output};
+  PackShape shape = {Formula(pack.source, pack.shape), Formula(step.formula, step.output.layout.shape),
+                     step.output};
   const Views sources = gather({&shape.source});
   const Views views = gather({&shape.source, &shape.finish}, {&shape.output});
   add_axis(sources, 0, 1);
@@ -72,11 +73,13 @@ Candidates plan_pack_segments(const Problem& problem, const Pack& pack) {
   const bool has_offsets = shape.output.layout.shape[0] > kMostSegmentsInOneLaunch;
   // Rows become indices even where no view spans them.
   const bool is_32_bits = fits_32_bits(views) && pack.shape[0] < (Int{1} << 30);
-  const Tuning best = {width, std::min(chunks_in_flight(shape.source.inputs, width, 64), 4), has_offsets, is_32_bits};
+  const Tuning best = {width, std::min(chunks_in_flight(shape.source.inputs, width, 64), 4), has_offsets,
+                       is_32_bits};
   return {build(problem.program, pack, shape, best,
                 has_offsets ? "with this many segments, a first launch finds where they start"
                             : "with few segments, each block adds up the lengths before its own"),
-          build(problem.program, pack, shape, {1, 1, true, false}, "one element a thread suits any size and alignment")};
+          build(problem.program, pack, shape, {1, 1, true, false},
+                "one element a thread suits any size and alignment")};
 }
 
 }  // namespace kiln

@@ -14,8 +14,8 @@ struct Parameters {
   /// A word that is known only at launch.
   struct Blank {
     enum class Content : std::uint8_t {
-      address,      ///< Of byte `offset` in buffer `source`.
-      integer,      ///< This and the next two: of the scalar argument `source`.
+      address,  ///< Of byte `offset` in buffer `source`.
+      integer,  ///< This and the next two: of the scalar argument `source`.
       real_part,
       imaginary_part,
       status_word,  ///< Where faults are reported.

@@ -8,11 +8,19 @@
 namespace kiln {
 namespace {
 
-Dims part_of(const Dims& dims, int begin, int count) { return {dims.begin() + begin, dims.begin() + begin + count}; }
+Dims part_of(const Dims& dims, int begin, int count) {
+  return {dims.begin() + begin, dims.begin() + begin + count};
+}
 
 ReductionShape collapsed_shape(const Step& step, const Reduction& reduction) {
-  ReductionShape shape = {reduction.reducer, reduction.accumulator, {}, {}, Formula(reduction.source, reduction.shape),
-                          Formula(step.formula, step.output.layout.shape), step.output, false};
+  ReductionShape shape = {reduction.reducer,
+                          reduction.accumulator,
+                          {},
+                          {},
+                          Formula(reduction.source, reduction.shape),
+                          Formula(step.formula, step.output.layout.shape),
+                          step.output,
+                          false};
   const Views results = gather({&shape.finish}, {&shape.output});
   const Views views = gather({&shape.source}, results);
   Dims order;
@@ -63,7 +71,8 @@ Int split_length(const ReductionTuning& tuning, const Target& target) {
   return std::min(ceil_div(batches, splits_to_saturate), kLongestChain) * batch;
 }
 
-Launch build(const Program& program, ReductionShape shape, const ReductionTuning& tuning, Int per_split, Int splits) {
+Launch build(const Program& program, ReductionShape shape, const ReductionTuning& tuning, Int per_split,
+             Int splits) {
   const Int blocks_per_split = ceil_div(tuning.teams, tuning.threads / tuning.lanes);
   LaunchBuilder builder(program, tuning.by_columns ? "reduce_columns" : "reduce_rows", tuning.threads);
   builder.define_index(shape.is_32_bits);
@@ -86,11 +95,13 @@ Launch build(const Program& program, ReductionShape shape, const ReductionTuning
   std::string reducer = shape.reducer;
   reducer[0] += 'a' - 'A';
   const View* input = dominant(shape.source.inputs);
-  return builder.finish({reducer, name_of(input != nullptr ? input->dtype : shape.source.type)}, blocks_per_split * splits);
+  return builder.finish({reducer, name_of(input != nullptr ? input->dtype : shape.source.type)},
+                        blocks_per_split * splits);
 }
 
 // Splits write partial results to scratch, and another reduction combines them, always in the same order.
-Candidate plan_stages(const Problem& problem, ReductionShape shape, ReductionTuning tuning, std::string reason) {
+Candidate plan_stages(const Problem& problem, ReductionShape shape, ReductionTuning tuning,
+                      std::string reason) {
   Candidate candidate = {std::move(reason), {}};
   while (true) {
     const Int per_split = split_length(tuning, problem.target);
@@ -139,10 +150,13 @@ Candidates plan_reduction(const Problem& problem, const Reduction& reduction) {
   const ReductionTuning best = best_tuning(problem, shape);
   ReductionShape general = shape;
   general.is_32_bits = false;
-  return {plan_stages(problem, shape, best,
-                      best.by_columns ? "the input's fastest axis is kept, so neighbouring threads own neighbouring results"
-                                      : "the input's fastest axis is reduced, so neighbouring threads share a result"),
-          plan_stages(problem, general, general_rows(general), "a warp for each result suits any size and alignment")};
+  return {
+      plan_stages(problem, shape, best,
+                  best.by_columns
+                      ? "the input's fastest axis is kept, so neighbouring threads own neighbouring results"
+                      : "the input's fastest axis is reduced, so neighbouring threads share a result"),
+      plan_stages(problem, general, general_rows(general),
+                  "a warp for each result suits any size and alignment")};
 }
 
 }  // namespace kiln

@@ -42,7 +42,8 @@ ReductionTuning tune_columns(const Program& program, const ReductionShape& shape
 ReductionTuning tune_rows(const Program& program, const ReductionShape& shape);
 ReductionTuning general_rows(const ReductionShape& shape);
 
-/// These add the fields that come before `blocks_per_split`, and leave the source indexed as their template wants.
+/// These add the fields that come before `blocks_per_split`, and leave the source indexed as their template
+/// wants.
 void describe_columns(LaunchBuilder& builder, ReductionShape& shape, const ReductionTuning& tuning);
 void describe_rows(LaunchBuilder& builder, const ReductionShape& shape, const ReductionTuning& tuning);
 

@@ -14,9 +14,10 @@ ReductionTuning tune_columns(const Program& program, const ReductionShape& shape
 
   // Lanes take threads away from columns, and fewer than 8 neighbouring chunks waste part of a cache line.
   constexpr int kMostThreads = 256;
-  const Int most_lanes =
-      std::min(kMostThreads / std::min<Int>(ceil_power_of_two(columns), 8), ceil_power_of_two(ceil_div(rows, unroll)));
-  const Int wanted_lanes = std::max(ceil_div(target.saturating_threads(), columns), ceil_div(rows, unroll * kLongestChain));
+  const Int most_lanes = std::min(kMostThreads / std::min<Int>(ceil_power_of_two(columns), 8),
+                                  ceil_power_of_two(ceil_div(rows, unroll)));
+  const Int wanted_lanes =
+      std::max(ceil_div(target.saturating_threads(), columns), ceil_div(rows, unroll * kLongestChain));
   const auto lanes = static_cast<int>(std::min(ceil_power_of_two(wanted_lanes), most_lanes));
   // Threads that share nothing spread over more SMs in small blocks.
   return {true, lanes == 1 ? 128 : kMostThreads, width, unroll, lanes, columns, rows};

@@ -43,10 +43,11 @@ std::string render(const Kernel& kernel) {
     members += fmt::format("  static constexpr int {} = {};\n", name, value);
   }
   for (const std::string& formula : kernel.formulas) members += "\n" + formula;
-  return fmt::format(kUnit, fmt::arg("includes", kernel.has_complex ? "#include \"prelude/complex.cuh\"\n" : ""),
-                     fmt::arg("family", kernel.family), fmt::arg("members", members),
-                     fmt::arg("kernel", struct_name(kernel.family)), fmt::arg("bytes", kernel.parameter_bytes),
-                     fmt::arg("threads", kernel.threads), fmt::arg("name", kernel.name));
+  return fmt::format(
+      kUnit, fmt::arg("includes", kernel.has_complex ? "#include \"prelude/complex.cuh\"\n" : ""),
+      fmt::arg("family", kernel.family), fmt::arg("members", members),
+      fmt::arg("kernel", struct_name(kernel.family)), fmt::arg("bytes", kernel.parameter_bytes),
+      fmt::arg("threads", kernel.threads), fmt::arg("name", kernel.name));
 }
 
 }  // namespace kiln

@@ -48,7 +48,8 @@ KILN_DEVICE Complex<T> exp(Complex<T> x) {
   if (x.im == 0) return {exp(x.re), x.im};
   if (x.re < 0) {
     const T length = exp(x.re);
-    return length == 0 && x.im - x.im != 0 ? Complex<T>{} : Complex<T>{length * cos(x.im), length * sin(x.im)};
+    return length == 0 && x.im - x.im != 0 ? Complex<T>{}
+                                           : Complex<T>{length * cos(x.im), length * sin(x.im)};
   }
   // In two factors, since e^re may overflow where e^re cos(im) does not.
   const T root = exp(x.re / 2);
@@ -63,7 +64,8 @@ KILN_DEVICE Complex<T> log(Complex<T> x) {
   if (large > T(1e30)) return {log(hypot(x.re / 2, x.im / 2)) + T(0.69314718055994531), angle};
   // Near the unit circle the rounding of the length would swamp its logarithm.
   const T length = hypot(x.re, x.im);
-  if (length > T(0.75) && length < T(1.5)) return {log1p(fma(small, small, (large - 1) * (large + 1))) / 2, angle};
+  if (length > T(0.75) && length < T(1.5))
+    return {log1p(fma(small, small, (large - 1) * (large + 1))) / 2, angle};
   return {log(length), angle};
 }
 

@@ -65,7 +65,8 @@ KILN_DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_
 
 // Starts to fill 16 bytes of shared memory: the first `bytes` from global memory, the rest with zeros.
 KILN_DEVICE void copy_async(void* to, const void* from, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(bytes)
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(bytes)
                : "memory");
 }
 
@@ -97,10 +98,10 @@ KILN_DEVICE u32 round_to_tf32(u32 bits) {
   return bits;
 }
 
-#define KILN_MMA(shape, type)                                                          \
-  asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type                 \
-               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"  \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])            \
+#define KILN_MMA(shape, type)                                                         \
+  asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type                \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
 // Adds the product of 16 rows of A and 8 columns of B, over 32 bytes of K, to a warp's 16x8 sums.

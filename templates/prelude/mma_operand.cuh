@@ -30,7 +30,9 @@ class MmaOperand {
       : row_(thread_index() / (kRowLength / kPerChunk)),
         column_(thread_index() % (kRowLength / kPerChunk) * kPerChunk),
         row_stride_(KMajor ? panel.line_stride : panel.k_stride),
-        column_stride_(Aligned ? 1 : KMajor ? panel.k_stride : panel.line_stride),
+        column_stride_(Aligned  ? 1
+                       : KMajor ? panel.k_stride
+                                : panel.line_stride),
         next_(panel.data + row_ * row_stride_ + column_ * column_stride_),
         lines_(panel.lines),
         depth_left_(panel.depth),
@@ -59,7 +61,8 @@ class MmaOperand {
     } else {
 #pragma unroll
       for (int part = 0; part < 4; ++part) {
-        fragment[part] = *reinterpret_cast<const u32*>(stage + displace(base, offset_at(line_of(part), k_of(part))));
+        fragment[part] =
+            *reinterpret_cast<const u32*>(stage + displace(base, offset_at(line_of(part), k_of(part))));
       }
     }
     if constexpr (sizeof(T) == 4) {
@@ -76,7 +79,9 @@ class MmaOperand {
     return (row * kRowLength + column) * int(sizeof(T)) ^ twist * 16;
   }
 
-  KILN_DEVICE static int offset_at(int line, int k) { return KMajor ? offset_of(line, k) : offset_of(k, line); }
+  KILN_DEVICE static int offset_at(int line, int k) {
+    return KMajor ? offset_of(line, k) : offset_of(k, line);
+  }
 
   // The offset of the sum of two positions that share no bit. Only the twisted bits need an XOR, and
   // keeping the rest a sum lets it become the instruction's immediate.
@@ -84,7 +89,9 @@ class MmaOperand {
 
   // Where each of a fragment's four registers starts, in the order that mma wants them.
   KILN_DEVICE static int line_of(int part) { return (Which == Side::a ? part % 2 : part / 2) * 8; }
-  KILN_DEVICE static int k_of(int part) { return (Which == Side::a ? part / 2 : part % 2) * (kStepDepth / 2); }
+  KILN_DEVICE static int k_of(int part) {
+    return (Which == Side::a ? part / 2 : part % 2) * (kStepDepth / 2);
+  }
 
   KILN_DEVICE static int offset_for_lane(int first_line) {
     const int lane = thread_index() % 32;

@@ -43,8 +43,8 @@ struct Product {
     const u32 band_start = index / across / kBand * kBand;
     const u32 band_height = minimum(down - band_start, kBand);
     const u32 in_band = index - band_start * across;
-    return {batches.locate(u32(block_index()) / (down * across)), i64(band_start + in_band % band_height) * kTileM,
-            i64(in_band / band_height) * kTileN};
+    return {batches.locate(u32(block_index()) / (down * across)),
+            i64(band_start + in_band % band_height) * kTileM, i64(in_band / band_height) * kTileN};
   }
 
   KILN_DEVICE Panel<Element> panel_of_a(const Tile& tile) const {
@@ -55,9 +55,10 @@ struct Product {
     return panel(b, tile, tile.column, minimum<i64>(n - tile.column, kTileN));
   }
 
-  KILN_DEVICE Panel<Element> panel(const Operand& operand, const Tile& tile, i64 first_line, i64 lines) const {
-    return {operand.address(join(tile.batch, Coord<i64, 2>{first_line, 0})), operand.strides[Config::kBatchRank],
-            operand.strides[Config::kBatchRank + 1], int(lines), k};
+  KILN_DEVICE Panel<Element> panel(const Operand& operand, const Tile& tile, i64 first_line,
+                                   i64 lines) const {
+    return {operand.address(join(tile.batch, Coord<i64, 2>{first_line, 0})),
+            operand.strides[Config::kBatchRank], operand.strides[Config::kBatchRank + 1], int(lines), k};
   }
 
   // Writes kWidth neighbouring results, starting at (row, column) within the tile. kWidth divides n.

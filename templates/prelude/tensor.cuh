@@ -111,7 +111,8 @@ struct Tensor {
     Chunk<N> chunk;
 #pragma unroll
     for (int i = 0; i < Chunk<N>::kWords; ++i) {
-      chunk.words[i] = load_global<Chunk<N>::kWordBytes>(first + i * Chunk<N>::kPerWord * last_stride<Index>());
+      chunk.words[i] =
+          load_global<Chunk<N>::kWordBytes>(first + i * Chunk<N>::kPerWord * last_stride<Index>());
     }
     return chunk;
   }

@@ -23,7 +23,9 @@ std::unique_lock<std::recursive_mutex> emulator::lock_driver() {
   return std::unique_lock(mutex);
 }
 
-cuda::ContextHandle emulator::current_context() { return stack.depth == 0 ? nullptr : stack.contexts[stack.depth - 1]; }
+cuda::ContextHandle emulator::current_context() {
+  return stack.depth == 0 ? nullptr : stack.contexts[stack.depth - 1];
+}
 
 namespace cuda {
 
@@ -43,7 +45,9 @@ Status cuGetErrorName(Status status, const char** name) {
 }
 
 Status cuDeviceGetCount(int* count) { return give(count, kDevices); }
-Status cuDeviceGet(int* device, int ordinal) { return ordinal >= 0 && ordinal < kDevices ? give(device, ordinal) : kInvalidValue; }
+Status cuDeviceGet(int* device, int ordinal) {
+  return ordinal >= 0 && ordinal < kDevices ? give(device, ordinal) : kInvalidValue;
+}
 
 Status cuDeviceGetName(char* name, int capacity, int /*device*/) {
   return std::snprintf(name, capacity, "Kiln emulator") > 0 ? kSuccess : kInvalidValue;
@@ -88,8 +92,12 @@ Status cuCtxPopCurrent_v2(ContextHandle* context) {
   return stack.depth == 0 ? kInvalidContext : give(context, stack.contexts[--stack.depth]);
 }
 
-Status cuCtxGetId(ContextHandle context, unsigned long long* id) { return context != nullptr ? give(id, context->id) : kInvalidContext; }
-Status cuCtxGetDevice(int* device) { return current_context() != nullptr ? give(device, current_context()->device) : kInvalidContext; }
+Status cuCtxGetId(ContextHandle context, unsigned long long* id) {
+  return context != nullptr ? give(id, context->id) : kInvalidContext;
+}
+Status cuCtxGetDevice(int* device) {
+  return current_context() != nullptr ? give(device, current_context()->device) : kInvalidContext;
+}
 
 }  // namespace cuda
 }  // namespace kiln

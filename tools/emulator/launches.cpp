@@ -44,11 +44,13 @@ Status cuModuleGetFunction(Function* function, Module module, const char* name) 
   const auto entry = reinterpret_cast<Entry>(dlsym(module->library, name));
   const auto* parameter_bytes = static_cast<const int*>(dlsym(module->library, "kiln_parameter_bytes"));
   if (entry == nullptr || parameter_bytes == nullptr) return kNotFound;
-  return give(function, &module->functions.emplace_back(OpaqueFunction{entry, *parameter_bytes, module->context_id}));
+  return give(function,
+              &module->functions.emplace_back(OpaqueFunction{entry, *parameter_bytes, module->context_id}));
 }
 
 Status cuFuncSetAttribute(Function function, int attribute, int value) {
-  if (attribute != kMaxDynamicSharedBytes || static_cast<unsigned>(value) > kMostSharedBytes) return kInvalidValue;
+  if (attribute != kMaxDynamicSharedBytes || static_cast<unsigned>(value) > kMostSharedBytes)
+    return kInvalidValue;
   return give(&function->most_shared_bytes, value);
 }
 
@@ -60,14 +62,17 @@ Status cuLaunchKernelEx(const LaunchConfig* config, Function function, void** pa
   const auto blocks = static_cast<int>(config->grid[0]);
   const auto threads = static_cast<int>(config->block[0]);
   const auto shared_bytes = static_cast<int>(config->shared_bytes);
-  if (blocks <= 0 || threads <= 0 || config->block[0] > kMostThreads || config->shared_bytes > function->most_shared_bytes) {
+  if (blocks <= 0 || threads <= 0 || config->block[0] > kMostThreads ||
+      config->shared_bytes > function->most_shared_bytes) {
     return kInvalidValue;
   }
-  const bool is_one_dimensional = config->grid[1] * config->grid[2] * config->block[1] * config->block[2] == 1;
+  const bool is_one_dimensional =
+      config->grid[1] * config->grid[2] * config->block[1] * config->block[2] == 1;
   if (!is_one_dimensional || config->attribute_count > 0 || extra != nullptr) return kNotSupported;
 
   const auto* first = static_cast<const char*>(parameters[0]);
-  return submit(config->stream, [=, entry = function->entry, parameter = std::vector(first, first + function->parameter_bytes)] {
+  return submit(config->stream, [=, entry = function->entry,
+                                 parameter = std::vector(first, first + function->parameter_bytes)] {
     return run_grid(entry, parameter.data(), blocks, threads, shared_bytes);
   });
 }

@@ -50,14 +50,21 @@ Status nvrtcCompileProgram(NvrtcProgram program, int /*option_count*/, const cha
   try {
     program->object = emulator::build_object(program->source, headers, program->log);
   } catch (const std::exception& error) {
-    program->log = error.what();
+    program->log =
+        std::string(error.what()) + "\nThe emulator needs a temporary folder, and c++ or KILN_EMULATOR_CXX.";
   }
   return program->object.empty() ? kCompilationFailed : kSuccess;
 }
 
-Status nvrtcGetProgramLogSize(NvrtcProgram program, std::size_t* size) { return give(size, program->log.size() + 1); }
-Status nvrtcGetProgramLog(NvrtcProgram program, char* log) { return give_bytes(log, {program->log.c_str(), program->log.size() + 1}); }
-Status nvrtcGetCUBINSize(NvrtcProgram program, std::size_t* size) { return give(size, program->object.size()); }
+Status nvrtcGetProgramLogSize(NvrtcProgram program, std::size_t* size) {
+  return give(size, program->log.size() + 1);
+}
+Status nvrtcGetProgramLog(NvrtcProgram program, char* log) {
+  return give_bytes(log, {program->log.c_str(), program->log.size() + 1});
+}
+Status nvrtcGetCUBINSize(NvrtcProgram program, std::size_t* size) {
+  return give(size, program->object.size());
+}
 Status nvrtcGetCUBIN(NvrtcProgram program, char* object) { return give_bytes(object, program->object); }
 
 // The host's compiler emits no PTX.

@@ -1,17 +1,15 @@
 #include "tools/emulator/object.hpp"
 
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <cstring>
+#include <iterator>
 #include <sstream>
 
 #include "cache/files.hpp"
 #include "cache/hash.hpp"
+#include "tools/support/process.hpp"
 #include "tools/support/temporary_folder.hpp"
 
 namespace kiln::emulator {
@@ -21,7 +19,8 @@ constexpr std::string_view kMagic = "KILNEMU1";
 
 // Every kernel has a kiln::Config of its own, so none may see another's symbols.
 constexpr std::string_view kFlags =
-    " -std=c++17 -O1 -w -pipe -shared -fPIC -fvisibility=hidden -fno-exceptions -fno-strict-aliasing -ffp-contract=off";
+    " -std=c++17 -O1 -w -pipe -shared -fPIC -fvisibility=hidden -fno-exceptions -fno-strict-aliasing "
+    "-ffp-contract=off";
 
 constexpr std::string_view kEpilogue = R"(
 extern "C" __global__ const int kiln_parameter_bytes = sizeof(kiln::Kernel);
@@ -30,24 +29,6 @@ extern "C" __global__ const int kiln_parameter_bytes = sizeof(kiln::Kernel);
 std::string compiler_command() {
   const char* chosen = std::getenv("KILN_EMULATOR_CXX");
   return (chosen != nullptr && *chosen != '\0' ? chosen : "c++") + std::string(kFlags);
-}
-
-bool run(std::vector<std::string> words, const std::filesystem::path& log) {
-  std::vector<char*> arguments;
-  arguments.reserve(words.size() + 1);
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw std::system_error(error, std::generic_category(), "install a C++ compiler or set KILN_EMULATOR_CXX; cannot run " + words[0]);
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status == 0;
 }
 
 }  // namespace
@@ -64,8 +45,9 @@ std::string build_object(const std::string& source, std::span<const cuda::Header
 
   std::istringstream command(compiler_command());
   std::vector<std::string> words(std::istream_iterator<std::string>(command), {});
-  words.insert(words.end(), {"-I", folder.path(), "-include", folder / "builtins.cuh", folder / "kernel.cpp", "-o", folder / "kernel.so"});
-  const bool has_succeeded = run(std::move(words), folder / "log");
+  words.insert(words.end(), {"-I", folder.path(), "-include", folder / "builtins.cuh", folder / "kernel.cpp",
+                             "-o", folder / "kernel.so"});
+  const bool has_succeeded = run_process(std::move(words), folder / "log") == 0;
   log = cache::read_file(folder / "log").value_or("");
   const auto library = cache::read_file(folder / "kernel.so");
   if (!has_succeeded || !library) return {};

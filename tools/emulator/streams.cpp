@@ -37,7 +37,8 @@ EmulatedStream* find_stream(cuda::StreamHandle handle) {
 cuda::Status check_unsafe_call() {
   if (current_context() == nullptr) return kInvalidContext;
   for (EmulatedStream* stream : capturing_streams()) {
-    if (stream->is_capture_global && capture_mode != cuda::kRelaxedCapture) return ruin(*stream, kCaptureUnsupported);
+    if (stream->is_capture_global && capture_mode != cuda::kRelaxedCapture)
+      return ruin(*stream, kCaptureUnsupported);
   }
   return cuda::kSuccess;
 }
@@ -72,7 +73,8 @@ using namespace emulator;
 struct OpaqueEvent {};
 
 Status cuStreamCreate(StreamHandle* stream, unsigned flags) {
-  return current_context() != nullptr ? give(stream, new EmulatedStream{current_context(), flags == 0}) : kInvalidContext;
+  return current_context() != nullptr ? give(stream, new EmulatedStream{current_context(), flags == 0})
+                                      : kInvalidContext;
 }
 
 Status cuStreamDestroy_v2(StreamHandle stream) {
@@ -144,7 +146,8 @@ Status cuGraphExecDestroy(GraphExec exec) {
   return kSuccess;
 }
 
-Status cuUserObjectCreate(UserObject* object, void* pointer, void (*destroy)(void*), unsigned references, unsigned /*flags*/) {
+Status cuUserObjectCreate(UserObject* object, void* pointer, void (*destroy)(void*), unsigned references,
+                          unsigned /*flags*/) {
   return references == 1 ? give(object, new OpaqueUserObject{{pointer, destroy}}) : kNotSupported;
 }
 
@@ -156,8 +159,12 @@ Status cuGraphRetainUserObject(Graph graph, UserObject object, unsigned referenc
 }
 
 Status cuEventCreate(Event* event, unsigned /*flags*/) { return give(event, new OpaqueEvent); }
-Status cuEventRecord(Event /*event*/, StreamHandle stream) { return submit(stream, [] { return kSuccess; }); }
-Status cuStreamWaitEvent(StreamHandle stream, Event event, unsigned /*flags*/) { return cuEventRecord(event, stream); }
+Status cuEventRecord(Event /*event*/, StreamHandle stream) {
+  return submit(stream, [] { return kSuccess; });
+}
+Status cuStreamWaitEvent(StreamHandle stream, Event event, unsigned /*flags*/) {
+  return cuEventRecord(event, stream);
+}
 
 // The emulator's speed says nothing of a GPU's.
 Status cuEventElapsedTime(float* /*milliseconds*/, Event /*start*/, Event /*end*/) { return kNotSupported; }

@@ -13,11 +13,11 @@
 
 #define memcpy __builtin_memcpy
 
-#define KILN_UNARY(name)                                     \
+#define KILN_UNARY(name)                                        \
   inline float name(float x) { return __builtin_##name##f(x); } \
   inline double name(double x) { return __builtin_##name(x); }
 
-#define KILN_BINARY(name)                                                \
+#define KILN_BINARY(name)                                                   \
   inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
   inline double name(double x, double y) { return __builtin_##name(x, y); }
 

@@ -53,7 +53,9 @@ inline u16 f32_to_f16(f32 value) {
 }
 
 inline u16 f32_to_bf16(f32 value) { return round_to_bf16(value); }
-inline u32 round_to_tf32(u32 bits) { return (bits & 0x7fffffff) >= 0x7f800000 ? bits : (bits + 0x1000) & ~0x1fffu; }
+inline u32 round_to_tf32(u32 bits) {
+  return (bits & 0x7fffffff) >= 0x7f800000 ? bits : (bits + 0x1000) & ~0x1fffu;
+}
 
 inline void copy_async(void* to, const void* from, int bytes) { kiln_machine->copy_async(to, from, bytes); }
 inline void commit_copies() { kiln_machine->commit_copies(); }
@@ -71,7 +73,8 @@ __attribute__((noinline)) void load_matrices(u32 (&to)[4], const void* row) {
   const int group = thread_index() % 32 / 4;
   const int member = thread_index() % 4;
   for (int matrix = 0; matrix < 4; ++matrix, rows += 8) {
-    to[matrix] = Transpose ? bits_as<u16>(rows[2 * member], group) | u32(bits_as<u16>(rows[2 * member + 1], group)) << 16
+    to[matrix] = Transpose ? bits_as<u16>(rows[2 * member], group) |
+                                 u32(bits_as<u16>(rows[2 * member + 1], group)) << 16
                            : rows[group].words[member];
   }
 }
@@ -80,7 +83,9 @@ __attribute__((noinline)) void load_matrices(u32 (&to)[4], const void* row) {
 template <class T>
 f32 dot(u32 a, u32 b) {
   if (is_same<T, f32>) return bits_as<f32>(a & ~0x1fffu) * bits_as<f32>(b & ~0x1fffu);
-  const auto widen = [](u16 bits) { return is_same<T, f16> ? f16_to_f32(bits) : bits_as<f32>(u32(bits) << 16); };
+  const auto widen = [](u16 bits) {
+    return is_same<T, f16> ? f16_to_f32(bits) : bits_as<f32>(u32(bits) << 16);
+  };
   return widen(a) * widen(b) + widen(a >> 16) * widen(b >> 16);
 }
 
@@ -93,7 +98,8 @@ __attribute__((noinline)) void multiply_accumulate(f32 (&sums)[4], const u32 (&a
     const emulator::Offer* row = lanes + lane / 4 * 4;
     const emulator::Offer* column = lanes + (lane % 4 * 2 + i % 2) * 4;
     for (int k = 0; k < 4; ++k) {
-      sums[i] += dot<T>(row[k].words[i / 2], column[k].words[4]) + dot<T>(row[k].words[i / 2 + 2], column[k].words[5]);
+      sums[i] += dot<T>(row[k].words[i / 2], column[k].words[4]) +
+                 dot<T>(row[k].words[i / 2 + 2], column[k].words[5]);
     }
   }
 }

@@ -1,0 +1,143 @@
+#include "runtime/workload/notation.hpp"
+
+#include <charconv>
+#include <cmath>
+
+#include "runtime/core/fail.hpp"
+#include "runtime/language/pointwise.hpp"
+#include "runtime/language/syntax.hpp"
+
+namespace kiln {
+namespace {
+
+template <class Number>
+std::optional<Number> read_number(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (end != text.data() + text.size() || error == std::errc::invalid_argument) return std::nullopt;
+  if (error != std::errc()) fail(ErrorCode::argument, "{} is out of range", text);
+  return number;
+}
+
+std::optional<Scalar> read_literal(std::string_view text) {
+  if (text == "true" || text == "True") return true;
+  if (text == "false" || text == "False") return false;
+  if (const auto integer = read_number<Int>(text)) return *integer;
+  if (const auto real = read_number<double>(text)) return *real;
+  if (!text.ends_with('j')) return std::nullopt;
+  text.remove_suffix(1);
+  for (std::size_t split = 0; split < text.size(); ++split) {
+    if (split > 0 && text[split] != '+' && text[split] != '-') continue;
+    const auto real = split == 0 ? 0.0 : read_number<double>(text.substr(0, split));
+    const auto imaginary = read_number<double>(text.substr(split));
+    if (real && imaginary) return std::complex(*real, *imaginary);
+  }
+  return std::nullopt;
+}
+
+template <class T>
+T look_up(std::string_view name, const Bindings& bindings, std::string_view wanted) {
+  const auto found = bindings.find(name);
+  if (found == bindings.end()) fail(ErrorCode::name, "'{}' is neither {} nor a 'for' variable", name, wanted);
+  if (!std::holds_alternative<T>(found->second))
+    fail(ErrorCode::dtype, "the variable '{}' is not {}", name, wanted);
+  return std::get<T>(found->second);
+}
+
+// Integers separated by commas. They are written as in a program, so its parser reads them.
+Dims read_integers(std::string_view text, const Bindings& bindings) {
+  const auto refuse = [&] { fail(ErrorCode::syntax, "cannot read '{}' as integers", text); };
+  std::vector<Statement> statements;
+  try {
+    statements = parse(fmt::format("_ = f({})", text));
+  } catch (const Error&) {
+    refuse();
+  }
+  Expression& terms = statements.front().value;
+  if (statements.size() != 1 || terms.back().form != Term::Form::call) refuse();
+  terms.pop_back();
+
+  Dims stack;
+  for (const Term& term : terms) {
+    const Function* function = term.form == Term::Form::operation ? find_function(term.text) : nullptr;
+    if (term.form == Term::Form::number && term.number.dtype() == i64) {
+      stack.push_back(term.number.integer());
+    } else if (term.form == Term::Form::name) {
+      stack.push_back(look_up<Int>(term.text, bindings, "a number"));
+    } else if (function != nullptr && function->on_integers != nullptr) {
+      const Int result = function->on_integers(stack.end()[-term.arity], stack.back());
+      stack.resize(stack.size() - term.arity);
+      stack.push_back(result);
+    } else {
+      refuse();
+    }
+  }
+  return stack;
+}
+
+std::string write_real(double value) {
+  const std::string digits = fmt::format("{}", value);
+  return digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
+}
+
+}  // namespace
+
+bool is_free_name(std::string_view name) {
+  return is_valid_name(name) && !find_dtype(name) && !read_literal(name);
+}
+
+Int read_integer(std::string_view text, const Bindings& bindings) {
+  const Dims integers = read_integers(text, bindings);
+  if (integers.size() != 1) fail(ErrorCode::syntax, "'{}' is not one integer", text);
+  return integers.front();
+}
+
+DType read_dtype(std::string_view text, const Bindings& bindings) {
+  return bindings.contains(text) ? look_up<DType>(text, bindings, "a dtype") : parse_dtype(text);
+}
+
+std::variant<TensorSpec, Scalar> read_argument(std::string_view text, const Bindings& bindings) {
+  const std::size_t bracket = text.find('[');
+  if (bracket == std::string_view::npos) {
+    const auto literal = read_literal(text);
+    return literal ? *literal : Scalar(read_integer(text, bindings));
+  }
+  if (!text.ends_with(']'))
+    fail(ErrorCode::syntax, "'{}' does not end in ']'; write a tensor as f16[2,3]", text);
+  return TensorSpec{read_dtype(text.substr(0, bracket), bindings),
+                    read_integers(text.substr(bracket + 1, text.size() - bracket - 2), bindings)};
+}
+
+std::vector<Binding> read_values(std::string_view text) {
+  if (const auto dtype = find_dtype(text)) return {*dtype};
+  if (const auto integer = read_number<Int>(text)) return {*integer};
+  const std::size_t dots = std::min(text.find(".."), text.size());
+  const std::string_view rest = text.substr(std::min(dots + 2, text.size()));
+  const std::size_t colon = rest.find(':');
+  const auto first = read_number<Int>(text.substr(0, dots));
+  const auto last = read_number<Int>(rest.substr(0, colon));
+  const auto step = colon == std::string_view::npos ? 1 : read_number<Int>(rest.substr(colon + 1));
+  if (!first || !last || !step || *step <= 0 || *first > *last) {
+    fail(ErrorCode::syntax, "'{}' is not an integer, a dtype, or a rising range such as 1..64 or 8..64:8",
+         text);
+  }
+  const std::uint64_t steps =
+      (static_cast<std::uint64_t>(*last) - static_cast<std::uint64_t>(*first)) / *step;
+  if (steps >= kMostExpansions)
+    fail(ErrorCode::limit, "the range {} has more than {} values", text, kMostExpansions);
+  std::vector<Binding> values = {*first};
+  while (values.size() <= steps) values.emplace_back(std::get<Int>(values.back()) + *step);
+  return values;
+}
+
+std::string write_scalar(const Scalar& scalar) {
+  if (scalar.dtype() == boolean) return scalar.integer() != 0 ? "true" : "false";
+  if (scalar.dtype() == i64) return std::to_string(scalar.integer());
+  const std::complex<double> number = scalar.number();
+  if (scalar.dtype() == f64) return write_real(number.real());
+  return fmt::format("{}{}{}j", write_real(number.real()), std::signbit(number.imag()) ? "" : "+",
+                     write_real(number.imag()));
+}
+
+}  // namespace kiln

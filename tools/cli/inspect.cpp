@@ -1,0 +1,158 @@
+#include <fmt/ranges.h>
+
+#include "cache/files.hpp"
+#include "cache/hash.hpp"
+#include "runtime/core/fail.hpp"
+#include "runtime/cuda/library.hpp"
+#include "runtime/dispatch/templates.hpp"
+#include "tools/cli/command.hpp"
+#include "tools/support/process.hpp"
+#include "tools/support/temporary_folder.hpp"
+
+namespace kiln::cli {
+namespace {
+
+std::string disassemble(const std::string& cubin) {
+  const TemporaryFolder folder;
+  cache::replace_file(folder / "kernel.cubin", cubin);
+  const std::string in_toolkit = cuda::setting_or_environment({}, "CUDA_HOME") + "/bin/nvdisasm";
+  try {
+    const int status = run_process({std::filesystem::exists(in_toolkit) ? in_toolkit : "nvdisasm",
+                                    "--print-code", folder / "kernel.cubin"},
+                                   folder / "sass");
+    std::string text = cache::read_file(folder / "sass").value_or("");
+    if (status != 0) throw Error(ErrorCode::io, "nvdisasm failed", text);
+    return text;
+  } catch (const std::system_error&) {
+    fail(ErrorCode::io,
+         "--sass needs nvdisasm, which is neither in $CUDA_HOME/bin nor on the PATH. Install it with 'pip "
+         "install nvidia-cuda-nvdisasm'.");
+  }
+}
+
+Json describe(const cache::Record& record, KernelCache& cache, const Request& request) {
+  const std::string& name = record.labels.at("name");
+  const std::string& arch = record.labels.at("arch");
+  Json kernel = {{"name", name}, {"key", record.key}, {"arch", arch}, {"nvrtc", record.variant}};
+  kernel.update(Json(record.figures));
+  if (request.source) kernel["source"] = record.source;
+  if (request.ptx) kernel["ptx"] = cache.compile(name, record.source, parse_target(arch).arch).ptx;
+  if (request.sass) kernel["sass"] = disassemble(record.object);
+  return kernel;
+}
+
+Json describe(const Launch& launch, const Target& target, KernelCache& cache, const Request& request) {
+  const std::string source = render(launch.kernel);
+  // The source alone needs no compiler.
+  if (request.source && !request.json) return {{"source", standalone(source)}};
+  Json kernel = describe(cache.get(launch.kernel.name, source, target.arch), cache, request);
+  kernel.update({{"template", launch.kernel.family},
+                 {"blocks", launch.blocks},
+                 {"threads", launch.kernel.threads},
+                 {"dynamic_shared_bytes", launch.shared_bytes}});
+  for (const auto& [name, value] : launch.kernel.constants) kernel["constants"][name] = value;
+  return kernel;
+}
+
+Json inspect_key(const Request& request) {
+  KernelCache cache(request.settings);
+  const auto record = cache.find_on_disk(request.inputs.front());
+  if (!record)
+    fail(ErrorCode::io, "no intact kernel has the key {} in {}", request.inputs.front(),
+         cache.store().folder().string());
+  return {{"kernels", Json::array({describe(*record, cache, request)})}};
+}
+
+Json inspect_signatures(const Request& request) {
+  // Everything is lowered first, so that a bad program is found before anything is compiled.
+  for_each_signature(request, lower);
+  const Workshop workshop(request);
+  Json report = {{"ops", Json::array()}, {"kernels", Json::array()}};
+  for_each_signature(request, [&](const Signature& signature) {
+    for (const Target& target : workshop.targets) {
+      const Plan planned = plan(signature, target);
+      for (const Candidate& step : planned.steps) {
+        for (const Launch& launch : step.launches) {
+          Json kernel = describe(launch, target, *workshop.cache, request);
+          kernel.update({{"op", report["ops"].size()}, {"reason", step.reason}});
+          report["kernels"].push_back(std::move(kernel));
+        }
+      }
+      Json outputs = Json::object();
+      for (const int index : planned.program.outputs) {
+        const Buffer& buffer = planned.program.buffers[index];
+        outputs[buffer.name] = to_string(buffer.dtype, buffer.layout.shape);
+      }
+      report["ops"].push_back({{"signature", op_of(signature)},
+                               {"arch", target.name()},
+                               {"outputs", outputs},
+                               {"workspace_bytes", planned.workspace_bytes}});
+    }
+  });
+  return report;
+}
+
+std::string plain(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
+
+std::string assignments(const Json& object) {
+  std::vector<std::string> parts;
+  for (const auto& item : object.items()) parts.push_back(item.key() + "=" + plain(item.value()));
+  return parts.empty() ? "none" : fmt::format("{}", fmt::join(parts, " "));
+}
+
+void print_kernel(const Json& kernel) {
+  const auto field = [&](const char* name) { return plain(kernel[name]); };
+  fmt::print("  {}\n", field("name"));
+  if (kernel.contains("reason")) {
+    fmt::print(
+        "    why        {}\n    constants  {}\n    launch     {} blocks of {} threads, {} bytes of dynamic "
+        "shared memory\n",
+        field("reason"), assignments(kernel["constants"]), field("blocks"), field("threads"),
+        field("dynamic_shared_bytes"));
+  }
+  fmt::print(
+      "    uses       {} registers, {} bytes spilled, {} bytes of static shared memory\n    key        {} "
+      "({}, NVRTC {})\n",
+      field("registers"), field("spill_bytes"), field("static_shared_bytes"), field("key"), field("arch"),
+      field("nvrtc"));
+}
+
+void print_report(const Json& report) {
+  if (!report.contains("ops")) return print_kernel(report["kernels"][0]);
+  auto kernel = report["kernels"].begin();
+  for (std::size_t i = 0; i < report["ops"].size(); ++i) {
+    const Json& op = report["ops"][i];
+    fmt::print("{}{}\n  arguments  {}\n  outputs    {}\n  workspace  {} bytes on {}\n", i > 0 ? "\n" : "",
+               plain(op["signature"]["program"]), assignments(op["signature"]["args"]),
+               assignments(op["outputs"]), plain(op["workspace_bytes"]), plain(op["arch"]));
+    for (; kernel != report["kernels"].end() && (*kernel)["op"] == i; ++kernel) print_kernel(*kernel);
+  }
+}
+
+void print_code(const Json& kernels) {
+  std::set<std::string> printed;
+  for (const Json& kernel : kernels) {
+    for (const char* form : {"source", "ptx", "sass"}) {
+      if (!kernel.contains(form) || !printed.insert(plain(kernel[form])).second) continue;
+      fmt::print("{}{}", printed.size() > 1 ? "\n// ======== next kernel ========\n\n" : "",
+                 plain(kernel[form]));
+    }
+  }
+}
+
+}  // namespace
+
+int inspect(const Request& request) {
+  const bool is_key = request.inputs.size() == 1 && cache::is_digest(request.inputs.front());
+  const Json report = is_key ? inspect_key(request) : inspect_signatures(request);
+  if (request.json) {
+    print_json(report);
+  } else if (request.source || request.ptx || request.sass) {
+    print_code(report["kernels"]);
+  } else {
+    print_report(report);
+  }
+  return 0;
+}
+
+}  // namespace kiln::cli

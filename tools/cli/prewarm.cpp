@@ -1,0 +1,79 @@
+#include <fmt/format.h>
+
+#include <thread>
+
+#include "tools/cli/command.hpp"
+
+namespace kiln::cli {
+namespace {
+
+struct Job {
+  std::string name;
+  std::string source;
+  int arch;
+  std::string problem = {};
+};
+
+std::vector<Job> distinct_kernels(const Request& request, const std::vector<Target>& targets) {
+  std::set<std::pair<int, std::string>> seen;
+  std::vector<Job> jobs;
+  for_each_signature(request, [&](const Signature& signature) {
+    for (const Target& target : targets) {
+      for (const Candidate& step : plan(signature, target).steps) {
+        for (const Launch& launch : step.launches) {
+          const auto [kernel, is_new] = seen.emplace(target.arch, render(launch.kernel));
+          if (is_new) jobs.push_back({launch.kernel.name, kernel->second, target.arch});
+        }
+      }
+    }
+  });
+  return jobs;
+}
+
+// Success means that the kernel is on disk, where another process will find it.
+void work_on(Job& job, KernelCache& cache, bool only_check) {
+  try {
+    if (!only_check) cache.get(job.name, job.source, job.arch);
+    if (cache.find_on_disk(cache.key_of(job.source, job.arch))) return;
+    job.problem =
+        fmt::format("{} for sm_{} is not in {}", job.name, job.arch, cache.store().folder().string());
+  } catch (const Error& error) {
+    job.problem = error.log().empty() ? error.what() : error.what() + ("\n" + error.log());
+  }
+}
+
+}  // namespace
+
+int prewarm(const Request& request) {
+  const Workshop workshop(request);
+  std::vector<Job> jobs = distinct_kernels(request, workshop.targets);
+  const std::size_t threads =
+      request.jobs > 0 ? request.jobs : std::max(std::thread::hardware_concurrency(), 1U);
+  std::atomic<std::size_t> next = 0;
+  std::vector<std::future<void>> workers;
+  while (workers.size() < std::min(threads, jobs.size())) {
+    workers.push_back(std::async(std::launch::async, [&] {
+      for (std::size_t i = next++; i < jobs.size(); i = next++)
+        work_on(jobs[i], *workshop.cache, request.check);
+    }));
+  }
+  for (auto& worker : workers) worker.get();
+
+  constexpr Int kProblemsShown = 5;
+  Int failed = 0;
+  for (const Job& job : jobs) {
+    if (!job.problem.empty() && ++failed <= kProblemsShown) fmt::print(stderr, "kiln: {}\n", job.problem);
+  }
+  if (failed > kProblemsShown) fmt::print(stderr, "kiln: and {} more\n", failed - kProblemsShown);
+  const Int cached = request.check ? std::ssize(jobs) - failed : workshop.cache->counters().cached;
+  const Int compiled = std::ssize(jobs) - cached - failed;
+  if (request.json) {
+    print_json({{"compiled", compiled}, {"cached", cached}, {"failed", failed}});
+  } else {
+    fmt::print("{} compiled, {} cached, {} {} in {}\n", compiled, cached, failed,
+               request.check ? "missing" : "failed", workshop.cache->store().folder().string());
+  }
+  return failed == 0 ? 0 : 1;
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,141 @@
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "runtime/core/dtype.hpp"
+#include "runtime/core/fail.hpp"
+#include "tools/cli/command.hpp"
+#include "tools/support/devices.hpp"
+#include "tools/support/npy.hpp"
+#include "tools/support/timer.hpp"
+
+namespace kiln::cli {
+namespace {
+
+// Random, yet valid for what the program does with it.
+HostArray random_argument(const Program& program, int index) {
+  const Buffer& buffer = program.buffers[index];
+  std::optional<Int> rows;
+  for (const Step& step : program.steps) {
+    const auto* pack = std::get_if<Pack>(&step.anchor);
+    if (pack != nullptr && pack->lengths.buffer == index)
+      rows = std::min(rows.value_or(pack->shape[0]), pack->shape[0]);
+  }
+  const auto seed = static_cast<unsigned>(index + 1);
+  return rows ? random_lengths(buffer.dtype, buffer.layout.shape, *rows, seed)
+              : random_array(buffer.dtype, buffer.layout.shape, seed);
+}
+
+std::string element_text(const HostArray& array, Int index) {
+  if (kind_of(array.dtype) <= Kind::integer) return std::to_string(array.integer(index));
+  const Number value = array.at(index);
+  return kind_of(array.dtype) == Kind::real ? fmt::format("{:.6g}", value.real())
+                                            : fmt::format("{:.6g}{:+.6g}j", value.real(), value.imag());
+}
+
+Json summarize(const std::string& name, const HostArray& array) {
+  constexpr Int kShown = 6;
+  std::vector<std::string> first;
+  for (Int i = 0; i < std::min(array.size(), kShown); ++i) first.push_back(element_text(array, i));
+  double total = 0;
+  Int finite = 0;
+  for (Int i = 0; i < array.size(); ++i) {
+    const double magnitude = std::abs(array.at(i));
+    if (!std::isfinite(magnitude)) continue;
+    total += magnitude;
+    ++finite;
+  }
+  return {{"name", name},
+          {"dtype", name_of(array.dtype)},
+          {"shape", array.shape},
+          {"first", first},
+          {"mean_magnitude", finite > 0 ? total / static_cast<double>(finite) : 0.0},
+          {"not_finite", array.size() - finite}};
+}
+
+void print_report(const Json& report) {
+  for (const Json& output : report["outputs"]) {
+    const auto shape = output["shape"].get<Dims>();
+    const auto first = output["first"].get<std::vector<std::string>>();
+    fmt::print("{}: {}{} = {}{}\n  mean magnitude {:.6g}, {} not finite\n", output["name"].get<std::string>(),
+               output["dtype"].get<std::string>(), to_string(shape), fmt::join(first, ", "),
+               element_count(shape) > std::ssize(first) ? ", ..." : "",
+               output["mean_magnitude"].get<double>(), output["not_finite"].get<Int>());
+  }
+  const Json& time = report["microseconds"];
+  fmt::print("{} on {}; launches {}, compiled {}, cached {}\n",
+             time.is_null() ? "not timed" : fmt::format("{:.2f} us", time.get<double>()),
+             report["device"].get<std::string>(), report["launches"].get<int>(),
+             report["compiled"].get<Int>(), report["cached"].get<Int>());
+}
+
+Runtime start_runtime(const Settings& settings) {
+  if (const std::string problem = why_no_gpu(settings); !problem.empty()) {
+    fail(ErrorCode::no_driver, "{}\nWithout a GPU, --emulate runs the kernels on the CPU.", problem);
+  }
+  return Runtime(settings);
+}
+
+void check_arch(const Request& request, const Settings& settings) {
+  const std::string device = describe_device(settings);
+  for (const std::string& arch : request.archs) {
+    if (!device.ends_with("(" + arch + ")"))
+      throw UsageError(fmt::format("cannot run {} kernels on {}", arch, device));
+  }
+}
+
+}  // namespace
+
+int run(const Request& request) {
+  const Call call = read_call(request);
+  Signature signature;
+  expand(call.op, [&](const Signature& only) { signature = only; });
+  const Program program = lower(signature);
+  const Settings settings = request.emulate ? with_emulator(request.settings) : request.settings;
+  Runtime runtime = start_runtime(settings);
+  check_arch(request, settings);
+  if (!request.save_folder.empty()) std::filesystem::create_directories(request.save_folder);
+  const Operation operation = runtime.prepare(signature);
+
+  std::vector<Value> values;
+  std::vector<std::pair<std::string, Tensor>> written;
+  for (int i = 0; i < std::ssize(signature.parameters); ++i) {
+    const auto& [name, type] = signature.parameters[i];
+    if (const auto* scalar = std::get_if<Scalar>(&type)) {
+      values.emplace_back(*scalar);
+      continue;
+    }
+    // Allocated first, so that a tensor too large for the GPU is refused before the host tries to fill it.
+    const Tensor tensor = runtime.empty(std::get<TensorSpec>(type).dtype, std::get<TensorSpec>(type).shape);
+    const HostArray data = call.files.contains(name) ? call.files.at(name) : random_argument(program, i);
+    runtime.upload(tensor, data.bytes.data(), data.bytes.size());
+    values.emplace_back(tensor);
+    if (program.assigned.contains(i)) written.emplace_back(name, tensor);
+  }
+  for (const auto& [name, spec] : operation.outputs()) {
+    values.emplace_back(written.emplace_back(name, runtime.empty(spec.dtype, spec.shape)).second);
+  }
+  operation.launch(values);
+  runtime.synchronize();
+
+  Json outputs = Json::array();
+  for (const auto& [name, tensor] : written) {
+    const HostArray array = to_host(runtime, tensor);
+    if (!request.save_folder.empty())
+      write_npy(std::filesystem::path(request.save_folder) / (name + ".npy"), array);
+    outputs.push_back(summarize(name, array));
+  }
+  const Json report = {
+      {"device", describe_device(settings)},
+      {"outputs", outputs},
+      {"launches", operation.kernel_count()},
+      {"workspace_bytes", operation.workspace_bytes()},
+      {"compiled", runtime.counters().compiled},
+      {"cached", runtime.counters().cached},
+      {"microseconds",
+       is_emulated(settings) ? Json() : Json(time_operation(runtime, settings, operation, values))}};
+  request.json ? print_json(report) : print_report(report);
+  return 0;
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,148 @@
+#include "tools/support/host_array.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <random>
+
+#include "runtime/core/dtype.hpp"
+
+namespace kiln {
+namespace {
+
+struct HalfFormat {
+  int fraction_bits;
+  int lowest_exponent;  ///< Of a normal number.
+
+  int infinity() const { return 0x7fff >> fraction_bits << fraction_bits; }
+};
+
+HalfFormat format_of(DType dtype) { return dtype == f16 ? HalfFormat{10, -14} : HalfFormat{7, -126}; }
+
+double decode(HalfFormat format, int bits) {
+  const int magnitude = bits & 0x7fff;
+  const int steps = std::max((magnitude >> format.fraction_bits) - 1, 0);
+  double value = std::ldexp(magnitude - (steps << format.fraction_bits),
+                            format.lowest_exponent + steps - format.fraction_bits);
+  if (magnitude >= format.infinity()) value = magnitude == format.infinity() ? INFINITY : NAN;
+  return bits > magnitude ? -value : value;
+}
+
+std::uint16_t encode(HalfFormat format, double value) {
+  if (std::isnan(value)) return 0x7fff;
+  const double magnitude = std::min(std::abs(value), 0x1p200);
+  const int exponent = std::max(std::ilogb(magnitude), format.lowest_exponent);
+  const auto units = static_cast<int>(std::nearbyint(std::ldexp(magnitude, format.fraction_bits - exponent)));
+  const int bits =
+      std::min(((exponent - format.lowest_exponent) << format.fraction_bits) + units, format.infinity());
+  return static_cast<std::uint16_t>(std::signbit(value) ? bits | 0x8000 : bits);
+}
+
+template <class T>
+T read(const std::string& bytes, Int index) {
+  T value;
+  std::memcpy(&value, bytes.data() + (index * sizeof(T)), sizeof(T));
+  return value;
+}
+
+template <class T>
+void write(std::string& bytes, Int index, T value) {
+  std::memcpy(bytes.data() + (index * sizeof(T)), &value, sizeof(T));
+}
+
+}  // namespace
+
+HostArray::HostArray(DType type, Dims extents)
+    : dtype(type), shape(std::move(extents)), bytes(element_count(shape) * size_of(type), '\0') {}
+
+Number HostArray::at(Int index) const {
+  switch (dtype) {
+    case f16:
+    case bf16: return decode(format_of(dtype), read<std::uint16_t>(bytes, index));
+    case f32: return read<float>(bytes, index);
+    case f64: return read<double>(bytes, index);
+    case c64: return read<std::complex<float>>(bytes, index);
+    case c128: return read<Number>(bytes, index);
+    default: return static_cast<double>(integer(index));
+  }
+}
+
+Int HostArray::integer(Int index) const {
+  switch (dtype) {
+    case i8: return read<std::int8_t>(bytes, index);
+    case i16: return read<std::int16_t>(bytes, index);
+    case i32: return read<std::int32_t>(bytes, index);
+    case i64: return read<Int>(bytes, index);
+    default: return read<std::uint8_t>(bytes, index);
+  }
+}
+
+void HostArray::set(Int index, Number value) {
+  switch (dtype) {
+    case f16:
+    case bf16: return write(bytes, index, encode(format_of(dtype), value.real()));
+    case f32: return write(bytes, index, static_cast<float>(value.real()));
+    case f64: return write(bytes, index, value.real());
+    case c64: return write(bytes, index, std::complex<float>(value));
+    case c128: return write(bytes, index, value);
+    case boolean: return write(bytes, index, value != 0.0);
+    default: return set_integer(index, static_cast<Int>(value.real()));
+  }
+}
+
+void HostArray::set_integer(Int index, Int value) {
+  static_assert(std::endian::native == std::endian::little);
+  if (dtype == boolean) value = value != 0 ? 1 : 0;
+  std::memcpy(bytes.data() + (index * size_of(dtype)), &value, size_of(dtype));
+}
+
+HostArray random_array(DType dtype, const Dims& shape, unsigned seed) {
+  // Large arrays repeat after a prime number of elements, which no tile or row is a multiple of.
+  constexpr Int kPeriod = 1000003;
+  HostArray array(dtype, shape);
+  std::mt19937 random(seed);
+  std::normal_distribution<double> normal;
+  std::uniform_int_distribution<Int> integers(dtype == u8 || dtype == boolean ? 0 : -100,
+                                              dtype == boolean ? 1 : 100);
+  for (Int i = 0; i < std::min(array.size(), kPeriod); ++i) {
+    if (kind_of(dtype) <= Kind::integer) {
+      array.set_integer(i, integers(random));
+    } else {
+      array.set(i, {normal(random), normal(random)});
+    }
+  }
+  const std::size_t period = kPeriod * size_of(dtype);
+  for (std::size_t at = period; at < array.bytes.size(); at += period) {
+    std::memcpy(array.bytes.data() + at, array.bytes.data(), std::min(period, array.bytes.size() - at));
+  }
+  return array;
+}
+
+HostArray random_lengths(DType dtype, const Dims& shape, Int rows, unsigned seed) {
+  HostArray lengths(dtype, shape);
+  std::mt19937 random(seed);
+  std::vector<double> ends(lengths.size());
+  for (double& share : ends) share = std::uniform_real_distribution<double>(1e-9, 1)(random);
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  Int start = 0;
+  for (Int i = 0; i < lengths.size(); ++i) {
+    const Int end = std::llround(ends[i] / ends.back() * static_cast<double>(rows));
+    lengths.set_integer(i, end - start);
+    start = end;
+  }
+  return lengths;
+}
+
+Tensor to_device(Runtime& runtime, const HostArray& array, const Stream& stream) {
+  const Tensor tensor = runtime.empty(array.dtype, array.shape, stream);
+  runtime.upload(tensor, array.bytes.data(), array.bytes.size(), stream);
+  return tensor;
+}
+
+HostArray to_host(Runtime& runtime, const Tensor& tensor, const Stream& stream) {
+  HostArray array(tensor.dtype(), tensor.shape());
+  runtime.download(array.bytes.data(), array.bytes.size(), tensor, stream);
+  return array;
+}
+
+}  // namespace kiln
