@@ -1,0 +1,20 @@
+file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_executable(kiln_tests ${tests} ${support})
+set_target_properties(kiln_tests PROPERTIES OUTPUT_NAME kiln-tests)
+target_link_libraries(kiln_tests PRIVATE kiln_support Catch2::Catch2)
+target_compile_options(kiln_tests PRIVATE -O1)
+target_compile_definitions(kiln_tests PRIVATE KILN_CATCH_MAJOR=$<IF:$<VERSION_GREATER_EQUAL:${Catch2_VERSION},3>,3,2>)
+add_dependencies(kiln_tests kiln_command kiln_demo)
+
+# One CTest entry a file: -# tags each test case with its file's name.
+foreach(file IN LISTS tests)
+  get_filename_component(stem "${file}" NAME_WE)
+  string(REGEX REPLACE "_test$" "" name "${stem}")
+  add_test(NAME ${name} COMMAND kiln_tests "-#" "[#${stem}]" --warn NoAssertions)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200)
+endforeach()
+
+# This alone reads NVIDIA's headers, and only when the tests run.
+add_test(NAME abi COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/abi_check.sh" "${CMAKE_CXX_COMPILER}")
+set_tests_properties(abi PROPERTIES SKIP_RETURN_CODE 77)

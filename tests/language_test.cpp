@@ -1,0 +1,183 @@
+// What lowering decides with no kernel run: dtypes, shapes, errors, and where a program is cut.
+#include "runtime/plan/plan.hpp"
+#include "tests/support/harness.hpp"
+
+namespace kiln::test {
+namespace {
+
+std::string type_of(const std::string& expression, const std::vector<std::string>& arguments) {
+  const Program program = lower(signature_from("y = " + expression, arguments));
+  const Buffer& output = program.buffers[program.outputs.at(0)];
+  return to_string(output.dtype, output.layout.shape);
+}
+
+// The kernels' families, and whether they need a workspace.
+std::string cut_of(const std::string& program, const std::vector<std::string>& arguments) {
+  const Plan planned = plan(signature_from(program, arguments), target_for(90));
+  std::string cut;
+  for (const Candidate& step : planned.steps) {
+    for (const Launch& launch : step.launches) cut += (cut.empty() ? "" : " ") + launch.kernel.family;
+  }
+  return planned.workspace_bytes > 0 ? cut + " +workspace" : cut;
+}
+
+TEST_CASE("tensors promote as in PyTorch") {
+  const std::vector<std::array<std::string, 3>> rows = {
+      {"bool", "u8", "u8"},  {"i8", "u8", "i16"},    {"u8", "i32", "i32"},  {"i32", "i64", "i64"}, {"i64", "f16", "f16"},
+      {"f16", "bf16", "f32"}, {"bf16", "f32", "f32"}, {"f32", "f64", "f64"}, {"f16", "c64", "c64"}, {"f64", "c64", "c128"},
+      {"i64", "c64", "c64"}, {"c64", "c128", "c128"}};
+  for (const auto& [x, y, promoted] : rows) {
+    CHECK(type_of("a * b", {"a=" + x + "[2]", "b=" + y + "[]"}) == promoted + "[2]");
+    CHECK(type_of("b * a", {"a=" + x + "[2]", "b=" + y + "[]"}) == promoted + "[2]");
+  }
+}
+
+TEST_CASE("scalars raise a kind and never widen within it") {
+  CHECK(type_of("x * 1e300 + s", {"x=f16[]", "s=0.5"}) == "f16[]");
+  CHECK(type_of("x + 1000", {"x=i8[]"}) == "i8[]");
+  CHECK(type_of("x + 1", {"x=bool[]"}) == "i64[]");
+  CHECK(type_of("x * 0.5", {"x=i64[]"}) == "f32[]");
+  CHECK(type_of("x * 1j", {"x=bf16[]"}) == "c64[]");
+  CHECK(type_of("x * 1j", {"x=f64[]"}) == "c128[]");
+  CHECK(type_of("x / x", {"x=i64[]"}) == "f32[]");
+  CHECK(type_of("exp(x)", {"x=u8[]"}) == "f32[]");
+  CHECK(type_of("x * exp(1 / 3)", {"x=f16[]"}) == "f16[]");
+  CHECK(type_of("inf", {}) == "f32[]");
+  CHECK(type_of("sum(x)", {"x=bool[3]"}) == "i64[]");
+  CHECK(type_of("mean(x)", {"x=i32[3]"}) == "f32[]");
+}
+
+TEST_CASE("shapes follow NumPy") {
+  const std::vector<std::string> arguments = {"x=f32[2,3,4]", "v=f32[4]", "n=2"};
+  CHECK(type_of("x[..., None, 1]", arguments) == "f32[2,3,1]");
+  CHECK(type_of("x[-1, ::-2].T", arguments) == "f32[4,2]");
+  CHECK(type_of("x[:, n:n - 1]", arguments) == "f32[2,0,4]");
+  CHECK(type_of("x[..., :x.shape[-1] // n]", arguments) == "f32[2,3,2]");
+  CHECK(type_of("reshape(x.T, (n * 3, -1))", arguments) == "f32[6,4]");
+  CHECK(type_of("broadcast_to(v, x.shape)", arguments) == "f32[2,3,4]");
+  CHECK(type_of("sum(x, axis=(0, -1), keepdims=True)", arguments) == "f32[1,3,1]");
+  CHECK(type_of("sum(x, ())", arguments) == "f32[2,3,4]");
+  CHECK(type_of("x @ v", arguments) == "f32[2,3]");
+  CHECK(type_of("v @ permute(x, (0, 2, 1))", arguments) == "f32[2,3]");
+  CHECK(type_of("v @ v", arguments) == "f32[]");
+  CHECK(type_of("(x +  # a comment\n v)", arguments) == "f32[2,3,4]");
+  CHECK(type_of("sum + inf", {"sum=i8[1]", "inf=i8[5]"}) == "i8[5]");
+}
+
+TEST_CASE("an error marks its place and names its operands") {
+  check_error([] { lower(signature_from("_t = a\ny = exp(_t + b)", {"a=f16[2,3]", "b=f32[4]"})); }, ErrorCode::shape,
+              {"line 2, column 9: shapes [2,3] and [4] do not broadcast ('_t' is f16[2,3], 'b' is f32[4])\n"
+               "  y = exp(_t + b)\n"
+               "          ^^^^^^"});
+}
+
+TEST_CASE("bad programs are refused") {
+  using enum ErrorCode;
+  const std::vector<std::tuple<std::string, ErrorCode, std::string>> rows = {
+      {"", syntax, "expected a statement"},
+      {"x + 1", syntax, "expected '='"},
+      {"y = x +", syntax, "column 8"},
+      {"y = (x", syntax, "')'"},
+      {"y = x x", syntax, "end of the statement"},
+      {"y = x ** 2", syntax, "'**'"},
+      {"y = x[]", syntax, "an index"},
+      {"y = 1.2.3", syntax, "not a number"},
+      {"y = 99999999999999999999", syntax, "i64"},
+      {"y = x $ 1", syntax, "'$'"},
+      {"y = 'a", syntax, "not closed"},
+      {"exp(x) = 1", syntax, "name to assign"},
+      {"y = " + std::string(5000, '(') + "x", limit, "nested"},
+      {"y = q", name, "'q'"},
+      {"q[0] = 1", name, "'q'"},
+      {"y = frob(x)", name, "'frob'"},
+      {"y = x(x)", name, "cannot be called"},
+      {"y = x.size", name, "'size'"},
+      {"y = exp(x, x)", argument, "2 arguments"},
+      {"y = sum(x, dim=0)", argument, "'dim'"},
+      {"y = sum(x, 0, axis=1)", argument, "twice"},
+      {"y = cast(x)", argument, "'dtype'"},
+      {"s = 1", argument, "only a tensor"},
+      {"y = sum(x, 2)", shape, "axis 2"},
+      {"y = sum(x, (0, -2))", shape, "twice"},
+      {"y = max(x[:0], 0)", shape, "empty"},
+      {"y = x @ x", shape, "3 and 2"},
+      {"y = x[2]", shape, "index 2"},
+      {"y = x[0, 0, 0]", shape, "too many"},
+      {"y = x[::0]", shape, "step"},
+      {"x[0] = x", shape, "cannot broadcast"},
+      {"y = pack_segments(x, i, -1)", shape, "max_length"},
+      {"y = x[s]", dtype, "'s' must be an integer"},
+      {"y = x[i]", dtype, "'i' must be an integer"},
+      {"i[...] = 0.5", dtype, "cast"},
+      {"x[...] = z", dtype, "cast"},
+      {"i /= 2", dtype, "cast"},
+      {"y = relu(z)", dtype, "'z' is c64[3]"},
+      {"y = max(z)", dtype, "order"},
+      {"y = -b", dtype, "bool"},
+      {"y = cast(x, x)", dtype, "not a dtype"},
+      {"y = (x, x)", dtype, "not a tensor"},
+      {"y = sum(x, 0, 1)", dtype, "True or False"},
+      {"y = pack_segments(x, z, 2)", dtype, "i32 or i64"},
+      {"y = pack_segments(i, i, 2, pad=0.5)", dtype, "cast"},
+      {"y = matmul(x, x.T, precision='fast')", name, "tf32"},
+  };
+  for (const auto& row : rows) {
+    INFO(std::get<0>(row).substr(0, 80));
+    check_error([&] { lower(signature_from(std::get<0>(row), {"x=f32[2,3]", "i=i32[3]", "z=c64[3]", "b=bool[3]", "s=0.5"})); },
+                std::get<1>(row), {"line 1", std::get<2>(row)});
+  }
+}
+
+TEST_CASE("bad signatures are refused") {
+  const TensorSpec plain = {f32, {4}};
+  check_error([&] { lower({"y = x", {{"x", plain}, {"x", plain}}}); }, ErrorCode::name, {"twice"});
+  check_error([&] { lower({"y = 1", {{"a b", plain}}}); }, ErrorCode::name, {"'a b'"});
+  check_error([&] { lower({"y = x", {{"x", plain}}, {{"x", "q"}}}); }, ErrorCode::name, {"'q'"});
+  check_error([] { lower({"y = x", {{"x", TensorSpec{f32, {4}, {}, 2}}}}); }, ErrorCode::argument, {"'x'", "alignment"});
+  check_error([] { lower({"x = 1", {{"x", TensorSpec{f32, {4, 4}, {1, 1}}}}}); }, ErrorCode::argument, {"overlap"});
+}
+
+TEST_CASE("views and pointwise work fuse into their neighbours") {
+  const std::vector<std::string> square = {"x=f16[64,64]", "b=f16[64]", "n=i32[4]"};
+  CHECK(cut_of("w[:-1] = c * v[1:]", {"w=c64[1000000]", "c=f32[999999]", "v=c64[1000000]"}) == "elementwise");
+  CHECK(cut_of("y = sum(x, 1)", {"x=f16[1000,8,2048]"}) == "reduce_columns");
+  CHECK(cut_of("y = sqrt(mean(x * x, -1, keepdims=True) + 1e-5)", square) == "reduce_rows");
+  CHECK(cut_of("y = gelu(x @ x.T + b)", square) == "gemm_mma");
+  CHECK(cut_of("y = pack_segments(x * 2, n, 8) + b", square) == "pack_segments");
+  CHECK(cut_of("y = pack_segments(x, n, 200)", {"x=f16[12800,128]", "n=i64[128]"}) == "pack_segments");
+  CHECK(cut_of("x += b", square) == "elementwise");
+  CHECK(cut_of("x[:32] = x[32:]", square) == "elementwise");
+  CHECK(cut_of("_unused = x @ x; y = b", square) == "elementwise");
+  CHECK(cut_of("y = x[:0] @ x", square).empty());
+}
+
+TEST_CASE("what cannot fuse goes through a temporary") {
+  const std::vector<std::string> square = {"x=f16[64,64]"};
+  CHECK(cut_of("x += x.T", square) == "elementwise elementwise +workspace");
+  CHECK(cut_of("x = x @ x", square) == "gemm_mma elementwise +workspace");
+  CHECK(cut_of("y = x - max(x, 0)", square) == "reduce_columns elementwise +workspace");
+  CHECK(cut_of("y = exp(x) @ x", square) == "elementwise gemm_mma +workspace");
+}
+
+TEST_CASE("temporaries that do not live at once share the workspace") {
+  std::string program = "_t = x";
+  for (int i = 0; i < 20; ++i) program += "; _t = _t @ x";
+  CHECK(plan(signature_from(program + "; y = _t", {"x=f32[64,64]"}), target_for(90)).workspace_bytes == Int{2} * 64 * 64 * 4);
+}
+
+TEST_CASE("varying sizes reuse a few kernels") {
+  for (const char* program : {"y = x * 2", "y = sum(x, 0)", "y = sum(x, 1)", "y = x @ w.T"}) {
+    std::set<std::string> sources;
+    for (int rows = 1; rows <= 4096; rows += 3) {
+      const Signature signature = signature_from(program, {"x=f16[" + std::to_string(rows) + ",1024]", "w=f16[4096,1024]"});
+      for (const Candidate& step : plan(signature, target_for(90)).steps) {
+        for (const Launch& launch : step.launches) sources.insert(render(launch.kernel));
+      }
+    }
+    INFO(program);
+    CHECK(sources.size() <= 16);
+  }
+}
+
+}  // namespace
+}  // namespace kiln::test

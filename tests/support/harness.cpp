@@ -1,0 +1,155 @@
+#include "tests/support/harness.hpp"
+
+#include <cstring>
+#include <numeric>
+
+#include "runtime/core/dtype.hpp"
+#include "runtime/cuda/driver.hpp"
+#include "runtime/plan/plan.hpp"
+#include "runtime/workload/notation.hpp"
+
+namespace kiln::test {
+namespace {
+
+constexpr Int kGuardBytes = 512;
+
+// A tensor in an allocation whose every other byte is poison: NaN for floats, and no small integer.
+class GuardedTensor {
+ public:
+  GuardedTensor(DType dtype, const Dims& shape, const Placement& placement, const HostArray* contents)
+      : layout_(placed(dtype, shape, placement)),
+        image_((std::max(extent_of(layout_).end, layout_.offset) * size_of(dtype)) + kGuardBytes,
+               kind_of(dtype) > Kind::integer ? '\xff' : '\x5b'),
+        memory_(runtime().empty(u8, {std::ssize(image_)})),
+        tensor_(Tensor::wrap(static_cast<char*>(memory_.data()) + (layout_.offset * size_of(dtype)), dtype, shape, layout_.strides)) {
+    if (contents != nullptr) {
+      for_each_element([&](Int packed, Int placed) { std::memcpy(&image_[placed], &contents->bytes[packed], size_of(dtype)); });
+    }
+    runtime().upload(memory_, image_.data(), image_.size());
+  }
+
+  const Tensor& tensor() const { return tensor_; }
+
+  HostArray read(bool may_have_changed) const {
+    const std::string image = to_host(runtime(), memory_).bytes;
+    std::string expected = image_;
+    HostArray array(tensor_.dtype(), tensor_.shape());
+    for_each_element([&](Int packed, Int placed) {
+      std::memcpy(&array.bytes[packed], &image[placed], size_of(array.dtype));
+      if (may_have_changed) std::memcpy(&expected[placed], &image[placed], size_of(array.dtype));
+    });
+    const bool other_bytes_are_untouched = image == expected;
+    CHECK(other_bytes_are_untouched);
+    return array;
+  }
+
+ private:
+  static Layout placed(DType dtype, const Dims& shape, const Placement& placement) {
+    Layout layout = checked_layout(shape, placement.strides);
+    layout.offset = round_up(-extent_of(layout).begin, 16) + (kGuardBytes / size_of(dtype)) + placement.offset;
+    return layout;
+  }
+
+  // Visits each element's byte offsets in a packed array and in the image.
+  template <class Visit>
+  void for_each_element(Visit visit) const {
+    const Int size = size_of(tensor_.dtype());
+    Int position = 0;
+    for_each_index(layout_.shape, [&](const Index& index) {
+      visit(position++ * size, std::inner_product(index.begin(), index.end(), layout_.strides.begin(), layout_.offset) * size);
+    });
+  }
+
+  Layout layout_;
+  std::string image_;
+  Tensor memory_;
+  Tensor tensor_;
+};
+
+Signature signature_of(const std::string& program, const Inputs& inputs, const Options& options) {
+  Signature signature = {program, {}, {}, options};
+  for (const auto& [name, value, placement] : inputs) {
+    if (const auto* array = std::get_if<HostArray>(&value)) {
+      const int align = power_of_two_in(placement.offset * size_of(array->dtype), 16);
+      signature.parameters.push_back({name, TensorSpec{array->dtype, array->shape, placement.strides, align}});
+    } else {
+      signature.parameters.push_back({name, std::get<Scalar>(value)});
+    }
+  }
+  return signature;
+}
+
+Int candidate_count(const Signature& signature) {
+  const cuda::Driver& driver = cuda::Driver::load(settings().driver);
+  const Program program = lower(signature);
+  Int count = 1;
+  for (const Step& step : program.steps) count = std::max(count, std::ssize(plan_step(program, step, target_for(driver.arch(driver.device(0))))));
+  return count;
+}
+
+}  // namespace
+
+Results run(const std::string& program, const Inputs& inputs, const Options& options) {
+  const Signature signature = signature_of(program, inputs, options);
+  const Operation operation = runtime().prepare(signature);
+  std::map<std::string, GuardedTensor> tensors;
+  std::vector<Value> values;
+  for (const auto& [name, value, placement] : inputs) {
+    if (const auto* array = std::get_if<HostArray>(&value)) {
+      values.emplace_back(tensors.try_emplace(name, array->dtype, array->shape, placement, array).first->second.tensor());
+    } else {
+      values.emplace_back(std::get<Scalar>(value));
+    }
+  }
+  for (const auto& [name, spec] : operation.outputs()) {
+    values.emplace_back(tensors.try_emplace(name, spec.dtype, spec.shape, Placement(), nullptr).first->second.tensor());
+  }
+  const GuardedTensor workspace(f32, {ceil_div(static_cast<Int>(operation.workspace_bytes()), 4)}, {}, nullptr);
+  operation.launch(values, {}, &workspace.tensor());
+
+  // A reported fault is thrown last, so that the guards are checked even then.
+  std::exception_ptr fault;
+  try {
+    runtime().synchronize();
+  } catch (const Error&) {
+    fault = std::current_exception();
+  }
+  workspace.read(true);
+  const Program lowered = lower(signature);
+  Results results;
+  for (const auto& [name, tensor] : tensors) {
+    const auto index = static_cast<int>(std::ranges::find(inputs, name, &Input::name) - inputs.begin());
+    const bool is_result = index == std::ssize(inputs) || lowered.assigned.contains(index);
+    HostArray array = tensor.read(is_result);
+    if (is_result) results.emplace(name, std::move(array));
+  }
+  if (fault) std::rethrow_exception(fault);
+  return results;
+}
+
+void check_program(const std::string& program, const Inputs& inputs, const std::string& name, const HostArray& expected,
+                   Tolerance tolerance) {
+  std::string description = program;
+  for (const Input& input : inputs) {
+    const auto* array = std::get_if<HostArray>(&input.value);
+    if (array == nullptr) continue;
+    description += "\n  " + input.name + "=" + to_string(array->dtype, array->shape) + " strides " +
+                   to_string(input.placement.strides) + " offset " + std::to_string(input.placement.offset);
+  }
+  const Int count = candidate_count(signature_of(program, inputs, {}));
+  for (int candidate = 0; candidate < count; ++candidate) {
+    INFO(description << "\ncandidate " << candidate);
+    check_close(run(program, inputs, {.candidate = candidate}).at(name), expected, tolerance);
+  }
+}
+
+Signature signature_from(const std::string& program, const std::vector<std::string>& arguments) {
+  Signature signature = {program};
+  for (const std::string& argument : arguments) {
+    const std::size_t equals = argument.find('=');
+    signature.parameters.push_back({argument.substr(0, equals), read_argument(argument.substr(equals + 1), {})});
+  }
+  return signature;
+}
+
+}  // namespace kiln::test

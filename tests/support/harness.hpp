@@ -1,0 +1,39 @@
+// Runs a program with every tensor, output and workspace poisoned and set among guard bytes.
+#pragma once
+
+#include <map>
+
+#include "tests/support/catch.hpp"
+#include "tests/support/reference.hpp"
+#include "tests/support/setup.hpp"
+
+namespace kiln::test {
+
+/// Where a tensor's elements lie: row-major unless there are strides, `offset` elements past an aligned address.
+struct Placement {
+  Dims strides = {};
+  Int offset = 0;
+};
+
+struct Input {
+  std::string name;
+  std::variant<HostArray, Scalar> value;
+  Placement placement = {};
+};
+
+using Inputs = std::vector<Input>;
+
+/// The outputs, and the arguments that were assigned to.
+using Results = std::map<std::string, HostArray>;
+
+/// Checks that nothing was written but the elements of the results.
+Results run(const std::string& program, const Inputs& inputs, const Options& options = {});
+
+/// Runs each of the planners' candidates, and compares the result `name` with `expected`.
+void check_program(const std::string& program, const Inputs& inputs, const std::string& name, const HostArray& expected,
+                   Tolerance tolerance = {});
+
+/// A signature from the command line's notation, such as {"x=f16[2,3]", "s=0.5"}.
+Signature signature_from(const std::string& program, const std::vector<std::string>& arguments);
+
+}  // namespace kiln::test

@@ -1,0 +1,87 @@
+#include "tests/support/setup.hpp"
+
+#include <iostream>
+
+#include "runtime/cuda/nvrtc.hpp"
+#include "tests/support/catch.hpp"
+#include "tools/support/devices.hpp"
+#include "tools/support/temporary_folder.hpp"
+
+namespace kiln::test {
+namespace {
+
+bool skipped = false;
+
+bool skip(std::string_view reason) {
+  std::cout << "SKIPPED: " << reason << '\n';
+  skipped = true;
+  return false;
+}
+
+}  // namespace
+
+const Settings& settings() {
+  static const TemporaryFolder cache;
+  static const Settings chosen = [] {
+    // A folder that lasts lets a sanitizer's run start with its kernels compiled.
+    const char* lasting = std::getenv("KILN_TEST_CACHE_DIR");
+    const Settings plain = {.cache_dir = lasting != nullptr ? lasting : cache.path()};
+    return why_no_gpu(plain).empty() ? plain : with_emulator(plain);
+  }();
+  return chosen;
+}
+
+Runtime& runtime() {
+  static Runtime shared(settings());
+  return shared;
+}
+
+std::string where() { return describe_device(settings()); }
+bool is_full() { return std::getenv("KILN_TEST_FULL") != nullptr; }
+
+const std::vector<DType>& all_dtypes() {
+  static const std::vector dtypes = {f16, bf16, f32, i32, i64, c64, f64, u8, c128, i8, boolean, i16};
+  return dtypes;
+}
+
+bool has_gpu_or_skip() { return !is_emulated(settings()) || skip("this test needs a GPU"); }
+
+bool has_nvrtc_or_skip() {
+  try {
+    return cuda::Nvrtc::load({}, cuda::kAnyMajor).object_format == "cubin" || skip("this test needs the real NVRTC");
+  } catch (const Error& error) {
+    return skip(error.what());
+  }
+}
+
+bool has_skipped() { return skipped; }
+
+void check_contains(const std::string& text, std::string_view part) {
+  INFO("looking for '" << part << "' in:\n" << text);
+  CHECK(text.find(part) != std::string::npos);
+}
+
+void check_error(const std::function<void()>& work, ErrorCode code, const std::vector<std::string>& parts) {
+  try {
+    work();
+  } catch (const Error& error) {
+    INFO(error.what());
+    CHECK(error.code() == code);
+    for (const std::string& part : parts) check_contains(error.what(), part);
+    return;
+  }
+  FAIL_CHECK("nothing was thrown" << (parts.empty() ? "" : ", where the error should say: " + parts.front()));
+}
+
+ScopedVariable::ScopedVariable(std::string name, const std::optional<std::string>& value) : name_(std::move(name)) {
+  if (const char* previous = std::getenv(name_.c_str())) previous_ = previous;
+  set(value);
+}
+
+ScopedVariable::~ScopedVariable() { set(previous_); }
+
+void ScopedVariable::set(const std::optional<std::string>& value) const {
+  value ? setenv(name_.c_str(), value->c_str(), 1) : unsetenv(name_.c_str());
+}
+
+}  // namespace kiln::test

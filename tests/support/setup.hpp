@@ -1,0 +1,56 @@
+// Where tests run, and the checks that need no tensor.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "kiln/kiln.hpp"
+
+namespace kiln::test {
+
+/// The GPU if there is one, and else the emulator, with a cache of this process's own.
+const Settings& settings();
+Runtime& runtime();
+std::string where();
+
+/// Whether to run whole matrices of cases, and not a sample.
+bool is_full();
+
+/// All the cases in a full run, and else each `step`th, starting from `first`.
+template <class T>
+std::vector<T> sample(const std::vector<T>& cases, std::size_t step, std::size_t first = 0) {
+  if (is_full()) return cases;
+  std::vector<T> chosen;
+  for (std::size_t i = first % step; i < cases.size(); i += step) chosen.push_back(cases[i]);
+  return chosen;
+}
+
+const std::vector<DType>& all_dtypes();
+
+/// These print why, and mark the run as skipped, when they return false.
+bool has_gpu_or_skip();
+bool has_nvrtc_or_skip();
+bool has_skipped();
+
+void check_contains(const std::string& text, std::string_view part);
+
+/// Checks that `work` throws an Error with this code, whose message holds each of `parts`.
+void check_error(const std::function<void()>& work, ErrorCode code, const std::vector<std::string>& parts = {});
+
+/// Sets an environment variable, or unsets it, for its own lifetime.
+class ScopedVariable {
+ public:
+  ScopedVariable(std::string name, const std::optional<std::string>& value);
+  ScopedVariable(const ScopedVariable&) = delete;
+  ScopedVariable& operator=(const ScopedVariable&) = delete;
+  ~ScopedVariable();
+
+ private:
+  void set(const std::optional<std::string>& value) const;
+
+  std::string name_;
+  std::optional<std::string> previous_;
+};
+
+}  // namespace kiln::test
