@@ -1,0 +1,79 @@
+// The real compiler, which needs no GPU.
+#include "runtime/dispatch/kernel_cache.hpp"
+#include "runtime/dispatch/templates.hpp"
+#include "runtime/plan/plan.hpp"
+#include "tests/support/harness.hpp"
+#include "tools/support/temporary_folder.hpp"
+
+namespace kiln::test {
+namespace {
+
+// Every template, and every function in each kind of dtype.
+std::vector<Signature> assortment() {
+  const std::string ordered = "maximum(x, -x) // minimum(x, 2) % relu(x)";
+  const std::string real = "y = gelu(silu(tanh(sqrt(log(exp(x / s)))))) + " + ordered;
+  return {signature_from(real, {"x=bf16[1000]", "s=0.5"}),
+          signature_from(real + "; z = cast(x, f16)", {"x=f64[9,5]", "s=true"}),
+          signature_from("y = " + ordered + " - x * x", {"x=i8[1000]"}),
+          signature_from("y = log(exp(x / s)) - x * 1j", {"x=c64[1000]", "s=1+2j"}),
+          signature_from("y = mean(x, 1); z = max(x, 2)", {"x=f16[64,512,512]"}),
+          signature_from("c = relu(a @ b.T)", {"a=bf16[4096,4096]", "b=bf16[4096,4096]"}),
+          signature_from("c = a.T @ b", {"a=f16[99,70]", "b=f16[99,71]"}),
+          signature_from("c = a @ a; d = matmul(a, a, precision='tf32')", {"a=f32[2048,2048]"}),
+          signature_from("p = pack_segments(x, n, 9); q = pack_segments(x, n[:5], 9)", {"x=f16[99,64]", "n=i32[5000]"})};
+}
+
+TEST_CASE("every template compiles for every architecture") {
+  if (!has_nvrtc_or_skip()) return;
+  const TemporaryFolder folder;
+  KernelCache cache({.cache_dir = folder.path()});
+  std::set<std::string_view> used;
+  for (const int arch : cache.compiler().archs) {
+    if (arch < kOldestArch || (!is_full() && arch != 75 && arch != 86 && arch != 90 && arch != 120)) continue;
+    for (const Signature& signature : assortment()) {
+      for (const Candidate& step : plan(signature, target_for(arch)).steps) {
+        for (const Launch& launch : step.launches) {
+          INFO(launch.kernel.name << " for sm_" << arch);
+          const std::string source = render(launch.kernel);
+          const cache::Record& record = cache.get(launch.kernel.name, source, arch);
+          CHECK(record.object.starts_with("\177ELF"));
+          CHECK(record.figures.at("registers") > 0);
+          CHECK(record.figures.at("static_shared_bytes") + launch.shared_bytes <= target_for(arch).shared_bytes);
+          for (const cuda::Header& header : included_templates(source)) used.insert(header.name);
+        }
+      }
+    }
+  }
+  CHECK(used.size() == embedded_templates().size());
+}
+
+TEST_CASE("a kernel's source compiles on its own, and loads nothing through the read-only path") {
+  if (!has_nvrtc_or_skip()) return;
+  KernelCache cache({});
+  for (const Signature& signature : assortment()) {
+    const Kernel kernel = plan(signature, target_for(90)).steps.front().launches.front().kernel;
+    const std::string source = standalone(render(kernel));
+    CHECK(source.find("#include") == std::string::npos);
+    // Such a load could move above the wait for the previous kernel. Only math tables, which never change, use it.
+    const std::string ptx = cache.compile(kernel.name, source, 90).ptx;
+    check_contains(ptx, "griddepcontrol.wait");
+    CHECK(ptx.find("ld.global") > ptx.find("griddepcontrol.wait"));
+    if (kernel.family != "elementwise") CHECK(ptx.find("ld.global.nc") == std::string::npos);
+  }
+}
+
+TEST_CASE("a compile error carries the log") {
+  if (!has_nvrtc_or_skip()) return;
+  KernelCache cache({});
+  try {
+    cache.compile("broken", "int f() { return undeclared; }", 90);
+    FAIL("it compiled");
+  } catch (const Error& error) {
+    CHECK(error.code() == ErrorCode::compile);
+    check_contains(error.log(), "undeclared");
+  }
+  check_error([&] { cache.compile("empty", "", 99); }, ErrorCode::no_compiler, {"cannot compile for sm_99", "sm_90"});
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,77 @@
+#include "runtime/workload/workload.hpp"
+
+#include <cmath>
+
+#include "tests/support/harness.hpp"
+
+namespace kiln::test {
+namespace {
+
+std::vector<Signature> signatures_in(const std::string& text) {
+  std::vector<Signature> signatures;
+  for (const Json& op : read_workload(text)) expand(op, [&](const Signature& signature) { signatures.push_back(signature); });
+  return signatures;
+}
+
+TEST_CASE("a workload in format 1 expands") {
+  const auto signatures = signatures_in(R"({"version": 1, "ops": [
+    {"name": "up", "program": "y = x @ w.T", "args": {"x": "T[M, 2*(M+1)]", "w": "T[8,4]", "n": "M-1"},
+     "for": {"T": ["f16", "bf16"], "M": [1, "4..9:4"]}, "fill": "skewed"},
+    {"program": "w = x * s", "options": {"dependent_launch": false, "candidate": 1},
+     "args": {"x": {"dtype": "f32", "shape": [4, "N"], "strides": [1, "N+1"], "align": 4}, "w": "f32[]", "s": 2.0},
+     "for": {"N": 4}, "overlaps": [["w", "x"]]}]})");
+  REQUIRE(signatures.size() == 7);
+  CHECK(op_of(signatures[1])["args"].dump() == R"({"x":"f16[4,10]","w":"f16[8,4]","n":"3"})");
+  CHECK(op_of(signatures[5])["args"].dump() == R"({"x":"bf16[8,18]","w":"bf16[8,4]","n":"7"})");
+  CHECK(op_of(signatures[6]) == Json::parse(R"({"program": "w = x * s",
+    "args": {"x": {"dtype": "f32", "shape": [4, 4], "strides": [1, 5], "align": 4}, "w": "f32[]", "s": "2.0"},
+    "overlaps": [["w", "x"]], "options": {"dependent_launch": false, "candidate": 1}})"));
+}
+
+TEST_CASE("a signature goes to JSON and back") {
+  const std::vector<Scalar> scalars = {true, std::numeric_limits<Int>::min(), 0.1, -0.0, 1e300, INFINITY, Number(1e-5, -2e+30), Number(0, 1)};
+  for (const Scalar& scalar : scalars) {
+    const Signature signature = {"a = b * s", {{"b", TensorSpec{c64, {2}, {-1}, 8}}, {"a", TensorSpec{c64, {2}}}, {"s", scalar}}, {{"a", "b", true}}};
+    const Signature read = signatures_in(Json({{"version", 1}, {"ops", Json::array({op_of(signature)})}}).dump()).at(0);
+    CHECK(op_of(read) == op_of(signature));
+    CHECK(read.overlaps.at(0).same_address);
+    const auto& value = std::get<Scalar>(read.parameters.at(2).type);
+    CHECK(value.dtype() == scalar.dtype());
+    CHECK(value.integer() == scalar.integer());
+    CHECK(value.number() == scalar.number());
+  }
+}
+
+TEST_CASE("a bad workload is refused") {
+  using enum ErrorCode;
+  check_error([] { signatures_in("{\"version\": 1,\n\"ops\": [}"); }, syntax, {"line 2"});
+  check_error([] { signatures_in(std::string(9999, '[')); }, syntax, {"nested"});
+  check_error([] { signatures_in(R"({"ops": []})"); }, argument, {"version"});
+  check_error([] { signatures_in(R"({"version": 2, "ops": []})"); }, argument, {"version is 2"});
+  check_error([] { signatures_in(R"({"version": 1})"); }, argument, {"'ops'"});
+  const std::vector<std::tuple<std::string, ErrorCode, std::string>> rows = {
+      {R"("arg": {})", name, "unknown field 'arg'"},
+      {R"("args": {"x": 1, "x": 2})", syntax, "twice"},
+      {R"("args": {"x": "f17[2]"})", dtype, "argument 'x': unknown dtype 'f17'"},
+      {R"("args": {"x": "f16[M]"})", name, "'M'"},
+      {R"("args": {"x": "f16[2.5]"})", syntax, "'2.5'"},
+      {R"("args": {"x": "f16[2"})", syntax, "']'"},
+      {R"("args": {"x": null})", argument, "argument 'x'"},
+      {R"("args": {"x": 18446744073709551615})", argument, "out of range"},
+      {R"("args": {"x": {"dtype": "f16"}})", argument, "'shape'"},
+      {R"("args": {"x": "M[2]"}, "for": {"M": [1]})", dtype, "with M=1"},
+      {R"("for": {"M": "9..1"})", syntax, "rising"},
+      {R"("for": {"M": []})", argument, "'M'"},
+      {R"("for": {"inf": 1})", argument, "'inf'"},
+      {R"("for": {"M": "1..2000", "N": "1..2000"})", limit, "combinations"},
+      {R"("options": {"fast": true})", name, "'fast'"},
+      {R"("options": {"candidate": 1.5})", argument, "'candidate'"},
+      {R"("overlaps": ["a", "b"])", argument, "pairs"},
+  };
+  for (const auto& row : rows) {
+    check_error([&] { signatures_in(R"({"version": 1, "ops": [{"program": "y = 1", )" + std::get<0>(row) + "}]}"); }, std::get<1>(row), {std::get<2>(row)});
+  }
+}
+
+}  // namespace
+}  // namespace kiln::test
