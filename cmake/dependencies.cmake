@@ -3,7 +3,7 @@
 include(FetchContent)
 
 function(kiln_header_dependency name header repository tag include_folder)
-  find_path(KILN_${name}_INCLUDE_DIR ${header})
+  find_path(KILN_${name}_INCLUDE_DIR ${header} HINTS ENV CPATH)
   set(folder "${KILN_${name}_INCLUDE_DIR}")
   if(NOT folder)
     message(STATUS "${header} is not installed; fetching ${name} ${tag}")

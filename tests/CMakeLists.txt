@@ -11,8 +11,9 @@ add_dependencies(kiln_tests kiln_command kiln_demo)
 foreach(file IN LISTS tests)
   get_filename_component(stem "${file}" NAME_WE)
   string(REGEX REPLACE "_test$" "" name "${stem}")
-  add_test(NAME ${name} COMMAND kiln_tests "-#" "[#${stem}]" --warn NoAssertions)
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200)
+  add_test(NAME ${name} COMMAND kiln_tests "-#" "[#${stem}]")
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200
+                                          FAIL_REGULAR_EXPRESSION "No test cases matched")
 endforeach()
 
 # This alone reads NVIDIA's headers, and only when the tests run.

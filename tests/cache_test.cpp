@@ -128,7 +128,7 @@ TEST_CASE("a record in format 1 opens") {
   fs::create_directories(folder / "v1" / key);
   cache::replace_file(folder / "v1" / key / "13.0.cubin", "object");
   cache::replace_file(folder / "v1" / key / "13.0.json",
-                      R"({"bytes": 6, "checksum": "", "figures": {"registers": 8}, "key": ")" + key +
+                      R"({"bytes": 6, "checksum": "f677b8f03a9de2aef99baf3f7f284357", "figures": {"registers": 8}, "key": ")" + key +
                           R"(", "labels": {"name": "k"}, "source": "text", "variant": "13.0"})");
   const cache::Record record = cache::Store(folder.path()).load(key, "13.0").value();
   CHECK(record.object == "object");

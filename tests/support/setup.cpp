@@ -23,9 +23,7 @@ bool skip(std::string_view reason) {
 const Settings& settings() {
   static const TemporaryFolder cache;
   static const Settings chosen = [] {
-    // A folder that lasts lets a sanitizer's run start with its kernels compiled.
-    const char* lasting = std::getenv("KILN_TEST_CACHE_DIR");
-    const Settings plain = {.cache_dir = lasting != nullptr ? lasting : cache.path()};
+    const Settings plain = {.cache_dir = cache.path()};
     return why_no_gpu(plain).empty() ? plain : with_emulator(plain);
   }();
   return chosen;

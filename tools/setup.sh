@@ -1,0 +1,71 @@
+# Sourced by demo.sh, test.sh and .ci/run: installs what is missing, and builds in build/.
+# shellcheck shell=bash
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+install_packages() {
+  (($# > 0)) || return 0
+  if ! command -v apt-get >/dev/null; then
+    echo "Missing: $* (by their Debian names). Install them, and run this again." >&2
+    return 1
+  fi
+  echo "Installing with apt-get: $*"
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  ((EUID == 0)) || apt=(sudo "${apt[@]}")
+  "${apt[@]}" update
+  "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
+}
+
+# Takes pairs of a command and its package.
+require_commands() {
+  local missing=()
+  while (($# > 0)); do
+    command -v "$1" >/dev/null || missing+=("$2")
+    shift 2
+  done
+  install_packages "${missing[@]}"
+}
+
+has_header() {
+  printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | c++ -E -x c++ - &>/dev/null
+}
+
+# Takes pairs of a header and its package.
+require_headers() {
+  local missing=()
+  while (($# > 0)); do
+    has_header "$1" || missing+=("$2")
+    shift 2
+  done
+  install_packages "${missing[@]}"
+}
+
+# Kiln looks for NVRTC in ../lib from the program, so that is where the wheel's libraries go.
+require_nvrtc() {
+  [[ -z ${KILN_NVRTC:-} ]] || return 0
+  local report wheel=nvidia-cuda-nvrtc==13.0.88
+  report=$(build/bin/kiln doctor --cache-dir build/doctor-cache || true)
+  if grep -q '^nvrtc *ok' <<<"$report"; then return 0; fi
+  if grep -q '^driver.*(CUDA 12\.' <<<"$report"; then wheel=nvidia-cuda-nvrtc-cu12==12.9.86; fi
+  python3 -m pip --version &>/dev/null || install_packages python3-pip ca-certificates
+  echo "Installing NVIDIA's $wheel into build/lib"
+  rm -rf build/wheel
+  python3 -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: --dest build/wheel "$wheel"
+  python3 -m zipfile --extract build/wheel/*.whl build/wheel
+  find build/wheel -name 'libnvrtc*.so.*' ! -name '*.alt.*' -exec mv {} build/lib \;
+  rm -rf build/wheel
+}
+
+# Builds the kiln command and the target $1. Any further arguments go to CMake.
+build() {
+  require_commands c++ g++ cmake cmake ninja ninja-build
+  require_headers fmt/format.h libfmt-dev nlohmann/json.hpp nlohmann-json3-dev xxhash.h libxxhash-dev \
+    CLI/CLI.hpp libcli11-dev
+  has_header catch2/catch.hpp || require_headers catch2/catch_all.hpp catch2
+  local generator=(-G Ninja)
+  if [[ -f build/CMakeCache.txt ]]; then generator=(); fi
+  echo "Building in build/"
+  cmake -S . -B build "${generator[@]}" --log-level=WARNING "${@:2}" >/dev/null
+  cmake --build build --parallel "$(nproc)" --target kiln_command "$1"
+  require_nvrtc
+}

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Builds Kiln and runs its tests: on the GPU if there is one, and else on the emulator.
+set -euo pipefail
+source "$(dirname "$0")/setup.sh"
+
+sanitize=false
+for flag in "$@"; do
+  case $flag in
+    --full) export KILN_TEST_FULL=1 ;;
+    --sanitize) sanitize=true ;;
+    *)
+      echo "usage: tools/test.sh [--full] [--sanitize]" >&2
+      echo "  --full      run whole matrices of dtypes and layouts, not a sample" >&2
+      echo "  --sanitize  then run the kernel tests under compute-sanitizer's memcheck and racecheck" >&2
+      exit 2
+      ;;
+  esac
+done
+
+build kiln_tests
+device=$(build/bin/kiln-tests --where)
+if $sanitize && { [[ $device == *emulator* ]] || ! command -v compute-sanitizer >/dev/null; }; then
+  echo "--sanitize needs a GPU, and compute-sanitizer on the PATH." >&2
+  exit 1
+fi
+echo "Kernels run on: $device"
+ctest --test-dir build --parallel "$(nproc)" --output-on-failure
+
+if $sanitize; then
+  for tool in memcheck racecheck; do
+    for file in elementwise functions gemm pack reduce statements; do echo "$tool" "$file"; done
+  done | xargs -L 1 -P "$(nproc)" bash -o pipefail -c \
+    'compute-sanitizer --tool "$0" --error-exitcode 1 build/bin/kiln-tests -# "[#$1_test]" 2>&1 | sed "s/^/$0 $1: /"'
+fi
