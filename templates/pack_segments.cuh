@@ -67,6 +67,7 @@ struct PackSegments {
       return element_at(offsets, segment);
     } else {
       i64 start[1] = {0};
+#pragma unroll 1
       for (Index i = thread_index(); i < segment; i += kThreads) {
         start[0] = sum(start[0], sum.clamp(element_at(lengths, i)));
       }

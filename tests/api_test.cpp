@@ -18,7 +18,8 @@ TEST_CASE("an expression runs the same kernels as its text") {
       {(x + x) * x - x / -x, "(x + x) * x - x / -x"},
       {gelu(relu(log(exp(x)))) + silu(tanh(sqrt(x))), "gelu(relu(log(exp(x)))) + silu(tanh(sqrt(x)))"},
       {cast(maximum(x, minimum(x, 0.5)), i32), "cast(maximum(x, minimum(x, s)), i32)"},
-      {sum(x, {1}, true) + mean(x, {0}) + max(x, {0, 1}) + min(x, {}), "sum(x, 1, True) + mean(x, 0) + max(x, (0, 1)) + min(x, ())"},
+      {sum(x, {1}, true) + mean(x, {0}) + max(x, {0, 1}) + min(x, {}),
+       "sum(x, 1, True) + mean(x, 0) + max(x, (0, 1)) + min(x, ())"},
       {sum(x) + mean(x) + max(x) + min(x), "sum(x) + mean(x) + max(x) + min(x)"},
       {matmul(x, x.transpose()), "x @ x.T"},
       {matmul(x, x, Precision::tf32), "matmul(x, x, precision='tf32')"},
@@ -40,7 +41,8 @@ TEST_CASE("assign writes through a view, and may read its target") {
   runtime().assign(w.slice(0, 0, 3), c * w.slice(0, 1, 4));
   runtime().assign(w, w + Number(0, 1));
   check_close(host(w), vector_of(c64, {{20, 1}, {60, 1}, {120, 1}, {4, 1}}));
-  check_error([&] { runtime().assign(c.slice(0, 0, 1).broadcast_to({3}), c); }, ErrorCode::argument, {"overlap"});
+  check_error([&] { runtime().assign(c.slice(0, 0, 1).broadcast_to({3}), c); }, ErrorCode::argument,
+              {"overlap"});
   check_error([&] { runtime().assign(c, w); }, ErrorCode::dtype, {"cast"});
   check_close(host(c), vector_of(f32, {10, 20, 30}));
 }
@@ -49,14 +51,20 @@ TEST_CASE("shared and deep expressions") {
   Expr doubled = device(integers_of(i64, {1}));
   for (int i = 0; i < 50; ++i) doubled = doubled + doubled;
   check_close(host(runtime().eval(doubled)), integers_of(i64, {Int{1} << 50}));
-  check_error([&] { for (int i = 0; i < 2000; ++i) doubled = -doubled; }, ErrorCode::limit, {"deep"});
+  check_error(
+      [&] {
+        for (int i = 0; i < 2000; ++i) doubled = -doubled;
+      },
+      ErrorCode::limit, {"deep"});
 }
 
 TEST_CASE("a new scalar value compiles nothing, unless it decides a shape") {
   const Tensor x = device(integers_of(i32, {1, 2, 3, 4}));
   runtime().eval(x * 0);
   const Int before = kernels_used();
-  for (const Int factor : {2, -7}) check_close(host(runtime().eval(x * factor)), integers_of(i32, {factor, 2 * factor, 3 * factor, 4 * factor}));
+  for (const Int factor : {2, -7})
+    check_close(host(runtime().eval(x * factor)),
+                integers_of(i32, {factor, 2 * factor, 3 * factor, 4 * factor}));
   CHECK(kernels_used() == before);
   for (const Int n : {1, 3, 1, 2}) {
     check_close(host(runtime().run("y = sum(x[:n + 1]) * n + m", {{"x", x}, {"n", n}, {"m", -n}}).at("y")),
@@ -70,25 +78,29 @@ TEST_CASE("copies to and from views") {
   runtime().upload(x.transpose().slice(0, {}, {}, -2), values.data(), sizeof(values));
   check_close(host(x.reshape({6})), integers_of(i32, {3, 0, 1, 4, 0, 2}));
   check_close(host(x.select(1, -1)), integers_of(i32, {1, 2}));
-  check_error([&] { runtime().upload(x, values.data(), sizeof(values)); }, ErrorCode::argument, {"24 bytes", "16"});
+  check_error([&] { runtime().upload(x, values.data(), sizeof(values)); }, ErrorCode::argument,
+              {"24 bytes", "16"});
   check_error([&] { runtime().download(nullptr, 24, x); }, ErrorCode::argument, {"null"});
 }
 
 TEST_CASE("a bad program compiles nothing and writes nothing") {
   const Tensor x = device(integers_of(i16, {1, 2}));
   const Int before = kernels_used();
-  check_error([&] { runtime().run("x = x * x * x; y = x[5]", {{"x", x}}); }, ErrorCode::shape, {"'x' is i16[2]"});
+  check_error([&] { runtime().run("x = x * x * x; y = x[5]", {{"x", x}}); }, ErrorCode::shape,
+              {"'x' is i16[2]"});
   CHECK(kernels_used() == before);
   check_close(host(x), integers_of(i16, {1, 2}));
 }
 
 TEST_CASE("running out of memory leaves the runtime usable") {
-  check_error([] { runtime().empty(f32, {Int{1} << 42}); }, ErrorCode::out_of_memory, {"17592186044416 bytes"});
+  check_error([] { runtime().empty(f32, {Int{1} << 42}); }, ErrorCode::out_of_memory,
+              {"17592186044416 bytes"});
   check_close(host(runtime().eval(Expr(2) + 3)), filled(i64, {}, 5));
 }
 
 TEST_CASE("a prepared operation takes its arguments, then its outputs") {
-  const Operation operation = runtime().prepare(signature_from("z = x * s; a = sum(x[:n]); z = z + 1", {"x=f32[4]", "s=0.5", "n=2"}));
+  const Operation operation =
+      runtime().prepare(signature_from("z = x * s; a = sum(x[:n]); z = z + 1", {"x=f32[4]", "s=0.5", "n=2"}));
   REQUIRE(operation.outputs().size() == 2);
   CHECK(operation.outputs()[0].name == "z");
   CHECK(operation.outputs()[1].name == "a");
@@ -100,11 +112,13 @@ TEST_CASE("a prepared operation takes its arguments, then its outputs") {
 }
 
 TEST_CASE("a prepared operation refuses what it was not prepared for") {
-  const Operation operation = runtime().prepare(signature_from("y = x[:n] - mean(x) * s", {"x=f32[8]", "s=0.5", "n=8"}));
+  const Operation operation =
+      runtime().prepare(signature_from("y = x[:n] - mean(x) * s", {"x=f32[8]", "s=0.5", "n=8"}));
   const Tensor memory = device(filled(f32, {1024}, 1));
   const Tensor x = memory.slice(0, 0, 8);
   const Tensor y = memory.slice(0, 8, 16);
-  const auto refuses = [&](const std::vector<Value>& values, ErrorCode code, const std::string& part, const Tensor* workspace = nullptr) {
+  const auto refuses = [&](const std::vector<Value>& values, ErrorCode code, const std::string& part,
+                           const Tensor* workspace = nullptr) {
     check_error([&] { operation.launch(values, {}, workspace); }, code, {part});
   };
   refuses({x, 0.5, 8}, ErrorCode::argument, "(x, s, n, y)");
@@ -152,7 +166,8 @@ TEST_CASE("threads share a runtime, and compile a kernel once") {
   };
   std::vector<std::future<HostArray>> results;
   for (Int number = 0; number < 6; ++number) results.push_back(std::async(std::launch::async, work, number));
-  for (Int number = 0; number < 6; ++number) check_close(results[number].get(), filled(i32, {100}, static_cast<double>(21 * number)));
+  for (Int number = 0; number < 6; ++number)
+    check_close(results[number].get(), filled(i32, {100}, static_cast<double>(21 * number)));
   CHECK(shared.counters().compiled == before + 1);
 }
 

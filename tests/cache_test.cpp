@@ -14,10 +14,13 @@ namespace {
 namespace fs = std::filesystem;
 
 cache::Record record_of(const std::string& source, const std::string& variant = "12.4") {
-  return {cache::digest({source}), variant, source, std::string("\0object\xff", 8), {{"name", "k"}}, {{"registers", 8}}};
+  return {cache::digest({source}),        variant,         source,
+          std::string("\0object\xff", 8), {{"name", "k"}}, {{"registers", 8}}};
 }
 
-Json index_in(const TemporaryFolder& folder) { return Json::parse(cache::read_file(folder / "index.json").value()); }
+Json index_in(const TemporaryFolder& folder) {
+  return Json::parse(cache::read_file(folder / "index.json").value());
+}
 
 // Runs one kernel in a new runtime, as a new process would.
 Counters run_once(const fs::path& folder, bool may_compile = true) {
@@ -31,7 +34,8 @@ Counters run_once(const fs::path& folder, bool may_compile = true) {
 
 TEST_CASE("a warm cache serves a process with no compiler") {
   const TemporaryFolder folder;
-  check_error([&] { run_once(folder.path(), false); }, ErrorCode::no_compiler, {"elementwise_multiply_i32", "not cached", folder.path()});
+  check_error([&] { run_once(folder.path(), false); }, ErrorCode::no_compiler,
+              {"elementwise_multiply_i32", "not cached", folder.path()});
   CHECK(run_once(folder / "first").compiled == 1);
   fs::rename(folder / "first", folder / "moved");
   fs::remove(folder / "moved/index.json");
@@ -44,8 +48,7 @@ TEST_CASE("a damaged record is never loaded, and is built again") {
   const fs::path entry = fs::directory_iterator(folder / "v1")->path();
   const std::vector<std::function<void(std::string&)>> damages = {
       [](std::string& bytes) { bytes[bytes.size() / 2] ^= 1; },
-      [](std::string& bytes) { bytes.resize(bytes.size() / 2); },
-      [](std::string& bytes) { bytes = "[]"; }};
+      [](std::string& bytes) { bytes.resize(bytes.size() / 2); }, [](std::string& bytes) { bytes = "[]"; }};
   for (const std::string& file : cache::list_folder(entry)) {
     for (const auto& damage : damages) {
       std::string bytes = cache::read_file(entry / file).value();
@@ -81,7 +84,8 @@ TEST_CASE("the newest compiler's variant that the driver can load is chosen") {
   cache::Store store(folder.path());
   for (const char* variant : {"12.2", "12.10", "13.0"}) store.save(record_of("source", variant));
   const auto chosen_for = [&](int driver_major) {
-    const auto record = KernelCache({.cache_dir = folder.path()}, "cubin", driver_major).find_on_disk(record_of("source").key);
+    const auto record = KernelCache({.cache_dir = folder.path()}, "cubin", driver_major)
+                            .find_on_disk(record_of("source").key);
     return record ? record->variant : "none";
   };
   CHECK(chosen_for(13) == "13.0");
@@ -127,9 +131,10 @@ TEST_CASE("a record in format 1 opens") {
   const std::string key(32, 'a');
   fs::create_directories(folder / "v1" / key);
   cache::replace_file(folder / "v1" / key / "13.0.cubin", "object");
-  cache::replace_file(folder / "v1" / key / "13.0.json",
-                      R"({"bytes": 6, "checksum": "f677b8f03a9de2aef99baf3f7f284357", "figures": {"registers": 8}, "key": ")" + key +
-                          R"(", "labels": {"name": "k"}, "source": "text", "variant": "13.0"})");
+  cache::replace_file(
+      folder / "v1" / key / "13.0.json",
+      R"({"bytes": 6, "checksum": "f677b8f03a9de2aef99baf3f7f284357", "figures": {"registers": 8}, "key": ")" +
+          key + R"(", "labels": {"name": "k"}, "source": "text", "variant": "13.0"})");
   const cache::Record record = cache::Store(folder.path()).load(key, "13.0").value();
   CHECK(record.object == "object");
   CHECK(record.source == "text");

@@ -40,12 +40,16 @@ class Shell {
   const ScopedVariable driver_{"KILN_DRIVER", "/nowhere/libcuda.so.1"};
 };
 
-Json counts(int compiled, int cached, int failed) { return {{"compiled", compiled}, {"cached", cached}, {"failed", failed}}; }
+Json counts(int compiled, int cached, int failed) {
+  return {{"compiled", compiled}, {"cached", cached}, {"failed", failed}};
+}
 
 TEST_CASE("run reads and saves .npy files") {
   Shell shell;
   write_npy(shell.folder / "x.npy", vector_of(f16, {1, 2, 3}));
-  const Json report = shell.json({"run", "x[1:] = x[:-1] * s; y = cast(sum(x), bf16)", "x=" + (shell.folder / "x.npy").string(), "s=-2", "--emulate", "--save", shell.folder / "out"});
+  const Json report = shell.json({"run", "x[1:] = x[:-1] * s; y = cast(sum(x), bf16)",
+                                  "x=" + (shell.folder / "x.npy").string(), "s=-2", "--emulate", "--save",
+                                  shell.folder / "out"});
   check_close(read_npy(shell.folder / "out/x.npy"), vector_of(f16, {1, -2, -4}));
   check_close(read_npy(shell.folder / "out/y.npy"), filled(f32, {}, -5));
   CHECK(report["outputs"][1]["first"][0] == "-5");
@@ -61,12 +65,15 @@ TEST_CASE("run draws lengths that fit the rows") {
 TEST_CASE("column-major and damaged .npy files") {
   const TemporaryFolder folder;
   const auto read = [&](const std::string& header, const std::string& data) {
-    cache::replace_file(folder / "x.npy", "\x93NUMPY" + std::string{1, 0, static_cast<char>(header.size()), 0} + header + data);
+    cache::replace_file(folder / "x.npy",
+                        "\x93NUMPY" + std::string{1, 0, static_cast<char>(header.size()), 0} + header + data);
     return read_npy(folder / "x.npy");
   };
   CHECK(read("{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3), }", "adbecf").bytes == "abcdef");
-  check_error([&] { read("{'descr': '|u1', 'fortran_order': False, 'shape': (7,), }", "abc"); }, ErrorCode::io, {"x.npy", "7 bytes"});
-  check_error([&] { read("{'descr': '>f4', 'fortran_order': False, 'shape': (), }", "abcd"); }, ErrorCode::dtype, {"'>f4'"});
+  check_error([&] { read("{'descr': '|u1', 'fortran_order': False, 'shape': (7,), }", "abc"); },
+              ErrorCode::io, {"x.npy", "7 bytes"});
+  check_error([&] { read("{'descr': '>f4', 'fortran_order': False, 'shape': (), }", "abcd"); },
+              ErrorCode::dtype, {"'>f4'"});
   check_error([&] { read("{}", "abcd"); }, ErrorCode::io, {"'descr'"});
   check_error([&] { read_npy(folder / "absent.npy"); }, ErrorCode::io, {"absent.npy"});
 }
@@ -102,10 +109,14 @@ TEST_CASE("prewarm counts distinct kernels, and inspect finds them with no compi
   if (!has_nvrtc_or_skip()) return;
   Shell shell;
   const std::string workload = shell.folder / "workload.json";
-  cache::replace_file(workload, R"({"version": 1, "ops": [{"program": "y = x * 2", "args": {"x": "T[N]"}, "for": {"T": ["f16", "f32"], "N": "2..500"}}]})");
+  cache::replace_file(
+      workload,
+      R"({"version": 1, "ops": [{"program": "y = x * 2", "args": {"x": "T[N]"}, "for": {"T": ["f16", "f32"], "N": "2..500"}}]})");
   CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--check"}, 1) == counts(0, 0, 2));
-  CHECK(shell.json({"prewarm", "--arch", "sm_90", "y = x * 2", "x=f16[N]", "--for", "N=2..9"}) == counts(1, 0, 0));
-  CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--arch", "sm_80", "-j", "2"}) == counts(3, 1, 0));
+  CHECK(shell.json({"prewarm", "--arch", "sm_90", "y = x * 2", "x=f16[N]", "--for", "N=2..9"}) ==
+        counts(1, 0, 0));
+  CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--arch", "sm_80", "-j", "2"}) ==
+        counts(3, 1, 0));
   CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--cache-dir", workload}, 1) == counts(0, 0, 2));
   REQUIRE(shell.run({"inspect", "y = x * 2", "x=f16[7]", "--arch", "sm_90", "--ptx"}) == 0);
   check_contains(shell.output, ".entry elementwise_multiply_f16");
@@ -137,7 +148,8 @@ TEST_CASE("with no GPU the demo says so, and runs again with no compiler") {
   if (!has_nvrtc_or_skip()) return;
   Shell shell;
   REQUIRE(shell.run({}, "kiln-demo") == 0);
-  for (const char* part : {"No GPU", "sm_90", "cold: compiled", "from the disk cache", "results are right"}) check_contains(shell.output, part);
+  for (const char* part : {"No GPU", "sm_90", "cold: compiled", "from the disk cache", "results are right"})
+    check_contains(shell.output, part);
   const ScopedVariable no_compiler("KILN_NVRTC", "none");
   CHECK(shell.run({}, "kiln-demo") == 0);
 }

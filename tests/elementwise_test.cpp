@@ -7,7 +7,8 @@ namespace {
 void check_product(const Input& x, const Input& y, const Dims& shape, const Placement& target) {
   const auto& left = std::get<HostArray>(x.value);
   const auto& right = std::get<HostArray>(y.value);
-  const HostArray expected = tabulate(left.dtype, shape, [&](const Index& i) { return element(left, i) * element(right, i); });
+  const HostArray expected =
+      tabulate(left.dtype, shape, [&](const Index& i) { return element(left, i) * element(right, i); });
   check_program("z = x * y", {x, y, {"z", random(left.dtype, shape), target}}, "z", expected, {2});
 }
 
@@ -40,7 +41,8 @@ TEST_CASE("ordinary calls tell alignments apart") {
 
 TEST_CASE("any strides, on either side") {
   const Dims shape = {5, 6, 200};
-  const std::vector<Placement> placements = {{}, {{1, 5, 30}}, {{-1200, 200, -1}}, {{2500, 400, 2}}, {{1248, 208, 1}}, {{1207, 201, 1}, 3}};
+  const std::vector<Placement> placements = {
+      {}, {{1, 5, 30}}, {{-1200, 200, -1}}, {{2500, 400, 2}}, {{1248, 208, 1}}, {{1207, 201, 1}, 3}};
   std::size_t row = 0;
   for (const DType dtype : sample(all_dtypes(), 5)) {
     for (const Placement& source : placements) {
@@ -54,7 +56,8 @@ TEST_CASE("any strides, on either side") {
 TEST_CASE("rows that chunks do not divide") {
   for (const Int length : {3, 12, 131, 1001}) {
     const Placement padded = {{round_up(length, 8), 1}};
-    check_product({"x", random(f16, {37, length}), padded}, {"y", random(f16, {length})}, {37, length}, padded);
+    check_product({"x", random(f16, {37, length}), padded}, {"y", random(f16, {length})}, {37, length},
+                  padded);
   }
 }
 
@@ -69,7 +72,8 @@ TEST_CASE("broadcasting") {
 TEST_CASE("ranks 0 and 16") {
   check_product({"x", random(f32, {})}, {"y", random(f32, {})}, {}, {});
   const HostArray x = random(i16, Dims(16, 2));
-  check_program("y = x.T", {{"x", x}}, "y", tabulate(i16, x.shape, [&](const Index& i) { return element(x, {i.rbegin(), i.rend()}); }));
+  check_program("y = x.T", {{"x", x}}, "y",
+                tabulate(i16, x.shape, [&](const Index& i) { return element(x, {i.rbegin(), i.rend()}); }));
 }
 
 TEST_CASE("a complex slice times a real vector leaves the last element alone") {
@@ -78,7 +82,9 @@ TEST_CASE("a complex slice times a real vector leaves the last element alone") {
   const HostArray c = random(f32, {size - 1});
   const HostArray v = random(c64, {size});
   check_program("w[:-1] = c * v[1:]", {{"w", w}, {"c", c}, {"v", v}}, "w",
-                tabulate(c64, {size}, [&](const Index& i) { return i[0] + 1 < size ? c.at(i[0]) * v.at(i[0] + 1) : w.at(i[0]); }));
+                tabulate(c64, {size}, [&](const Index& i) {
+                  return i[0] + 1 < size ? c.at(i[0]) * v.at(i[0] + 1) : w.at(i[0]);
+                }));
 }
 
 TEST_CASE("views apply to computed values") {
@@ -86,9 +92,13 @@ TEST_CASE("views apply to computed values") {
   const HostArray b = random(i32, {6});
   const auto sum_at = [&](Int row, Int column) { return element(x, {row, column}) + b.at(column); };
   const Inputs inputs = {{"x", x}, {"b", b}};
-  check_program("y = (x + b).T[::-2, 1:]", inputs, "y", tabulate(i32, {3, 3}, [&](const Index& i) { return sum_at(i[1] + 1, 5 - (2 * i[0])); }));
-  check_program("y = reshape((x + b).T, -1)", inputs, "y", tabulate(i32, {24}, [&](const Index& i) { return sum_at(i[0] % 4, i[0] / 4); }));
-  check_program("x.T[2] = b[:4]", inputs, "x", tabulate(i32, {4, 6}, [&](const Index& i) { return i[1] == 2 ? b.at(i[0]) : element(x, i); }));
+  check_program("y = (x + b).T[::-2, 1:]", inputs, "y",
+                tabulate(i32, {3, 3}, [&](const Index& i) { return sum_at(i[1] + 1, 5 - (2 * i[0])); }));
+  check_program("y = reshape((x + b).T, -1)", inputs, "y",
+                tabulate(i32, {24}, [&](const Index& i) { return sum_at(i[0] % 4, i[0] / 4); }));
+  check_program("x.T[2] = b[:4]", inputs, "x", tabulate(i32, {4, 6}, [&](const Index& i) {
+                  return i[1] == 2 ? b.at(i[0]) : element(x, i);
+                }));
 }
 
 }  // namespace

@@ -19,9 +19,11 @@ struct Case {
 
 void check_cases(const std::vector<Case>& cases, const HostArray& x, const HostArray& y) {
   for (const Case& c : cases) {
-    const HostArray expected = tabulate(x.dtype, x.shape, [&](const Index& i) { return c.value(element(x, i), element(y, i)); });
+    const HostArray expected =
+        tabulate(x.dtype, x.shape, [&](const Index& i) { return c.value(element(x, i), element(y, i)); });
     INFO(c.expression << " in " << name_of(x.dtype));
-    check_close(run("z = " + c.expression, {{"x", x}, {"y", y}}).at("z"), expected, {is_half(x.dtype) ? 1 : c.ulps, 1e-36});
+    check_close(run("z = " + c.expression, {{"x", x}, {"y", y}}).at("z"), expected,
+                {is_half(x.dtype) ? 1 : c.ulps, 1e-36});
   }
 }
 
@@ -44,20 +46,34 @@ double normal_cdf(double x) { return static_cast<double>(std::erfc(-x / std::sqr
 
 TEST_CASE("functions of real numbers") {
   const std::vector<Case> cases = {
-      real_case("x + y", [](double x, double y) { return x + y; }, 0),
-      real_case("x - y", [](double x, double y) { return x - y; }, 0),
-      real_case("x * y", [](double x, double y) { return x * y; }, 0),
-      real_case("x / y", [](double x, double y) { return x / y; }, 0),
-      real_case("-x", [](double x, double) { return -x; }, 0),
-      real_case("maximum(x, y)", [](double x, double y) { return std::isnan(y) ? y : std::max(x, y); }, 0),
-      real_case("minimum(x, y)", [](double x, double y) { return std::isnan(y) ? y : std::min(x, y); }, 0),
-      real_case("relu(x)", [](double x, double) { return x < 0 ? 0 : x; }, 0),
-      real_case("exp(x)", [](double x, double) { return std::exp(x); }, 2),
-      real_case("log(x)", [](double x, double) { return std::log(x); }, 1),
-      real_case("sqrt(x)", [](double x, double) { return std::sqrt(x); }, 0),
-      real_case("tanh(x)", [](double x, double) { return std::tanh(x); }, 3),
-      real_case("gelu(x)", [](double x, double) { return x * normal_cdf(x); }, 8),
-      real_case("silu(x)", [](double x, double) { return x / (1 + std::exp(-x)); }, 4),
+      real_case(
+          "x + y", [](double x, double y) { return x + y; }, 0),
+      real_case(
+          "x - y", [](double x, double y) { return x - y; }, 0),
+      real_case(
+          "x * y", [](double x, double y) { return x * y; }, 0),
+      real_case(
+          "x / y", [](double x, double y) { return x / y; }, 0),
+      real_case(
+          "-x", [](double x, double) { return -x; }, 0),
+      real_case(
+          "maximum(x, y)", [](double x, double y) { return std::isnan(y) ? y : std::max(x, y); }, 0),
+      real_case(
+          "minimum(x, y)", [](double x, double y) { return std::isnan(y) ? y : std::min(x, y); }, 0),
+      real_case(
+          "relu(x)", [](double x, double) { return x < 0 ? 0 : x; }, 0),
+      real_case(
+          "exp(x)", [](double x, double) { return std::exp(x); }, 2),
+      real_case(
+          "log(x)", [](double x, double) { return std::log(x); }, 1),
+      real_case(
+          "sqrt(x)", [](double x, double) { return std::sqrt(x); }, 0),
+      real_case(
+          "tanh(x)", [](double x, double) { return std::tanh(x); }, 3),
+      real_case(
+          "gelu(x)", [](double x, double) { return x * normal_cdf(x); }, 8),
+      real_case(
+          "silu(x)", [](double x, double) { return x / (1 + std::exp(-x)); }, 4),
   };
   for (const DType dtype : {f16, bf16, f32, f64}) {
     const auto [x, y] = real_operands(dtype);
@@ -91,8 +107,10 @@ TEST_CASE("integers wrap at each operation") {
   }
   check_program("y = (x + x) // 2", {{"x", integers_of(i8, {100})}}, "y", integers_of(i8, {-28}));
   check_program("y = relu(x)", {{"x", integers_of(i32, {-5, 5})}}, "y", integers_of(i32, {0, 5}));
-  check_program("y = x / 2 + exp(x - x) + log(x // x) + gelu(x * 0)", {{"x", integers_of(i64, {-5, 8})}}, "y", vector_of(f32, {-1.5, 5}));
-  const Inputs truths = {{"x", integers_of(boolean, {0, 0, 1, 1})}, {"y", integers_of(boolean, {0, 1, 0, 1})}};
+  check_program("y = x / 2 + exp(x - x) + log(x // x) + gelu(x * 0)", {{"x", integers_of(i64, {-5, 8})}}, "y",
+                vector_of(f32, {-1.5, 5}));
+  const Inputs truths = {{"x", integers_of(boolean, {0, 0, 1, 1})},
+                         {"y", integers_of(boolean, {0, 1, 0, 1})}};
   check_program("z = x + y", truths, "z", integers_of(boolean, {0, 1, 1, 1}));
   check_program("z = x * y", truths, "z", integers_of(boolean, {0, 0, 0, 1}));
 }
@@ -100,11 +118,13 @@ TEST_CASE("integers wrap at each operation") {
 TEST_CASE("floor division and remainder") {
   for (const DType dtype : {i32, i64}) {
     const Int lowest = dtype == i32 ? std::numeric_limits<int>::min() : kLowest;
-    const Inputs inputs = {{"x", integers_of(dtype, {7, -7, 7, -7, 7, lowest})}, {"y", integers_of(dtype, {2, 2, -2, -2, 0, -1})}};
+    const Inputs inputs = {{"x", integers_of(dtype, {7, -7, 7, -7, 7, lowest})},
+                           {"y", integers_of(dtype, {2, 2, -2, -2, 0, -1})}};
     check_program("z = x // y", inputs, "z", integers_of(dtype, {3, -4, -4, 3, 0, lowest}));
     check_program("z = x % y", inputs, "z", integers_of(dtype, {1, 1, -1, -1, 0, 0}));
   }
-  const Inputs reals = {{"x", vector_of(f64, {7.5, -7.5, 1, 1, -1})}, {"y", vector_of(f64, {2, 2, 0.1, 0, INFINITY})}};
+  const Inputs reals = {{"x", vector_of(f64, {7.5, -7.5, 1, 1, -1})},
+                        {"y", vector_of(f64, {2, 2, 0.1, 0, INFINITY})}};
   check_program("z = x // y", reals, "z", vector_of(f64, {3, -4, 9, INFINITY, -1}));
   check_program("z = x % y", reals, "z", vector_of(f64, {1.5, 0.5, 0.09999999999999995, NAN, INFINITY}));
 }
@@ -112,7 +132,8 @@ TEST_CASE("floor division and remainder") {
 TEST_CASE("casts between every pair of dtypes") {
   std::size_t row = 0;
   for (const DType from : all_dtypes()) {
-    const HostArray x = tabulate(from, {67}, [](const Index& i) { return Number(1.37, 0.5) * static_cast<double>(i[0]); });
+    const HostArray x =
+        tabulate(from, {67}, [](const Index& i) { return Number(1.37, 0.5) * static_cast<double>(i[0]); });
     for (const DType to : sample(all_dtypes(), 4, row++)) {
       INFO(name_of(from) << " to " << name_of(to));
       check_close(run("y = cast(x, " + std::string(name_of(to)) + ")", {{"x", x}}).at("y"),
@@ -126,22 +147,29 @@ TEST_CASE("a cast to an integer saturates, and NaN gives 0") {
   constexpr Int kTop = std::numeric_limits<int>::max();
   check_program("y = cast(x, u8)", inputs, "y", integers_of(u8, {0, 255, 0, 255, 0, 0, 255, 255}));
   check_program("y = cast(x, i8)", inputs, "y", integers_of(i8, {0, 127, -128, 127, -128, -1, 127, 127}));
-  check_program("y = cast(x, i32)", inputs, "y", integers_of(i32, {0, kTop, -kTop - 1, kTop, -kTop - 1, -1, 300, kTop}));
-  check_program("y = cast(x, i64)", inputs, "y", integers_of(i64, {0, kHighest, kLowest, kHighest, kLowest, -1, 300, kTop + 1}));
+  check_program("y = cast(x, i32)", inputs, "y",
+                integers_of(i32, {0, kTop, -kTop - 1, kTop, -kTop - 1, -1, 300, kTop}));
+  check_program("y = cast(x, i64)", inputs, "y",
+                integers_of(i64, {0, kHighest, kLowest, kHighest, kLowest, -1, 300, kTop + 1}));
 }
 
 TEST_CASE("a cast to a half rounds once, to nearest even") {
-  const Inputs near_ties = {{"x", vector_of(f64, {2049, 2051, 2049 + 1e-9, 65519.999999, 65520, 0x1p-25, 0x1.000000001p-25})}};
-  check_program("y = cast(x, f16)", near_ties, "y", vector_of(f16, {2048, 2052, 2050, 65504, INFINITY, 0, 0x1p-24}));
+  const Inputs near_ties = {
+      {"x", vector_of(f64, {2049, 2051, 2049 + 1e-9, 65519.999999, 65520, 0x1p-25, 0x1.000000001p-25})}};
+  check_program("y = cast(x, f16)", near_ties, "y",
+                vector_of(f16, {2048, 2052, 2050, 65504, INFINITY, 0, 0x1p-24}));
   const Int tie = (Int{1} << 60) + (Int{1} << 52);
-  check_program("y = cast(x, bf16)", {{"x", integers_of(i64, {tie, tie + 1, -tie - 1})}}, "y", vector_of(bf16, {0x1p60, 0x1.02p60, -0x1.02p60}));
+  check_program("y = cast(x, bf16)", {{"x", integers_of(i64, {tie, tie + 1, -tie - 1})}}, "y",
+                vector_of(bf16, {0x1p60, 0x1.02p60, -0x1.02p60}));
 }
 
 TEST_CASE("every half widens exactly, and a copy keeps every bit") {
   for (const DType dtype : {f16, bf16}) {
     HostArray x(dtype, {65536});
     for (Int i = 0; i < x.size(); ++i) x.set_integer(i, i);
-    const Results results = run("wide = cast(x, f32); narrow = cast(wide, " + std::string(name_of(dtype)) + "); copy = x", {{"x", x}});
+    const Results results =
+        run("wide = cast(x, f32); narrow = cast(wide, " + std::string(name_of(dtype)) + "); copy = x",
+            {{"x", x}});
     check_close(results.at("wide"), tabulate(f32, x.shape, [&](const Index& i) { return element(x, i); }));
     check_close(results.at("narrow"), x);
     const bool has_same_bits = results.at("copy").bytes == x.bytes;

@@ -31,33 +31,38 @@ Tolerance tolerance_for(DType dtype, Int depth, bool tf32 = false) {
   return {1, tf32 ? 3e-3 * std::sqrt(depth) : 6 * epsilon * static_cast<double>(depth)};
 }
 
-Placement stored(Int rows, Int columns, bool is_transposed, Int padding) {
-  return is_transposed ? Placement{{1, round_up(rows, padding)}} : Placement{{round_up(columns, padding), 1}};
+Placement stored(const HostArray& matrix, bool is_transposed) {
+  return is_transposed ? Placement{{1, matrix.shape[0]}} : Placement{};
 }
 
 TEST_CASE("either operand transposed, aligned or not, over ragged tiles") {
-  // More than one of the largest tiles each way, and more stages of K than any pipeline holds.
-  const Int m = 131;
-  const Int n = 261;
-  const Int k = 267;
   std::size_t row = 0;
   for (const std::string kind : {"bf16", "tf32", "f16", "f32"}) {
     const DType dtype = kind == "tf32" ? f32 : parse_dtype(kind);
-    const HostArray a = random(dtype, {m, k});
-    const HostArray b = random(dtype, {k, n});
-    const HostArray expected = product_of(a, b, {m, n});
-    for (const Int padding : {8, 1}) {
-      for (const int transposes : sample<int>({0, 1, 2, 3}, kind == "f16" || padding == 1 ? 3 : 1, row++)) {
+    for (const Int odd : {0, 1}) {
+      // More than one of the largest tiles each way, and more stages of K than any pipeline holds.
+      const HostArray a = random(dtype, {136 + odd, 280 + odd});
+      const HostArray b = random(dtype, {280 + odd, 264 + odd});
+      const HostArray expected = product_of(a, b, {136 + odd, 264 + odd});
+      for (const int transposes : sample<int>({0, 1, 2, 3}, kind == "f16" || odd == 1 ? 3 : 1, row++)) {
         check_program(kind == "tf32" ? "c = matmul(a, b, precision='tf32')" : "c = a @ b",
-                      {{"a", a, stored(m, k, transposes / 2 == 1, padding)}, {"b", b, stored(k, n, transposes % 2 == 1, padding)}},
-                      "c", expected, tolerance_for(dtype, k, kind == "tf32"));
+                      {{"a", a, stored(a, transposes / 2 == 1)}, {"b", b, stored(b, transposes % 2 == 1)}},
+                      "c", expected, tolerance_for(dtype, 280, kind == "tf32"));
       }
     }
   }
 }
 
+TEST_CASE("aligned rows that end within a chunk") {
+  const HostArray a = random(f16, {20, 67});
+  const HostArray b = random(f16, {67, 13});
+  check_program("c = a @ b", {{"a", a, {{72, 1}}}, {"b", b, {{16, 1}}}}, "c", product_of(a, b, {20, 13}),
+                tolerance_for(f16, 67));
+}
+
 TEST_CASE("small, thin and tall products") {
-  for (const auto& [m, n, k] : std::vector<std::array<Int, 3>>{{1, 1, 1}, {1, 72, 64}, {72, 1, 8}, {16, 8, 1}, {64, 64, 64}, {5, 6, 1000}, {2200, 264, 8}}) {
+  for (const auto& [m, n, k] : std::vector<std::array<Int, 3>>{
+           {1, 1, 1}, {1, 72, 64}, {72, 1, 8}, {16, 8, 1}, {64, 64, 64}, {5, 6, 1000}, {2200, 264, 8}}) {
     const HostArray a = random(f16, {m, k});
     const HostArray b = random(f16, {k, n});
     check_program("c = a @ b", {{"a", a}, {"b", b}}, "c", product_of(a, b, {m, n}), tolerance_for(f16, k));
@@ -67,7 +72,8 @@ TEST_CASE("small, thin and tall products") {
 TEST_CASE("large f32 tiles") {
   const HostArray a = random(f32, {1500, 19});
   const HostArray b = random(f32, {19, 1412});
-  check_program("c = a @ b", {{"a", a}, {"b", b}}, "c", product_of(a, b, {1500, 1412}), tolerance_for(f32, 19));
+  check_program("c = a @ b", {{"a", a}, {"b", b}}, "c", product_of(a, b, {1500, 1412}),
+                tolerance_for(f32, 19));
 }
 
 TEST_CASE("every dtype multiplies") {
@@ -81,7 +87,8 @@ TEST_CASE("every dtype multiplies") {
 TEST_CASE("f32 keeps all its bits unless tf32 is asked for") {
   const Inputs inputs = {{"a", filled(f32, {16, 16}, 1 + 0x1p-19)}, {"b", filled(f32, {16, 16}, 1)}};
   check_program("c = a @ b", inputs, "c", filled(f32, {16, 16}, 16 + 0x1p-15));
-  check_close(run("c = matmul(a, b, precision='tf32')", inputs).at("c"), filled(f32, {16, 16}, 16), {0, 0x1p-15});
+  check_close(run("c = matmul(a, b, precision='tf32')", inputs).at("c"), filled(f32, {16, 16}, 16),
+              {0, 0x1p-15});
 }
 
 TEST_CASE("batches broadcast") {
@@ -97,7 +104,9 @@ TEST_CASE("batches broadcast") {
 }
 
 TEST_CASE("vectors and mixed dtypes") {
-  const Inputs inputs = {{"v", vector_of(f16, {1, 2})}, {"m", tabulate(i32, {2, 2}, [](const Index& i) { return static_cast<double>((2 * i[0]) + i[1]); })}};
+  const Inputs inputs = {
+      {"v", vector_of(f16, {1, 2})},
+      {"m", tabulate(i32, {2, 2}, [](const Index& i) { return static_cast<double>((2 * i[0]) + i[1]); })}};
   check_program("y = v @ m", inputs, "y", vector_of(f16, {4, 7}));
   check_program("y = m @ v", inputs, "y", vector_of(f16, {2, 8}));
   check_program("y = v @ v[::-1]", inputs, "y", filled(f16, {}, 4));
@@ -108,7 +117,9 @@ TEST_CASE("an epilogue sees unrounded sums, and may update its output") {
   const HostArray b = random(bf16, {48, 88});
   const HostArray bias = random(bf16, {88});
   const HostArray c = random(bf16, {70, 88});
-  const auto finish = [&](Number total, const Index& i) { return element(c, i) + std::max(total.real() + bias.real(i[1]), 0.0); };
+  const auto finish = [&](Number total, const Index& i) {
+    return element(c, i) + std::max(total.real() + bias.real(i[1]), 0.0);
+  };
   for (const Placement& placement : {Placement{}, Placement{{1, 70}}}) {
     check_program("c += relu(a @ b + bias)", {{"a", a}, {"b", b}, {"bias", bias}, {"c", c, placement}}, "c",
                   product_of(a, b, c.shape, finish), tolerance_for(bf16, 48));
@@ -117,13 +128,15 @@ TEST_CASE("an epilogue sees unrounded sums, and may update its output") {
 
 TEST_CASE("K = 0 gives zeros with the epilogue applied") {
   for (const DType dtype : {f16, f32}) {
-    check_program("c = a @ b + 2", {{"a", HostArray(dtype, {5, 0})}, {"b", HostArray(dtype, {0, 8})}}, "c", filled(dtype, {5, 8}, 2));
+    check_program("c = a @ b + 2", {{"a", HostArray(dtype, {5, 0})}, {"b", HostArray(dtype, {0, 8})}}, "c",
+                  filled(dtype, {5, 8}, 2));
   }
 }
 
 TEST_CASE("ones with a leading dimension of 65, one element off") {
   const HostArray ones = filled(f16, {64, 64}, 1);
-  check_program("c = a @ b", {{"a", ones, {{65, 1}, 1}}, {"b", ones, {{65, 1}, 1}}}, "c", filled(f16, {64, 64}, 64));
+  check_program("c = a @ b", {{"a", ones, {{65, 1}, 1}}, {"b", ones, {{65, 1}, 1}}}, "c",
+                filled(f16, {64, 64}, 64));
 }
 
 }  // namespace

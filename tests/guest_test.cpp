@@ -8,7 +8,9 @@ namespace kiln::test {
 namespace {
 
 const cuda::Driver& driver() { return cuda::Driver::load(settings().driver); }
-void ok(cuda::Status status) { REQUIRE(driver().status_name(status) == driver().status_name(cuda::kSuccess)); }
+void ok(cuda::Status status) {
+  REQUIRE(driver().status_name(status) == driver().status_name(cuda::kSuccess));
+}
 cuda::ContextHandle current_context() { return cuda::context_of(driver(), nullptr); }
 
 // What an application does to record work in global mode, and to replay it.
@@ -87,7 +89,8 @@ TEST_CASE("a captured call compiles, keeps its scratch, and replays on new data"
   recording.replay();
   runtime().assign(step, 100, stream);
   recording.replay();
-  check_close(to_host(runtime(), outputs.at("y"), stream), integers_of(i64, {111L * 1008, 112L * 1008, 113L * 1008}));
+  check_close(to_host(runtime(), outputs.at("y"), stream),
+              integers_of(i64, {111L * 1008, 112L * 1008, 113L * 1008}));
 }
 
 TEST_CASE("a graph outlives the operation and the runtime that it was captured from") {
@@ -139,7 +142,9 @@ TEST_CASE("a fault is thrown once, by the runtime that launched it") {
 }
 
 // The rest use the emulator even beside a GPU: it counts its memory, and has two devices.
-Settings emulated(int device = 0) { return with_emulator({.cache_dir = settings().cache_dir, .device = device}); }
+Settings emulated(int device = 0) {
+  return with_emulator({.cache_dir = settings().cache_dir, .device = device});
+}
 
 TEST_CASE("all memory comes back") {
   Runtime counted(emulated());

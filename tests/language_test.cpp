@@ -23,9 +23,9 @@ std::string cut_of(const std::string& program, const std::vector<std::string>& a
 
 TEST_CASE("tensors promote as in PyTorch") {
   const std::vector<std::array<std::string, 3>> rows = {
-      {"bool", "u8", "u8"},  {"i8", "u8", "i16"},    {"u8", "i32", "i32"},  {"i32", "i64", "i64"}, {"i64", "f16", "f16"},
-      {"f16", "bf16", "f32"}, {"bf16", "f32", "f32"}, {"f32", "f64", "f64"}, {"f16", "c64", "c64"}, {"f64", "c64", "c128"},
-      {"i64", "c64", "c64"}, {"c64", "c128", "c128"}};
+      {"bool", "u8", "u8"},  {"i8", "u8", "i16"},    {"u8", "i32", "i32"},   {"i32", "i64", "i64"},
+      {"i64", "f16", "f16"}, {"f16", "bf16", "f32"}, {"bf16", "f32", "f32"}, {"f32", "f64", "f64"},
+      {"f16", "c64", "c64"}, {"f64", "c64", "c128"}, {"i64", "c64", "c64"},  {"c64", "c128", "c128"}};
   for (const auto& [x, y, promoted] : rows) {
     CHECK(type_of("a * b", {"a=" + x + "[2]", "b=" + y + "[]"}) == promoted + "[2]");
     CHECK(type_of("b * a", {"a=" + x + "[2]", "b=" + y + "[]"}) == promoted + "[2]");
@@ -65,7 +65,8 @@ TEST_CASE("shapes follow NumPy") {
 }
 
 TEST_CASE("an error marks its place and names its operands") {
-  check_error([] { lower(signature_from("_t = a\ny = exp(_t + b)", {"a=f16[2,3]", "b=f32[4]"})); }, ErrorCode::shape,
+  check_error([] { lower(signature_from("_t = a\ny = exp(_t + b)", {"a=f16[2,3]", "b=f32[4]"})); },
+              ErrorCode::shape,
               {"line 2, column 9: shapes [2,3] and [4] do not broadcast ('_t' is f16[2,3], 'b' is f32[4])\n"
                "  y = exp(_t + b)\n"
                "          ^^^^^^"});
@@ -123,8 +124,12 @@ TEST_CASE("bad programs are refused") {
   };
   for (const auto& row : rows) {
     INFO(std::get<0>(row).substr(0, 80));
-    check_error([&] { lower(signature_from(std::get<0>(row), {"x=f32[2,3]", "i=i32[3]", "z=c64[3]", "b=bool[3]", "s=0.5"})); },
-                std::get<1>(row), {"line 1", std::get<2>(row)});
+    check_error(
+        [&] {
+          lower(
+              signature_from(std::get<0>(row), {"x=f32[2,3]", "i=i32[3]", "z=c64[3]", "b=bool[3]", "s=0.5"}));
+        },
+        std::get<1>(row), {"line 1", std::get<2>(row)});
   }
 }
 
@@ -133,8 +138,10 @@ TEST_CASE("bad signatures are refused") {
   check_error([&] { lower({"y = x", {{"x", plain}, {"x", plain}}}); }, ErrorCode::name, {"twice"});
   check_error([&] { lower({"y = 1", {{"a b", plain}}}); }, ErrorCode::name, {"'a b'"});
   check_error([&] { lower({"y = x", {{"x", plain}}, {{"x", "q"}}}); }, ErrorCode::name, {"'q'"});
-  check_error([] { lower({"y = x", {{"x", TensorSpec{f32, {4}, {}, 2}}}}); }, ErrorCode::argument, {"'x'", "alignment"});
-  check_error([] { lower({"x = 1", {{"x", TensorSpec{f32, {4, 4}, {1, 1}}}}}); }, ErrorCode::argument, {"overlap"});
+  check_error([] { lower({"y = x", {{"x", TensorSpec{f32, {4}, {}, 2}}}}); }, ErrorCode::argument,
+              {"'x'", "alignment"});
+  check_error([] { lower({"x = 1", {{"x", TensorSpec{f32, {4, 4}, {1, 1}}}}}); }, ErrorCode::argument,
+              {"overlap"});
 }
 
 TEST_CASE("views and pointwise work fuse into their neighbours") {
@@ -162,14 +169,16 @@ TEST_CASE("what cannot fuse goes through a temporary") {
 TEST_CASE("temporaries that do not live at once share the workspace") {
   std::string program = "_t = x";
   for (int i = 0; i < 20; ++i) program += "; _t = _t @ x";
-  CHECK(plan(signature_from(program + "; y = _t", {"x=f32[64,64]"}), target_for(90)).workspace_bytes == Int{2} * 64 * 64 * 4);
+  CHECK(plan(signature_from(program + "; y = _t", {"x=f32[64,64]"}), target_for(90)).workspace_bytes ==
+        Int{2} * 64 * 64 * 4);
 }
 
 TEST_CASE("varying sizes reuse a few kernels") {
   for (const char* program : {"y = x * 2", "y = sum(x, 0)", "y = sum(x, 1)", "y = x @ w.T"}) {
     std::set<std::string> sources;
     for (int rows = 1; rows <= 4096; rows += 3) {
-      const Signature signature = signature_from(program, {"x=f16[" + std::to_string(rows) + ",1024]", "w=f16[4096,1024]"});
+      const Signature signature =
+          signature_from(program, {"x=f16[" + std::to_string(rows) + ",1024]", "w=f16[4096,1024]"});
       for (const Candidate& step : plan(signature, target_for(90)).steps) {
         for (const Launch& launch : step.launches) sources.insert(render(launch.kernel));
       }

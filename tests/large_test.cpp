@@ -23,18 +23,22 @@ TEST_CASE("a 4096-cubed product, checked by its row sums") {
   const Int size = 4096;
   const auto small_integers = [&] {
     const HostArray drawn = random(i8, {size, size});
-    return tabulate(bf16, drawn.shape, [&](const Index& i) { return static_cast<double>(drawn.integer((i[0] * size) + i[1]) % 4); });
+    return tabulate(bf16, drawn.shape, [&](const Index& i) {
+      return static_cast<double>(drawn.integer((i[0] * size) + i[1]) % 4);
+    });
   };
   const HostArray a = small_integers();
   const HostArray b = small_integers();
   std::vector<double> weighted_b(size);
-  for (Int i = 0; i < size * size; ++i) weighted_b[i % size] += b.real(i) * static_cast<double>((i / size) + 1);
+  for (Int i = 0; i < size * size; ++i)
+    weighted_b[i % size] += b.real(i) * static_cast<double>((i / size) + 1);
   const Tensor c = runtime().empty(f32, {size, size});
   runtime().assign(c, matmul(to_device(runtime(), a), to_device(runtime(), b).transpose()));
   const HostArray product = to_host(runtime(), c);
   std::vector<double> differences(size);
   for (Int i = 0; i < size * size; ++i) {
-    differences[i / size] += (product.real(i) * static_cast<double>((i % size) + 1)) - (a.real(i) * weighted_b[i % size]);
+    differences[i / size] +=
+        (product.real(i) * static_cast<double>((i % size) + 1)) - (a.real(i) * weighted_b[i % size]);
   }
   CHECK(std::ranges::count(differences, 0.0) == size);
 }
@@ -42,7 +46,9 @@ TEST_CASE("a 4096-cubed product, checked by its row sums") {
 TEST_CASE("more than 2^32 elements") {
   if (!has_gpu_or_skip()) return;
   const Tensor x = runtime().empty(u8, {(Int{1} << 32) + 5});
-  const Outputs outputs = runtime().run("x = 1; ones = sum(x); x[-2] = 9; x += x; tail = x[-3:]; top = max(x); far = sum(x[::1073741824])", {{"x", x}});
+  const Outputs outputs = runtime().run(
+      "x = 1; ones = sum(x); x[-2] = 9; x += x; tail = x[-3:]; top = max(x); far = sum(x[::1073741824])",
+      {{"x", x}});
   check_close(to_host(runtime(), outputs.at("ones")), filled(i64, {}, 4294967301.0));
   check_close(to_host(runtime(), outputs.at("tail")), integers_of(u8, {2, 18, 2}));
   check_close(to_host(runtime(), outputs.at("top")), filled(u8, {}, 18));
@@ -52,9 +58,11 @@ TEST_CASE("more than 2^32 elements") {
 TEST_CASE("more than 65,535 rows or batches") {
   if (!has_gpu_or_skip()) return;
   const HostArray x = random(f32, {3000000, 2});
-  check_program("y = x.T", {{"x", x}}, "y", tabulate(f32, {2, 3000000}, [&](const Index& i) { return x.at((2 * i[1]) + i[0]); }));
+  check_program("y = x.T", {{"x", x}}, "y",
+                tabulate(f32, {2, 3000000}, [&](const Index& i) { return x.at((2 * i[1]) + i[0]); }));
   const HostArray a = random(f16, {65537, 1, 1});
-  check_program("c = a @ a", {{"a", a}}, "c", tabulate(f16, a.shape, [&](const Index& i) { return a.at(i[0]) * a.at(i[0]); }));
+  check_program("c = a @ a", {{"a", a}}, "c",
+                tabulate(f16, a.shape, [&](const Index& i) { return a.at(i[0]) * a.at(i[0]); }));
 }
 
 TEST_CASE("long chains in which each kernel reads what the last one wrote") {
@@ -66,12 +74,14 @@ TEST_CASE("long chains in which each kernel reads what the last one wrote") {
   const Arguments arguments = {
       {"x", x},
       {"lengths", to_device(runtime(), filled(i32, {4}, 128))},
-      {"identity", to_device(runtime(), tabulate(f16, {size, size}, [](const Index& i) { return i[0] == i[1] ? 1.0 : 0.0; }))}};
+      {"identity", to_device(runtime(), tabulate(f16, {size, size},
+                                                 [](const Index& i) { return i[0] == i[1] ? 1.0 : 0.0; }))}};
   const Operation operation = runtime().prepare(
       "_p = reshape(pack_segments(x[::-1] @ identity, lengths, 128), x.shape)\n"
       "x = (_p.T + min(_p, 0) + max(_p, 1, keepdims=True)) / 3 + 1",
       arguments);
-  for (int round = 0; round < rounds; ++round) operation.launch({x, arguments[1].value, arguments[2].value}, stream);
+  for (int round = 0; round < rounds; ++round)
+    operation.launch({x, arguments[1].value, arguments[2].value}, stream);
   check_close(to_host(runtime(), x, stream), filled(f16, {size, size}, rounds));
 }
 

@@ -29,13 +29,15 @@ TEST_CASE("slices follow Python") {
 }
 
 TEST_CASE("a reshaped view names the same elements in the same order") {
-  const std::vector<Dims> shapes = {{24}, {2, 12}, {4, 6}, {6, 4}, {2, 3, 4}, {4, 3, 2}, {1, 24, 1}, {3, 2, 2, 2}};
+  const std::vector<Dims> shapes = {{24},      {2, 12},   {4, 6},     {6, 4},
+                                    {2, 3, 4}, {4, 3, 2}, {1, 24, 1}, {3, 2, 2, 2}};
   int views = 0;
   for (const Dims& from : shapes) {
     const Layout plain = contiguous_layout(from);
     Dims padded = from;
     padded.back() += 2;
-    for (const Layout& layout : {plain, transpose(plain), slice(plain, 0, {}, {}, -1), slice(contiguous_layout(padded), -1, 1, -1, 1),
+    for (const Layout& layout : {plain, transpose(plain), slice(plain, 0, {}, {}, -1),
+                                 slice(contiguous_layout(padded), -1, 1, -1, 1),
                                  broadcast_to(contiguous_layout({from.back()}), from)}) {
       for (const Dims& to : shapes) {
         const auto reshaped = reshape(layout, to);
@@ -87,7 +89,8 @@ TEST_CASE("views share memory and keep its owner alive") {
   const float* first = memory->data();
   const std::weak_ptr<void> watcher = memory;
   {
-    const Tensor view = Tensor::wrap(memory->data(), f32, {12}, {}, memory).reshape({3, -1}).slice(1, -1, 0, -2).select(0, 1);
+    const Tensor view =
+        Tensor::wrap(memory->data(), f32, {12}, {}, memory).reshape({3, -1}).slice(1, -1, 0, -2).select(0, 1);
     memory.reset();
     CHECK(view.data() == first + 7);
     CHECK(view.shape() == Dims{2});

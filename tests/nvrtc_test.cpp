@@ -20,7 +20,8 @@ std::vector<Signature> assortment() {
           signature_from("c = relu(a @ b.T)", {"a=bf16[4096,4096]", "b=bf16[4096,4096]"}),
           signature_from("c = a.T @ b", {"a=f16[99,70]", "b=f16[99,71]"}),
           signature_from("c = a @ a; d = matmul(a, a, precision='tf32')", {"a=f32[2048,2048]"}),
-          signature_from("p = pack_segments(x, n, 9); q = pack_segments(x, n[:5], 9)", {"x=f16[99,64]", "n=i32[5000]"})};
+          signature_from("p = pack_segments(x, n, 9); q = pack_segments(x, n[:5], 9)",
+                         {"x=f16[99,64]", "n=i32[5000]"})};
 }
 
 TEST_CASE("every template compiles for every architecture") {
@@ -38,7 +39,8 @@ TEST_CASE("every template compiles for every architecture") {
           const cache::Record& record = cache.get(launch.kernel.name, source, arch);
           CHECK(record.object.starts_with("\177ELF"));
           CHECK(record.figures.at("registers") > 0);
-          CHECK(record.figures.at("static_shared_bytes") + launch.shared_bytes <= target_for(arch).shared_bytes);
+          CHECK(record.figures.at("static_shared_bytes") + launch.shared_bytes <=
+                target_for(arch).shared_bytes);
           for (const cuda::Header& header : included_templates(source)) used.insert(header.name);
         }
       }
@@ -54,7 +56,8 @@ TEST_CASE("a kernel's source compiles on its own, and loads nothing through the 
     const Kernel kernel = plan(signature, target_for(90)).steps.front().launches.front().kernel;
     const std::string source = standalone(render(kernel));
     CHECK(source.find("#include") == std::string::npos);
-    // Such a load could move above the wait for the previous kernel. Only math tables, which never change, use it.
+    // Such a load could move above the wait for the previous kernel. Only math tables, which never change,
+    // use it.
     const std::string ptx = cache.compile(kernel.name, source, 90).ptx;
     check_contains(ptx, "griddepcontrol.wait");
     CHECK(ptx.find("ld.global") > ptx.find("griddepcontrol.wait"));
@@ -72,7 +75,8 @@ TEST_CASE("a compile error carries the log") {
     CHECK(error.code() == ErrorCode::compile);
     check_contains(error.log(), "undeclared");
   }
-  check_error([&] { cache.compile("empty", "", 99); }, ErrorCode::no_compiler, {"cannot compile for sm_99", "sm_90"});
+  check_error([&] { cache.compile("empty", "", 99); }, ErrorCode::no_compiler,
+              {"cannot compile for sm_99", "sm_90"});
 }
 
 }  // namespace

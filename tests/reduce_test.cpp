@@ -11,7 +11,8 @@ DType result_dtype(const std::string& reducer, DType dtype) {
   return reducer == "sum" ? i64 : f32;
 }
 
-void check_reduction(const std::string& reducer, const HostArray& x, const Dims& axes, const Placement& placement = {}) {
+void check_reduction(const std::string& reducer, const HostArray& x, const Dims& axes,
+                     const Placement& placement = {}) {
   Dims shape = x.shape;
   std::string axes_text;
   double count = 1;
@@ -20,7 +21,8 @@ void check_reduction(const std::string& reducer, const HostArray& x, const Dims&
     axes_text += std::to_string(axis) + ",";
   }
   std::vector<std::complex<long double>> totals(element_count(shape));
-  if (reducer == "max" || reducer == "min") totals.assign(totals.size(), reducer == "max" ? -INFINITY : INFINITY);
+  if (reducer == "max" || reducer == "min")
+    totals.assign(totals.size(), reducer == "max" ? -INFINITY : INFINITY);
   for_each_index(x.shape, [&](const Index& i) {
     auto& total = totals[position_of(shape, i)];
     const std::complex<long double> value = element(x, i);
@@ -31,12 +33,14 @@ void check_reduction(const std::string& reducer, const HostArray& x, const Dims&
     }
   });
   const double divisor = reducer == "mean" ? count : 1;
-  const HostArray expected = tabulate(result_dtype(reducer, x.dtype), shape, [&](const Index& i) { return Number(totals[position_of(shape, i)]) / divisor; });
+  const HostArray expected = tabulate(result_dtype(reducer, x.dtype), shape, [&](const Index& i) {
+    return Number(totals[position_of(shape, i)]) / divisor;
+  });
   // A sum of n normal numbers has partial sums of about sqrt(n).
   const double epsilon = x.dtype == f64 || x.dtype == c128 ? 2e-16 : 1e-7;
   const bool is_exact = reducer == "max" || reducer == "min";
-  check_program("y = " + reducer + "(x, (" + axes_text + "), keepdims=True)", {{"x", x, placement}}, "y", expected,
-                is_exact ? Tolerance{} : Tolerance{1, 20 * epsilon * std::sqrt(count) / divisor});
+  check_program("y = " + reducer + "(x, (" + axes_text + "), keepdims=True)", {{"x", x, placement}}, "y",
+                expected, is_exact ? Tolerance{} : Tolerance{1, 20 * epsilon * std::sqrt(count) / divisor});
 }
 
 TEST_CASE("each reducer and dtype, by rows and by columns") {
@@ -64,7 +68,8 @@ TEST_CASE("every set of axes") {
 }
 
 TEST_CASE("short, long and split reductions") {
-  const std::vector<Dims> shapes = {{1, 1}, {1, 8}, {2, 1001}, {8, 2048}, {9, 33}, {129, 64}, {300, 7}, {30000, 3}, {5000, 40}, {1, 300001}, {3, 70000}};
+  const std::vector<Dims> shapes = {{1, 1},   {1, 8},     {2, 1001},  {8, 2048},   {9, 33},   {129, 64},
+                                    {300, 7}, {30000, 3}, {5000, 40}, {1, 300001}, {3, 70000}};
   for (const DType dtype : sample<DType>({f32, f16, i64}, 3)) {
     for (const Dims& shape : shapes) {
       const HostArray x = random(dtype, shape);
@@ -76,8 +81,10 @@ TEST_CASE("short, long and split reductions") {
 
 TEST_CASE("strided and misaligned inputs") {
   const HostArray x = random(f16, {7, 20, 131});
-  for (const Placement& placement : std::vector<Placement>{{{1, 7, 140}}, {{2720, 136, 1}}, {{-2620, 131, -1}}, {{}, 1}}) {
-    for (const Dims& axes : std::vector<Dims>{{0}, {1, 2}, {0, 1, 2}}) check_reduction("sum", x, axes, placement);
+  for (const Placement& placement :
+       std::vector<Placement>{{{1, 7, 140}}, {{2720, 136, 1}}, {{-2620, 131, -1}}, {{}, 1}}) {
+    for (const Dims& axes : std::vector<Dims>{{0}, {1, 2}, {0, 1, 2}})
+      check_reduction("sum", x, axes, placement);
   }
 }
 
@@ -85,7 +92,8 @@ TEST_CASE("the mean of 100,000 f16 ones is 1 along any axis") {
   for (const Int axis : {0, 1, 2}) {
     Dims shape = {2, 2, 2};
     shape[axis] = 100000;
-    check_program("y = mean(x, " + std::to_string(axis) + ")", {{"x", filled(f16, shape, 1)}}, "y", filled(f16, {2, 2}, 1));
+    check_program("y = mean(x, " + std::to_string(axis) + ")", {{"x", filled(f16, shape, 1)}}, "y",
+                  filled(f16, {2, 2}, 1));
   }
 }
 
@@ -93,7 +101,8 @@ TEST_CASE("error grows like a tree's") {
   // A running f32 sum of these is off by 4%.
   const HostArray x = filled(f32, {1 << 22}, 0.1);
   check_program("y = sum(x)", {{"x", x}}, "y", filled(f32, {}, x.real(0) * (1 << 22)), {16});
-  check_program("y = sum(reshape(x, (-1, 4)), 0)", {{"x", x}}, "y", filled(f32, {4}, x.real(0) * (1 << 20)), {16});
+  check_program("y = sum(reshape(x, (-1, 4)), 0)", {{"x", x}}, "y", filled(f32, {4}, x.real(0) * (1 << 20)),
+                {16});
 }
 
 TEST_CASE("max and min pass NaN on") {
@@ -117,8 +126,10 @@ TEST_CASE("empty axes") {
 TEST_CASE("integers accumulate in i64") {
   const Int large = Int{1} << 62;
   check_program("y = sum(x)", {{"x", filled(i32, {5}, 2e9)}}, "y", filled(i64, {}, 1e10));
-  check_program("y = sum(x)", {{"x", integers_of(i64, {large, 1})}}, "y", run("y = s", {{"s", large + 1}}).at("y"));
-  check_program("y = mean(x)", {{"x", integers_of(i64, {large, large, large})}}, "y", filled(f32, {}, 0x1p62));
+  check_program("y = sum(x)", {{"x", integers_of(i64, {large, 1})}}, "y",
+                run("y = s", {{"s", large + 1}}).at("y"));
+  check_program("y = mean(x)", {{"x", integers_of(i64, {large, large, large})}}, "y",
+                filled(f32, {}, 0x1p62));
 }
 
 TEST_CASE("pointwise work before and after a reduction") {

@@ -11,12 +11,14 @@ HostArray counting(DType dtype, Int size) {
 }
 
 TEST_CASE("a statement reads all its inputs before it writes") {
-  const HostArray shifted = tabulate(i32, {100000}, [](const Index& i) { return static_cast<double>(std::max<Int>(i[0] - 1, 0)); });
+  const HostArray shifted =
+      tabulate(i32, {100000}, [](const Index& i) { return static_cast<double>(std::max<Int>(i[0] - 1, 0)); });
   check_program("x[1:] = x[:-1]", {{"x", counting(i32, 100000)}}, "x", shifted);
 
   const HostArray x = random(i32, {150, 150});
   const auto check_update = [&](const std::string& program, const std::function<Number(Int, Int)>& value) {
-    check_program(program, {{"x", x}}, "x", tabulate(i32, x.shape, [&](const Index& i) { return value(i[0], i[1]); }));
+    check_program(program, {{"x", x}}, "x",
+                  tabulate(i32, x.shape, [&](const Index& i) { return value(i[0], i[1]); }));
   };
   const auto at = [&](Int row, Int column) { return element(x, {row, column}); };
   const auto row_times_column = [&](Int row, Int column) {
@@ -39,17 +41,21 @@ TEST_CASE("arguments that share memory are read before they are written") {
   runtime().run("a = b + 0", {{"a", x.slice(0, 4, size)}, {"b", other.slice(0, 4, size)}});
   runtime().run("a = b + 0", {{"a", x.slice(0, 4, size)}, {"b", x.slice(0, 4, size)}});
   runtime().run("a = b + 0", {{"a", x.slice(0, 4, size)}, {"b", x.slice(0, 0, size - 4)}});
-  check_close(to_host(runtime(), x), tabulate(i32, {size}, [](const Index& i) { return static_cast<double>(i[0] < 4 ? i[0] : i[0] - 4); }));
+  check_close(to_host(runtime(), x), tabulate(i32, {size}, [](const Index& i) {
+                return static_cast<double>(i[0] < 4 ? i[0] : i[0] - 4);
+              }));
 
   const Outputs outputs = runtime().run("_old = b; a = 7; y = _old + b", {{"a", other}, {"b", other}});
-  check_close(to_host(runtime(), outputs.at("y")), tabulate(i32, {size}, [](const Index& i) { return static_cast<double>(i[0] + 7); }));
+  check_close(to_host(runtime(), outputs.at("y")),
+              tabulate(i32, {size}, [](const Index& i) { return static_cast<double>(i[0] + 7); }));
 }
 
 TEST_CASE("a temporary is a value and never an alias") {
   const Inputs inputs = {{"x", integers_of(i32, {1, 2, 3})}};
   check_program("_t = x; x = 0; y = _t", inputs, "y", integers_of(i32, {1, 2, 3}));
   check_program("_s = sum(x); x = 0; y = _s + 1", inputs, "y", filled(i64, {}, 7));
-  check_program("_t = x; _u = _t; _t[1] = 9; y = _t + _u * 10 + x * 100", inputs, "y", integers_of(i32, {111, 229, 333}));
+  check_program("_t = x; _u = _t; _t[1] = 9; y = _t + _u * 10 + x * 100", inputs, "y",
+                integers_of(i32, {111, 229, 333}));
   check_program("_t = x * 2; _t[1:] = _t[:-1]; _t[0] = 0; y = _t", inputs, "y", integers_of(i32, {0, 2, 4}));
 }
 
@@ -79,16 +85,22 @@ TEST_CASE("a product and a sum round separately") {
 
 TEST_CASE("scalars carry i64 and f64 values exactly") {
   constexpr Int kLarge = (Int{1} << 62) + 1;
-  check_program("y = x + s + 4611686018427387905 - s", {{"x", integers_of(i64, {1})}, {"s", kLarge}}, "y", integers_of(i64, {kLarge + 1}));
-  check_program("y = x * s + 0.1", {{"x", vector_of(f64, {1})}, {"s", 1e-17 + 0.3}}, "y", vector_of(f64, {0.3 + 0.1}));
-  check_program("y = x // 300 + x % s", {{"x", integers_of(u8, {200})}, {"s", 257}}, "y", integers_of(u8, {200}));
-  check_program("y = x * s * t + 2j", {{"x", vector_of(f32, {2})}, {"s", Number(1, 3)}, {"t", true}}, "y", vector_of(c64, {{2, 8}}));
-  check_program("y = x - inf", {{"x", vector_of(bf16, {1, INFINITY})}}, "y", vector_of(bf16, {-INFINITY, NAN}));
+  check_program("y = x + s + 4611686018427387905 - s", {{"x", integers_of(i64, {1})}, {"s", kLarge}}, "y",
+                integers_of(i64, {kLarge + 1}));
+  check_program("y = x * s + 0.1", {{"x", vector_of(f64, {1})}, {"s", 1e-17 + 0.3}}, "y",
+                vector_of(f64, {0.3 + 0.1}));
+  check_program("y = x // 300 + x % s", {{"x", integers_of(u8, {200})}, {"s", 257}}, "y",
+                integers_of(u8, {200}));
+  check_program("y = x * s * t + 2j", {{"x", vector_of(f32, {2})}, {"s", Number(1, 3)}, {"t", true}}, "y",
+                vector_of(c64, {{2, 8}}));
+  check_program("y = x - inf", {{"x", vector_of(bf16, {1, INFINITY})}}, "y",
+                vector_of(bf16, {-INFINITY, NAN}));
   check_program("x = nan", {{"x", vector_of(f16, {1, 2})}}, "x", vector_of(f16, {NAN, NAN}));
 }
 
 TEST_CASE("operators bind as in Python") {
-  check_program("y = 20 - x - 2 * -x % 4 + 7 // x * x", {{"x", integers_of(i32, {3})}}, "y", integers_of(i32, {21}));
+  check_program("y = 20 - x - 2 * -x % 4 + 7 // x * x", {{"x", integers_of(i32, {3})}}, "y",
+                integers_of(i32, {21}));
 }
 
 TEST_CASE("a program of any length runs") {
@@ -102,12 +114,14 @@ TEST_CASE("a program of any length runs") {
 
   std::string shared = "_t = x";
   for (int i = 0; i < 60; ++i) shared += "; _t = _t + _t";
-  check_close(run(shared + "; y = _t", {{"x", counting(i64, 2)}}).at("y"), integers_of(i64, {0, Int{1} << 60}));
+  check_close(run(shared + "; y = _t", {{"x", counting(i64, 2)}}).at("y"),
+              integers_of(i64, {0, Int{1} << 60}));
 }
 
 TEST_CASE("softmax gives 0 where a row holds -inf") {
   const HostArray x = vector_of(f32, {1, -INFINITY, 1, -INFINITY});
-  check_program("_e = exp(x - max(x, -1, keepdims=True)); y = _e / sum(_e, -1, keepdims=True)", {{"x", x}}, "y", vector_of(f32, {0.5, 0, 0.5, 0}));
+  check_program("_e = exp(x - max(x, -1, keepdims=True)); y = _e / sum(_e, -1, keepdims=True)", {{"x", x}},
+                "y", vector_of(f32, {0.5, 0, 0.5, 0}));
 }
 
 }  // namespace

@@ -9,7 +9,8 @@ namespace {
 
 std::vector<Signature> signatures_in(const std::string& text) {
   std::vector<Signature> signatures;
-  for (const Json& op : read_workload(text)) expand(op, [&](const Signature& signature) { signatures.push_back(signature); });
+  for (const Json& op : read_workload(text))
+    expand(op, [&](const Signature& signature) { signatures.push_back(signature); });
   return signatures;
 }
 
@@ -29,10 +30,15 @@ TEST_CASE("a workload in format 1 expands") {
 }
 
 TEST_CASE("a signature goes to JSON and back") {
-  const std::vector<Scalar> scalars = {true, std::numeric_limits<Int>::min(), 0.1, -0.0, 1e300, INFINITY, Number(1e-5, -2e+30), Number(0, 1)};
+  const std::vector<Scalar> scalars = {
+      true, std::numeric_limits<Int>::min(), 0.1, -0.0, 1e300, INFINITY, Number(1e-5, -2e+30), Number(0, 1)};
   for (const Scalar& scalar : scalars) {
-    const Signature signature = {"a = b * s", {{"b", TensorSpec{c64, {2}, {-1}, 8}}, {"a", TensorSpec{c64, {2}}}, {"s", scalar}}, {{"a", "b", true}}};
-    const Signature read = signatures_in(Json({{"version", 1}, {"ops", Json::array({op_of(signature)})}}).dump()).at(0);
+    const Signature signature = {
+        "a = b * s",
+        {{"b", TensorSpec{c64, {2}, {-1}, 8}}, {"a", TensorSpec{c64, {2}}}, {"s", scalar}},
+        {{"a", "b", true}}};
+    const Signature read =
+        signatures_in(Json({{"version", 1}, {"ops", Json::array({op_of(signature)})}}).dump()).at(0);
     CHECK(op_of(read) == op_of(signature));
     CHECK(read.overlaps.at(0).same_address);
     const auto& value = std::get<Scalar>(read.parameters.at(2).type);
@@ -69,7 +75,9 @@ TEST_CASE("a bad workload is refused") {
       {R"("overlaps": ["a", "b"])", argument, "pairs"},
   };
   for (const auto& row : rows) {
-    check_error([&] { signatures_in(R"({"version": 1, "ops": [{"program": "y = 1", )" + std::get<0>(row) + "}]}"); }, std::get<1>(row), {std::get<2>(row)});
+    check_error(
+        [&] { signatures_in(R"({"version": 1, "ops": [{"program": "y = 1", )" + std::get<0>(row) + "}]}"); },
+        std::get<1>(row), {std::get<2>(row)});
   }
 }
 

@@ -29,9 +29,20 @@ KILN_DEVICE Word<Bytes> load_global(const void* from) {
   return *static_cast<const Word<Bytes>*>(from);
 }
 
+// Left to itself, the compiler may split a wide store into one for each part.
 template <int Bytes>
 KILN_DEVICE void store_global(void* to, Word<Bytes> word) {
-  *static_cast<Word<Bytes>*>(to) = word;
+  if constexpr (Bytes == 16) {
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(to)),
+                 "r"(word.parts[0]), "r"(word.parts[1]), "r"(word.parts[2]), "r"(word.parts[3])
+                 : "memory");
+  } else if constexpr (Bytes == 8) {
+    asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(to)), "r"(word.parts[0]),
+                 "r"(word.parts[1])
+                 : "memory");
+  } else {
+    *static_cast<Word<Bytes>*>(to) = word;
+  }
 }
 
 KILN_DEVICE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
@@ -63,10 +74,10 @@ KILN_DEVICE u16 f32_to_bf16(f32 value) {
 
 KILN_DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
-// Starts to fill 16 bytes of shared memory: the first `bytes` from global memory, the rest with zeros.
-KILN_DEVICE void copy_async(void* to, const void* from, int bytes) {
+// Starts to fill 16 bytes of shared memory: from global memory if `is_present`, and else with zeros.
+KILN_DEVICE void copy_async(void* to, const void* from, bool is_present) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-               "r"(bytes)
+               "r"(is_present ? 16 : 0)
                : "memory");
 }
 

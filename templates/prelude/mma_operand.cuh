@@ -11,7 +11,8 @@ constexpr int kStepsPerStage = 4;      // An mma takes 32 bytes of K.
 enum class Side { a, b };
 
 // A stage keeps the operand's own orientation, since cp.async cannot transpose and ldmatrix can. Its rows
-// are lines if KMajor, and values of k otherwise. Unless Aligned, elements are fetched one by one.
+// are lines if KMajor, and values of k otherwise. If Aligned, they consist of whole, aligned 16-byte chunks;
+// if not, elements are fetched one by one.
 template <class T, Side Which, int Lines, int Threads, bool KMajor, bool Aligned>
 class MmaOperand {
   static constexpr int kDepth = kStageDepthBytes / sizeof(T);
@@ -102,7 +103,7 @@ class MmaOperand {
 
   KILN_DEVICE void fetch_chunk(char* to, const T* from, int count) const {
     if constexpr (Aligned) {
-      copy_async(to, from, count * int(sizeof(T)));
+      copy_async(to, from, count > 0);
     } else {
       Word<sizeof(T)> elements[kPerChunk] = {};
 #pragma unroll

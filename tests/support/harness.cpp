@@ -21,9 +21,12 @@ class GuardedTensor {
         image_((std::max(extent_of(layout_).end, layout_.offset) * size_of(dtype)) + kGuardBytes,
                kind_of(dtype) > Kind::integer ? '\xff' : '\x5b'),
         memory_(runtime().empty(u8, {std::ssize(image_)})),
-        tensor_(Tensor::wrap(static_cast<char*>(memory_.data()) + (layout_.offset * size_of(dtype)), dtype, shape, layout_.strides)) {
+        tensor_(Tensor::wrap(static_cast<char*>(memory_.data()) + (layout_.offset * size_of(dtype)), dtype,
+                             shape, layout_.strides)) {
     if (contents != nullptr) {
-      for_each_element([&](Int packed, Int placed) { std::memcpy(&image_[placed], &contents->bytes[packed], size_of(dtype)); });
+      for_each_element([&](Int packed, Int placed) {
+        std::memcpy(&image_[placed], &contents->bytes[packed], size_of(dtype));
+      });
     }
     runtime().upload(memory_, image_.data(), image_.size());
   }
@@ -46,7 +49,8 @@ class GuardedTensor {
  private:
   static Layout placed(DType dtype, const Dims& shape, const Placement& placement) {
     Layout layout = checked_layout(shape, placement.strides);
-    layout.offset = round_up(-extent_of(layout).begin, 16) + (kGuardBytes / size_of(dtype)) + placement.offset;
+    layout.offset =
+        round_up(-extent_of(layout).begin, 16) + (kGuardBytes / size_of(dtype)) + placement.offset;
     return layout;
   }
 
@@ -56,7 +60,8 @@ class GuardedTensor {
     const Int size = size_of(tensor_.dtype());
     Int position = 0;
     for_each_index(layout_.shape, [&](const Index& index) {
-      visit(position++ * size, std::inner_product(index.begin(), index.end(), layout_.strides.begin(), layout_.offset) * size);
+      visit(position++ * size,
+            std::inner_product(index.begin(), index.end(), layout_.strides.begin(), layout_.offset) * size);
     });
   }
 
@@ -71,7 +76,8 @@ Signature signature_of(const std::string& program, const Inputs& inputs, const O
   for (const auto& [name, value, placement] : inputs) {
     if (const auto* array = std::get_if<HostArray>(&value)) {
       const int align = power_of_two_in(placement.offset * size_of(array->dtype), 16);
-      signature.parameters.push_back({name, TensorSpec{array->dtype, array->shape, placement.strides, align}});
+      signature.parameters.push_back(
+          {name, TensorSpec{array->dtype, array->shape, placement.strides, align}});
     } else {
       signature.parameters.push_back({name, std::get<Scalar>(value)});
     }
@@ -83,7 +89,8 @@ Int candidate_count(const Signature& signature) {
   const cuda::Driver& driver = cuda::Driver::load(settings().driver);
   const Program program = lower(signature);
   Int count = 1;
-  for (const Step& step : program.steps) count = std::max(count, std::ssize(plan_step(program, step, target_for(driver.arch(driver.device(0))))));
+  for (const Step& step : program.steps)
+    count = std::max(count, std::ssize(plan_step(program, step, target_for(driver.arch(driver.device(0))))));
   return count;
 }
 
@@ -96,15 +103,18 @@ Results run(const std::string& program, const Inputs& inputs, const Options& opt
   std::vector<Value> values;
   for (const auto& [name, value, placement] : inputs) {
     if (const auto* array = std::get_if<HostArray>(&value)) {
-      values.emplace_back(tensors.try_emplace(name, array->dtype, array->shape, placement, array).first->second.tensor());
+      values.emplace_back(
+          tensors.try_emplace(name, array->dtype, array->shape, placement, array).first->second.tensor());
     } else {
       values.emplace_back(std::get<Scalar>(value));
     }
   }
   for (const auto& [name, spec] : operation.outputs()) {
-    values.emplace_back(tensors.try_emplace(name, spec.dtype, spec.shape, Placement(), nullptr).first->second.tensor());
+    values.emplace_back(
+        tensors.try_emplace(name, spec.dtype, spec.shape, Placement(), nullptr).first->second.tensor());
   }
-  const GuardedTensor workspace(f32, {ceil_div(static_cast<Int>(operation.workspace_bytes()), 4)}, {}, nullptr);
+  const GuardedTensor workspace(f32, {ceil_div(static_cast<Int>(operation.workspace_bytes()), 4)}, {},
+                                nullptr);
   operation.launch(values, {}, &workspace.tensor());
 
   // A reported fault is thrown last, so that the guards are checked even then.
@@ -127,8 +137,8 @@ Results run(const std::string& program, const Inputs& inputs, const Options& opt
   return results;
 }
 
-void check_program(const std::string& program, const Inputs& inputs, const std::string& name, const HostArray& expected,
-                   Tolerance tolerance) {
+void check_program(const std::string& program, const Inputs& inputs, const std::string& name,
+                   const HostArray& expected, Tolerance tolerance) {
   std::string description = program;
   for (const Input& input : inputs) {
     const auto* array = std::get_if<HostArray>(&input.value);
@@ -147,7 +157,8 @@ Signature signature_from(const std::string& program, const std::vector<std::stri
   Signature signature = {program};
   for (const std::string& argument : arguments) {
     const std::size_t equals = argument.find('=');
-    signature.parameters.push_back({argument.substr(0, equals), read_argument(argument.substr(equals + 1), {})});
+    signature.parameters.push_back(
+        {argument.substr(0, equals), read_argument(argument.substr(equals + 1), {})});
   }
   return signature;
 }

@@ -9,7 +9,8 @@
 
 namespace kiln::test {
 
-/// Where a tensor's elements lie: row-major unless there are strides, `offset` elements past an aligned address.
+/// Where a tensor's elements lie: row-major unless there are strides, `offset` elements past an aligned
+/// address.
 struct Placement {
   Dims strides = {};
   Int offset = 0;
@@ -30,8 +31,8 @@ using Results = std::map<std::string, HostArray>;
 Results run(const std::string& program, const Inputs& inputs, const Options& options = {});
 
 /// Runs each of the planners' candidates, and compares the result `name` with `expected`.
-void check_program(const std::string& program, const Inputs& inputs, const std::string& name, const HostArray& expected,
-                   Tolerance tolerance = {});
+void check_program(const std::string& program, const Inputs& inputs, const std::string& name,
+                   const HostArray& expected, Tolerance tolerance = {});
 
 /// A signature from the command line's notation, such as {"x=f16[2,3]", "s=0.5"}.
 Signature signature_from(const std::string& program, const std::vector<std::string>& arguments);

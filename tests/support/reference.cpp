@@ -26,7 +26,8 @@ bool is_close(const HostArray& actual, const HostArray& expected, Int i, Toleran
   if (is_same(got.real(), wanted.real()) && is_same(got.imag(), wanted.imag())) return true;
   const double magnitude = std::abs(wanted);
   return std::isfinite(magnitude) &&
-         std::abs(got - wanted) <= (tolerance.ulps * unit_in_last_place(actual.dtype, magnitude)) + tolerance.absolute;
+         std::abs(got - wanted) <=
+             (tolerance.ulps * unit_in_last_place(actual.dtype, magnitude)) + tolerance.absolute;
 }
 
 }  // namespace
@@ -82,8 +83,8 @@ void check_close(const HostArray& actual, const HostArray& expected, Tolerance t
     first = i;
   }
   if (wrong > 0) {
-    FAIL_CHECK(wrong << " of " << actual.size() << " are wrong. Element " << first << " is " << std::setprecision(17)
-                     << actual.at(first) << " and should be " << expected.at(first));
+    FAIL_CHECK(wrong << " of " << actual.size() << " are wrong. Element " << first << " is "
+                     << std::setprecision(17) << actual.at(first) << " and should be " << expected.at(first));
   }
 }
 

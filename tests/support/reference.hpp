@@ -15,7 +15,9 @@ void for_each_index(const Dims& shape, const std::function<void(const Index&)>& 
 /// The row-major position of an element. `index` may have more axes, and broadcasts.
 Int position_of(const Dims& shape, const Index& index);
 
-inline Number element(const HostArray& array, const Index& index) { return array.at(position_of(array.shape, index)); }
+inline Number element(const HostArray& array, const Index& index) {
+  return array.at(position_of(array.shape, index));
+}
 
 HostArray tabulate(DType dtype, const Dims& shape, const std::function<Number(const Index&)>& value);
 HostArray vector_of(DType dtype, const std::vector<Number>& values);

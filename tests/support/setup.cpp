@@ -46,7 +46,8 @@ bool has_gpu_or_skip() { return !is_emulated(settings()) || skip("this test need
 
 bool has_nvrtc_or_skip() {
   try {
-    return cuda::Nvrtc::load({}, cuda::kAnyMajor).object_format == "cubin" || skip("this test needs the real NVRTC");
+    return cuda::Nvrtc::load({}, cuda::kAnyMajor).object_format == "cubin" ||
+           skip("this test needs the real NVRTC");
   } catch (const Error& error) {
     return skip(error.what());
   }
@@ -71,7 +72,8 @@ void check_error(const std::function<void()>& work, ErrorCode code, const std::v
   FAIL_CHECK("nothing was thrown" << (parts.empty() ? "" : ", where the error should say: " + parts.front()));
 }
 
-ScopedVariable::ScopedVariable(std::string name, const std::optional<std::string>& value) : name_(std::move(name)) {
+ScopedVariable::ScopedVariable(std::string name, const std::optional<std::string>& value)
+    : name_(std::move(name)) {
   if (const char* previous = std::getenv(name_.c_str())) previous_ = previous;
   set(value);
 }

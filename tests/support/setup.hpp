@@ -36,7 +36,8 @@ bool has_skipped();
 void check_contains(const std::string& text, std::string_view part);
 
 /// Checks that `work` throws an Error with this code, whose message holds each of `parts`.
-void check_error(const std::function<void()>& work, ErrorCode code, const std::vector<std::string>& parts = {});
+void check_error(const std::function<void()>& work, ErrorCode code,
+                 const std::vector<std::string>& parts = {});
 
 /// Sets an environment variable, or unsets it, for its own lifetime.
 class ScopedVariable {

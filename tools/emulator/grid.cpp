@@ -101,19 +101,19 @@ const Offer* exchange(const Offer& offer) {
   return &offers[thread - (thread % kWarpSize)];
 }
 
-void check_global(const void* pointer, int bytes, int alignment) {
+void check_global(const void* pointer, int bytes) {
   const auto address = std::bit_cast<cuda::Address>(pointer);
-  if (address % alignment == 0 && is_allocated(address, bytes)) return;
-  block().fault = address % alignment != 0 ? kMisalignedAddress : kIllegalAddress;
+  if (address % bytes == 0 && is_allocated(address, bytes)) return;
+  block().fault = address % bytes != 0 ? kMisalignedAddress : kIllegalAddress;
   leave(Waiting::finished);
 }
 
 // The target is spoilt at once and filled as late as possible, so that a missing wait or barrier shows.
-void copy_async(void* to, const void* from, int bytes) {
+void copy_async(void* to, const void* from, bool is_present) {
   PendingCopy copy = {to, {}, this_fiber().committed_groups};
-  if (bytes > 0) {
-    check_global(from, bytes, kCopyBytes);
-    std::memcpy(copy.bytes.data(), from, bytes);
+  if (is_present) {
+    check_global(from, kCopyBytes);
+    std::memcpy(copy.bytes.data(), from, kCopyBytes);
   }
   std::memset(to, 0xff, kCopyBytes);
   this_fiber().copies.push_back(copy);

@@ -18,10 +18,10 @@ struct Machine {
   /// Waits for the whole warp, and returns the offers of its 32 lanes.
   const Offer* (*exchange)(const Offer& offer);
 
-  /// Ends the kernel unless the bytes lie in one allocation and start at a multiple of `alignment`.
-  void (*check_global)(const void* address, int bytes, int alignment);
+  /// Ends the kernel unless the bytes lie in one allocation and start at a multiple of their number.
+  void (*check_global)(const void* address, int bytes);
 
-  void (*copy_async)(void* to, const void* from, int bytes);
+  void (*copy_async)(void* to, const void* from, bool is_present);
   void (*commit_copies)();
   void (*wait_for_copies)(int groups_left_pending);
 };

@@ -22,13 +22,13 @@ inline u32 shuffle_xor(u32 value, int lane_mask) {
 
 template <int Bytes>
 Word<Bytes> load_global(const void* from) {
-  kiln_machine->check_global(from, Bytes, Bytes);
+  kiln_machine->check_global(from, Bytes);
   return *static_cast<const Word<Bytes>*>(from);
 }
 
 template <int Bytes>
 void store_global(void* to, Word<Bytes> word) {
-  kiln_machine->check_global(to, Bytes, Bytes);
+  kiln_machine->check_global(to, Bytes);
   *static_cast<Word<Bytes>*>(to) = word;
 }
 
@@ -57,7 +57,9 @@ inline u32 round_to_tf32(u32 bits) {
   return (bits & 0x7fffffff) >= 0x7f800000 ? bits : (bits + 0x1000) & ~0x1fffu;
 }
 
-inline void copy_async(void* to, const void* from, int bytes) { kiln_machine->copy_async(to, from, bytes); }
+inline void copy_async(void* to, const void* from, bool is_present) {
+  kiln_machine->copy_async(to, from, is_present);
+}
 inline void commit_copies() { kiln_machine->commit_copies(); }
 
 template <int GroupsLeftPending>
