@@ -25,8 +25,9 @@ add_library(kiln_internal INTERFACE)
 target_include_directories(kiln_internal INTERFACE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
 target_compile_options(kiln_internal INTERFACE -Wall -Wextra -Wpedantic -Wshadow -Wno-overlength-strings
                        $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
-# GCC 12 reports an overlap in `"text" + std::string` where there is none (its bug 105651).
-target_compile_options(kiln_internal INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# GCC 12 sees an overlap in `"text" + std::string` (its bug 105651), and GCC 13 sees a dangling reference in
+# any call that takes a temporary and returns a reference.
+target_compile_options(kiln_internal INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-dangling-reference>)
 target_link_libraries(kiln_internal INTERFACE kiln_fmt kiln_json kiln_xxhash)
 
 # Gives `target` a C++ function that returns the files under `base` that match `pattern`.

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include "runtime/core/dtype.hpp"
 #include "tests/support/harness.hpp"
