@@ -53,11 +53,16 @@ struct PackSegments {
       if (first + u * kThreads >= slot.size()) continue;
       const auto at = slot.locate(first + u * kThreads);
       Value values[kWidth];
+      // A store in each branch keeps a plain copy's elements packed in their words.
+      if (at.axis[0] < filled) {
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i) {
-        values[i] = at.axis[0] < filled ? convert<Value>(source.apply(inputs[u], i)) : pad;
+        for (int i = 0; i < kWidth; ++i) values[i] = convert<Value>(source.apply(inputs[u], i));
+        epilogue.store(join(Coord<Index, 1>{segment}, at), values);
+      } else {
+#pragma unroll
+        for (Value& value : values) value = pad;
+        epilogue.store(join(Coord<Index, 1>{segment}, at), values);
       }
-      epilogue.store(join(Coord<Index, 1>{segment}, at), values);
     }
   }
 

@@ -13,6 +13,7 @@ struct ReduceColumns {
   using Source = typename Config::Source;
   using Reducer = typename Config::Reducer;
   using Value = typename Reducer::Value;
+  using Kept = Coord<Index, Config::kKeptRank>;
   static constexpr int kWidth = Config::kWidth;
   static constexpr int kUnroll = Config::kUnroll;
   static constexpr int kLanes = Config::kLanes;
@@ -32,7 +33,7 @@ struct ReduceColumns {
     const Index column = block * kColumns + thread_index() % kColumns;
     const int lane = kLanes == 1 ? 0 : thread_index() / kColumns;
     const bool active = column < columns.size();
-    const auto kept = columns.locate(column);
+    const Kept kept = columns.locate(column);
     const Index begin = split * Index(rows_per_split);
     const Index end = active ? minimum(begin + Index(rows_per_split), rows.size()) : begin;
 
@@ -41,28 +42,38 @@ struct ReduceColumns {
     for (Value& total : totals) total = reducer.identity();
     wait_for_previous_kernel();
 
+    Index row = begin + lane;
 #pragma unroll 1
-    for (Index row = begin + lane; row < end; row += kLanes * kUnroll) {
-      typename Source::template Inputs<kWidth> inputs[kUnroll];
-#pragma unroll
-      for (int u = 0; u < kUnroll; ++u) {
-        if (row + u * kLanes < end)
-          inputs[u] = source.template load<kWidth>(join(rows.locate(row + u * kLanes), kept));
-      }
-      // A batch is summed apart from the total, which keeps the chain of roundings short.
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) {
-        Value batch = convert<Value>(source.apply(inputs[0], i));
-#pragma unroll
-        for (int u = 1; u < kUnroll; ++u) {
-          if (row + u * kLanes < end) batch = reducer(batch, convert<Value>(source.apply(inputs[u], i)));
-        }
-        totals[i] = reducer(totals[i], batch);
-      }
-    }
+    for (; row + (kUnroll - 1) * kLanes < end; row += kUnroll * kLanes)
+      add_batch<true>(totals, kept, row, end);
+    if (kUnroll > 1 && row < end) add_batch<false>(totals, kept, row, end);
 
     reduce_across_lanes<Config::kThreads, kLanes, kColumns>(reducer, totals);
     if (active && lane == 0) epilogue.store(join(Coord<Index, 1>{split}, kept), totals);
+  }
+
+  // A batch is summed apart from the total, which keeps the chain of roundings short.
+  template <bool Whole>
+  KILN_DEVICE void add_batch(Value (&totals)[kWidth], Kept kept, Index first, Index end) const {
+    const Reducer reducer;
+    const auto exists = [&](int u) { return Whole || first + u * kLanes < end; };
+    // A missing row reads the first one again: the compiler would make conditional loads wait for each other.
+    typename Source::template Inputs<kWidth> inputs[kUnroll];
+#pragma unroll
+    for (int u = 0; u < kUnroll; ++u) {
+      inputs[u] =
+          source.template load<kWidth>(join(rows.locate(exists(u) ? first + u * kLanes : first), kept));
+    }
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      Value batch = convert<Value>(source.apply(inputs[0], i));
+#pragma unroll
+      for (int u = 1; u < kUnroll; ++u) {
+        const Value value = convert<Value>(source.apply(inputs[u], i));
+        batch = reducer(batch, exists(u) ? value : reducer.identity());
+      }
+      totals[i] = reducer(totals[i], batch);
+    }
   }
 };
 

@@ -1,4 +1,4 @@
-# Sourced by demo.sh, test.sh and .ci/run: installs what is missing, and builds in build/.
+# Sourced by the other scripts: installs what is missing, and builds in build/.
 # shellcheck shell=bash
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit

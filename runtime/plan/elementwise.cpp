@@ -12,7 +12,7 @@ namespace {
 constexpr int kThreads = 256;
 
 // With a full SM of threads, this covers the latency of memory. More only lengthens the last wave.
-constexpr int kBytesInFlight = 32;
+constexpr int kBytesInFlight = 48;
 
 struct Tuning {
   int width;

@@ -5,7 +5,7 @@
 namespace kiln {
 namespace {
 
-// Each block adds up the lengths before its own: up to four loads a thread, all from L2.
+// Each block adds up the lengths before its own: a few loads a thread, all from L2.
 constexpr Int kMostSegmentsInOneLaunch = 1024;
 
 struct PackShape {
@@ -26,7 +26,7 @@ Candidate build(const Program& program, const Pack& pack, const PackShape& shape
   const Int segments = shape.output.layout.shape[0];
   const Dims slot(shape.output.layout.shape.begin() + 1, shape.output.layout.shape.end());
   const Int threads_per_slot = ceil_div(element_count(slot) / tuning.width, tuning.unroll);
-  const auto threads = static_cast<int>(std::clamp<Int>(ceil_power_of_two(threads_per_slot), 32, 256));
+  const auto threads = static_cast<int>(std::clamp<Int>(ceil_power_of_two(threads_per_slot), 32, 128));
   const Int blocks_per_segment = ceil_div(threads_per_slot, threads);
   const View offsets = {kScratchBuffer, i64, contiguous_layout({segments})};
 

@@ -6,11 +6,14 @@ namespace kiln {
 
 ReductionTuning tune_columns(const Program& program, const ReductionShape& shape, const Target& target) {
   constexpr int kBytesInFlight = 128;
-  const int width = power_of_two_in(shape.kept.back(), source_width(program, shape, shape.kept_rank() - 1));
-  const Int columns = element_count(shape.kept) / width;
+  int width = power_of_two_in(shape.kept.back(), source_width(program, shape, shape.kept_rank() - 1));
   const Int rows = element_count(shape.reduced);
   const auto unroll = static_cast<int>(
       std::min<Int>(chunks_in_flight(shape.source.inputs, width, kBytesInFlight), ceil_power_of_two(rows)));
+  // A small reduction takes as long as one thread does, so narrower chunks finish sooner.
+  while (rows <= unroll && width > 2 && element_count(shape.kept) / width < target.saturating_threads())
+    width /= 2;
+  const Int columns = element_count(shape.kept) / width;
 
   // Lanes take threads away from columns, and fewer than 8 neighbouring chunks waste part of a cache line.
   constexpr int kMostThreads = 256;

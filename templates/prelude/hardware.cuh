@@ -19,8 +19,9 @@ KILN_DEVICE char* dynamic_shared_memory() {
 // global access. No pointer in a template is __restrict__: a read-only load could move above the wait.
 KILN_DEVICE void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");
+  // Only now, so that one waiting kernel at most takes up room on the SMs.
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Runs clang-format and clang-tidy on the files given, or on all. It needs a configured build/.
+set -euo pipefail
+source "$(dirname "$0")/setup.sh"
+
+require_commands clang-format-19 clang-format-19 clang-tidy-19 clang-tidy-19
+files=("$@")
+if (($# == 0)); then
+  mapfile -t files < <(find cache include runtime templates tests tools -name '*.[ch]pp' -o -name '*.cuh' | sort)
+fi
+
+tidy() {
+  local command=(clang-tidy-19 --quiet --extra-arg=-Wno-unknown-warning-option "$1") output
+  case $1 in
+    # Headers are checked where they are included. These two need NVIDIA's compiler or headers.
+    *.hpp | templates/prelude/hardware.cuh | tests/abi_check.cpp) return ;;
+    *.cpp) command+=(-p build) ;;
+    # Device code is read as the emulator reads it.
+    *builtins.cuh) command+=(-- -x c++-header -std=c++17) ;;
+    *.cuh) command+=(-- -x c++-header -std=c++17 -Itools/emulator/device -Itemplates -include builtins.cuh) ;;
+  esac
+  output=$("${command[@]}" 2>&1) || { echo "$output" && return 1; }
+}
+export -f tidy
+
+clang-format-19 --dry-run --Werror "${files[@]}"
+printf '%s\n' "${files[@]}" | xargs -P "$(nproc)" -n 1 bash -c 'tidy "$0"'
+echo "clang-format and clang-tidy found nothing in ${#files[@]} files."
