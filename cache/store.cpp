@@ -31,8 +31,8 @@ json describe(const Record& record) {
 Store::~Store() {
   try {
     if (has_saved_) update_index();
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the next writer adds what the index lacks.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // The next writer adds what the index lacks.
   }
 }
 

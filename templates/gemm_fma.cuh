@@ -90,8 +90,9 @@ struct GemmFma {
       a.fetch(first_k + kDepth);
       b.fetch(first_k + kDepth);
 #pragma unroll
-      for (int k = 0; k < kDepth; ++k)
+      for (int k = 0; k < kDepth; ++k) {
         add_outer_product(sums, stages_a[stage].values[k], stages_b[stage].values[k]);
+      }
     }
 
 #pragma unroll
@@ -109,8 +110,9 @@ struct GemmFma {
 #pragma unroll
     for (int i = 0; i < A::kOwned; ++i) {
 #pragma unroll
-      for (int j = 0; j < B::kOwned; ++j)
+      for (int j = 0; j < B::kOwned; ++j) {
         sums[i][j] = multiply_add(a[row_of(i)], b[column_of(j)], sums[i][j]);
+      }
     }
   }
 };

@@ -44,8 +44,9 @@ struct ReduceColumns {
 
     Index row = begin + lane;
 #pragma unroll 1
-    for (; row + (kUnroll - 1) * kLanes < end; row += kUnroll * kLanes)
+    for (; row + (kUnroll - 1) * kLanes < end; row += kUnroll * kLanes) {
       add_batch<true>(totals, kept, row, end);
+    }
     if (kUnroll > 1 && row < end) add_batch<false>(totals, kept, row, end);
 
     reduce_across_lanes<Config::kThreads, kLanes, kColumns>(reducer, totals);

@@ -62,13 +62,14 @@ TEST_CASE("a new scalar value compiles nothing, unless it decides a shape") {
   const Tensor x = device(integers_of(i32, {1, 2, 3, 4}));
   runtime().eval(x * 0);
   const Int before = kernels_used();
-  for (const Int factor : {2, -7})
+  for (const Int factor : {2, -7}) {
     check_close(host(runtime().eval(x * factor)),
                 integers_of(i32, {factor, 2 * factor, 3 * factor, 4 * factor}));
+  }
   CHECK(kernels_used() == before);
   for (const Int n : {1, 3, 1, 2}) {
     check_close(host(runtime().run("y = sum(x[:n + 1]) * n + m", {{"x", x}, {"n", n}, {"m", -n}}).at("y")),
-                filled(i64, {}, static_cast<double>(((n + 1) * (n + 2) / 2 * n) - n)));
+                filled(i64, {}, static_cast<double>(n * n * (n + 3)) / 2));
   }
 }
 
@@ -164,10 +165,11 @@ TEST_CASE("threads share a runtime, and compile a kernel once") {
     }
     return to_host(shared, x, stream);
   };
-  std::vector<std::future<HostArray>> results;
-  for (Int number = 0; number < 6; ++number) results.push_back(std::async(std::launch::async, work, number));
-  for (Int number = 0; number < 6; ++number)
+  std::vector<std::future<HostArray>> results(6);
+  for (Int number = 0; number < 6; ++number) results[number] = std::async(std::launch::async, work, number);
+  for (Int number = 0; number < 6; ++number) {
     check_close(results[number].get(), filled(i32, {100}, static_cast<double>(21 * number)));
+  }
   CHECK(shared.counters().compiled == before + 1);
 }
 

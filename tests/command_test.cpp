@@ -148,8 +148,9 @@ TEST_CASE("with no GPU the demo says so, and runs again with no compiler") {
   if (!has_nvrtc_or_skip()) return;
   Shell shell;
   REQUIRE(shell.run({}, "kiln-demo") == 0);
-  for (const char* part : {"No GPU", "sm_90", "cold: compiled", "from the disk cache", "results are right"})
+  for (const char* part : {"No GPU", "sm_90", "cold: compiled", "from the disk cache", "results are right"}) {
     check_contains(shell.output, part);
+  }
   const ScopedVariable no_compiler("KILN_NVRTC", "none");
   CHECK(shell.run({}, "kiln-demo") == 0);
 }

@@ -1,4 +1,6 @@
 // Living in someone else's process: their contexts, their streams and their graphs.
+#include <future>
+
 #include "runtime/cuda/context.hpp"
 #include "runtime/cuda/library.hpp"
 #include "tests/support/harness.hpp"
@@ -130,6 +132,20 @@ TEST_CASE("a recorded stream finishes with a tensor before its memory is reused"
   }
   runtime().assign(runtime().empty(i32, {size}, owner), 0, owner);
   check_close(to_host(runtime(), total, user), filled(i64, {}, static_cast<double>(100 * size)));
+}
+
+TEST_CASE("a tensor from one thread's default stream is freed in order by another thread") {
+  const Stream per_thread = Stream::wrap(std::bit_cast<void*>(cuda::kPerThreadStream));
+  const Int size = is_emulated(settings()) ? 1 << 10 : 1 << 24;
+  const Tensor total = to_device(runtime(), filled(i64, {}, 0));
+  std::optional<Tensor> x = runtime().empty(i32, {size}, per_thread);
+  runtime().assign(*x, 1, per_thread);
+  for (int i = 0; i < 100; ++i) runtime().assign(total, total + sum(*x), per_thread);
+  std::async(std::launch::async, [&] {
+    x.reset();
+    runtime().assign(runtime().empty(i32, {size}, per_thread), 0, per_thread);
+  }).get();
+  check_close(to_host(runtime(), total, per_thread), filled(i64, {}, static_cast<double>(100 * size)));
 }
 
 TEST_CASE("a fault is thrown once, by the runtime that launched it") {

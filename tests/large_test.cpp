@@ -30,8 +30,9 @@ TEST_CASE("a 4096-cubed product, checked by its row sums") {
   const HostArray a = small_integers();
   const HostArray b = small_integers();
   std::vector<double> weighted_b(size);
-  for (Int i = 0; i < size * size; ++i)
-    weighted_b[i % size] += b.real(i) * static_cast<double>((i / size) + 1);
+  for_each_index(b.shape, [&](const Index& i) {
+    weighted_b[i[1]] += element(b, i).real() * static_cast<double>(i[0] + 1);
+  });
   const Tensor c = runtime().empty(f32, {size, size});
   runtime().assign(c, matmul(to_device(runtime(), a), to_device(runtime(), b).transpose()));
   const HostArray product = to_host(runtime(), c);
@@ -80,8 +81,9 @@ TEST_CASE("long chains in which each kernel reads what the last one wrote") {
       "_p = reshape(pack_segments(x[::-1] @ identity, lengths, 128), x.shape)\n"
       "x = (_p.T + min(_p, 0) + max(_p, 1, keepdims=True)) / 3 + 1",
       arguments);
-  for (int round = 0; round < rounds; ++round)
+  for (int round = 0; round < rounds; ++round) {
     operation.launch({x, arguments[1].value, arguments[2].value}, stream);
+  }
   check_close(to_host(runtime(), x, stream), filled(f16, {size, size}, rounds));
 }
 

@@ -31,8 +31,9 @@ TEST_CASE("a long segment is cut, and the next starts after its full length") {
 }
 
 TEST_CASE("each dtype packs") {
-  for (const DType dtype : all_dtypes())
+  for (const DType dtype : all_dtypes()) {
     check_pack(random(dtype, {60, 16}), random_lengths(i32, {7}, 60, 1), 12);
+  }
 }
 
 TEST_CASE("few and many segments") {
@@ -45,8 +46,9 @@ TEST_CASE("few and many segments") {
 
 TEST_CASE("trailing axes of any shape and strides") {
   const HostArray lengths = random_lengths(i64, {5}, 200, 3);
-  for (const Dims& shape : std::vector<Dims>{{200}, {200, 3}, {200, 128}, {200, 4, 6}})
+  for (const Dims& shape : std::vector<Dims>{{200}, {200, 3}, {200, 128}, {200, 4, 6}}) {
     check_pack(random(f16, shape), lengths, 90);
+  }
   check_pack(random(f32, {200, 4, 6}), lengths, 50, {{1, 200, 800}});
   check_pack(random(f32, {200, 8}), lengths, 50, {{-9, 1}, 1});
 }

@@ -22,8 +22,9 @@ void check_reduction(const std::string& reducer, const HostArray& x, const Dims&
     axes_text += std::to_string(axis) + ",";
   }
   std::vector<std::complex<long double>> totals(element_count(shape));
-  if (reducer == "max" || reducer == "min")
+  if (reducer == "max" || reducer == "min") {
     totals.assign(totals.size(), reducer == "max" ? -INFINITY : INFINITY);
+  }
   for_each_index(x.shape, [&](const Index& i) {
     auto& total = totals[position_of(shape, i)];
     const std::complex<long double> value = element(x, i);
@@ -84,8 +85,9 @@ TEST_CASE("strided and misaligned inputs") {
   const HostArray x = random(f16, {7, 20, 131});
   for (const Placement& placement :
        std::vector<Placement>{{{1, 7, 140}}, {{2720, 136, 1}}, {{-2620, 131, -1}}, {{}, 1}}) {
-    for (const Dims& axes : std::vector<Dims>{{0}, {1, 2}, {0, 1, 2}})
+    for (const Dims& axes : std::vector<Dims>{{0}, {1, 2}, {0, 1, 2}}) {
       check_reduction("sum", x, axes, placement);
+    }
   }
 }
 

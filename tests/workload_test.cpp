@@ -9,8 +9,9 @@ namespace {
 
 std::vector<Signature> signatures_in(const std::string& text) {
   std::vector<Signature> signatures;
-  for (const Json& op : read_workload(text))
+  for (const Json& op : read_workload(text)) {
     expand(op, [&](const Signature& signature) { signatures.push_back(signature); });
+  }
   return signatures;
 }
 

@@ -10,7 +10,8 @@ if (($# == 0)); then
 fi
 
 tidy() {
-  local command=(clang-tidy-19 --quiet --extra-arg=-Wno-unknown-warning-option "$1") output
+  # -w: compiler warnings are the build's business, and its flags are GCC's.
+  local command=(clang-tidy-19 --quiet --extra-arg=-w "$1") output
   case $1 in
     # Headers are checked where they are included. These two need NVIDIA's compiler or headers.
     *.hpp | templates/prelude/hardware.cuh | tests/abi_check.cpp) return ;;

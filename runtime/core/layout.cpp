@@ -43,14 +43,16 @@ std::string to_string(DType dtype, const Dims& shape) {
 }
 
 Int element_count(const Dims& shape) {
-  if (shape.size() > kMaxRank)
+  if (shape.size() > kMaxRank) {
     fail(ErrorCode::limit, "rank {} is beyond the limit of {}", shape.size(), kMaxRank);
+  }
   Int nonzero = 1;
   bool empty = false;
   for (const Int extent : shape) {
     if (extent < 0) fail(ErrorCode::shape, "shape {} has a negative extent", to_string(shape));
-    if (extent > kMaxElements / nonzero)
+    if (extent > kMaxElements / nonzero) {
       fail(ErrorCode::limit, "shape {} is beyond 2^56 elements", to_string(shape));
+    }
     nonzero *= std::max<Int>(extent, 1);
     empty |= extent == 0;
   }
@@ -145,8 +147,9 @@ Dims resolve_reshape(const Dims& from, Dims shape) {
     if (rest == 0) fail(ErrorCode::shape, "the -1 in shape {} could be any extent", wanted);
     *unknown = count / rest;
   }
-  if (element_count(shape) != count)
+  if (element_count(shape) != count) {
     fail(ErrorCode::shape, "cannot reshape {} to {}", to_string(from), wanted);
+  }
   return shape;
 }
 

@@ -51,6 +51,9 @@ using UserObject = struct OpaqueUserObject*;
 KILN_CUDA_CONSTANTS(KILN_DEFINE_CONSTANT)
 #undef KILN_DEFINE_CONSTANT
 
+/// CU_STREAM_PER_THREAD. The handles below it, null and CU_STREAM_LEGACY, name the legacy default stream.
+constexpr std::uintptr_t kPerThreadStream = 2;
+
 struct LaunchAttribute {
   int id;
   alignas(8) std::array<int, 16> value;
@@ -139,7 +142,6 @@ struct PoolProperties {
   X(nvrtcGetPTXSize, (NvrtcProgram, std::size_t*))                                          \
   X(nvrtcGetPTX, (NvrtcProgram, char*))
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a parameter list.
 #define KILN_DECLARE_POINTER(symbol, parameters) Status(*symbol) parameters = nullptr;
 
 struct DriverApi {

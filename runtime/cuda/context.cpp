@@ -52,8 +52,7 @@ StatusWord Context::new_status_word() {
 }
 
 ContextHandle context_of(const Driver& driver, StreamHandle stream) {
-  // Null, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD.
-  const bool is_default = std::bit_cast<std::uintptr_t>(stream) <= 2;
+  const bool is_default = std::bit_cast<std::uintptr_t>(stream) <= kPerThreadStream;
   ContextHandle handle = nullptr;
   driver.check(is_default ? driver.cuCtxGetCurrent(&handle) : driver.cuStreamGetCtx(stream, &handle),
                "find the stream's context");

@@ -2,11 +2,21 @@
 
 #include <fmt/format.h>
 
+#include <thread>
 #include <utility>
 
 namespace kiln::cuda {
 
 using detail::Allocation;
+
+namespace {
+
+// CU_STREAM_PER_THREAD means another stream on each thread. The legacy stream runs in order with them all.
+Stream on_any_thread(const Stream& stream) {
+  return std::bit_cast<std::uintptr_t>(stream.handle()) == kPerThreadStream ? Stream() : stream;
+}
+
+}  // namespace
 
 class Heap::OrderedBlock final : public Allocation {
  public:
@@ -16,21 +26,24 @@ class Heap::OrderedBlock final : public Allocation {
   ~OrderedBlock() override {
     try {
       const ContextScope scope(heap_.context_);
+      if (thread_ != std::this_thread::get_id()) free_.stream = on_any_thread(free_.stream);
       heap_.free_or_postpone(std::move(free_));
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a context that is gone took its memory
-                                       // along.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // A context that is gone has taken its memory along.
     }
   }
 
   void record_stream(const Stream& stream) override {
     const std::scoped_lock lock(heap_.mutex_);
     auto& others = free_.other_streams;
-    if (std::ranges::find(others, stream.handle(), &Stream::handle) == others.end()) others.push_back(stream);
+    const Stream other = on_any_thread(stream);
+    if (std::ranges::find(others, other.handle(), &Stream::handle) == others.end()) others.push_back(other);
   }
 
  private:
   Heap& heap_;
   OrderedFree free_;
+  const std::thread::id thread_ = std::this_thread::get_id();
 };
 
 // Its last owner may be a graph, whose callback must not call the driver. The heap frees it later.
@@ -116,6 +129,7 @@ void Heap::free_or_postpone(OrderedFree block) {
   };
   if (is_captured(block.stream) || std::ranges::any_of(block.other_streams, is_captured)) {
     const std::scoped_lock lock(mutex_);
+    block.stream = on_any_thread(block.stream);
     postponed_.push_back(std::move(block));
     return;
   }
@@ -140,8 +154,9 @@ void Heap::retry_postponed(const Stream& stream) {
   {
     const std::scoped_lock lock(mutex_);
     std::erase_if(postponed_, [&](const OrderedFree& block) {
-      if (block.stream.handle() == stream.handle()) due.push_back(block);
-      return block.stream.handle() == stream.handle();
+      const bool is_due = block.stream.handle() == on_any_thread(stream).handle();
+      if (is_due) due.push_back(block);
+      return is_due;
     });
   }
   for (OrderedFree& block : due) free_or_postpone(std::move(block));

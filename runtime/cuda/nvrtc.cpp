@@ -22,8 +22,9 @@ std::vector<std::string> places_to_search(int driver_major) {
   folders.insert(folders.end(), {"", "/usr/local/cuda/lib64/"});
   std::vector<std::string> places;
   for (int major = std::min(driver_major, kNewestMajor); major >= kOldestMajor; --major) {
-    for (const std::string& folder : folders)
+    for (const std::string& folder : folders) {
       places.push_back(fmt::format("{}libnvrtc.so.{}", folder, major));
+    }
   }
   return places;
 }

@@ -22,8 +22,9 @@ void append_range(std::string& key, const Range& range) {
 }
 
 void append_frozen(std::string& key, const Arguments& arguments, const Executable& executable) {
-  for (const int index : executable.program().frozen)
+  for (const int index : executable.program().frozen) {
     append(key, std::get<Scalar>(arguments[index].value).integer());
+  }
 }
 
 }  // namespace

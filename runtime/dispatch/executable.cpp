@@ -16,8 +16,9 @@ using detail::TensorState;
 std::uint64_t fill(const Blank& blank, const ValueAt& values, cuda::Address workspace) {
   if (blank.source == kScratchBuffer) return workspace + blank.offset;
   const Value& value = values(blank.source);
-  if (blank.content == Content::address)
+  if (blank.content == Content::address) {
     return TensorState::of(std::get<Tensor>(value)).address + blank.offset;
+  }
   const auto& scalar = std::get<Scalar>(value);
   if (blank.content == Content::integer) return scalar.integer();
   return std::bit_cast<std::uint64_t>(blank.content == Content::real_part ? scalar.number().real()

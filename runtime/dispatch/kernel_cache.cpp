@@ -55,8 +55,9 @@ std::pair<int, int> version_of(const std::string& variant) {
 std::int64_t figure_in(std::string_view log, std::string_view unit) {
   const std::size_t end = log.find(unit);
   std::int64_t figure = 0;
-  if (end != std::string_view::npos)
+  if (end != std::string_view::npos) {
     std::from_chars(log.data() + log.rfind(' ', end - 1) + 1, log.data() + end, figure);
+  }
   return figure;
 }
 
@@ -142,8 +143,9 @@ cache::Record KernelCache::obtain(const std::string& key, const std::string& nam
        {"static_shared_bytes", figure_in(built.log, " bytes smem")}}};
   save(record);
   ++compiled_;
-  if (is_logging_)
+  if (is_logging_) {
     print_note(fmt::format("compiled {} for sm_{} in {:.0f} ms as {}", name, arch, time.count(), key));
+  }
   return record;
 }
 

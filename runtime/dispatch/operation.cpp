@@ -28,19 +28,22 @@ Operation::State::State(const Signature& signature, Executable loaded) : executa
   for (std::size_t second = 0; second < buffers.size(); ++second) {
     for (std::size_t first = 0; first < second; ++first) {
       const std::pair pair = {buffers[first], buffers[second]};
-      if (buffer_of(first).role == Buffer::Role::scalar || buffer_of(second).role == Buffer::Role::scalar)
+      if (buffer_of(first).role == Buffer::Role::scalar || buffer_of(second).role == Buffer::Role::scalar) {
         continue;
+      }
       if (!written.contains(pair.first) && !written.contains(pair.second)) continue;
       const bool is_aliased = program.aliased.contains(pair);
-      if (is_aliased || !program.overlapping.contains(pair))
+      if (is_aliased || !program.overlapping.contains(pair)) {
         separations_.push_back({first, second, is_aliased});
+      }
     }
   }
   for (const int index : program.frozen) {
     frozen_values_.emplace_back(index, std::get<Scalar>(signature.parameters[index].type).integer());
   }
-  if (executable.workspace_bytes() > 0)
+  if (executable.workspace_bytes() > 0) {
     workspace = executable.context().heap().allocate_unordered(executable.workspace_bytes());
+  }
 }
 
 void Operation::State::check_tensor(const Buffer& buffer, const Tensor& tensor) const {
@@ -64,8 +67,9 @@ void Operation::State::check_tensor(const Buffer& buffer, const Tensor& tensor) 
 void Operation::State::check(std::span<const Value> values) const {
   if (values.size() != executable.value_buffers().size()) {
     std::string names;
-    for (std::size_t i = 0; i < executable.value_buffers().size(); ++i)
+    for (std::size_t i = 0; i < executable.value_buffers().size(); ++i) {
       names += (i > 0 ? ", " : "") + buffer_of(i).name;
+    }
     fail(ErrorCode::argument, "launch takes the values ({}), but was given {}", names, values.size());
   }
   for (std::size_t i = 0; i < values.size(); ++i) {

@@ -70,8 +70,9 @@ Array reduce(Program& program, Reducer reducer, const Array& input, const std::o
 }
 
 Array multiply_matrices(Program& program, const Array& left, const Array& right, bool tf32) {
-  if (left.shape.empty() || right.shape.empty())
+  if (left.shape.empty() || right.shape.empty()) {
     fail(ErrorCode::shape, "a matrix product needs rank 1 or more");
+  }
   const DType dtype = promote(as_tensor(left).dtype, as_tensor(right).dtype);
   View a = stored_view(program, cast(left, dtype));
   View b = stored_view(program, cast(right, dtype));

@@ -34,8 +34,9 @@ Array lower_reduction(const Call& call) {
 
 Array lower_matmul(const Call& call) {
   const std::string precision = call.has(2) ? call.arguments[2].string : "exact";
-  if (precision != "exact" && precision != "tf32")
+  if (precision != "exact" && precision != "tf32") {
     fail(ErrorCode::name, R"(precision must be "exact" or "tf32")");
+  }
   return multiply_matrices(call.program, call.array(0), call.array(1), precision == "tf32");
 }
 
@@ -83,14 +84,16 @@ std::vector<Object> bind_arguments(const Builtin& builtin, const std::vector<Obj
   const auto refuse = [&](const std::string& problem) {
     fail(ErrorCode::argument, "{}({}) {}", builtin.name, fmt::join(parameters, ", "), problem);
   };
-  if (arguments.size() > parameters.size())
+  if (arguments.size() > parameters.size()) {
     refuse(fmt::format("does not take {} arguments", arguments.size()));
+  }
   std::vector<Object> bound(parameters.size());
   std::vector<bool> given(parameters.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const std::string& keyword = arguments[i].keyword;
-    if (keyword.empty() && i > 0 && !arguments[i - 1].keyword.empty())
+    if (keyword.empty() && i > 0 && !arguments[i - 1].keyword.empty()) {
       refuse("takes its named arguments last");
+    }
     const std::size_t at = keyword.empty() ? i : std::ranges::find(parameters, keyword) - parameters.begin();
     if (at == parameters.size()) refuse(fmt::format("has no parameter '{}'", keyword));
     if (given[at]) refuse(fmt::format("is given '{}' twice", keyword));
@@ -107,8 +110,9 @@ std::vector<Object> bind_arguments(const Builtin& builtin, const std::vector<Obj
 
 Array call(Program& program, std::string_view name, const std::vector<Object>& arguments,
            std::string_view text) {
-  if (const Builtin* builtin = find_builtin(name))
+  if (const Builtin* builtin = find_builtin(name)) {
     return builtin->lower({program, text, bind_arguments(*builtin, arguments)});
+  }
   const Function* function = find_function(name);
   if (function == nullptr) fail(ErrorCode::name, "unknown function '{}'", name);
   Builtin pointwise = {name, {"x", "y"}, static_cast<std::size_t>(function->arity), nullptr};

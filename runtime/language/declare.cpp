@@ -8,8 +8,9 @@ namespace {
 
 Buffer buffer_for(const Signature::Parameter& parameter) {
   const auto* spec = std::get_if<TensorSpec>(&parameter.type);
-  if (spec == nullptr)
+  if (spec == nullptr) {
     return {Buffer::Role::scalar, parameter.name, std::get<Scalar>(parameter.type).dtype(), {}};
+  }
   if (spec->align < size_of(spec->dtype) || !std::has_single_bit(static_cast<unsigned>(spec->align))) {
     fail(ErrorCode::argument, "its alignment is {}, but must be a power of two and at least {}", spec->align,
          size_of(spec->dtype));
@@ -33,10 +34,12 @@ Program declare_parameters(const Signature& signature) {
   Program program;
   std::set<std::string_view> names;
   for (const Signature::Parameter& parameter : signature.parameters) {
-    if (!is_valid_name(parameter.name))
+    if (!is_valid_name(parameter.name)) {
       fail(ErrorCode::name, "'{}' is not a valid argument name", parameter.name);
-    if (!names.insert(parameter.name).second)
+    }
+    if (!names.insert(parameter.name).second) {
       fail(ErrorCode::name, "argument '{}' is given twice", parameter.name);
+    }
     try {
       program.buffers.push_back(buffer_for(parameter));
     } catch (const Error& error) {

@@ -76,8 +76,9 @@ Expr reduction(std::string_view name, const Expr& x, const Dims& axes, bool keep
 Expr ExprNode::make(std::string pattern, std::vector<Expr> operands) {
   int depth = 0;
   for (const Expr& operand : operands) depth = std::max(depth, of(operand).depth + 1);
-  if (depth > kMaxDepth)
+  if (depth > kMaxDepth) {
     fail(ErrorCode::limit, "an expression is more than {} deep; evaluate a part of it first", kMaxDepth);
+  }
   return Expr(std::make_shared<const ExprNode>(
       ExprNode{std::nullopt, std::move(pattern), std::move(operands), depth}));
 }

@@ -97,8 +97,9 @@ void place_temporaries(Program& program) {
     Int begin = 0;
     auto next = taken.begin();
     for (; next != taken.end() && next->bytes.begin < begin + size; ++next) begin = next->bytes.end;
-    if (begin + size > kMostBytes)
+    if (begin + size > kMostBytes) {
       fail(ErrorCode::limit, "the program's temporaries need more than 2^61 bytes");
+    }
     taken.insert(next, {{begin, begin + size}, index});
     buffer.workspace_offset = begin;
     program.workspace_bytes = std::max(program.workspace_bytes, begin + size);

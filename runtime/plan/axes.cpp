@@ -12,8 +12,9 @@ constexpr int kWidestAccess = 16;
 
 Int distinct_bytes(const View& view) {
   Int bytes = size_of(view.dtype);
-  for (int i = 0; i < view.layout.rank(); ++i)
+  for (int i = 0; i < view.layout.rank(); ++i) {
     bytes *= view.layout.strides[i] == 0 ? 1 : view.layout.shape[i];
+  }
   return bytes;
 }
 
@@ -37,8 +38,9 @@ void add_axis(const Views& views, int axis, Int extent) {
 
 void remove_axes(const Views& views, int begin, int end) {
   for (View* view : views) {
-    for (Dims* dims : {&view->layout.shape, &view->layout.strides})
+    for (Dims* dims : {&view->layout.shape, &view->layout.strides}) {
       dims->erase(dims->begin() + begin, dims->begin() + end);
+    }
   }
 }
 

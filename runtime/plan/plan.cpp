@@ -4,8 +4,9 @@ namespace kiln {
 
 Candidates plan_step(const Program& program, const Step& step, const Target& target) {
   const Problem problem = {program, step, target};
-  if (const auto* reduction = std::get_if<Reduction>(&step.anchor))
+  if (const auto* reduction = std::get_if<Reduction>(&step.anchor)) {
     return plan_reduction(problem, *reduction);
+  }
   if (const auto* product = std::get_if<Product>(&step.anchor)) return plan_product(problem, *product);
   if (const auto* pack = std::get_if<Pack>(&step.anchor)) return plan_pack_segments(problem, *pack);
   return plan_elementwise(problem);

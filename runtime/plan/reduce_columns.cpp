@@ -11,8 +11,9 @@ ReductionTuning tune_columns(const Program& program, const ReductionShape& shape
   const auto unroll = static_cast<int>(
       std::min<Int>(chunks_in_flight(shape.source.inputs, width, kBytesInFlight), ceil_power_of_two(rows)));
   // A small reduction takes as long as one thread does, so narrower chunks finish sooner.
-  while (rows <= unroll && width > 2 && element_count(shape.kept) / width < target.saturating_threads())
+  while (rows <= unroll && width > 2 && element_count(shape.kept) / width < target.saturating_threads()) {
     width /= 2;
+  }
   const Int columns = element_count(shape.kept) / width;
 
   // Lanes take threads away from columns, and fewer than 8 neighbouring chunks waste part of a cache line.

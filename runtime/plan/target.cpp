@@ -19,8 +19,9 @@ Target target_for(int arch) {
       {103, 148, 227 * 1024},
       {120, 170, 99 * 1024},
   });
-  if (arch < kOldestArch)
+  if (arch < kOldestArch) {
     fail(ErrorCode::no_device, "Kiln needs sm_{} or later, not sm_{}", kOldestArch, arch);
+  }
   const auto* known = std::ranges::find(kKnown, arch, &Target::arch);
   // No chip since sm_80 has had less shared memory than this.
   return known != kKnown.end() ? *known : Target{arch, 100, 99 * 1024};

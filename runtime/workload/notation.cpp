@@ -40,8 +40,9 @@ template <class T>
 T look_up(std::string_view name, const Bindings& bindings, std::string_view wanted) {
   const auto found = bindings.find(name);
   if (found == bindings.end()) fail(ErrorCode::name, "'{}' is neither {} nor a 'for' variable", name, wanted);
-  if (!std::holds_alternative<T>(found->second))
+  if (!std::holds_alternative<T>(found->second)) {
     fail(ErrorCode::dtype, "the variable '{}' is not {}", name, wanted);
+  }
   return std::get<T>(found->second);
 }
 
@@ -103,8 +104,9 @@ std::variant<TensorSpec, Scalar> read_argument(std::string_view text, const Bind
     const auto literal = read_literal(text);
     return literal ? *literal : Scalar(read_integer(text, bindings));
   }
-  if (!text.ends_with(']'))
+  if (!text.ends_with(']')) {
     fail(ErrorCode::syntax, "'{}' does not end in ']'; write a tensor as f16[2,3]", text);
+  }
   return TensorSpec{read_dtype(text.substr(0, bracket), bindings),
                     read_integers(text.substr(bracket + 1, text.size() - bracket - 2), bindings)};
 }
@@ -124,8 +126,9 @@ std::vector<Binding> read_values(std::string_view text) {
   }
   const std::uint64_t steps =
       (static_cast<std::uint64_t>(*last) - static_cast<std::uint64_t>(*first)) / *step;
-  if (steps >= kMostExpansions)
+  if (steps >= kMostExpansions) {
     fail(ErrorCode::limit, "the range {} has more than {} values", text, kMostExpansions);
+  }
   std::vector<Binding> values = {*first};
   while (values.size() <= steps) values.emplace_back(std::get<Int>(values.back()) + *step);
   return values;

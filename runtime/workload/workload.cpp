@@ -165,8 +165,9 @@ void expand(const Json& op, const SignatureVisitor& visit) {
   Int count = 1;
   for (const auto& [name, values] : variables) {
     count *= std::ssize(values);
-    if (count > kMostExpansions)
+    if (count > kMostExpansions) {
       fail(ErrorCode::limit, "'for' has more than {} combinations", kMostExpansions);
+    }
   }
   Bindings bindings;
   const auto visit_one = [&] {

@@ -64,8 +64,9 @@ KILN_DEVICE Complex<T> log(Complex<T> x) {
   if (large > T(1e30)) return {log(hypot(x.re / 2, x.im / 2)) + T(0.69314718055994531), angle};
   // Near the unit circle the rounding of the length would swamp its logarithm.
   const T length = hypot(x.re, x.im);
-  if (length > T(0.75) && length < T(1.5))
+  if (length > T(0.75) && length < T(1.5)) {
     return {log1p(fma(small, small, (large - 1) * (large + 1))) / 2, angle};
+  }
   return {log(length), angle};
 }
 

@@ -33,7 +33,7 @@ KILN_DEVICE f32 to_odd_f32(From value) {
     return f32(value);
   } else if constexpr (is_same<From, f64>) {
     const f32 nearest = f32(value);
-    if (f64(nearest) == value || value != value) return nearest;
+    if (f64(nearest) == value || is_nan(value)) return nearest;
     const bool rounded_outward = value > 0 ? nearest > value : nearest < value;
     return bits_as<f32>((bits_as<u32>(nearest) - rounded_outward) | 1);
   } else {
@@ -65,7 +65,7 @@ KILN_DEVICE To convert(From value) {
   } else if constexpr (is_same<To, bf16>) {
     return {f32_to_bf16(to_odd_f32(value))};
   } else if constexpr (is_float<From> && !is_float<To> && !is_same<To, bool>) {
-    if (value != value) return 0;
+    if (is_nan(value)) return 0;
     if (value >= From(highest<To>())) return highest<To>();
     return value <= From(lowest<To>()) ? lowest<To>() : To(value);
   } else {

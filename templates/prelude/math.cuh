@@ -39,12 +39,12 @@ KILN_DEVICE T negative(T x) {
 
 template <class T>
 KILN_DEVICE T maximum(T x, T y) {
-  return x > y || x != x ? x : y;
+  return x > y || is_nan(x) ? x : y;
 }
 
 template <class T>
 KILN_DEVICE T minimum(T x, T y) {
-  return x < y || x != x ? x : y;
+  return x < y || is_nan(x) ? x : y;
 }
 
 // Kernels are compiled without contraction, so a fused multiply-add has to be asked for.

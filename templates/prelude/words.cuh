@@ -65,10 +65,15 @@ KILN_DEVICE To bits_as(const From& from, int index = 0) {
   return to;
 }
 
+template <class T>
+KILN_DEVICE bool is_nan(T x) {
+  return x != x;  // NOLINT(misc-redundant-expression)
+}
+
 // Nearest even in integer arithmetic, for chips with no bf16 instruction.
 KILN_DEVICE u16 round_to_bf16(f32 value) {
   const u32 bits = bits_as<u32>(value);
-  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  return is_nan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 }  // namespace kiln

@@ -89,8 +89,9 @@ Int candidate_count(const Signature& signature) {
   const cuda::Driver& driver = cuda::Driver::load(settings().driver);
   const Program program = lower(signature);
   Int count = 1;
-  for (const Step& step : program.steps)
+  for (const Step& step : program.steps) {
     count = std::max(count, std::ssize(plan_step(program, step, target_for(driver.arch(driver.device(0))))));
+  }
   return count;
 }
 

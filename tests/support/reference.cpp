@@ -36,7 +36,10 @@ void for_each_index(const Dims& shape, const std::function<void(const Index&)>& 
   Index index(shape.size());
   for (Int left = element_count(shape); left > 0; --left) {
     visit(index);
-    for (std::size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    for (std::size_t axis = shape.size(); axis-- > 0;) {
+      if (++index[axis] < shape[axis]) break;
+      index[axis] = 0;
+    }
   }
 }
 

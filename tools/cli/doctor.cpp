@@ -43,8 +43,9 @@ std::string check_launch(const Settings& settings) {
   Int expected = 0;
   for (Int i = 0; i < x.size(); ++i) expected += x.integer(i);
   const Int total = to_host(runtime, runtime.eval(sum(to_device(runtime, x)))).integer(0);
-  if (total != expected)
+  if (total != expected) {
     throw Error(ErrorCode::driver, fmt::format("a sum gave {} in place of {}", total, expected));
+  }
   return "a kernel ran and gave the right answer";
 }
 
@@ -80,8 +81,9 @@ int doctor(const Request& request) {
   } else {
     for (const auto& part : report.items()) {
       std::string detail;
-      for (const char c : part.value()["detail"].get<std::string>())
+      for (const char c : part.value()["detail"].get<std::string>()) {
         detail += c == '\n' ? "\n" + std::string(17, ' ') : std::string(1, c);
+      }
       fmt::print("{:<8}{:<9}{}\n", part.key(), part.value()["ok"] == true ? "ok" : "PROBLEM", detail);
     }
   }

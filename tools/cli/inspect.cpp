@@ -57,9 +57,10 @@ Json describe(const Launch& launch, const Target& target, KernelCache& cache, co
 Json inspect_key(const Request& request) {
   KernelCache cache(request.settings);
   const auto record = cache.find_on_disk(request.inputs.front());
-  if (!record)
+  if (!record) {
     fail(ErrorCode::io, "no intact kernel has the key {} in {}", request.inputs.front(),
          cache.store().folder().string());
+  }
   return {{"kernels", Json::array({describe(*record, cache, request)})}};
 }
 

@@ -53,8 +53,9 @@ int prewarm(const Request& request) {
   std::vector<std::future<void>> workers;
   while (workers.size() < std::min(threads, jobs.size())) {
     workers.push_back(std::async(std::launch::async, [&] {
-      for (std::size_t i = next++; i < jobs.size(); i = next++)
+      for (std::size_t i = next++; i < jobs.size(); i = next++) {
         work_on(jobs[i], *workshop.cache, request.check);
+      }
     }));
   }
   for (auto& worker : workers) worker.get();

@@ -42,8 +42,9 @@ Json with_flags(Json op, const Request& request) {
         return values;
       });
   for (const auto& [field, given] : {std::pair("options", options), std::pair("for", variables)}) {
-    if (!given.empty() && op.is_object() && op.value(field, Json::object()).is_object())
+    if (!given.empty() && op.is_object() && op.value(field, Json::object()).is_object()) {
       op[field].update(given);
+    }
   }
   return op;
 }

@@ -18,8 +18,9 @@ HostArray random_argument(const Program& program, int index) {
   std::optional<Int> rows;
   for (const Step& step : program.steps) {
     const auto* pack = std::get_if<Pack>(&step.anchor);
-    if (pack != nullptr && pack->lengths.buffer == index)
+    if (pack != nullptr && pack->lengths.buffer == index) {
       rows = std::min(rows.value_or(pack->shape[0]), pack->shape[0]);
+    }
   }
   const auto seed = static_cast<unsigned>(index + 1);
   return rows ? random_lengths(buffer.dtype, buffer.layout.shape, *rows, seed)
@@ -79,8 +80,9 @@ Runtime start_runtime(const Settings& settings) {
 void check_arch(const Request& request, const Settings& settings) {
   const std::string device = describe_device(settings);
   for (const std::string& arch : request.archs) {
-    if (!device.ends_with("(" + arch + ")"))
+    if (!device.ends_with("(" + arch + ")")) {
       throw UsageError(fmt::format("cannot run {} kernels on {}", arch, device));
+    }
   }
 }
 
@@ -121,8 +123,9 @@ int run(const Request& request) {
   Json outputs = Json::array();
   for (const auto& [name, tensor] : written) {
     const HostArray array = to_host(runtime, tensor);
-    if (!request.save_folder.empty())
+    if (!request.save_folder.empty()) {
       write_npy(std::filesystem::path(request.save_folder) / (name + ".npy"), array);
+    }
     outputs.push_back(summarize(name, array));
   }
   const Json report = {

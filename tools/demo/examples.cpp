@@ -8,8 +8,9 @@ Example reduction(Int batch) {
   constexpr Int kColumns = 2048;
   const auto expected = [](const Inputs& in, Int i) {
     double total = 0;
-    for (Int row = 0; row < kRows; ++row)
+    for (Int row = 0; row < kRows; ++row) {
       total += in[0].real((((i / kColumns * kRows) + row) * kColumns) + (i % kColumns));
+    }
     return total;
   };
   return {"reduction", "y = sum(x, 1)", {"x"}, {random_array(f16, {batch, kRows, kColumns}, 1)},
@@ -32,8 +33,9 @@ Example elementwise(Int size) {
 Example product(Int size) {
   const auto expected = [size](const Inputs& in, Int i) {
     double total = 0;
-    for (Int k = 0; k < size; ++k)
+    for (Int k = 0; k < size; ++k) {
       total += in[0].real((i / size * size) + k) * in[1].real((i % size * size) + k);
+    }
     return total;
   };
   return {"product",  "c = a @ b.T",
@@ -67,8 +69,9 @@ Example pack(Int segments) {
 
 Signature Example::signature() const {
   Signature signature = {program};
-  for (std::size_t i = 0; i < names.size(); ++i)
+  for (std::size_t i = 0; i < names.size(); ++i) {
     signature.parameters.push_back({names[i], TensorSpec{inputs[i].dtype, inputs[i].shape}});
+  }
   return signature;
 }
 

@@ -7,7 +7,6 @@
 
 namespace kiln::cuda {
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a parameter list.
 #define KILN_EXPORT(symbol, parameters) extern "C" [[gnu::visibility("default")]] Status symbol parameters;
 KILN_DRIVER_FUNCTIONS(KILN_EXPORT)
 KILN_NVRTC_FUNCTIONS(KILN_EXPORT)

@@ -49,8 +49,9 @@ Status cuModuleGetFunction(Function* function, Module module, const char* name) 
 }
 
 Status cuFuncSetAttribute(Function function, int attribute, int value) {
-  if (attribute != kMaxDynamicSharedBytes || static_cast<unsigned>(value) > kMostSharedBytes)
+  if (attribute != kMaxDynamicSharedBytes || static_cast<unsigned>(value) > kMostSharedBytes) {
     return kInvalidValue;
+  }
   return give(&function->most_shared_bytes, value);
 }
 

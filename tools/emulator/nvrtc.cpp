@@ -46,6 +46,7 @@ Status nvrtcDestroyProgram(NvrtcProgram* program) {
 
 Status nvrtcCompileProgram(NvrtcProgram program, int /*option_count*/, const char* const* /*options*/) {
   std::vector<Header> headers;
+  headers.reserve(program->headers.size());
   for (const auto& [name, text] : program->headers) headers.push_back({name, text});
   try {
     program->object = emulator::build_object(program->source, headers, program->log);

@@ -31,14 +31,17 @@ cuda::Status ruin(EmulatedStream& stream, cuda::Status status) {
 }  // namespace
 
 EmulatedStream* find_stream(cuda::StreamHandle handle) {
-  return std::bit_cast<std::uintptr_t>(handle) <= 2 ? nullptr : static_cast<EmulatedStream*>(handle);
+  return std::bit_cast<std::uintptr_t>(handle) <= cuda::kPerThreadStream
+             ? nullptr
+             : static_cast<EmulatedStream*>(handle);
 }
 
 cuda::Status check_unsafe_call() {
   if (current_context() == nullptr) return kInvalidContext;
   for (EmulatedStream* stream : capturing_streams()) {
-    if (stream->is_capture_global && capture_mode != cuda::kRelaxedCapture)
+    if (stream->is_capture_global && capture_mode != cuda::kRelaxedCapture) {
       return ruin(*stream, kCaptureUnsupported);
+    }
   }
   return cuda::kSuccess;
 }

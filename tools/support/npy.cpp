@@ -41,8 +41,9 @@ void copy_from_column_major(HostArray& array, std::string_view data) {
   for (Int i = 0; i < array.size(); ++i) {
     Int offset = 0;
     Int rest = i;
-    for (int axis = layout.rank() - 1; axis >= 0; rest /= layout.shape[axis--])
+    for (int axis = layout.rank() - 1; axis >= 0; rest /= layout.shape[axis--]) {
       offset += rest % layout.shape[axis] * layout.strides[axis];
+    }
     std::memcpy(array.bytes.data() + (i * size), data.data() + (offset * size), size);
   }
 }
@@ -60,8 +61,9 @@ HostArray parse_npy(std::string_view file) {
 
   const std::string_view code = field(header, "descr", '\'', "'");
   const auto* known = std::ranges::find(kCodes, code, &Code::first);
-  if (known == kCodes.end())
+  if (known == kCodes.end()) {
     fail(ErrorCode::dtype, "Kiln has no dtype for NumPy's '{}'; convert it with astype", code);
+  }
   const Dims shape =
       std::get<TensorSpec>(read_argument(fmt::format("u8[{}]", field(header, "shape", '(', ")")), {})).shape;
   const Int bytes = element_count(shape) * size_of(known->second);

@@ -43,7 +43,7 @@ inline f32 f16_to_f32(u16 bits) {
 }
 
 inline u16 f32_to_f16(f32 value) {
-  if (value != value) return 0x7fff;
+  if (is_nan(value)) return 0x7fff;
   const u32 sign = bits_as<u32>(value) >> 16 & 0x8000;
   const f32 magnitude = fabs(value);
   if (magnitude >= 65520) return sign | 0x7c00;
