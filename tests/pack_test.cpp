@@ -94,5 +94,18 @@ TEST_CASE("bad lengths are reported, touch nothing, and leave the context usable
   check_pack(x, integers_of(i64, {4, 6}), 8);
 }
 
+TEST_CASE("lengths beyond the rows read nothing that lies after them") {
+  const Tensor memory = to_device(runtime(), integers_of(i32, {1, 2, 3, 9, 9, 9, 9, 9, 9}));
+  const Tensor lengths = to_device(runtime(), integers_of(i32, {2, 3, 2}));
+  for (const int candidate : {0, 1}) {
+    const Outputs outputs =
+        runtime().run("p = pack_segments(x[:3], lengths, 3)", {{"x", memory}, {"lengths", lengths}}, {},
+                      {.candidate = candidate});
+    check_error([] { runtime().synchronize(); }, ErrorCode::device_fault);
+    check_close(to_host(runtime(), outputs.at("p").reshape({9})),
+                integers_of(i32, {1, 2, 0, 3, 0, 0, 0, 0, 0}));
+  }
+}
+
 }  // namespace
 }  // namespace kiln::test
