@@ -14,7 +14,9 @@ constexpr int kFormatVersion = 1;
 
 // An empty object for a file that is missing or damaged.
 json read_object(const std::filesystem::path& path) {
-  json parsed = json::parse(read_file(path).value_or(""), nullptr, false);
+  // Copying a value recurses, so whatever lies deeper than the format goes is dropped.
+  const auto is_shallow = [](int depth, json::parse_event_t, const json&) { return depth < 8; };
+  json parsed = json::parse(read_file(path).value_or(""), is_shallow, false);
   return parsed.is_object() ? std::move(parsed) : json::object();
 }
 

@@ -116,7 +116,8 @@ TEST_CASE("writers that race leave whole records and a complete index") {
 TEST_CASE("a damaged index is rebuilt, and a newer one is left alone") {
   const TemporaryFolder folder;
   cache::Store(folder.path()).save(record_of("first"));
-  for (const char* damaged : {"{", "[1]", R"({"version": "x", "entries": 3})"}) {
+  const std::string deep = R"({"version": )" + std::string(300000, '[') + std::string(300000, ']') + "}";
+  for (const char* damaged : {"{", "[1]", R"({"version": "x", "entries": 3})", deep.c_str()}) {
     cache::replace_file(folder / "index.json", damaged);
     cache::Store(folder.path()).save(record_of("second"));
     CHECK(index_in(folder)["entries"].size() == 2);

@@ -91,6 +91,8 @@ TEST_CASE("functions of complex numbers") {
   for (const DType dtype : {c64, c128}) check_cases(cases, random(dtype, {1000}), random(dtype, {1000}));
   const HostArray huge = vector_of(c64, {{3e30, 4e30}, {3e-30, -4e-30}});
   check_cases({cases[3], cases[5]}, huge, huge);
+  const HostArray extremes = vector_of(c64, {{3e38, 3e38}, {4e-45, 4e-45}, 0});
+  check_cases({cases[5]}, extremes, extremes);
 }
 
 TEST_CASE("integers wrap at each operation") {

@@ -86,6 +86,7 @@ TEST_CASE("a captured call compiles, keeps its scratch, and replays on new data"
     outputs = runtime().run("x = x[::-1] + step; y = x * sum(x) * 3", {{"x", x}, {"step", step}}, stream);
     check_error([&] { runtime().synchronize(stream); }, ErrorCode::argument, {"captured"});
     check_error([&] { to_host(runtime(), x, stream); }, ErrorCode::argument, {"captured"});
+    check_error([&] { runtime().upload(step, "abcd", 4, stream); }, ErrorCode::argument, {"captured"});
   });
   check_close(to_host(runtime(), x, stream), integers_of(i32, {1, 2, 3}));
   recording.replay();
@@ -189,6 +190,7 @@ TEST_CASE("a tensor from another GPU is refused") {
   Runtime second(emulated(1));
   const Tensor x = to_device(second, integers_of(i32, {1}));
   check_error([&] { first.run("y = -x", {{"x", x}}); }, ErrorCode::argument, {"'x' is on GPU 1"});
+  check_error([&] { to_host(first, x); }, ErrorCode::argument, {"on GPU 1"});
   const Stream stream = second.create_stream();
   check_close(to_host(first, first.eval(-x, stream), stream), integers_of(i32, {-1}));
   check_error([] { const Runtime third(emulated(2)); }, ErrorCode::no_device, {"no GPU 2"});

@@ -188,5 +188,14 @@ TEST_CASE("varying sizes reuse a few kernels") {
   }
 }
 
+TEST_CASE("a view that spans 2^31 elements gets wide indices, even beside an empty axis") {
+  for (const char* program : {"y[::2147483648] = sum(x, 1)", "z = sum(x, 1) + y[::2147483648]",
+                              "z = sum(x[:, :0], 1) + y[::2147483648]", "y[::2147483648] = sum(x[:, :0], 1)",
+                              "y[::2147483648] = x[:, 0]"}) {
+    const Plan planned = plan(signature_from(program, {"x=i8[2,3]", "y=i8[2147483649]"}), target_for(90));
+    check_contains(render(planned.steps.at(0).launches.at(0).kernel), "using Index = i64");
+  }
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -107,5 +107,13 @@ TEST_CASE("lengths beyond the rows read nothing that lies after them") {
   }
 }
 
+TEST_CASE("bad lengths are reported even where the result is empty") {
+  const Input lengths = {"lengths", integers_of(i32, {1, 9})};
+  check_error([&] { run("p = pack_segments(x, lengths, 0)", {{"x", random(f32, {4})}, lengths}); },
+              ErrorCode::device_fault);
+  check_error([&] { run("p = pack_segments(x, lengths, 2)", {{"x", random(f32, {4, 0})}, lengths}); },
+              ErrorCode::device_fault);
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -124,5 +124,19 @@ TEST_CASE("softmax gives 0 where a row holds -inf") {
                 "y", vector_of(f32, {0.5, 0, 0.5, 0}));
 }
 
+TEST_CASE("many inputs meet a high rank") {
+  std::string total = "_t = x[0]";
+  for (int i = 1; i < 32; ++i) total += " + x[" + std::to_string(i) + "]";
+  const Dims shape(16, 2);
+  const HostArray expected = filled(i32, shape, 32);
+  check_close(run(total + "; y = reshape(_t, y.shape).T",
+                  {{"x", filled(i32, {32, 65536}, 1)}, {"y", random(i32, shape)}})
+                  .at("y"),
+              expected);
+  const Placement gaps = {contiguous_layout(Dims(16, 3)).strides};
+  CHECK_NOTHROW(runtime().prepare(
+      {total + "; y = _t", {{"x", TensorSpec{i32, {32, 2}}}, {"y", TensorSpec{i32, shape, gaps.strides}}}}));
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -63,6 +63,8 @@ TEST_CASE("a bad workload is refused") {
       {R"("args": {"x": "f16[M]"})", name, "'M'"},
       {R"("args": {"x": "f16[2.5]"})", syntax, "'2.5'"},
       {R"("args": {"x": "f16[2"})", syntax, "']'"},
+      {R"("args": {"x": "f16[4294967296*4294967296+3]"})", argument, "overflows"},
+      {R"("args": {"x": "f16[4//0]"})", argument, "by zero"},
       {R"("args": {"x": null})", argument, "argument 'x'"},
       {R"("args": {"x": 18446744073709551615})", argument, "out of range"},
       {R"("args": {"x": {"dtype": "f16"}})", argument, "'shape'"},

@@ -16,6 +16,23 @@ Stream on_any_thread(const Stream& stream) {
   return std::bit_cast<std::uintptr_t>(stream.handle()) == kPerThreadStream ? Stream() : stream;
 }
 
+// A pool of Kiln's own leaves the settings of the process's default pool alone. Pools belong to a device
+// and outlive contexts, so those share one. Null if the device has no pools.
+Pool pool_of(const Driver& driver, int device) {
+  static auto& pools = *new std::map<std::pair<const Driver*, int>, Pool>;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  Pool& pool = pools[{&driver, device}];
+  if (pool != nullptr || driver.attribute(device, kHasPools) == 0) return pool;
+  const CaptureExemption exemption(driver);
+  const PoolProperties properties = {kPinnedAllocation, 0, kOnDevice, device, {}};
+  driver.check(driver.cuMemPoolCreate(&pool, &properties), "create a memory pool");
+  std::uint64_t idle_bytes_kept = std::uint64_t{256} << 20;
+  driver.check(driver.cuMemPoolSetAttribute(pool, kReleaseThreshold, &idle_bytes_kept),
+               "set up the memory pool");
+  return pool;
+}
+
 }  // namespace
 
 class Heap::OrderedBlock final : public Allocation {
@@ -29,7 +46,7 @@ class Heap::OrderedBlock final : public Allocation {
       if (thread_ != std::this_thread::get_id()) free_.stream = on_any_thread(free_.stream);
       heap_.free_or_postpone(std::move(free_));
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-      // A context that is gone has taken its memory along.
+      // The context is gone or ruined, and there is no stream left to free on.
     }
   }
 
@@ -63,16 +80,8 @@ class Heap::UnorderedBlock final : public Allocation {
   Heap& heap_;
 };
 
-Heap::Heap(const Context& context) : context_(context), driver_(context.driver()) {
-  if (driver_.attribute(context.device(), kHasPools) == 0) return;
-  // A pool of Kiln's own leaves the settings of the process's default pool alone.
-  const CaptureExemption exemption(driver_);
-  const PoolProperties properties = {kPinnedAllocation, 0, kOnDevice, context.device(), {}};
-  driver_.check(driver_.cuMemPoolCreate(&pool_, &properties), "create a memory pool");
-  std::uint64_t idle_bytes_kept = std::uint64_t{256} << 20;
-  driver_.check(driver_.cuMemPoolSetAttribute(pool_, kReleaseThreshold, &idle_bytes_kept),
-                "set up the memory pool");
-}
+Heap::Heap(const Context& context)
+    : context_(context), driver_(context.driver()), pool_(pool_of(driver_, context.device())) {}
 
 std::shared_ptr<Allocation> Heap::allocate(Int bytes, const Stream& stream) {
   Graph graph = capturing_graph(driver_, stream.handle());

@@ -40,7 +40,7 @@ class Heap {
 
   const Context& context_;
   const Driver& driver_;
-  Pool pool_ = nullptr;
+  Pool pool_;
 
   std::mutex mutex_;
   std::vector<OrderedFree> postponed_;

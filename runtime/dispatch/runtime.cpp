@@ -59,10 +59,10 @@ struct Runtime::State {
     return {signature, kernels, context, status_in(context)};
   }
 
-  // Waiting for a stream that is being captured would ruin the capture.
-  void refuse_capture(const Stream& stream) const {
+  // Waiting would ruin a capture, and a captured copy would read the host's buffer again at each replay.
+  void refuse_capture(const Stream& stream, std::string_view action) const {
     if (cuda::capturing_graph(driver, stream.handle()) != nullptr) {
-      fail(ErrorCode::argument, "cannot wait for a stream while it is being captured");
+      fail(ErrorCode::argument, "cannot {} while the stream is being captured", action);
     }
   }
 
@@ -138,6 +138,8 @@ void Runtime::upload(const Tensor& to, const void* from, std::size_t bytes, cons
   check_host_buffer(from, bytes, to);
   if (bytes == 0) return;
   const ContextScope scope = state_->enter(stream);
+  state_->refuse_capture(stream, "upload");
+  check_device(scope.context(), to, "to");
   const Tensor landing = to.is_contiguous() ? to : empty(to.dtype(), to.shape(), stream);
   const cuda::Driver& driver = state_->driver;
   driver.check(driver.cuMemcpyHtoDAsync_v2(TensorState::of(landing).address, from, bytes, stream.handle()),
@@ -148,7 +150,8 @@ void Runtime::upload(const Tensor& to, const void* from, std::size_t bytes, cons
 void Runtime::download(void* to, std::size_t bytes, const Tensor& from, const Stream& stream) {
   check_host_buffer(to, bytes, from);
   const ContextScope scope = state_->enter(stream);
-  state_->refuse_capture(stream);
+  state_->refuse_capture(stream, "download");
+  check_device(scope.context(), from, "from");
   if (bytes > 0) {
     const Tensor packed = from.is_contiguous() ? from : eval(from, stream);
     const cuda::Driver& driver = state_->driver;
@@ -170,7 +173,7 @@ Stream Runtime::create_stream() {
 void Runtime::synchronize(const Stream& stream) {
   const ContextScope scope = state_->enter(stream);
   const cuda::Driver& driver = state_->driver;
-  state_->refuse_capture(stream);
+  state_->refuse_capture(stream, "synchronize");
   const cuda::CaptureExemption exemption(driver);
   driver.check(driver.cuStreamSynchronize(stream.handle()), "finish the stream's work");
   scope.context().heap().collect(stream);

@@ -27,10 +27,14 @@ Array launch_scalar(const Scalar& number, std::optional<int> parameter) {
 Array cast(const Array& x, DType dtype) { return {convert_node(x.node, dtype), dtype, x.shape}; }
 Array as_tensor(const Array& x) { return x.is_scalar ? cast(x, default_dtype(kind_of(x.dtype))) : x; }
 
-Array viewed(const Array& x, const std::function<Layout(const Layout&)>& view) {
+Array fitted(Program& program, const Array& x, const Dims& shape) {
+  return fits_one_kernel(x.node, shape) ? x : copy_to_temporary(program, x);
+}
+
+Array viewed(Program& program, const Array& x, const std::function<Layout(const Layout&)>& view) {
   const Dims shape = view(contiguous_layout(x.shape)).shape;
   element_count(shape);
-  const NodePtr node = replace_loads(x.node, [&](View input) {
+  const NodePtr node = replace_loads(fitted(program, x, shape).node, [&](View input) {
     input.layout = view(broadcast_to(input.layout, x.shape));
     return load_node(input);
   });
@@ -43,7 +47,7 @@ Array reshaped(Program& program, const Array& x, const Dims& shape) {
   };
   const Array source =
       std::ranges::all_of(views_of(x.node), can_be_viewed) ? x : copy_to_temporary(program, x);
-  return viewed(source, [&](const Layout& layout) { return reshape(layout, shape).value(); });
+  return viewed(program, source, [&](const Layout& layout) { return reshape(layout, shape).value(); });
 }
 
 View add_temporary(Program& program, DType dtype, const Dims& shape) {
@@ -81,10 +85,11 @@ void store(Program& program, const View& target, Array value) {
          to_string(target.layout.shape), to_string(target.layout.strides));
   }
   while (value.shape.size() > target.layout.shape.size() && value.shape[0] == 1) {
-    value = viewed(value, [](const Layout& layout) { return select(layout, 0, 0); });
+    value = viewed(program, value, [](const Layout& layout) { return select(layout, 0, 0); });
   }
   broadcast_to(contiguous_layout(value.shape), target.layout.shape);
 
+  value = fitted(program, value, target.layout.shape);
   const auto is_hazard = [&](const View& input) { return program.is_hazard(input, target); };
   if (std::ranges::any_of(views_of(value.node), is_hazard)) {
     value = copy_to_temporary(program, cast(value, target.dtype));

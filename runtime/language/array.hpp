@@ -30,8 +30,11 @@ Array cast(const Array& x, DType dtype);
 /// Gives a scalar the default dtype of its kind.
 Array as_tensor(const Array& x);
 
+/// `x`, computed into a temporary first if a kernel over `shape` could not hold it.
+Array fitted(Program& program, const Array& x, const Dims& shape);
+
 /// Applies a view to every tensor beneath `x`.
-Array viewed(const Array& x, const std::function<Layout(const Layout&)>& view);
+Array viewed(Program& program, const Array& x, const std::function<Layout(const Layout&)>& view);
 
 /// Goes through a temporary where the strides cannot express the new shape.
 Array reshaped(Program& program, const Array& x, const Dims& shape);

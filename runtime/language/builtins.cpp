@@ -47,15 +47,17 @@ Array lower_pack(const Call& call) {
 
 Array lower_cast(const Call& call) {
   const Array& x = call.array(0);
-  return cast(fits_one_kernel(x.node) ? x : copy_to_temporary(call.program, x), call.arguments[1].as_dtype());
+  return cast(fitted(call.program, x, x.shape), call.arguments[1].as_dtype());
 }
 
 Array lower_permute(const Call& call) {
-  return viewed(call.array(0), [&](const Layout& layout) { return permute(layout, call.integers(1)); });
+  return viewed(call.program, call.array(0),
+                [&](const Layout& layout) { return permute(layout, call.integers(1)); });
 }
 
 Array lower_broadcast(const Call& call) {
-  return viewed(call.array(0), [&](const Layout& layout) { return broadcast_to(layout, call.integers(1)); });
+  return viewed(call.program, call.array(0),
+                [&](const Layout& layout) { return broadcast_to(layout, call.integers(1)); });
 }
 
 Array lower_reshape(const Call& call) {

@@ -82,7 +82,7 @@ class Lowering {
       case Form::tuple: return {.form = Object::Form::tuple, .items = operands};
       case Form::slice: return {.form = Object::Form::slice, .items = operands};
       case Form::subscript: return subscript(program_, operands[0], operands[1]);
-      case Form::attribute: return attribute(operands[0], term.text);
+      case Form::attribute: return attribute(program_, operands[0], term.text);
       case Form::keyword: return operands[0];
       case Form::call:
         if (find_variable(term.text) != nullptr) {

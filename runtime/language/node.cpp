@@ -53,15 +53,13 @@ NodePtr replace_loads(const NodePtr& root, const std::function<NodePtr(const Vie
   return copies.at(root.get());
 }
 
-bool fits_one_kernel(const NodePtr& root) {
+bool fits_one_kernel(const NodePtr& root, const Dims& shape) {
   // A kernel holds two graphs at most, and a view takes a pointer and a stride for each axis.
   constexpr std::size_t kMostNodes = 512;
   constexpr std::size_t kMostViews = 32;
   constexpr std::size_t kMostWords = 180;
   const auto nodes = nodes_of(root);
   const auto views = views_of(root);
-  Dims shape;
-  for (const View& view : views) shape = broadcast_shapes(shape, view.layout.shape);
   const std::size_t scalars = std::ranges::count(nodes, Node::Form::scalar, &Node::form);
   return nodes.size() <= kMostNodes && views.size() <= kMostViews &&
          views.size() * (shape.size() + 4) + 2 * scalars <= kMostWords;

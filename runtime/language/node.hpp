@@ -57,7 +57,7 @@ std::vector<View> views_of(const NodePtr& root);
 /// A copy of the graph with each load replaced.
 NodePtr replace_loads(const NodePtr& root, const std::function<NodePtr(const View&)>& replacement);
 
-/// Whether one kernel can hold the graph: its parameters are limited to 4 KB, and its loads need registers.
-bool fits_one_kernel(const NodePtr& root);
+/// Whether one kernel over `shape` can hold the graph: parameters stop at 4 KB, and loads need registers.
+bool fits_one_kernel(const NodePtr& root, const Dims& shape);
 
 }  // namespace kiln

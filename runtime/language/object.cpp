@@ -91,12 +91,12 @@ Object object_of(Array array) { return {.form = Form::array, .array = std::move(
 Object subscript(Program& program, const Object& base, const Object& index) {
   if (base.form == Form::tuple) return tuple_item(program, base, index);
   const std::vector<Object> indices = index.form == Form::tuple ? index.items : std::vector{index};
-  return object_of(
-      viewed(base.as_array(), [&](const Layout& layout) { return indexed(program, layout, indices); }));
+  return object_of(viewed(program, base.as_array(),
+                          [&](const Layout& layout) { return indexed(program, layout, indices); }));
 }
 
-Object attribute(const Object& base, std::string_view name) {
-  if (name == "T") return object_of(viewed(base.as_array(), transpose));
+Object attribute(Program& program, const Object& base, std::string_view name) {
+  if (name == "T") return object_of(viewed(program, base.as_array(), transpose));
   if (name != "shape") fail(ErrorCode::name, "unknown attribute '{}'; a tensor has .T and .shape", name);
   Object shape = {.form = Form::tuple};
   for (const Int extent : base.as_array().shape) shape.items.push_back(object_of(launch_scalar(extent)));

@@ -37,7 +37,7 @@ Object object_of(Array array);
 Object subscript(Program& program, const Object& base, const Object& index);
 
 /// `base.name`
-Object attribute(const Object& base, std::string_view name);
+Object attribute(Program& program, const Object& base, std::string_view name);
 
 /// Calls the built-in function `name`. `text` is the whole call.
 Array call(Program& program, std::string_view name, const std::vector<Object>& arguments,

@@ -106,7 +106,7 @@ class Parser {
   }
 
   void unary() {
-    if (++nesting_ > kMaxNesting) {
+    if (nesting_++ > kMaxNesting) {
       fail_at(ErrorCode::limit, program_, peek().span, fmt::format("nested more than {} deep", kMaxNesting));
     }
     const std::size_t begin = here();

@@ -82,7 +82,7 @@ Array apply(Program& program, const Function& function, std::vector<Array> opera
   }
 
   result.node = call_node(function, operands, dtype);
-  while (!fits_one_kernel(result.node)) {
+  while (!fits_one_kernel(result.node, result.shape)) {
     Array& largest =
         *std::ranges::max_element(operands, {}, [](const Array& a) { return nodes_of(a.node).size(); });
     largest = copy_to_temporary(program, largest);

@@ -17,7 +17,10 @@ void drop_unused_steps(Program& program) {
   std::vector<Step> kept;
   for (auto step = program.steps.rbegin(); step != program.steps.rend(); ++step) {
     const bool is_used = !is_temporary(program, step->output.buffer) || read.contains(step->output.buffer);
-    if (!is_used || element_count(step->output.layout.shape) == 0) continue;
+    const Dims& shape = step->output.layout.shape;
+    // A pack with nothing to write still has lengths to check.
+    const bool has_lengths = std::holds_alternative<Pack>(step->anchor) && shape[0] > 0;
+    if (element_count(shape) == 0 ? !has_lengths : !is_used) continue;
     for (const View& view : views_of(*step)) read.insert(view.buffer);
     kept.push_back(std::move(*step));
   }
@@ -42,7 +45,7 @@ std::optional<Step> fused(const Step& producer, const Step& consumer) {
   const NodePtr formula = replace_loads(consumer.formula, [&](const View& view) {
     return view.buffer == producer.output.buffer ? producer.formula : load_node(aligned_with_results(view));
   });
-  if (!fits_one_kernel(formula)) return std::nullopt;
+  if (!fits_one_kernel(formula, results.shape)) return std::nullopt;
   return Step{producer.anchor, formula, aligned_with_results(consumer.output), producer.text};
 }
 

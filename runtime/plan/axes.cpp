@@ -101,10 +101,11 @@ bool fits_32_bits(const Views& views) {
   // The margin is for the threads of a last block, which count on past the end.
   constexpr Int kLimit = (Int{1} << 31) - (Int{1} << 24);
   return std::ranges::all_of(views, [](const View* view) {
-    Int count = 1;
-    for (const Int extent : view->layout.shape) count *= std::max<Int>(extent, 1);
-    const Extent extent = extent_of(view->layout);
-    return count < kLimit && extent.end - extent.begin < kLimit;
+    // The other axes of an empty view are still indexed: a sum over nothing writes zeros.
+    Layout layout = view->layout;
+    for (Int& extent : layout.shape) extent = std::max<Int>(extent, 1);
+    const Extent extent = extent_of(layout);
+    return element_count(layout.shape) < kLimit && extent.end - extent.begin < kLimit;
   });
 }
 

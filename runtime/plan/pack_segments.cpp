@@ -27,7 +27,7 @@ Candidate build(const Program& program, const Pack& pack, const PackShape& shape
   const Dims slot(shape.output.layout.shape.begin() + 1, shape.output.layout.shape.end());
   const Int threads_per_slot = ceil_div(element_count(slot) / tuning.width, tuning.unroll);
   const auto threads = static_cast<int>(std::clamp<Int>(ceil_power_of_two(threads_per_slot), 32, 128));
-  const Int blocks_per_segment = ceil_div(threads_per_slot, threads);
+  const Int blocks_per_segment = std::max<Int>(ceil_div(threads_per_slot, threads), 1);
   const View offsets = {kScratchBuffer, i64, contiguous_layout({segments})};
 
   LaunchBuilder builder(program, "pack_segments", threads);

@@ -46,6 +46,16 @@ T look_up(std::string_view name, const Bindings& bindings, std::string_view want
   return std::get<T>(found->second);
 }
 
+// A program's integers wrap, and give 0 when divided by zero. In a shape that could only be a mistake.
+bool is_exact(std::string_view function, Int x, Int y) {
+  Int result = 0;
+  if (function == "add") return !__builtin_add_overflow(x, y, &result);
+  if (function == "subtract") return !__builtin_sub_overflow(x, y, &result);
+  if (function == "multiply") return !__builtin_mul_overflow(x, y, &result);
+  const bool can_negate = !__builtin_sub_overflow(0, x, &result);
+  return function == "negative" ? can_negate : y != 0 && (y != -1 || can_negate);
+}
+
 // Integers separated by commas. They are written as in a program, so its parser reads them.
 Dims read_integers(std::string_view text, const Bindings& bindings) {
   const auto refuse = [&] { fail(ErrorCode::syntax, "cannot read '{}' as integers", text); };
@@ -67,6 +77,9 @@ Dims read_integers(std::string_view text, const Bindings& bindings) {
     } else if (term.form == Term::Form::name) {
       stack.push_back(look_up<Int>(term.text, bindings, "a number"));
     } else if (function != nullptr && function->on_integers != nullptr) {
+      if (!is_exact(term.text, stack.end()[-term.arity], stack.back())) {
+        fail(ErrorCode::argument, "'{}' overflows or divides by zero", text);
+      }
       const Int result = function->on_integers(stack.end()[-term.arity], stack.back());
       stack.resize(stack.size() - term.arity);
       stack.push_back(result);

@@ -27,7 +27,7 @@ KILN_DEVICE Complex<T> operator*(Complex<T> x, Complex<T> y) {
 
 // Smith's method: scaling by the larger part of y keeps |y|^2 from overflowing.
 template <class T>
-KILN_DEVICE Complex<T> operator/(Complex<T> x, Complex<T> y) {
+KILN_OUTLINED Complex<T> operator/(Complex<T> x, Complex<T> y) {
   if (y.re == 0 && y.im == 0) return {x.re / T(0), x.im / T(0)};
   if (fabs(y.re) >= fabs(y.im)) {
     const T ratio = y.im / y.re;
@@ -44,7 +44,7 @@ using ::exp;
 using ::log;
 
 template <class T>
-KILN_DEVICE Complex<T> exp(Complex<T> x) {
+KILN_OUTLINED Complex<T> exp(Complex<T> x) {
   if (x.im == 0) return {exp(x.re), x.im};
   if (x.re < 0) {
     const T length = exp(x.re);
@@ -57,11 +57,14 @@ KILN_DEVICE Complex<T> exp(Complex<T> x) {
 }
 
 template <class T>
-KILN_DEVICE Complex<T> log(Complex<T> x) {
+KILN_OUTLINED Complex<T> log(Complex<T> x) {
   const T large = fmax(fabs(x.re), fabs(x.im));
   const T small = fmin(fabs(x.re), fabs(x.im));
   const T angle = atan2(x.im, x.re);
-  if (large > T(1e30)) return {log(hypot(x.re / 2, x.im / 2)) + T(0.69314718055994531), angle};
+  // At either end of the range the length would overflow, or lose bits as a subnormal.
+  constexpr T kLogOfScale = T(41.588830833596718565);
+  if (large > T(1e30)) return {log(hypot(x.re * T(0x1p-60), x.im * T(0x1p-60))) + kLogOfScale, angle};
+  if (large < T(1e-30)) return {log(hypot(x.re * T(0x1p60), x.im * T(0x1p60))) - kLogOfScale, angle};
   // Near the unit circle the rounding of the length would swamp its logarithm.
   const T length = hypot(x.re, x.im);
   if (length > T(0.75) && length < T(1.5)) {

@@ -57,12 +57,17 @@ KILN_DEVICE T multiply_add(T x, T y, T sum) {
   }
 }
 
+template <class T>
+KILN_OUTLINED T truncated_remainder(T x, T y) {
+  return fmod(x, y);
+}
+
 // Takes the sign of the divisor.
 template <class T>
 KILN_DEVICE T floor_remainder(T x, T y) {
   T rest;
   if constexpr (is_float<T>) {
-    rest = fmod(x, y);
+    rest = truncated_remainder(x, y);
     if (rest == 0) return copysign(T(0), y);
   } else {
     if (y == 0 || i64(y) == -1) return 0;
@@ -76,7 +81,7 @@ KILN_DEVICE T floor_divide(T x, T y) {
   if constexpr (is_float<T>) {
     if (y == 0) return x / y;
     // floor(x / y) is one too high where the quotient rounds up to an integer.
-    const T rest = fmod(x, y);
+    const T rest = truncated_remainder(x, y);
     const T quotient = (x - rest) / y - T(rest != 0 && (rest < 0) != (y < 0));
     return quotient == 0 ? copysign(T(0), x / y) : rint(quotient);
   } else {

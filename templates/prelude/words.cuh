@@ -3,6 +3,10 @@
 
 #define KILN_DEVICE __device__ __forceinline__
 
+// For long functions. A formula is unrolled up to 64 times, and copies of these would take seconds to
+// compile.
+#define KILN_OUTLINED __device__ __noinline__
+
 namespace kiln {
 
 using i8 = signed char;

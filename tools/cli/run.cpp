@@ -118,7 +118,13 @@ int run(const Request& request) {
     values.emplace_back(written.emplace_back(name, runtime.empty(spec.dtype, spec.shape)).second);
   }
   operation.launch(values);
-  runtime.synchronize();
+  try {
+    runtime.synchronize();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::device_fault) throw;
+    fail(error.code(), "{}\nIf the lengths are computed from random data, pass that argument as a .npy file.",
+         error.what());
+  }
 
   Json outputs = Json::array();
   for (const auto& [name, tensor] : written) {

@@ -4,6 +4,7 @@
 
 #define __device__
 #define __forceinline__ inline
+#define __noinline__
 #define __global__ __attribute__((visibility("default")))
 #define __launch_bounds__(threads)
 #define __grid_constant__ &
