@@ -145,6 +145,8 @@ TEST_CASE("a tensor from one thread's default stream is freed in order by anothe
   std::async(std::launch::async, [&] {
     x.reset();
     runtime().assign(runtime().empty(i32, {size}, per_thread), 0, per_thread);
+    // Driver 580 hangs a thread that ends with work pending on its default stream.
+    runtime().synchronize(per_thread);
   }).get();
   check_close(to_host(runtime(), total, per_thread), filled(i64, {}, static_cast<double>(100 * size)));
 }
