@@ -11,4 +11,14 @@ template <class... Values>
   throw Error(code, fmt::format(format, std::forward<Values>(values)...));
 }
 
+/// Runs `work`, and puts `place()` in front of any error.
+template <class Place, class Work>
+auto within(Place place, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Error(error.code(), fmt::format("{}: {}", place(), error.what()), error.log());
+  }
+}
+
 }  // namespace kiln

@@ -153,17 +153,10 @@ void KernelCache::save(const cache::Record& record) {
   try {
     store_.save(record);
   } catch (const std::system_error& error) {
-    const std::scoped_lock lock(mutex_);
-    if (!save_problem_.empty()) return;
-    save_problem_ =
-        fmt::format("cannot write to the cache in {}: {}", store_.folder().string(), error.code().message());
-    print_note(save_problem_ + "; the next process will compile again");
+    if (has_warned_.exchange(true)) return;
+    print_note(fmt::format("cannot write to the cache in {}: {}; the next process will compile again",
+                           store_.folder().string(), error.code().message()));
   }
-}
-
-std::string KernelCache::save_problem() {
-  const std::scoped_lock lock(mutex_);
-  return save_problem_;
 }
 
 cuda::Compilation KernelCache::compile(const std::string& name, const std::string& source, int arch) {

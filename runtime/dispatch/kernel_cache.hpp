@@ -36,9 +36,6 @@ class KernelCache {
   const cache::Store& store() const { return store_; }
   Counters counters() const { return {compiled_, cached_}; }
 
-  /// Why the folder could not be written to; empty if it always could.
-  std::string save_problem();
-
  private:
   cache::Record obtain(const std::string& key, const std::string& name, const std::string& source, int arch);
   void save(const cache::Record& record);
@@ -50,10 +47,10 @@ class KernelCache {
   cache::Store store_;
   std::atomic<std::int64_t> compiled_ = 0;
   std::atomic<std::int64_t> cached_ = 0;
+  std::atomic<bool> has_warned_ = false;
 
   std::mutex mutex_;
   std::unordered_map<std::string, std::shared_future<cache::Record>> records_;
-  std::string save_problem_;
 
   std::mutex compiler_mutex_;
   std::optional<cuda::Nvrtc> compiler_;

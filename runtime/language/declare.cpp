@@ -40,11 +40,8 @@ Program declare_parameters(const Signature& signature) {
     if (!names.insert(parameter.name).second) {
       fail(ErrorCode::name, "argument '{}' is given twice", parameter.name);
     }
-    try {
-      program.buffers.push_back(buffer_for(parameter));
-    } catch (const Error& error) {
-      fail(error.code(), "argument '{}': {}", parameter.name, error.what());
-    }
+    within([&] { return "argument '" + parameter.name + "'"; },
+           [&] { program.buffers.push_back(buffer_for(parameter)); });
   }
   for (const Overlap& overlap : signature.overlaps) {
     const int first = find_tensor(program, overlap.first);

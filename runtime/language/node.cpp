@@ -29,7 +29,7 @@ NodePtr convert_node(const NodePtr& node, DType type) {
 std::vector<const Node*> nodes_of(const NodePtr& root) {
   std::unordered_set<const Node*> seen;
   std::vector<const Node*> order;
-  if (root) collect(root.get(), seen, order);
+  collect(root.get(), seen, order);
   return order;
 }
 

@@ -93,6 +93,15 @@ int full_width(const Views& views) {
   return kWidestAccess / widest;
 }
 
+int width_for_rows(Int row_length, int width) {
+  return row_length < Int{16} * width ? power_of_two_in(row_length, width) : width;
+}
+
+Dims in_chunks(Dims shape, int width) {
+  shape.back() = ceil_div(shape.back(), width);
+  return shape;
+}
+
 const View* dominant(const std::vector<View>& views) {
   return views.empty() ? nullptr : &*std::ranges::max_element(views, {}, distinct_bytes);
 }

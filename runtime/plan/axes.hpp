@@ -32,6 +32,12 @@ int vector_width(const Program& program, const View& view, int axis);
 /// The width at which the widest of the views fills a 16-byte instruction.
 int full_width(const Views& views);
 
+/// `width`, narrowed if rows of this length could not afford their leftovers, which go element by element.
+int width_for_rows(Int row_length, int width);
+
+/// `shape` with its last axis counted in chunks of `width`, of which the last may be short.
+Dims in_chunks(Dims shape, int width);
+
 /// The view that most of the traffic comes from, or null if there is none.
 const View* dominant(const std::vector<View>& views);
 

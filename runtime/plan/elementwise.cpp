@@ -36,7 +36,7 @@ Launch build(const Program& program, const Formula& formula, const View& output,
   if (traits.empty()) traits = {"copy"};
   traits.resize(std::min(traits.size(), kNamedFunctions));
   traits.push_back(name_of(output.dtype));
-  const Int chunks = element_count(shape) / shape.back() * ceil_div(shape.back(), tuning.width);
+  const Int chunks = element_count(in_chunks(shape, tuning.width));
   return builder.finish(traits, ceil_div(chunks, Int{kThreads} * tuning.unroll));
 }
 
@@ -55,9 +55,7 @@ Candidates plan_elementwise(const Problem& problem) {
   const int last = collapse(views, 0, output.layout.rank()) - 1;
 
   int width = std::min(full_width(views), vector_width(problem.program, output, last));
-  // What a row leaves over goes element by element, which short rows cannot afford.
-  const Int row_length = output.layout.shape[last];
-  if (last > 0 && row_length < Int{16} * width) width = power_of_two_in(row_length, width);
+  if (last > 0) width = width_for_rows(output.layout.shape[last], width);
   const Tuning best = {width, chunks_in_flight(formula.inputs, width, kBytesInFlight), fits_32_bits(views)};
   return {{fmt::format("the dtypes and the output's alignment allow chunks of {}", width),
            {build(problem.program, formula, output, best)}},

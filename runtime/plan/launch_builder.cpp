@@ -48,8 +48,7 @@ void LaunchBuilder::add_divisor(Int value) {
 }
 
 void LaunchBuilder::add_space(const Dims& shape, int width) {
-  Dims chunks = shape;
-  chunks.back() = ceil_div(shape.back(), width);
+  const Dims chunks = in_chunks(shape, width);
   add_integer(element_count(chunks));
   add_integer(shape.back());
   for (const Int extent : chunks) add_divisor(extent);

@@ -6,18 +6,15 @@ namespace {
 constexpr int kThreads = 256;
 
 Int chunks_per_result(const ReductionShape& shape, int width) {
-  Dims chunks = shape.reduced;
-  chunks.back() = ceil_div(chunks.back(), width);
-  return element_count(chunks);
+  return element_count(in_chunks(shape.reduced, width));
 }
 
 }  // namespace
 
 ReductionTuning tune_rows(const Program& program, const ReductionShape& shape) {
   constexpr int kBytesInFlight = 64;
-  int width = source_width(program, shape, shape.kept_rank() + shape.reduced_rank() - 1);
-  // What a row leaves over goes element by element, which short rows cannot afford.
-  if (shape.reduced.back() < Int{16} * width) width = power_of_two_in(shape.reduced.back(), width);
+  const int last = shape.kept_rank() + shape.reduced_rank() - 1;
+  const int width = width_for_rows(shape.reduced.back(), source_width(program, shape, last));
   const Int chunks = chunks_per_result(shape, width);
   const int unroll = chunks_in_flight(shape.source.inputs, width, kBytesInFlight);
   const auto lanes = static_cast<int>(std::min<Int>(ceil_power_of_two(ceil_div(chunks, unroll)), kThreads));

@@ -29,16 +29,6 @@ void check_fields(const Json& object, std::string_view what, std::initializer_li
   }
 }
 
-// Runs `work`, and puts `place()` in front of any error.
-template <class Place, class Work>
-void within(Place place, Work work) {
-  try {
-    work();
-  } catch (const Error& error) {
-    throw Error(error.code(), fmt::format("{}: {}", place(), error.what()), error.log());
-  }
-}
-
 std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
 
 Dims read_dims(const Json& list, std::string_view what, const Bindings& bindings) {

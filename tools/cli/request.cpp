@@ -59,15 +59,12 @@ void visit_workload(const std::string& path, const Request& request, const Signa
     fail(ErrorCode::io, "cannot read the workload '{}': {}{}", path, std::generic_category().message(errno),
          path.ends_with(".json") ? "" : ". A program assigns a name, as in 'y = x + 1'.");
   }
-  std::string place = path;
-  try {
-    int number = 0;
-    for (const Json& op : read_workload(*text)) {
-      place = fmt::format("{}: op {}{}", path, ++number, op.contains("name") ? " " + op["name"].dump() : "");
-      expand(with_flags(op, request), visit);
-    }
-  } catch (const Error& error) {
-    throw Error(error.code(), place + ": " + error.what(), error.log());
+  int number = 0;
+  for (const Json& op : within([&] { return path; }, [&] { return read_workload(*text); })) {
+    ++number;
+    const std::string name = op.contains("name") ? " " + op["name"].dump() : "";
+    within([&] { return fmt::format("{}: op {}{}", path, number, name); },
+           [&] { expand(with_flags(op, request), visit); });
   }
 }
 

@@ -85,11 +85,7 @@ HostArray parse_npy(std::string_view file) {
 HostArray read_npy(const std::filesystem::path& path) {
   const auto file = cache::read_file(path);
   if (!file) fail(ErrorCode::io, "cannot read {}: {}", path.string(), std::generic_category().message(errno));
-  try {
-    return parse_npy(*file);
-  } catch (const Error& error) {
-    fail(error.code(), "{}: {}", path.string(), error.what());
-  }
+  return within([&] { return path.string(); }, [&] { return parse_npy(*file); });
 }
 
 void write_npy(const std::filesystem::path& path, const HostArray& array) {

@@ -2,6 +2,7 @@
 
 #include "runtime/core/integers.hpp"
 #include "runtime/cuda/context.hpp"
+#include "tools/support/host_array.hpp"
 
 namespace kiln {
 namespace {
@@ -40,12 +41,8 @@ std::vector<std::vector<Value>> rotation_of(Runtime& runtime, const std::vector<
   for (std::size_t i = 0; i < values.size(); ++i) {
     const auto* tensor = std::get_if<Tensor>(&values[i]);
     if (tensor == nullptr || sets.size() == 1) continue;
-    std::vector<char> host(tensor->size() * size_of(tensor->dtype()));
-    runtime.download(host.data(), host.size(), *tensor, stream);
-    for (std::size_t set = 1; set < sets.size(); ++set) {
-      sets[set][i] = runtime.empty(tensor->dtype(), tensor->shape(), stream);
-      runtime.upload(std::get<Tensor>(sets[set][i]), host.data(), host.size(), stream);
-    }
+    const HostArray host = to_host(runtime, *tensor, stream);
+    for (std::size_t set = 1; set < sets.size(); ++set) sets[set][i] = to_device(runtime, host, stream);
   }
   return sets;
 }
