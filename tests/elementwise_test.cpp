@@ -13,7 +13,7 @@ void check_product(const Input& x, const Input& y, const Dims& shape, const Plac
 }
 
 TEST_CASE("every length around a chunk and a block") {
-  for (const DType dtype : sample(all_dtypes(), 2)) {
+  for (const DType dtype : sample(mixed_dtypes(), 2)) {
     for (const Int size : {0, 1, 2, 7, 8, 9, 255, 256, 2047, 2048, 2049, 20001}) {
       check_product({"x", random(dtype, {size})}, {"y", random(dtype, {size})}, {size}, {});
     }
@@ -44,7 +44,7 @@ TEST_CASE("any strides, on either side") {
   const std::vector<Placement> placements = {
       {}, {{1, 5, 30}}, {{-1200, 200, -1}}, {{2500, 400, 2}}, {{1248, 208, 1}}, {{1207, 201, 1}, 3}};
   std::size_t row = 0;
-  for (const DType dtype : sample(all_dtypes(), 5)) {
+  for (const DType dtype : sample(mixed_dtypes(), 5)) {
     for (const Placement& source : placements) {
       for (const Placement& target : sample(placements, 3, row++)) {
         check_product({"x", random(dtype, shape), source}, {"y", random(dtype, shape)}, shape, target);

@@ -133,10 +133,10 @@ TEST_CASE("floor division and remainder") {
 
 TEST_CASE("casts between every pair of dtypes") {
   std::size_t row = 0;
-  for (const DType from : all_dtypes()) {
+  for (const DType from : mixed_dtypes()) {
     const HostArray x =
         tabulate(from, {67}, [](const Index& i) { return Number(1.37, 0.5) * static_cast<double>(i[0]); });
-    for (const DType to : sample(all_dtypes(), 4, row++)) {
+    for (const DType to : sample(mixed_dtypes(), 4, row++)) {
       INFO(name_of(from) << " to " << name_of(to));
       check_close(run("y = cast(x, " + std::string(name_of(to)) + ")", {{"x", x}}).at("y"),
                   tabulate(to, x.shape, [&](const Index& i) { return element(x, i); }));

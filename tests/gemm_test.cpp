@@ -77,7 +77,7 @@ TEST_CASE("large f32 tiles") {
 }
 
 TEST_CASE("every dtype multiplies") {
-  for (const DType dtype : all_dtypes()) {
+  for (const DType dtype : mixed_dtypes()) {
     const HostArray a = random(dtype, {9, 5});
     const HostArray b = random(dtype, {5, 70});
     check_program("c = a @ b", {{"a", a}, {"b", b}}, "c", product_of(a, b, {9, 70}), tolerance_for(dtype, 5));

@@ -48,7 +48,7 @@ void check_reduction(const std::string& reducer, const HostArray& x, const Dims&
 TEST_CASE("each reducer and dtype, by rows and by columns") {
   std::size_t row = 0;
   for (const std::string reducer : {"sum", "mean", "max", "min"}) {
-    for (const DType dtype : sample(all_dtypes(), reducer == "sum" ? 1 : 3, row++)) {
+    for (const DType dtype : sample(mixed_dtypes(), reducer == "sum" ? 1 : 3, row++)) {
       if (kind_of(dtype) == Kind::complex && (reducer == "max" || reducer == "min")) continue;
       const HostArray x = random(dtype, {3, 37, 160});
       check_reduction(reducer, x, {1});

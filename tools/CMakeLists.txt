@@ -1,11 +1,10 @@
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(kiln_support STATIC ${sources})
-target_link_libraries(kiln_support PUBLIC kiln kiln_internal)
+target_link_libraries(kiln_support PUBLIC kiln_static kiln_internal)
 
 file(GLOB sources CONFIGURE_DEPENDS emulator/*.cpp)
 add_library(kiln_emulator MODULE ${sources})
 kiln_embed(kiln_emulator embedded_device_files "${CMAKE_CURRENT_SOURCE_DIR}/emulator/device" "*.cuh")
-set_target_properties(kiln_emulator PROPERTIES CXX_VISIBILITY_PRESET hidden)
 # Its fibers switch stacks by hand, and its entry points call each other, never a real driver's.
 target_compile_options(kiln_emulator PRIVATE -fno-sanitize=address,thread)
 target_link_options(kiln_emulator PRIVATE LINKER:-Bsymbolic LINKER:--exclude-libs,ALL)
@@ -23,4 +22,3 @@ target_link_libraries(kiln_demo PRIVATE kiln_support)
 
 add_dependencies(kiln_command kiln_emulator)
 add_dependencies(kiln_demo kiln_emulator)
-install(TARGETS kiln_command kiln_emulator RUNTIME DESTINATION bin LIBRARY DESTINATION lib)

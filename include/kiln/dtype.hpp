@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "kiln/export.h"
+
 namespace kiln {
 
 enum class DType : std::uint8_t { boolean, i8, u8, i16, i32, i64, f16, bf16, f32, f64, c64, c128 };
@@ -10,9 +12,9 @@ enum class DType : std::uint8_t { boolean, i8, u8, i16, i32, i64, f16, bf16, f32
 using enum DType;
 
 /// As programs spell it: "f16", "bool".
-std::string_view name_of(DType dtype);
+KILN_API std::string_view name_of(DType dtype);
 
 /// Bytes per element.
-int size_of(DType dtype);
+KILN_API int size_of(DType dtype);
 
 }  // namespace kiln

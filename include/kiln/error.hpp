@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "kiln/export.h"
+
 namespace kiln {
 
 enum class ErrorCode {
@@ -24,7 +26,7 @@ enum class ErrorCode {
 };
 
 /// What Kiln throws. It never exits or aborts.
-class Error : public std::runtime_error {
+class KILN_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message, std::string log = {})
       : std::runtime_error(message), code_(code), log_(std::make_shared<std::string>(std::move(log))) {}

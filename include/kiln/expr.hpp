@@ -14,7 +14,7 @@ struct ExprNode;
 
 /// Work not yet done. Runtime::eval and Runtime::assign write it out as a program, so it means what that
 /// text means and runs the same kernels. Numbers become scalar arguments.
-class Expr {
+class KILN_API Expr {
  public:
   Expr(const Tensor& tensor);
   Expr(Scalar scalar);
@@ -35,41 +35,41 @@ class Expr {
   std::shared_ptr<const detail::ExprNode> node_;
 };
 
-Expr operator+(const Expr& x, const Expr& y);
-Expr operator-(const Expr& x, const Expr& y);
-Expr operator*(const Expr& x, const Expr& y);
-Expr operator/(const Expr& x, const Expr& y);
-Expr operator-(const Expr& x);
+KILN_API Expr operator+(const Expr& x, const Expr& y);
+KILN_API Expr operator-(const Expr& x, const Expr& y);
+KILN_API Expr operator*(const Expr& x, const Expr& y);
+KILN_API Expr operator/(const Expr& x, const Expr& y);
+KILN_API Expr operator-(const Expr& x);
 
-Expr maximum(const Expr& x, const Expr& y);
-Expr minimum(const Expr& x, const Expr& y);
-Expr exp(const Expr& x);
-Expr log(const Expr& x);
-Expr sqrt(const Expr& x);
-Expr tanh(const Expr& x);
-Expr relu(const Expr& x);
-Expr gelu(const Expr& x);
-Expr silu(const Expr& x);
-Expr cast(const Expr& x, DType dtype);
+KILN_API Expr maximum(const Expr& x, const Expr& y);
+KILN_API Expr minimum(const Expr& x, const Expr& y);
+KILN_API Expr exp(const Expr& x);
+KILN_API Expr log(const Expr& x);
+KILN_API Expr sqrt(const Expr& x);
+KILN_API Expr tanh(const Expr& x);
+KILN_API Expr relu(const Expr& x);
+KILN_API Expr gelu(const Expr& x);
+KILN_API Expr silu(const Expr& x);
+KILN_API Expr cast(const Expr& x, DType dtype);
 
 /// Without axes, these reduce the whole tensor.
-Expr sum(const Expr& x);
-Expr mean(const Expr& x);
-Expr max(const Expr& x);
-Expr min(const Expr& x);
-Expr sum(const Expr& x, const Dims& axes, bool keepdims = false);
-Expr mean(const Expr& x, const Dims& axes, bool keepdims = false);
-Expr max(const Expr& x, const Dims& axes, bool keepdims = false);
-Expr min(const Expr& x, const Dims& axes, bool keepdims = false);
+KILN_API Expr sum(const Expr& x);
+KILN_API Expr mean(const Expr& x);
+KILN_API Expr max(const Expr& x);
+KILN_API Expr min(const Expr& x);
+KILN_API Expr sum(const Expr& x, const Dims& axes, bool keepdims = false);
+KILN_API Expr mean(const Expr& x, const Dims& axes, bool keepdims = false);
+KILN_API Expr max(const Expr& x, const Dims& axes, bool keepdims = false);
+KILN_API Expr min(const Expr& x, const Dims& axes, bool keepdims = false);
 
 enum class Precision {
   exact,  ///< f32 operands keep all their bits.
   tf32,   ///< f32 operands are rounded to 10 bits of fraction and use the tensor cores.
 };
 
-Expr matmul(const Expr& a, const Expr& b, Precision precision = Precision::exact);
+KILN_API Expr matmul(const Expr& a, const Expr& b, Precision precision = Precision::exact);
 
-Expr pack_segments(const Expr& x, const Expr& lengths, std::int64_t max_length);
-Expr pack_segments(const Expr& x, const Expr& lengths, std::int64_t max_length, const Expr& pad);
+KILN_API Expr pack_segments(const Expr& x, const Expr& lengths, std::int64_t max_length);
+KILN_API Expr pack_segments(const Expr& x, const Expr& lengths, std::int64_t max_length, const Expr& pad);
 
 }  // namespace kiln

@@ -5,6 +5,7 @@
 #include "kiln/error.hpp"
 #include "kiln/expr.hpp"
 #include "kiln/operation.hpp"
+#include "kiln/outputs.hpp"
 #include "kiln/runtime.hpp"
 #include "kiln/scalar.hpp"
 #include "kiln/signature.hpp"

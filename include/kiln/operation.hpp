@@ -11,13 +11,17 @@
 
 namespace kiln {
 
+namespace detail {
+struct OperationState;
+}
+
 struct OutputSpec {
   std::string name;
   TensorSpec spec;
 };
 
 /// A program that is compiled and loaded for one signature in one context. It may outlive its runtime.
-class Operation {
+class KILN_API Operation {
  public:
   // Moving copies, so that no operation is ever without a value.
   Operation(const Operation&) = default;
@@ -48,10 +52,10 @@ class Operation {
 
  private:
   friend class Runtime;
-  struct State;
-  explicit Operation(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  friend struct detail::OperationState;
+  explicit Operation(std::shared_ptr<const detail::OperationState> state) : state_(std::move(state)) {}
 
-  std::shared_ptr<const State> state_;
+  std::shared_ptr<const detail::OperationState> state_;
 };
 
 }  // namespace kiln

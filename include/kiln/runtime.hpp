@@ -1,22 +1,25 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "kiln/expr.hpp"
 #include "kiln/operation.hpp"
+#include "kiln/outputs.hpp"
 
 namespace kiln {
+
+namespace detail {
+struct RuntimeState;
+}
 
 /// An empty string stands for the environment variable, and failing that for the default.
 struct Settings {
   std::string cache_dir = {};  ///< KILN_CACHE_DIR; by default $XDG_CACHE_HOME/kiln or ~/.cache/kiln.
   std::string driver = {};     ///< KILN_DRIVER: a library to load in place of libcuda.so.1.
-  std::string nvrtc = {};      ///< KILN_NVRTC: the path of libnvrtc, or "none" to never compile.
+  std::string nvrtc = {};      ///< KILN_NVRTC: libnvrtc, folders to search first, or "none" to never compile.
   int device = 0;              ///< Whose primary context to use on a thread that has no current context.
 };
 
@@ -26,13 +29,11 @@ struct Counters {
   std::int64_t cached = 0;
 };
 
-using Outputs = std::map<std::string, Tensor, std::less<>>;
-
 /// Compiles, caches and launches. Any number of threads may share one.
 ///
 /// A call works in its stream's context; for a default stream that is the current context, or else the
 /// device's primary one. The thread's current context is left as it was.
-class Runtime {
+class KILN_API Runtime {
  public:
   /// Loads the driver. NVRTC is loaded on the first kernel that is not cached.
   explicit Runtime(const Settings& settings = {});
@@ -77,8 +78,7 @@ class Runtime {
   Counters counters() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<detail::RuntimeState> state_;
 };
 
 }  // namespace kiln

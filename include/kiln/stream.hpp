@@ -10,8 +10,11 @@ class Stream {
   /// The legacy default stream of the current context.
   Stream() = default;
 
-  /// Borrows a CUstream or cudaStream_t. It must outlive the tensors that are allocated or recorded on it.
-  static Stream wrap(void* handle) { return Stream(std::shared_ptr<void>(std::shared_ptr<void>(), handle)); }
+  /// Borrows a CUstream or cudaStream_t. It must outlive the tensors that are allocated or recorded on it;
+  /// they keep `owner` alive.
+  static Stream wrap(void* handle, const std::shared_ptr<void>& owner = {}) {
+    return Stream({owner, handle});
+  }
 
   /// The CUstream.
   void* handle() const { return handle_.get(); }

@@ -19,7 +19,7 @@ struct TensorState;
 
 /// A strided view of device memory. Copies and views share the memory and keep it alive.
 /// Negative axes and indices count from the end.
-class Tensor {
+class KILN_API Tensor {
  public:
   /// Views the caller's memory. Strides count elements, and default to row-major order.
   /// `owner` is released when the last view is gone.

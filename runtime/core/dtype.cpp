@@ -42,6 +42,15 @@ std::string_view name_of(DType dtype) { return row_of(dtype).name; }
 int size_of(DType dtype) { return row_of(dtype).size; }
 Kind kind_of(DType dtype) { return row_of(dtype).kind; }
 
+std::span<const DType> all_dtypes() {
+  static constexpr auto kAll = [] {
+    std::array<DType, kRows.size()> all = {};
+    for (std::size_t i = 0; i < all.size(); ++i) all.at(i) = static_cast<DType>(i);
+    return all;
+  }();
+  return kAll;
+}
+
 std::optional<DType> find_dtype(std::string_view name) {
   const auto* row = std::ranges::find(kRows, name, &Row::name);
   if (row == kRows.end()) return std::nullopt;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "kiln/dtype.hpp"
 
@@ -10,6 +11,7 @@ namespace kiln {
 /// In the order of promotion.
 enum class Kind : std::uint8_t { truth, integer, real, complex };
 
+std::span<const DType> all_dtypes();
 Kind kind_of(DType dtype);
 std::optional<DType> find_dtype(std::string_view name);
 

@@ -21,4 +21,10 @@ auto within(Place place, Work work) {
   }
 }
 
+/// Runs `work`, and says in any error which argument it concerns.
+template <class Work>
+auto about(std::string_view argument, Work work) {
+  return within([&] { return fmt::format("'{}'", argument); }, work);
+}
+
 }  // namespace kiln

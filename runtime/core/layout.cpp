@@ -89,8 +89,12 @@ Layout checked_layout(const Dims& shape, const Dims& strides) {
 }
 
 bool is_contiguous(const Layout& layout) {
-  const Layout squeezed = squeeze(layout);
-  return element_count(layout.shape) == 0 || squeezed.strides == contiguous_layout(squeezed.shape).strides;
+  Int stride = 1;
+  for (int i = layout.rank() - 1; i >= 0; --i) {
+    if (layout.shape[i] > 1 && layout.strides[i] != stride) return element_count(layout.shape) == 0;
+    stride *= layout.shape[i];
+  }
+  return true;
 }
 
 Extent extent_of(const Layout& layout) {

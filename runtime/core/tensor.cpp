@@ -7,8 +7,7 @@ namespace kiln {
 
 using detail::TensorState;
 
-Tensor TensorState::make(std::uint64_t base, DType dtype, Layout layout, std::shared_ptr<void> owner,
-                         Allocation* allocation) {
+Tensor TensorState::make(std::uint64_t base, DType dtype, Layout layout, Memory memory) {
   const auto address_of = [&](Int offset) {
     return base + static_cast<std::uint64_t>(offset * size_of(dtype));
   };
@@ -17,21 +16,24 @@ Tensor TensorState::make(std::uint64_t base, DType dtype, Layout layout, std::sh
                         static_cast<Int>(address_of(elements.end))};
   const std::uint64_t address = address_of(std::exchange(layout.offset, 0));
   return Tensor(std::make_shared<TensorState>(
-      TensorState{address, dtype, std::move(layout), bytes, std::move(owner), allocation}));
+      TensorState{address, dtype, std::move(layout), bytes, std::move(memory)}));
+}
+
+Tensor TensorState::wrap(std::uint64_t address, DType dtype, Layout layout, Memory memory) {
+  if (address == 0 && element_count(layout.shape) > 0) {
+    fail(ErrorCode::argument, "cannot wrap a null pointer as {}", to_string(dtype, layout.shape));
+  }
+  if (address % size_of(dtype) != 0) {
+    fail(ErrorCode::argument, "address {:#x} is not aligned to the {} bytes of {}", address, size_of(dtype),
+         name_of(dtype));
+  }
+  return make(address, dtype, std::move(layout), std::move(memory));
 }
 
 Tensor Tensor::wrap(void* data, DType dtype, const Dims& shape, const Dims& strides,
                     std::shared_ptr<void> owner) {
-  const auto address = std::bit_cast<std::uint64_t>(data);
-  Layout layout = checked_layout(shape, strides);
-  if (data == nullptr && element_count(shape) > 0) {
-    fail(ErrorCode::argument, "cannot wrap a null pointer as {}", to_string(dtype, shape));
-  }
-  if (address % size_of(dtype) != 0) {
-    fail(ErrorCode::argument, "address {} is not aligned to the {} bytes of {}", data, size_of(dtype),
-         name_of(dtype));
-  }
-  return TensorState::make(address, dtype, std::move(layout), std::move(owner), nullptr);
+  return TensorState::wrap(std::bit_cast<std::uint64_t>(data), dtype, checked_layout(shape, strides),
+                           {std::move(owner)});
 }
 
 void* Tensor::data() const { return std::bit_cast<void*>(state_->address); }
@@ -66,7 +68,7 @@ Tensor Tensor::reshape(const Dims& shape) const {
 }
 
 void Tensor::record_stream(const Stream& stream) const {
-  if (state_->allocation != nullptr) state_->allocation->record_stream(stream);
+  if (state_->memory.allocation != nullptr) state_->memory.allocation->record_stream(stream);
 }
 
 }  // namespace kiln

@@ -8,18 +8,26 @@ namespace kiln::detail {
 /// Memory that Kiln allocated and will free.
 class Allocation {
  public:
-  Allocation(std::uint64_t address, int device) : address_(address), device_(device) {}
+  explicit Allocation(std::uint64_t address) : address_(address) {}
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
   virtual ~Allocation() = default;
 
   std::uint64_t address() const { return address_; }
-  int device() const { return device_; }
   virtual void record_stream(const Stream& stream) = 0;
 
  private:
   std::uint64_t address_;
-  int device_;
+};
+
+/// What the views of one piece of memory have in common.
+struct Memory {
+  static constexpr int kUnknownDevice = -1;
+
+  std::shared_ptr<void> owner = {};
+  Allocation* allocation = nullptr;  ///< The owner, if it is Kiln's.
+  int device = kUnknownDevice;
+  bool is_read_only = false;
 };
 
 struct TensorState {
@@ -27,19 +35,20 @@ struct TensorState {
   DType dtype;
   Layout layout;
   Extent bytes;  ///< The addresses it spans, kept so that launches compare tensors cheaply.
-  std::shared_ptr<void> owner;
-  Allocation* allocation;  ///< The owner, if it is Kiln's.
+  Memory memory;
 
   static const TensorState& of(const Tensor& tensor) { return *tensor.state_; }
 
   /// `layout.offset` counts from `base`.
-  static Tensor make(std::uint64_t base, DType dtype, Layout layout, std::shared_ptr<void> owner,
-                     Allocation* allocation);
+  static Tensor make(std::uint64_t base, DType dtype, Layout layout, Memory memory);
+
+  /// Like make, for an address that a caller gave.
+  static Tensor wrap(std::uint64_t address, DType dtype, Layout layout, Memory memory);
 
   /// The power of two, up to 16, that divides the address.
   int alignment() const { return power_of_two_in(static_cast<Int>(address), 16); }
 
-  Tensor view(Layout viewed) const { return make(address, dtype, std::move(viewed), owner, allocation); }
+  Tensor view(Layout viewed) const { return make(address, dtype, std::move(viewed), memory); }
 };
 
 }  // namespace kiln::detail

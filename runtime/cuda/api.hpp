@@ -28,6 +28,7 @@ using UserObject = struct OpaqueUserObject*;
   X(kSuccess, CUDA_SUCCESS, 0)                                                  \
   X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                  \
   X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                       \
+  X(kNotReady, CUDA_ERROR_NOT_READY, 600)                                       \
   X(kCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                  \
   X(kSmCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                     \
   X(kMajorArch, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)               \
@@ -110,6 +111,7 @@ struct PoolProperties {
   X(cuGraphRetainUserObject, (Graph, UserObject, unsigned, unsigned))                                    \
   X(cuEventCreate, (Event*, unsigned))                                                                   \
   X(cuEventRecord, (Event, StreamHandle))                                                                \
+  X(cuEventQuery, (Event))                                                                               \
   X(cuEventElapsedTime, (float*, Event, Event))                                                          \
   X(cuEventDestroy_v2, (Event))                                                                          \
   X(cuMemAlloc_v2, (Address*, std::size_t))                                                              \

@@ -1,7 +1,5 @@
 #include "runtime/cuda/context.hpp"
 
-#include <bit>
-
 #include "runtime/cuda/heap.hpp"
 
 namespace kiln::cuda {
@@ -52,9 +50,8 @@ StatusWord Context::new_status_word() {
 }
 
 ContextHandle context_of(const Driver& driver, StreamHandle stream) {
-  const bool is_default = std::bit_cast<std::uintptr_t>(stream) <= kPerThreadStream;
   ContextHandle handle = nullptr;
-  driver.check(is_default ? driver.cuCtxGetCurrent(&handle) : driver.cuStreamGetCtx(stream, &handle),
+  driver.check(is_default(stream) ? driver.cuCtxGetCurrent(&handle) : driver.cuStreamGetCtx(stream, &handle),
                "find the stream's context");
   return handle;
 }
@@ -93,6 +90,13 @@ Graph capturing_graph(const Driver& driver, StreamHandle stream) {
   driver.check(driver.cuStreamGetCaptureInfo_v2(stream, &status, nullptr, &graph, nullptr, nullptr),
                "use the stream");
   return status == kCapturing ? graph : nullptr;
+}
+
+bool is_bound_by_capture(const Driver& driver, StreamHandle stream) {
+  int capture = kNotCapturing;
+  const Status status =
+      driver.cuStreamGetCaptureInfo_v2(stream, &capture, nullptr, nullptr, nullptr, nullptr);
+  return status == kCaptureImplicit || capture != kNotCapturing;
 }
 
 }  // namespace kiln::cuda

@@ -1,11 +1,13 @@
 // What Kiln keeps for each CUDA context, and how a call enters one and leaves the thread as it was.
 #pragma once
 
+#include <bit>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "kiln/stream.hpp"
 #include "runtime/cuda/driver.hpp"
 
 namespace kiln::cuda {
@@ -48,6 +50,13 @@ class Context {
   std::vector<StatusWord> spare_status_words_;
 };
 
+inline bool is_default(StreamHandle stream) {
+  return std::bit_cast<std::uintptr_t>(stream) <= kPerThreadStream;
+}
+
+/// CU_STREAM_PER_THREAD means another stream on each thread. The legacy stream runs in order with them all.
+inline Stream on_any_thread(const Stream& stream) { return is_default(stream.handle()) ? Stream() : stream; }
+
 /// The context that a stream belongs to. For a default stream that is the current one, which may be null.
 ContextHandle context_of(const Driver& driver, StreamHandle stream);
 
@@ -88,5 +97,8 @@ class CaptureExemption {
 
 /// The graph that `stream` is being captured into, or null.
 Graph capturing_graph(const Driver& driver, StreamHandle stream);
+
+/// Whether the stream is being captured, or is the legacy stream while one that runs in order with it is.
+bool is_bound_by_capture(const Driver& driver, StreamHandle stream);
 
 }  // namespace kiln::cuda

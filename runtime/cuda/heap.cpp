@@ -5,16 +5,13 @@
 #include <thread>
 #include <utility>
 
+#include "runtime/cuda/marker.hpp"
+
 namespace kiln::cuda {
 
 using detail::Allocation;
 
 namespace {
-
-// CU_STREAM_PER_THREAD means another stream on each thread. The legacy stream runs in order with them all.
-Stream on_any_thread(const Stream& stream) {
-  return std::bit_cast<std::uintptr_t>(stream.handle()) == kPerThreadStream ? Stream() : stream;
-}
 
 // A pool of Kiln's own leaves the settings of the process's default pool alone. Pools belong to a device
 // and outlive contexts, so those share one. Null if the device has no pools.
@@ -38,7 +35,7 @@ Pool pool_of(const Driver& driver, int device) {
 class Heap::OrderedBlock final : public Allocation {
  public:
   OrderedBlock(Heap& heap, Address address, const Stream& stream)
-      : Allocation(address, heap.context_.device()), heap_(heap), free_{address, stream, {}} {}
+      : Allocation(address), heap_(heap), free_{address, stream, {}} {}
 
   ~OrderedBlock() override {
     try {
@@ -66,7 +63,7 @@ class Heap::OrderedBlock final : public Allocation {
 // Its last owner may be a graph, whose callback must not call the driver. The heap frees it later.
 class Heap::UnorderedBlock final : public Allocation {
  public:
-  UnorderedBlock(Heap& heap, Address address) : Allocation(address, heap.context_.device()), heap_(heap) {}
+  UnorderedBlock(Heap& heap, Address address) : Allocation(address), heap_(heap) {}
 
   ~UnorderedBlock() override {
     const std::scoped_lock lock(heap_.mutex_);
@@ -129,12 +126,8 @@ void Heap::collect(const Stream& stream) {
 }
 
 void Heap::free_or_postpone(OrderedFree block) {
-  // The legacy stream is out of bounds too while a stream that runs in order with it is captured.
   const auto is_captured = [&](const Stream& stream) {
-    int capture = kNotCapturing;
-    const Status status =
-        driver_.cuStreamGetCaptureInfo_v2(stream.handle(), &capture, nullptr, nullptr, nullptr, nullptr);
-    return status == kCaptureImplicit || capture != kNotCapturing;
+    return is_bound_by_capture(driver_, stream.handle());
   };
   if (is_captured(block.stream) || std::ranges::any_of(block.other_streams, is_captured)) {
     const std::scoped_lock lock(mutex_);
@@ -144,15 +137,7 @@ void Heap::free_or_postpone(OrderedFree block) {
   }
   const CaptureExemption exemption(driver_);
   for (const Stream& other : block.other_streams) {
-    // An event must be made in the context of the stream that records it.
-    Event event = nullptr;
-    {
-      const ContextScope scope(driver_, context_of(driver_, other.handle()));
-      driver_.check(driver_.cuEventCreate(&event, kEventWithoutTiming), "create an event");
-      driver_.cuEventRecord(event, other.handle());
-    }
-    driver_.cuStreamWaitEvent(block.stream.handle(), event, 0);
-    driver_.cuEventDestroy_v2(event);
+    Marker(driver_, other.handle()).hold_back(block.stream.handle());
   }
   driver_.cuMemFreeAsync(block.address, block.stream.handle());
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <memory>
+#include <sstream>
 
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/library.hpp"
@@ -15,8 +16,18 @@ namespace {
 constexpr int kOldestMajor = 12;
 constexpr int kNewestMajor = 13;
 
-std::vector<std::string> places_to_search(int driver_major) {
-  std::vector<std::string> folders = {own_folder() + "/", own_folder() + "/../lib/"};
+// A setting that has a colon, or names a folder, is a list of folders to search before the usual ones.
+std::vector<std::string> places_to_search(const std::string& setting, int driver_major) {
+  std::error_code error;
+  const bool is_file =
+      setting.find(':') == std::string::npos && !std::filesystem::is_directory(setting, error);
+  if (is_file && !setting.empty()) return {setting};
+  std::vector<std::string> folders;
+  std::istringstream list(setting);
+  for (std::string folder; std::getline(list, folder, ':');) {
+    if (!folder.empty()) folders.push_back(folder + "/");
+  }
+  folders.insert(folders.end(), {own_folder() + "/", own_folder() + "/../lib/"});
   const std::string home = setting_or_environment({}, "CUDA_HOME");
   if (!home.empty()) folders.insert(folders.end(), {home + "/lib64/", home + "/lib/"});
   folders.insert(folders.end(), {"", "/usr/local/cuda/lib64/"});
@@ -76,15 +87,14 @@ Nvrtc Nvrtc::load(const std::string& setting, int driver_major) {
     fail(ErrorCode::no_compiler, "compiling is turned off (KILN_NVRTC or Settings::nvrtc is \"none\").");
   }
   std::vector<std::string> problems;
-  for (const std::string& place : chosen.empty() ? places_to_search(driver_major) : std::vector{chosen}) {
+  for (const std::string& place : places_to_search(chosen, driver_major)) {
     Nvrtc nvrtc;
     problems.push_back(open_nvrtc(nvrtc, place, driver_major));
     if (problems.back().empty()) return nvrtc;
   }
   fail(ErrorCode::no_compiler,
-       "no usable NVRTC. Searched:\n  {}\nInstall it with 'pip install nvidia-cuda-nvrtc{}', and set "
-       "KILN_NVRTC to the "
-       "path of its libnvrtc.so.",
+       "no usable NVRTC. Searched:\n  {}\nInstall it with 'pip install nvidia-cuda-nvrtc{}'. Kiln's Python "
+       "package finds it there; for other programs, set KILN_NVRTC to the folder of its libnvrtc.so.",
        fmt::join(problems, "\n  "), driver_major == kOldestMajor ? "-cu12" : "");
 }
 

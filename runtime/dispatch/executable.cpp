@@ -25,6 +25,12 @@ std::uint64_t fill(const Blank& blank, const ValueAt& values, cuda::Address work
                                                                           : scalar.number().imag());
 }
 
+void check_writable(const Tensor& tensor, std::string_view name) {
+  if (TensorState::of(tensor).memory.is_read_only) {
+    fail(ErrorCode::argument, "'{}' is read-only, but the program writes to it", name);
+  }
+}
+
 }  // namespace
 
 Executable::Executable(const Signature& signature, KernelCache& cache, cuda::Context& context,
@@ -40,6 +46,9 @@ Executable::Executable(const Signature& signature, KernelCache& cache, cuda::Con
     const Buffer& buffer = program_.buffers[index];
     value_buffers_.push_back(index);
     outputs_.push_back({buffer.name, {buffer.dtype, buffer.layout.shape}});
+  }
+  for (int i = 0; i < std::ssize(value_buffers_); ++i) {
+    if (i >= std::ssize(signature.parameters) || program_.assigned.contains(i)) written_values_.push_back(i);
   }
 
   for (std::size_t i = 0; i < planned.steps.size(); ++i) {
@@ -81,6 +90,9 @@ Parameters Executable::resolve_blanks(Parameters parameters, const Step& step,
 }
 
 void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::StreamHandle stream) const {
+  for (const int i : written_values_) {
+    check_writable(std::get<Tensor>(values(i)), program_.buffers[value_buffers_[i]].name);
+  }
   const cuda::Driver& driver = context_.driver();
   cuda::LaunchAttribute dependent = {cuda::kDependentLaunch, {1}};
   std::array<std::uint64_t, kMaxParameterWords> words;
@@ -96,33 +108,14 @@ void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::St
   }
 }
 
-void check_device(const cuda::Context& context, const Tensor& tensor, std::string_view name) {
-  const detail::Allocation* allocation = TensorState::of(tensor).allocation;
-  if (allocation != nullptr && allocation->device() != context.device()) {
-    fail(ErrorCode::argument, "'{}' is on GPU {}, but this call runs on GPU {}", name, allocation->device(),
-         context.device());
+void check_device(int running_on, int device, std::string_view name) {
+  if (device != detail::Memory::kUnknownDevice && device != running_on) {
+    fail(ErrorCode::argument, "'{}' is on GPU {}, but this call runs on GPU {}", name, device, running_on);
   }
 }
 
-Signature signature_of(std::string_view program, const Arguments& arguments, const Options& options) {
-  Signature signature = {std::string(program), {}, {}, options};
-  for (const Argument& argument : arguments) {
-    const auto* tensor = std::get_if<Tensor>(&argument.value);
-    if (tensor == nullptr) {
-      signature.parameters.push_back({argument.name, std::get<Scalar>(argument.value)});
-      continue;
-    }
-    const TensorState& state = TensorState::of(*tensor);
-    signature.parameters.push_back(
-        {argument.name, TensorSpec{state.dtype, tensor->shape(), tensor->strides(), state.alignment()}});
-    for (const Argument* earlier = arguments.data(); earlier != &argument; ++earlier) {
-      const auto* other = std::get_if<Tensor>(&earlier->value);
-      if (other != nullptr && TensorState::of(*other).bytes.intersects(state.bytes)) {
-        signature.overlaps.push_back({earlier->name, argument.name, other->data() == tensor->data()});
-      }
-    }
-  }
-  return signature;
+void check_device(const cuda::Context& context, const Tensor& tensor, std::string_view name) {
+  check_device(context.device(), TensorState::of(tensor).memory.device, name);
 }
 
 }  // namespace kiln

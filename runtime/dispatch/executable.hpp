@@ -26,7 +26,7 @@ class Executable {
   /// The buffer that each value stands for: the parameters, then the outputs.
   const std::vector<int>& value_buffers() const { return value_buffers_; }
 
-  /// The context is current, and `values` match the signature.
+  /// The context is current, and `values` match the signature. Throws if one that is written is read-only.
   void launch(const ValueAt& values, cuda::Address workspace, cuda::StreamHandle stream) const;
 
  private:
@@ -45,15 +45,14 @@ class Executable {
   Program program_;
   std::vector<OutputSpec> outputs_;
   std::vector<int> value_buffers_;
+  std::vector<int> written_values_;
   std::vector<LoadedKernel> kernels_;
   Int workspace_bytes_ = 0;
   bool is_dependent_launch_ = false;
 };
 
-/// Throws if a tensor that Kiln allocated lies on another GPU than the context's.
+/// Throw if a tensor is known to lie on another GPU than the one that the call runs on.
+void check_device(int running_on, int device, std::string_view name);
 void check_device(const cuda::Context& context, const Tensor& tensor, std::string_view name);
-
-/// The signature of a call with these arguments.
-Signature signature_of(std::string_view program, const Arguments& arguments, const Options& options);
 
 }  // namespace kiln

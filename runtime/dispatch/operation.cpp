@@ -6,6 +6,7 @@
 namespace kiln {
 namespace {
 
+using detail::OperationState;
 using detail::TensorState;
 
 const TensorState& state_of(const Value& value) { return TensorState::of(std::get<Tensor>(value)); }
@@ -20,7 +21,8 @@ bool has_same_strides(const Layout& x, const Layout& y) {
 
 }  // namespace
 
-Operation::State::State(const Signature& signature, Executable loaded) : executable(std::move(loaded)) {
+OperationState::OperationState(const Signature& signature, Executable loaded)
+    : executable(std::move(loaded)) {
   const Program& program = executable.program();
   const std::vector<int>& buffers = executable.value_buffers();
   std::set<int> written;
@@ -46,7 +48,7 @@ Operation::State::State(const Signature& signature, Executable loaded) : executa
   }
 }
 
-void Operation::State::check_tensor(const Buffer& buffer, const Tensor& tensor) const {
+void OperationState::check_tensor(const Buffer& buffer, const Tensor& tensor) const {
   const TensorState& state = TensorState::of(tensor);
   if (state.dtype != buffer.dtype || state.layout.shape != buffer.layout.shape) {
     fail(state.dtype != buffer.dtype ? ErrorCode::dtype : ErrorCode::shape,
@@ -64,14 +66,17 @@ void Operation::State::check_tensor(const Buffer& buffer, const Tensor& tensor) 
   check_device(executable.context(), tensor, buffer.name);
 }
 
-void Operation::State::check(std::span<const Value> values) const {
-  if (values.size() != executable.value_buffers().size()) {
-    std::string names;
-    for (std::size_t i = 0; i < executable.value_buffers().size(); ++i) {
-      names += (i > 0 ? ", " : "") + buffer_of(i).name;
-    }
-    fail(ErrorCode::argument, "launch takes the values ({}), but was given {}", names, values.size());
+void OperationState::check_count(std::size_t count) const {
+  if (count == executable.value_buffers().size()) return;
+  std::string names;
+  for (std::size_t i = 0; i < executable.value_buffers().size(); ++i) {
+    names += (i > 0 ? ", " : "") + buffer_of(i).name;
   }
+  fail(ErrorCode::argument, "launch takes the values ({}), but was given {}", names, count);
+}
+
+void OperationState::check(std::span<const Value> values) const {
+  check_count(values.size());
   for (std::size_t i = 0; i < values.size(); ++i) {
     const Buffer& buffer = buffer_of(i);
     const auto* scalar = std::get_if<Scalar>(&values[i]);
@@ -104,7 +109,7 @@ void Operation::State::check(std::span<const Value> values) const {
   }
 }
 
-void Operation::State::check_workspace(std::span<const Value> values, const Tensor& own) const {
+void OperationState::check_workspace(std::span<const Value> values, const Tensor& own) const {
   const TensorState& state = TensorState::of(own);
   if (!own.is_contiguous() || state.alignment() < 16 ||
       state.bytes.end - state.bytes.begin < executable.workspace_bytes()) {

@@ -3,23 +3,27 @@
 #include "runtime/core/tensor_state.hpp"
 #include "runtime/dispatch/executable.hpp"
 
-namespace kiln {
+namespace kiln::detail {
 
-struct Operation::State {
+struct OperationState {
   /// The executable's context is current.
-  State(const Signature& signature, Executable loaded);
+  OperationState(const Signature& signature, Executable loaded);
 
-  /// Throws unless the values are what the kernels were planned for.
-  void check(std::span<const Value> values) const;
-  void check_workspace(std::span<const Value> values, const Tensor& own) const;
+  static const OperationState& of(const Operation& operation) { return *operation.state_; }
 
-  Executable executable;
-  std::shared_ptr<detail::Allocation> workspace;
-
- private:
   const Buffer& buffer_of(std::size_t value) const {
     return executable.program().buffers[executable.value_buffers()[value]];
   }
+
+  /// Throws unless the values are what the kernels were planned for.
+  void check(std::span<const Value> values) const;
+  void check_count(std::size_t count) const;
+  void check_workspace(std::span<const Value> values, const Tensor& own) const;
+
+  Executable executable;
+  std::shared_ptr<Allocation> workspace;
+
+ private:
   void check_tensor(const Buffer& buffer, const Tensor& tensor) const;
 
   /// Two tensors of which at least one is written, and that were not declared to overlap freely.
@@ -33,4 +37,4 @@ struct Operation::State {
   std::vector<std::pair<int, Int>> frozen_values_;
 };
 
-}  // namespace kiln
+}  // namespace kiln::detail

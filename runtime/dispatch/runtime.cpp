@@ -5,6 +5,7 @@
 #include "runtime/dispatch/call_cache.hpp"
 #include "runtime/dispatch/faults.hpp"
 #include "runtime/dispatch/operation_state.hpp"
+#include "runtime/dispatch/signature.hpp"
 #include "runtime/language/expr_node.hpp"
 
 namespace kiln {
@@ -15,9 +16,9 @@ using detail::TensorState;
 
 Tensor allocate_tensor(const cuda::Context& context, DType dtype, const Dims& shape, const Stream& stream) {
   const Int bytes = element_count(shape) * size_of(dtype);
-  if (bytes == 0) return Tensor::wrap(nullptr, dtype, shape);
-  const auto block = context.heap().allocate(bytes, stream);
-  return TensorState::make(block->address(), dtype, contiguous_layout(shape), block, block.get());
+  const auto block = bytes > 0 ? context.heap().allocate(bytes, stream) : nullptr;
+  return TensorState::make(block ? block->address() : 0, dtype, contiguous_layout(shape),
+                           {block, block.get(), context.device()});
 }
 
 void check_host_buffer(const void* host, std::size_t bytes, const Tensor& tensor) {
@@ -31,8 +32,8 @@ void check_host_buffer(const void* host, std::size_t bytes, const Tensor& tensor
 
 }  // namespace
 
-struct Runtime::State {
-  explicit State(const Settings& settings)
+struct detail::RuntimeState {
+  explicit RuntimeState(const Settings& settings)
       : driver(cuda::Driver::load(settings.driver)),
         kernels(settings, driver.object_format, driver.major_version()),
         ordinal(settings.device) {
@@ -76,7 +77,13 @@ struct Runtime::State {
   std::map<const cuda::Context*, cuda::StatusWord> status_words;
 };
 
-Runtime::Runtime(const Settings& settings) : state_(std::make_unique<State>(settings)) {}
+const Tensor& Outputs::at(std::string_view name) const {
+  const auto found = std::ranges::find(items_, name, &Output::name);
+  if (found == items_.end()) fail(ErrorCode::name, "the program has no output '{}'", name);
+  return found->tensor;
+}
+
+Runtime::Runtime(const Settings& settings) : state_(std::make_unique<detail::RuntimeState>(settings)) {}
 Runtime::~Runtime() = default;
 
 Outputs Runtime::run(std::string_view program, const Arguments& arguments, const Stream& stream,
@@ -97,8 +104,8 @@ Outputs Runtime::run(std::string_view program, const Arguments& arguments, const
   Outputs outputs;
   std::vector<Value> created;
   for (const auto& [name, spec] : executable->outputs()) {
-    created.emplace_back(
-        outputs.emplace(name, allocate_tensor(context, spec.dtype, spec.shape, stream)).first->second);
+    outputs.items_.push_back({name, allocate_tensor(context, spec.dtype, spec.shape, stream)});
+    created.emplace_back(outputs.items_.back().tensor);
   }
   const auto workspace = executable->workspace_bytes() > 0
                              ? context.heap().allocate(executable->workspace_bytes(), stream)
@@ -112,7 +119,7 @@ Outputs Runtime::run(std::string_view program, const Arguments& arguments, const
 
 Tensor Runtime::eval(const Expr& value, const Stream& stream) {
   const auto [program, arguments] = detail::ExprNode::write_program(value, nullptr);
-  return run(program, arguments, stream).begin()->second;
+  return run(program, arguments, stream).begin()->tensor;
 }
 
 void Runtime::assign(const Tensor& target, const Expr& value, const Stream& stream) {
@@ -122,7 +129,8 @@ void Runtime::assign(const Tensor& target, const Expr& value, const Stream& stre
 
 Operation Runtime::prepare(const Signature& signature) {
   const ContextScope scope = state_->enter({});
-  return Operation(std::make_shared<Operation::State>(signature, state_->load(signature, scope.context())));
+  return Operation(
+      std::make_shared<detail::OperationState>(signature, state_->load(signature, scope.context())));
 }
 
 Operation Runtime::prepare(std::string_view program, const Arguments& arguments, const Options& options) {

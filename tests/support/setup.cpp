@@ -37,7 +37,7 @@ Runtime& runtime() {
 std::string where() { return describe_device(settings()); }
 bool is_full() { return std::getenv("KILN_TEST_FULL") != nullptr; }
 
-const std::vector<DType>& all_dtypes() {
+const std::vector<DType>& mixed_dtypes() {
   static const std::vector dtypes = {f16, bf16, f32, i32, i64, c64, f64, u8, c128, i8, boolean, i16};
   return dtypes;
 }

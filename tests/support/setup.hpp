@@ -26,7 +26,8 @@ std::vector<T> sample(const std::vector<T>& cases, std::size_t step, std::size_t
   return chosen;
 }
 
-const std::vector<DType>& all_dtypes();
+/// Every dtype, in an order of which any sample has several kinds and sizes.
+const std::vector<DType>& mixed_dtypes();
 
 /// These print why, and mark the run as skipped, when they return false.
 bool has_gpu_or_skip();

@@ -165,6 +165,7 @@ Status cuEventCreate(Event* event, unsigned /*flags*/) { return give(event, new 
 Status cuEventRecord(Event /*event*/, StreamHandle stream) {
   return submit(stream, [] { return kSuccess; });
 }
+Status cuEventQuery(Event /*event*/) { return kSuccess; }
 Status cuStreamWaitEvent(StreamHandle stream, Event event, unsigned /*flags*/) {
   return cuEventRecord(event, stream);
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/core/integers.hpp"
 #include "runtime/cuda/context.hpp"
+#include "runtime/cuda/marker.hpp"
 #include "tools/support/host_array.hpp"
 
 namespace kiln {
@@ -10,6 +11,7 @@ namespace {
 constexpr Int kMostLaunches = 64;
 constexpr Int kRotatedBytes = Int{256} << 20;
 constexpr int kRounds = 7;
+constexpr unsigned kEventWithTiming = 0;
 
 // It keeps the stream busy while launches queue up behind it, so that the host's pace does not count. It
 // is PTX, which the driver compiles, so that timing needs no NVRTC.
@@ -60,27 +62,15 @@ class Stopwatch {
     Int hold_time = (kernels + 8) * kHoldPerKernel;
     void* parameter = &hold_time;
     const cuda::LaunchConfig config = {{1, 1, 1}, {1, 1, 1}, 0, stream_, nullptr, 0};
-    const Event start = new_event();
-    const Event end = new_event();
     driver_.check(driver_.cuLaunchKernelEx(&config, hold_, &parameter, nullptr), "hold the stream");
-    driver_.check(driver_.cuEventRecord(start.get(), stream_), "start the clock");
+    const cuda::Marker start(driver_, stream_, kEventWithTiming);
     queue_work();
-    driver_.check(driver_.cuEventRecord(end.get(), stream_), "stop the clock");
+    const cuda::Marker end(driver_, stream_, kEventWithTiming);
     driver_.check(driver_.cuStreamSynchronize(stream_), "finish the timed launches");
-    float milliseconds = 0;
-    driver_.check(driver_.cuEventElapsedTime(&milliseconds, start.get(), end.get()), "read the clock");
-    return 1000.0 * milliseconds;
+    return end.microseconds_since(start);
   }
 
  private:
-  using Event = std::unique_ptr<cuda::OpaqueEvent, cuda::Status (*)(cuda::Event)>;
-
-  Event new_event() const {
-    cuda::Event event = nullptr;
-    driver_.check(driver_.cuEventCreate(&event, 0), "create an event");
-    return {event, driver_.cuEventDestroy_v2};
-  }
-
   const cuda::Driver& driver_;
   cuda::StreamHandle stream_;
   cuda::Function hold_;

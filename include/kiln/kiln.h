@@ -1,0 +1,130 @@
+/* The C API. No exception crosses it, and any number of threads may share its handles.
+ *
+ * A value is a DLTensor. A tensor is on a CUDA device. A scalar is a DLTensor of rank 0 on the CPU, and is
+ * read before the call returns. A stream is a CUstream or cudaStream_t, or null for the default one. */
+#pragma once
+
+#include <stddef.h>
+
+#if __has_include(<dlpack/dlpack.h>)
+#include <dlpack/dlpack.h>
+#else
+#include "kiln/dlpack.h" /* Installed with Kiln. */
+#endif
+
+#include "kiln/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Errors ---- */
+
+/* Those of kiln/error.hpp, which describes them. Later releases may add more. */
+typedef enum kiln_code {
+  KILN_OK = 0,
+  KILN_ERROR_SYNTAX = 1,
+  KILN_ERROR_NAME = 2,
+  KILN_ERROR_SHAPE = 3,
+  KILN_ERROR_DTYPE = 4,
+  KILN_ERROR_ARGUMENT = 5,
+  KILN_ERROR_LIMIT = 6,
+  KILN_ERROR_NO_DRIVER = 7,
+  KILN_ERROR_NO_DEVICE = 8,
+  KILN_ERROR_NO_COMPILER = 9,
+  KILN_ERROR_COMPILE = 10,
+  KILN_ERROR_DRIVER = 11,
+  KILN_ERROR_OUT_OF_MEMORY = 12,
+  KILN_ERROR_DEVICE_FAULT = 13,
+  KILN_ERROR_IO = 14,
+  KILN_ERROR_HOST = 15 /* The host is out of memory, or failed in another way. */
+} kiln_code;
+
+/* What a call returns: null for success, and else an error that the caller destroys. It is a value, and no
+ * state of the thread, since goroutines and tasks change threads between calls. */
+typedef struct kiln_status kiln_status;
+
+#define KILN_FALLIBLE KILN_API __attribute__((warn_unused_result))
+
+KILN_API kiln_code kiln_status_code(const kiln_status* status);
+
+/* With the compiler's log, if there is one. It lives as long as the status. */
+KILN_API const char* kiln_status_message(const kiln_status* status);
+
+/* Like each of the functions that destroy, this accepts null. */
+KILN_API void kiln_status_destroy(kiln_status* status);
+
+/* ---- Runtimes ---- */
+
+typedef struct kiln_runtime kiln_runtime;
+
+/* Set `size` to the struct's sizeof, which lets it grow. Zero is each other field's default. */
+typedef struct kiln_settings {
+  size_t size;
+  const char* cache_dir; /* Overrides KILN_CACHE_DIR. */
+  const char* driver;    /* Overrides KILN_DRIVER. */
+  const char* nvrtc;     /* Overrides KILN_NVRTC. */
+  int64_t device;        /* Whose primary context to use on a thread that has no current context. */
+} kiln_settings;
+
+/* `settings` may be null. */
+KILN_FALLIBLE kiln_status* kiln_runtime_create(const kiln_settings* settings, kiln_runtime** runtime);
+KILN_API void kiln_runtime_destroy(kiln_runtime* runtime);
+
+/* Waits for the stream, then does what kiln_check does. */
+KILN_FALLIBLE kiln_status* kiln_synchronize(kiln_runtime* runtime, void* stream);
+
+/* Returns, once, a fault that a kernel has reported in the stream's context. It does not wait. */
+KILN_FALLIBLE kiln_status* kiln_check(kiln_runtime* runtime, void* stream);
+
+/* ---- Operations ---- */
+
+typedef struct kiln_operation kiln_operation;
+
+/* Set `size` as in kiln_settings. */
+typedef struct kiln_options {
+  size_t size;
+  int32_t no_dependent_launch; /* Keeps each launch from overlapping the end of the kernel before it. */
+  int32_t candidate;           /* Which of each planner's candidates to run; 0 is the best guess. */
+} kiln_options;
+
+/* Compiles and loads `program` for `count` named arguments, without touching any tensor's memory. A tensor
+ * whose `data` is null stands for one that is `byte_offset` past a multiple of 16 and overlaps no other.
+ * `options` may be null. The operation may outlive the runtime. */
+KILN_FALLIBLE kiln_status* kiln_prepare(kiln_runtime* runtime, const char* program, const char* const* names,
+                                        const DLTensor* arguments, size_t count, const kiln_options* options,
+                                        kiln_operation** operation);
+KILN_API void kiln_operation_destroy(kiln_operation* operation);
+
+/* The tensors that the program creates, in the order of their first assignment. A description has null
+ * `data`, and lives as long as the operation. An index beyond the last gives null. */
+KILN_API size_t kiln_output_count(const kiln_operation* operation);
+KILN_API const char* kiln_output_name(const kiln_operation* operation, size_t index);
+KILN_API const DLTensor* kiln_output(const kiln_operation* operation, size_t index);
+
+KILN_API size_t kiln_workspace_bytes(const kiln_operation* operation);
+
+/* Queues the kernels, and never compiles, allocates on the GPU or waits. `values` are the arguments in the
+ * order they were prepared in, followed by the outputs. A null `workspace` stands for the operation's own;
+ * launches that may run at the same time each pass a contiguous tensor of kiln_workspace_bytes or more. */
+KILN_FALLIBLE kiln_status* kiln_launch(const kiln_operation* operation, const DLTensor* values, size_t count,
+                                       const DLTensor* workspace, void* stream);
+
+/* ---- Memory, for a caller that has none of its own ---- */
+
+/* A contiguous tensor with the dtype, shape and device of `like`. Its deleter frees it in order on `stream`.
+ */
+KILN_FALLIBLE kiln_status* kiln_allocate(kiln_runtime* runtime, const DLTensor* like, void* stream,
+                                         DLManagedTensor** tensor);
+
+/* Queues a copy of row-major host data. */
+KILN_FALLIBLE kiln_status* kiln_upload(kiln_runtime* runtime, const DLTensor* to, const void* from,
+                                       size_t bytes, void* stream);
+
+/* Copies to the host in row-major order, then does what kiln_synchronize does. */
+KILN_FALLIBLE kiln_status* kiln_download(kiln_runtime* runtime, void* to, size_t bytes, const DLTensor* from,
+                                         void* stream);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,30 @@
+"""Kiln turns a line of array code into GPU kernels.
+
+y = kiln.eval("y = sum(x * s, 1)", x=tensor, s=0.5)
+"""
+
+from kiln import _native
+from kiln._engine import Counters, configure, counters
+from kiln._error import Error
+from kiln._programs import Operation, Options, Spec, eval, prepare, synchronize
+from kiln._streams import use_stream
+from kiln._tensor import Tensor, asarray, empty
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "Counters",
+    "Error",
+    "Operation",
+    "Options",
+    "Spec",
+    "Tensor",
+    "asarray",
+    "configure",
+    "counters",
+    "empty",
+    "eval",
+    "prepare",
+    "synchronize",
+    "use_stream",
+]

@@ -1,0 +1,60 @@
+"""The process's one runtime, which starts on first use."""
+
+import os
+import sys
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+from kiln import _native
+from kiln._error import Error
+
+PACKAGE = Path(__file__).parent
+
+# Where NVIDIA's wheels for CUDA 13 and 12 put NVRTC.
+_WHEEL_FOLDERS = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib")
+
+_starting = threading.RLock()
+_engine: _native.Engine | None = None
+
+
+class Counters(NamedTuple):
+    """Distinct kernels, by where they came from."""
+
+    compiled: int
+    cached: int
+
+
+def nvrtc_setting() -> str:
+    """KILN_NVRTC, or else the folders of the installed wheels. The runtime picks what suits the driver."""
+    folders = (os.path.join(site, folder) for site in sys.path if site for folder in _WHEEL_FOLDERS)
+    return os.environ.get("KILN_NVRTC") or ":".join(filter(os.path.isdir, folders))
+
+
+def configure(*, cache_dir: str | os.PathLike[str] | None = None, emulate: bool = False) -> None:
+    """Starts the runtime, before any other call does so with the defaults.
+
+    `cache_dir` overrides KILN_CACHE_DIR. With `emulate`, kernels run on the CPU, which needs a C++ compiler.
+    """
+    global _engine
+    driver, nvrtc = "", nvrtc_setting()
+    if emulate:
+        driver = str(PACKAGE / "lib" / "libkiln_emulator.so")
+        nvrtc = nvrtc if nvrtc == "none" else driver
+    with _starting:
+        if _engine is not None:
+            raise Error("argument", "Kiln has already started; call kiln.configure once, before any other call")
+        _engine = _native.Engine(os.fspath(cache_dir or ""), driver, nvrtc)
+
+
+def engine() -> _native.Engine:
+    while _engine is None:
+        with _starting:
+            if _engine is None:
+                configure()
+    return _engine
+
+
+def counters() -> Counters:
+    """How many kernels this process has compiled, and how many it has found on disk."""
+    return Counters(*engine().counters())

@@ -1,0 +1,49 @@
+"""NumPy's basic indexing, as views."""
+
+import operator
+from typing import Any
+
+from kiln import _native
+
+
+def indexed(array: _native.Array, index: Any) -> _native.Array:
+    items = index if isinstance(index, tuple) else (index,)
+    ellipses = sum(item is ... for item in items)
+    consumed = sum(item is not None for item in items) - ellipses
+    skipped = len(array.shape) - consumed
+    if ellipses > 1:
+        raise IndexError("an index can hold only one '...'")
+    if skipped < 0:
+        raise IndexError(f"{consumed} indices are too many for rank {len(array.shape)}")
+
+    axis = 0
+    for item in items:
+        shape = array.shape
+        if item is ...:
+            axis += skipped
+        elif item is None:
+            array = array.reshape([*shape[:axis], 1, *shape[axis:]])
+            axis += 1
+        elif isinstance(item, slice):
+            array = _sliced(array, axis, range(shape[axis])[item])
+            axis += 1
+        else:
+            array = array.select(axis, _position(item, shape[axis]))
+    return array
+
+
+def _sliced(array: _native.Array, axis: int, chosen: range) -> _native.Array:
+    if len(chosen) <= 1:
+        start = chosen.start if chosen else 0
+        return array.slice(axis, start, start + len(chosen), 1)
+    return array.slice(axis, chosen.start, chosen.stop if chosen.stop >= 0 else None, chosen.step)
+
+
+def _position(item: Any, extent: int) -> int:
+    # To NumPy, a bool or an array is a mask or a gather.
+    if isinstance(item, bool) or not hasattr(item, "__index__") or getattr(item, "ndim", 0):
+        raise IndexError(f"an index is an integer, a slice, None or '...', and not a {type(item).__name__}")
+    position = operator.index(item)
+    if not -extent <= position < extent:
+        raise IndexError(f"index {position} is out of range for an extent of {extent}")
+    return position

@@ -1,0 +1,111 @@
+"""Running and preparing programs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kiln import _dtypes, _native
+from kiln._call import DEFAULT_OPTIONS, gather, run
+from kiln._engine import engine
+from kiln._tensor import wrap
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How a program is run."""
+
+    dependent_launch: bool = True
+    """On sm_90 and later, lets a kernel's launch overlap the end of the kernel before it."""
+
+    candidate: int = 0
+    """Which of each planner's candidates to run. 0 is the best guess, and the last is the general kernel."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A tensor without its address, to prepare for."""
+
+    dtype: Any
+    shape: Sequence[int]
+
+    strides: Sequence[int] | None = None
+    """In elements; None for row-major order."""
+
+    align: int = 16
+    """A power of two that divides the address."""
+
+
+def _native_options(options: Options | None) -> _native.Options:
+    if options is None:
+        return DEFAULT_OPTIONS
+    if not isinstance(options, Options):
+        raise TypeError("arguments are passed by name, as in x=tensor; only kiln.Options follows the program")
+    return _native.Options(options.dependent_launch, options.candidate)
+
+
+def _result(outputs: list[_native.Array]) -> Any:
+    return wrap(outputs[0]) if len(outputs) == 1 else tuple(map(wrap, outputs)) or None
+
+
+def eval(program: str, options: Options | None = None, /, **arguments: Any) -> Any:
+    """Queues a program on the current stream. Arguments that it assigns to are written in place.
+
+    Returns the Tensor that it creates; or a tuple of several, in the order of their first assignment; or None.
+    """
+    return _result(run(program, arguments, _native_options(options)))
+
+
+class Operation:
+    """A program that is compiled and loaded for one signature on one GPU. It comes from kiln.prepare."""
+
+    __module__ = "kiln"
+
+    def __init__(self, prepared: _native.Prepared, names: Sequence[str]) -> None:
+        self._prepared = prepared
+        self._device = prepared.device
+        self._arguments = tuple(names)
+        self._arguments_and_outputs = (*names, *self.outputs)
+
+    @property
+    def outputs(self) -> dict[str, Spec]:
+        """The tensors that the program creates, in the order of their first assignment."""
+        return {name: Spec(dtype, tuple(shape)) for name, dtype, shape in self._prepared.outputs}
+
+    @property
+    def kernel_count(self) -> int:
+        return self._prepared.kernel_count
+
+    def __call__(self, /, **arguments: Any) -> Any:
+        """Queues the kernels into new outputs, and returns what kiln.eval would."""
+        return _result(self._queue(arguments, self._arguments, is_complete=False))
+
+    def launch(self, /, **values: Any) -> None:
+        """Queues the kernels, given the outputs by name as well. It never compiles or allocates."""
+        self._queue(values, self._arguments_and_outputs, is_complete=True)
+
+    def _queue(self, given: dict[str, Any], names: tuple[str, ...], is_complete: bool) -> list[_native.Array]:
+        if tuple(given) != names:
+            if set(given) != set(names):
+                raise TypeError(f"the call takes ({', '.join(names)}), but was given ({', '.join(given)})")
+            given = {name: given[name] for name in names}
+        values, _, stream = gather(given, self._device)
+        return engine().launch(self._prepared, values, stream, is_complete)
+
+
+def prepare(program: str, options: Options | None = None, /, **arguments: Any) -> Operation:
+    """Compiles and loads a program for arguments like these, which may be Specs. It touches no tensor."""
+    values, device, _ = gather({name: value for name, value in arguments.items() if not isinstance(value, Spec)})
+    examples = {name: values[name] if name in values else _native_spec(spec) for name, spec in arguments.items()}
+    return Operation(engine().prepare(program, examples, device, _native_options(options)), list(arguments))
+
+
+def _native_spec(spec: Spec) -> _native.Spec:
+    return _native.Spec(_dtypes.name_of(spec.dtype), spec.shape, spec.strides or (), spec.align)
+
+
+def synchronize(*, device: int | None = None) -> None:
+    """Waits for the current stream, and raises a fault that a kernel has reported, such as a bad length."""
+    _, device, stream = gather({}, device)
+    engine().synchronize(device, stream)

@@ -1,0 +1,219 @@
+"""Kiln's own tensor."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import numpy.typing as npt
+
+from kiln import _dtypes, _native, _streams
+from kiln._call import Holder, gather, run
+from kiln._engine import engine
+from kiln._error import Error
+from kiln._indexing import indexed
+from kiln._libraries import borrower_of
+
+_DLPACK_CPU = 1
+_DLPACK_CUDA = 2
+_DLPACK_PINNED = 3
+
+
+def _operator(program: str) -> Callable[[Tensor, Any], Tensor]:
+    def apply(self: Tensor, other: Any) -> Tensor:
+        if not isinstance(other, int | float | complex | np.generic) and not hasattr(other, "__dlpack__"):
+            return NotImplemented  # type: ignore[no-any-return]
+        outputs = run(program, {"self": self, "other": other})
+        return wrap(outputs[0]) if outputs else self
+
+    return apply
+
+
+def _operators(symbol: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
+    """The plain, the reflected and the in-place form."""
+    forms = (f"y = self {symbol} other", f"y = other {symbol} self", f"self = self {symbol} other")
+    return tuple(map(_operator, forms))
+
+
+class Tensor(Holder):
+    """A strided view of a GPU's memory. Each operator runs one kernel; kiln.eval fuses a formula."""
+
+    __module__ = "kiln"
+    __slots__ = ("__weakref__",)
+
+    def __init__(self) -> None:
+        raise TypeError("a tensor comes from kiln.asarray, kiln.empty or a program")
+
+    @property
+    def dtype(self) -> str:
+        """As programs spell it: "f16", "bool"."""
+        return self._array.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._array.shape)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements."""
+        return tuple(self._array.strides)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def device(self) -> int:
+        """The GPU's ordinal."""
+        return self._array.device
+
+    def __repr__(self) -> str:
+        return f"<kiln.Tensor {self.dtype}[{','.join(map(str, self.shape))}] on GPU {self.device}>"
+
+    # Views
+
+    @property
+    def T(self) -> Tensor:  # noqa: N802
+        """With the axes reversed."""
+        return wrap(self._array.permute(range(self.ndim)[::-1]))
+
+    def reshape(self, shape: int | Sequence[int]) -> Tensor:
+        """One extent may be -1. Raises where the strides would need a copy."""
+        return wrap(self._array.reshape(_extents(shape)))
+
+    def __getitem__(self, index: Any) -> Tensor:
+        return wrap(indexed(self._array, index))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        run("target = value", {"target": self[index], "value": value})
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a tensor of rank 0 has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    # Arithmetic
+
+    __add__, __radd__, __iadd__ = _operators("+")
+    __sub__, __rsub__, __isub__ = _operators("-")
+    __mul__, __rmul__, __imul__ = _operators("*")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("/")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("//")
+    __mod__, __rmod__, __imod__ = _operators("%")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("@")
+
+    def __neg__(self) -> Tensor:
+        return wrap(run("y = -self", {"self": self})[0])
+
+    def __eq__(self, other: object) -> NoReturn:
+        # Python's default would answer False for `tensor == 0`.
+        raise TypeError("tensors cannot be compared; compare their numpy()")
+
+    __hash__ = Holder.__hash__
+
+    # NumPy then leaves `array + tensor` to the operators above, and copies nothing to the CPU unasked.
+    __array_ufunc__ = None
+
+    # To the host
+
+    def numpy(self) -> npt.NDArray[Any]:
+        """Waits, and copies to the CPU. NumPy has no bf16, so that widens to float32, which is exact."""
+        host = np.empty(self.shape, _dtypes.NUMPY.get(self.dtype, np.uint16))
+        engine().download(host.reshape(-1).view(np.uint8), self._array, _streams.current(self.device))
+        return _dtypes.widen_bf16(host) if self.dtype == "bf16" else host
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
+        if copy is False:
+            raise ValueError("a tensor cannot reach the CPU without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def item(self) -> Any:
+        """Waits, and returns the only element."""
+        if self.size != 1:
+            raise ValueError(f"{self!r} has {self.size} elements, and not one")
+        return self.numpy().item()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    # To other libraries
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CUDA, self.device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if dl_device[0] != _DLPACK_CPU or copy is False or self.dtype == "bf16":
+                raise BufferError(f"{self!r} cannot be exported to DLPack device {dl_device} in this way")
+            return self.numpy().__dlpack__()
+        array = run("y = self", {"self": self})[0] if copy else self._array
+        if stream != -1:
+            _hand_over(array, _streams.handle_of(stream or 0))
+        return array.capsule(max_version is not None and max_version[0] >= 1)
+
+
+def _hand_over(array: _native.Array, handle: int) -> None:
+    engine().hand_over(array, (handle, None))
+    # Freeing can wait only for a stream that is sure to exist then. JAX lets go only once it is done.
+    for stream in (_streams.DEFAULT, *_streams.all_current(array.device)):
+        if stream[0] == handle or (stream is _streams.DEFAULT and handle <= _streams.PER_THREAD):
+            array.record_stream(stream)
+
+
+def _extents(shape: int | Sequence[int]) -> list[int]:
+    return [operator.index(extent) for extent in (shape if isinstance(shape, Sequence) else [shape])]
+
+
+def wrap(array: _native.Array) -> Tensor:
+    tensor = Tensor.__new__(Tensor)
+    tensor._array = array
+    return tensor
+
+
+def empty(shape: int | Sequence[int], dtype: Any = "f32", *, device: int | None = None) -> Tensor:
+    """A contiguous tensor that holds anything at first. `device` defaults to the current GPU."""
+    _, device, stream = gather({}, device)
+    return wrap(engine().empty(_dtypes.name_of(dtype), _extents(shape), device, stream))
+
+
+def asarray(source: Any, dtype: Any = None, *, device: int | None = None) -> Tensor:
+    """Views an array that is on a GPU, or copies there whatever NumPy takes. Another dtype makes a copy."""
+    name = None if dtype is None else _dtypes.name_of(dtype)
+    is_array = borrower_of(type(source)) is not None
+    if is_array and source.__dlpack_device__()[0] not in (_DLPACK_CPU, _DLPACK_PINNED):
+        tensor = wrap(gather({"source": source})[0]["source"])
+        if device not in (None, tensor.device):
+            raise Error("argument", f"'source' is on GPU {tensor.device}, and not on GPU {device}")
+    else:
+        tensor = _upload(np.asarray(source, _dtypes.NUMPY.get(name or "")), device)
+    return tensor if name in (None, tensor.dtype) else wrap(run(f"y = cast(x, {name})", {"x": tensor})[0])
+
+
+def _upload(host: npt.NDArray[Any], device: int | None) -> Tensor:
+    name = _dtypes.name_of(host.dtype)
+    packed = np.ascontiguousarray(host, _dtypes.NUMPY.get(name)).reshape(-1)
+    _, device, stream = gather({}, device)
+    return wrap(engine().upload(name, host.shape, packed.view(np.uint8), device, stream))

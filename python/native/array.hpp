@@ -1,0 +1,38 @@
+// What a Python tensor holds, and how Python's objects are kept alive from C++.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "kiln/kiln.hpp"
+
+namespace kiln::python {
+
+namespace nb = nanobind;
+
+/// What a call must do so that the memory's owner does not reuse or read it too early.
+enum class Guard : std::uint8_t {
+  none,  ///< The owner works in order on the array's stream.
+  hold,  ///< It may reuse the memory on a stream of its own: keep the array until the call has run.
+  wait,  ///< It may also read there what the call writes: wait for the call.
+};
+
+struct Array {
+  Tensor tensor;
+
+  /// All work on the memory is in order with this stream. A call on another one forks from it and joins it.
+  Stream home = {};
+  Guard guard = Guard::none;
+
+  Array view(const Tensor& viewed) const { return {viewed, home, guard}; }
+};
+
+/// A reference that any thread may drop, with or without the GIL.
+inline std::shared_ptr<void> keep(nb::object object) {
+  return {object.release().ptr(), [](void* kept) {
+            if (!nb::is_alive() || Py_IsInitialized() == 0) return;
+            const nb::gil_scoped_acquire gil;
+            nb::handle(static_cast<PyObject*>(kept)).dec_ref();
+          }};
+}
+
+}  // namespace kiln::python

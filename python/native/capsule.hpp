@@ -1,0 +1,13 @@
+// DLPack's capsules, with and without a version.
+#pragma once
+
+#include "python/native/array.hpp"
+
+namespace kiln::python {
+
+/// The tensor keeps the capsule, whose destructor releases the producer's array.
+Tensor open_capsule(const nb::capsule& capsule, bool is_read_only);
+
+nb::object make_capsule(const Tensor& tensor, bool is_versioned);
+
+}  // namespace kiln::python

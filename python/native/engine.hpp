@@ -1,0 +1,77 @@
+// A runtime that keeps each call in order with the streams of the arrays that it is given.
+#pragma once
+
+#include <deque>
+
+#include "python/native/array.hpp"
+#include "runtime/cuda/context.hpp"
+#include "runtime/cuda/marker.hpp"
+#include "runtime/dispatch/signature.hpp"
+
+namespace kiln::python {
+
+/// Where a call runs.
+struct Place {
+  int device;
+  Stream stream;
+};
+
+/// A call's arguments, and the arrays among them.
+struct Operands {
+  Arguments arguments;
+  std::vector<const Array*> arrays;
+};
+
+struct Prepared {
+  Operation operation;
+  Stream last_stream = {};  ///< Where its workspace was last used.
+};
+
+/// Each member is called with the GIL, which guards the state. They release it to compile or to wait.
+class Engine {
+ public:
+  explicit Engine(const Settings& settings);
+
+  /// That of the thread's current context, or else 0.
+  int current_device() const;
+
+  std::vector<Array> run(std::string_view program, const Operands& operands, const Place& place,
+                         const Options& options);
+  Prepared prepare(const Signature& signature, int device);
+
+  /// With `is_complete`, the operands end with the outputs. Otherwise these are allocated and returned.
+  std::vector<Array> launch(Prepared& prepared, const Operands& operands, const Stream& stream,
+                            bool is_complete);
+
+  Array empty(DType dtype, const Dims& shape, const Place& place);
+  Array upload(DType dtype, const Dims& shape, std::span<const char> bytes, const Place& place);
+  void download(std::span<char> bytes, const Array& array, const Stream& stream);
+  void synchronize(const Place& place);
+
+  /// Makes `consumer` wait for the work on an array that it is about to take.
+  void hand_over(const Array& array, const Stream& consumer);
+
+  Counters counters() const { return runtime_.counters(); }
+
+ private:
+  struct Held {
+    cuda::Marker until;
+    std::vector<Tensor> tensors;
+  };
+
+  cuda::ContextScope enter(const Place& place);
+  void order(const Stream& first, const Stream& second) const;
+  void fork(std::span<const Array* const> arrays, const Stream& stream) const;
+  void join(std::span<const Array* const> arrays, const Stream& stream);
+  void release_finished();
+
+  Runtime runtime_;
+  const cuda::Driver& driver_;
+  std::map<int, cuda::ContextHandle> primary_contexts_;
+  std::deque<Held> held_;
+};
+
+int device_of(const Array& array);
+int device_of(const Prepared& prepared);
+
+}  // namespace kiln::python

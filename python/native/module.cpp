@@ -1,0 +1,210 @@
+// kiln._native, which python/kiln/_native.pyi describes. The package's Python code is its only caller.
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "python/native/capsule.hpp"
+#include "python/native/engine.hpp"
+#include "runtime/core/dlpack.hpp"
+#include "runtime/core/dtype.hpp"
+#include "runtime/core/fail.hpp"
+#include "runtime/dispatch/executable.hpp"
+
+namespace kiln::python {
+namespace {
+
+using StreamAndOwner = std::pair<std::uintptr_t, nb::object>;
+using Bytes = nb::ndarray<std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using ConstBytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+Stream stream_of(const StreamAndOwner& stream) {
+  constexpr std::uintptr_t kLegacyStream = 1;
+  const auto& [handle, owner] = stream;
+  if (handle <= kLegacyStream) return {};
+  return Stream::wrap(std::bit_cast<void*>(handle), owner.is_none() ? nullptr : keep(owner));
+}
+
+Scalar scalar_of(nb::handle number, std::string_view name) {
+  if (PyBool_Check(number.ptr())) return number.is(Py_True);
+  if (PyFloat_Check(number.ptr())) return PyFloat_AsDouble(number.ptr());
+  if (PyComplex_Check(number.ptr())) {
+    return std::complex(PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr()));
+  }
+  Int integer = 0;
+  if (!nb::try_cast(number, integer)) {
+    fail(ErrorCode::argument, "'{}': an integer scalar must fit in i64", name);
+  }
+  return integer;
+}
+
+Value value_of(nb::handle value, std::string_view name) {
+  if (nb::isinstance<Array>(value)) return nb::inst_ptr<Array>(value)->tensor;
+  return scalar_of(value, name);
+}
+
+Operands operands_of(const nb::dict& values) {
+  Operands operands;
+  operands.arguments.reserve(values.size());
+  for (const auto& [key, value] : values) {
+    const auto name = nb::cast<std::string_view>(key);
+    operands.arguments.push_back({std::string(name), value_of(value, name)});
+    if (nb::isinstance<Array>(value)) operands.arrays.push_back(nb::inst_ptr<Array>(value));
+  }
+  return operands;
+}
+
+Prepared prepare(Engine& engine, std::string_view program, const nb::dict& values, int device,
+                 const Options& options) {
+  std::vector<std::pair<std::string, Example>> examples;
+  for (const auto& [key, value] : values) {
+    const auto name = nb::cast<std::string>(key);
+    if (nb::isinstance<TensorSpec>(value)) {
+      examples.emplace_back(name, nb::cast<TensorSpec>(value));
+      continue;
+    }
+    if (nb::isinstance<Array>(value)) check_device(device, device_of(*nb::inst_ptr<Array>(value)), name);
+    examples.emplace_back(name, value_of(value, name));
+  }
+  return engine.prepare(signature_of(program, examples, options), device);
+}
+
+std::string_view name_of_code(ErrorCode code) {
+  constexpr std::array kNames = {"syntax", "name",          "shape",        "dtype",       "argument",
+                                 "limit",  "no_driver",     "no_device",    "no_compiler", "compile",
+                                 "driver", "out_of_memory", "device_fault", "io"};
+  static_assert(kNames.size() == static_cast<std::size_t>(ErrorCode::io) + 1);
+  return kNames.at(static_cast<std::size_t>(code));
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object type = nb::module_::import_("kiln._error").attr("Error");
+    // A message may quote part of a character, or a path in any encoding.
+    const auto text = [](std::string_view bytes) {
+      return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+    };
+    PyErr_SetObject(type.ptr(),
+                    type(name_of_code(error.code()), text(error.what()), text(error.log())).ptr());
+  }
+}
+
+void bind_array(const nb::module_& module) {
+  nb::enum_<Guard>(module, "Guard")
+      .value("NONE", Guard::none)
+      .value("HOLD", Guard::hold)
+      .value("WAIT", Guard::wait);
+  using Bound = std::optional<Int>;
+  nb::class_<Array>(module, "Array")
+      .def("__init__", [](Array* self, const nb::capsule& capsule,
+                          bool is_read_only) { new (self) Array{open_capsule(capsule, is_read_only)}; })
+      .def("settle",
+           [](Array& self, const StreamAndOwner& home) { self.home = cuda::on_any_thread(stream_of(home)); })
+      .def_rw("guard", &Array::guard)
+      .def_prop_ro("dtype", [](const Array& self) { return name_of(self.tensor.dtype()); })
+      .def_prop_ro("shape", [](const Array& self) { return self.tensor.shape(); })
+      .def_prop_ro("strides", [](const Array& self) { return self.tensor.strides(); })
+      .def_prop_ro("device", [](const Array& self) { return device_of(self); })
+      .def_prop_ro("is_read_only",
+                   [](const Array& self) { return detail::TensorState::of(self.tensor).memory.is_read_only; })
+      .def(
+          "slice",
+          [](const Array& self, int axis, Int start, Bound stop, Int step) {
+            return self.view(self.tensor.slice(axis, start, stop, step));
+          },
+          nb::arg("axis"), nb::arg("start"), nb::arg("stop").none(), nb::arg("step"))
+      .def("select",
+           [](const Array& self, int axis, Int index) { return self.view(self.tensor.select(axis, index)); })
+      .def("permute",
+           [](const Array& self, const Dims& axes) { return self.view(self.tensor.permute(axes)); })
+      .def("reshape",
+           [](const Array& self, const Dims& shape) { return self.view(self.tensor.reshape(shape)); })
+      .def("record_stream",
+           [](const Array& self, const StreamAndOwner& stream) {
+             if (stream_of(stream).handle() != self.home.handle()) {
+               self.tensor.record_stream(stream_of(stream));
+             }
+           })
+      .def("capsule",
+           [](const Array& self, bool is_versioned) { return make_capsule(self.tensor, is_versioned); });
+}
+
+void bind_descriptions(const nb::module_& module) {
+  nb::class_<Options>(module, "Options").def(nb::init<bool, int>());
+  nb::class_<TensorSpec>(module, "Spec")
+      .def("__init__", [](TensorSpec* self, std::string_view dtype, Dims shape, Dims strides, int align) {
+        new (self) TensorSpec{parse_dtype(dtype), std::move(shape), std::move(strides), align};
+      });
+  nb::class_<Prepared>(module, "Prepared")
+      .def_prop_ro("device", [](const Prepared& self) { return device_of(self); })
+      .def_prop_ro("kernel_count", [](const Prepared& self) { return self.operation.kernel_count(); })
+      .def_prop_ro("outputs", [](const Prepared& self) {
+        std::vector<std::tuple<std::string, std::string_view, Dims>> outputs;
+        for (const auto& [name, spec] : self.operation.outputs()) {
+          outputs.emplace_back(name, name_of(spec.dtype), spec.shape);
+        }
+        return outputs;
+      });
+}
+
+void bind_engine(const nb::module_& module) {
+  nb::class_<Engine>(module, "Engine")
+      .def("__init__",
+           [](Engine* self, std::string cache_dir, std::string driver, std::string nvrtc) {
+             new (self) Engine({std::move(cache_dir), std::move(driver), std::move(nvrtc)});
+           })
+      .def("current_device", &Engine::current_device)
+      .def("counters",
+           [](const Engine& self) { return std::pair(self.counters().compiled, self.counters().cached); })
+      .def("run",
+           [](Engine& self, std::string_view program, const nb::dict& values, int device,
+              const StreamAndOwner& stream, const Options& options) {
+             return self.run(program, operands_of(values), {device, stream_of(stream)}, options);
+           })
+      .def("prepare", &prepare)
+      .def("launch",
+           [](Engine& self, Prepared& prepared, const nb::dict& values, const StreamAndOwner& stream,
+              bool is_complete) {
+             return self.launch(prepared, operands_of(values), stream_of(stream), is_complete);
+           })
+      .def("empty",
+           [](Engine& self, std::string_view dtype, const Dims& shape, int device,
+              const StreamAndOwner& stream) {
+             return self.empty(parse_dtype(dtype), shape, {device, stream_of(stream)});
+           })
+      .def("upload",
+           [](Engine& self, std::string_view dtype, const Dims& shape, const ConstBytes& from, int device,
+              const StreamAndOwner& stream) {
+             const std::span bytes(reinterpret_cast<const char*>(from.data()), from.size());
+             return self.upload(parse_dtype(dtype), shape, bytes, {device, stream_of(stream)});
+           })
+      .def("download",
+           [](Engine& self, const Bytes& to, const Array& array, const StreamAndOwner& stream) {
+             self.download({reinterpret_cast<char*>(to.data()), to.size()}, array, stream_of(stream));
+           })
+      .def("synchronize", [](Engine& self, int device,
+                             const StreamAndOwner& stream) { self.synchronize({device, stream_of(stream)}); })
+      .def("hand_over", [](Engine& self, const Array& array, const StreamAndOwner& consumer) {
+        self.hand_over(array, stream_of(consumer));
+      });
+}
+
+}  // namespace
+}  // namespace kiln::python
+
+NB_MODULE(_native, module) {
+  using namespace kiln;
+  // Other libraries keep tensors until the process ends, which is no fault of ours to report.
+  nanobind::set_leak_warnings(false);
+  nanobind::register_exception_translator(python::translate_error);
+  module.attr("VERSION") = KILN_VERSION;
+  module.def("check_on_gpu", [](int type) { dlpack::check_on_gpu({static_cast<DLDeviceType>(type), 0}); });
+  python::bind_array(module);
+  python::bind_descriptions(module);
+  python::bind_engine(module);
+}

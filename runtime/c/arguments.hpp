@@ -1,0 +1,22 @@
+// Checks what a C caller passes, and turns it into the C++ API's types.
+#pragma once
+
+#include "kiln/kiln.h"
+#include "kiln/runtime.hpp"
+#include "runtime/core/fail.hpp"
+
+namespace kiln::c {
+
+template <class T>
+T* required(T* pointer, std::string_view name) {
+  if (pointer == nullptr) fail(ErrorCode::argument, "'{}' is a null pointer", name);
+  return pointer;
+}
+
+Settings settings_of(const kiln_settings* settings);
+Options options_of(const kiln_options* options);
+
+/// A scalar or a tensor.
+Value value_of(const DLTensor& value);
+
+}  // namespace kiln::c

@@ -1,0 +1,84 @@
+#include "runtime/core/dlpack.hpp"
+
+#include <array>
+
+#include "runtime/core/dtype.hpp"
+#include "runtime/core/fail.hpp"
+
+namespace kiln::dlpack {
+namespace {
+
+using detail::TensorState;
+
+// kDLBool. Distributions still ship DLPack 0.6, whose header lacks it.
+constexpr std::uint8_t kBoolCode = 6;
+
+DLDataType type_of(DType dtype) {
+  constexpr std::array<std::uint8_t, 4> kCodeOfKind = {kBoolCode, kDLInt, kDLFloat, kDLComplex};
+  std::uint8_t code = kCodeOfKind.at(static_cast<std::size_t>(kind_of(dtype)));
+  if (dtype == u8) code = kDLUInt;
+  if (dtype == bf16) code = kDLBfloat;
+  return {code, static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
+
+std::string spelling_of(const DLDataType& type) {
+  constexpr std::array kCodes = {"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
+  const std::string name = type.code < kCodes.size()
+                               ? fmt::format("{}{}", kCodes.at(type.code), type.bits)
+                               : fmt::format("of DLPack code {} and {} bits", type.code, type.bits);
+  return type.lanes == 1 ? name : fmt::format("{} in {} lanes", name, type.lanes);
+}
+
+std::uint64_t address_of(const DLTensor& tensor) {
+  return std::bit_cast<std::uint64_t>(tensor.data) + tensor.byte_offset;
+}
+
+}  // namespace
+
+DType dtype_of(const DLDataType& type) {
+  for (const DType dtype : all_dtypes()) {
+    const DLDataType known = type_of(dtype);
+    if (type.code == known.code && type.bits == known.bits && type.lanes == known.lanes) return dtype;
+  }
+  fail(ErrorCode::dtype, "Kiln has no dtype {}", spelling_of(type));
+}
+
+void check_on_gpu(const DLDevice& device) {
+  if (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged) return;
+  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) {
+    fail(ErrorCode::argument, "it is in the CPU's memory; copy it to the GPU first");
+  }
+  fail(ErrorCode::argument, "it is on a device of DLPack type {}, and not on a CUDA GPU",
+       static_cast<int>(device.device_type));
+}
+
+TensorSpec spec_of(const DLTensor& tensor) {
+  check_on_gpu(tensor.device);
+  if (tensor.device.device_id < 0) fail(ErrorCode::no_device, "there is no GPU {}", tensor.device.device_id);
+  if (tensor.ndim < 0 || tensor.ndim > kMaxRank) {
+    fail(ErrorCode::limit, "rank {} is not within 0 to {}", tensor.ndim, kMaxRank);
+  }
+  if (tensor.ndim > 0 && tensor.shape == nullptr) fail(ErrorCode::argument, "its shape is a null pointer");
+  return {dtype_of(tensor.dtype), Dims(tensor.shape, tensor.shape + tensor.ndim),
+          tensor.strides != nullptr ? Dims(tensor.strides, tensor.strides + tensor.ndim) : Dims(),
+          power_of_two_in(static_cast<Int>(address_of(tensor)), 16)};
+}
+
+Tensor borrow(const DLTensor& tensor, std::shared_ptr<void> owner, bool is_read_only) {
+  const TensorSpec spec = spec_of(tensor);
+  return TensorState::wrap(
+      tensor.data != nullptr ? address_of(tensor) : 0, spec.dtype, checked_layout(spec.shape, spec.strides),
+      {.owner = std::move(owner), .device = tensor.device.device_id, .is_read_only = is_read_only});
+}
+
+DLTensor describe(void* data, int device, DType dtype, const Dims& shape, const Dims& strides) {
+  return {.data = data,
+          .device = {kDLCUDA, device},
+          .ndim = static_cast<int>(shape.size()),
+          .dtype = type_of(dtype),
+          .shape = const_cast<Int*>(shape.data()),
+          .strides = const_cast<Int*>(strides.data()),
+          .byte_offset = 0};
+}
+
+}  // namespace kiln::dlpack
