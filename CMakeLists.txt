@@ -53,9 +53,6 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.cpp cache/*.cpp)
 add_library(kiln_objects OBJECT ${sources})
 kiln_embed(kiln_objects embedded_templates "${PROJECT_SOURCE_DIR}/templates" "*.cuh")
 target_link_libraries(kiln_objects PRIVATE kiln_internal)
-# Parsing these is most of the work in most files.
-target_precompile_headers(kiln_objects PRIVATE <algorithm> <complex> <filesystem> <functional> <future> <map> <set>
-                          <unordered_map> <variant> <fmt/format.h> <fmt/ranges.h>)
 
 # Both libraries hold the same objects.
 foreach(kind static shared)

@@ -13,6 +13,7 @@ target_link_options(kiln_python PRIVATE LINKER:--exclude-libs,ALL)
 set(package "${PROJECT_BINARY_DIR}/python/kiln")
 set_target_properties(kiln_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "${package}")
 add_dependencies(kiln_python kiln_command)
+add_dependencies(kiln_bench kiln_python)
 
 if(SKBUILD)
   install(TARGETS kiln_python LIBRARY DESTINATION kiln)

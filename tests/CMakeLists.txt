@@ -4,8 +4,6 @@ add_executable(kiln_tests ${tests} ${support})
 set_target_properties(kiln_tests PROPERTIES OUTPUT_NAME kiln-tests)
 target_link_libraries(kiln_tests PRIVATE kiln_support Catch2::Catch2)
 target_compile_options(kiln_tests PRIVATE -O1)
-target_precompile_headers(kiln_tests PRIVATE support/catch.hpp <filesystem> <fmt/format.h>)
-set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_compile_definitions(kiln_tests PRIVATE KILN_CATCH_MAJOR=$<IF:$<VERSION_GREATER_EQUAL:${Catch2_VERSION},3>,3,2>)
 add_dependencies(kiln_tests kiln_command kiln_demo)
 
@@ -21,3 +19,16 @@ endforeach()
 # This alone reads NVIDIA's headers, and only when the tests run.
 add_test(NAME abi COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/abi_check.sh" "${CMAKE_CXX_COMPILER}")
 set_tests_properties(abi PROPERTIES SKIP_RETURN_CODE 77)
+
+if(KILN_BUILD_PYTHON)
+  file(GLOB tests CONFIGURE_DEPENDS python/test_*.py)
+  foreach(file IN LISTS tests)
+    get_filename_component(stem "${file}" NAME_WE)
+    string(REGEX REPLACE "^test_" "python-" name "${stem}")
+    add_test(NAME ${name} COMMAND "${Python_EXECUTABLE}" -B -m pytest "${file}")
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200
+                         ENVIRONMENT_MODIFICATION "PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
+  endforeach()
+  # The longest start first.
+  set_tests_properties(python-cmake_package python-wheel PROPERTIES COST 100)
+endif()

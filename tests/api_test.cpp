@@ -173,5 +173,13 @@ TEST_CASE("threads share a runtime, and compile a kernel once") {
   CHECK(shared.counters().compiled == before + 1);
 }
 
+TEST_CASE("outputs come in the order of their first assignment") {
+  const Outputs outputs = runtime().run("z = 1; a = 2; z = 3", {});
+  REQUIRE(outputs.size() == 2);
+  CHECK(outputs.begin()->name == "z");
+  CHECK(to_host(runtime(), outputs.at("z")).integer(0) == 3);
+  check_error([&] { outputs.at("b"); }, ErrorCode::name, {"no output 'b'"});
+}
+
 }  // namespace
 }  // namespace kiln::test

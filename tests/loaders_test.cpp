@@ -3,6 +3,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/setup.hpp"
 #include "tools/support/devices.hpp"
+#include "tools/support/temporary_folder.hpp"
 
 namespace kiln::test {
 namespace {
@@ -42,6 +43,14 @@ TEST_CASE("the cache folder follows the environment") {
   CHECK(folder_with("/ours", "/shared") == "/ours");
   CHECK(folder_with({}, "/shared") == "/shared/kiln");
   CHECK(folder_with("", {}) == "/home/someone/.cache/kiln");
+}
+
+TEST_CASE("folders in the NVRTC setting are searched first, for the version that suits the driver") {
+  const TemporaryFolder folder;
+  const auto file = folder.path() / "libnvrtc.so.12";
+  std::filesystem::copy_file(with_emulator({}).driver, file);
+  CHECK(cuda::Nvrtc::load(folder.path(), 12).path == file);
+  CHECK(cuda::Nvrtc::load("/nowhere:" + folder.path().string(), 12).path == file);
 }
 
 }  // namespace

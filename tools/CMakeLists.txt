@@ -22,3 +22,7 @@ target_link_libraries(kiln_demo PRIVATE kiln_support)
 
 add_dependencies(kiln_command kiln_emulator)
 add_dependencies(kiln_demo kiln_emulator)
+
+add_executable(kiln_bench bench/host_costs.cpp)
+set_target_properties(kiln_bench PROPERTIES OUTPUT_NAME kiln-host-costs)
+target_link_libraries(kiln_bench PRIVATE kiln_static kiln_internal)

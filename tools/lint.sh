@@ -1,20 +1,27 @@
 #!/usr/bin/env bash
-# Runs clang-format and clang-tidy on the files given, or on all. It needs a configured build/.
+# Runs clang-format and clang-tidy on the files given, or on all; then ruff and mypy. Run tools/test.sh first.
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
 require_commands clang-format-19 clang-format-19 clang-tidy-19 clang-tidy-19
 files=("$@")
 if (($# == 0)); then
-  mapfile -t files < <(find cache include runtime templates tests tools -name '*.[ch]pp' -o -name '*.cuh' | sort)
+  mapfile -t files < <(find cache examples include python runtime templates tests tools \
+    -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cuh' | sort)
 fi
 
 tidy() {
   # -w: compiler warnings are the build's business, and its flags are GCC's.
   local command=(clang-tidy-19 --quiet --extra-arg=-w "$1") output
   case $1 in
-    # Headers are checked where they are included. These two need NVIDIA's compiler or headers.
-    *.hpp | templates/prelude/hardware.cuh | tests/abi_check.cpp) return ;;
+    # Headers are checked where they are included. The next two need NVIDIA's compiler or headers.
+    *.h | *.hpp | templates/prelude/hardware.cuh | tests/abi_check.cpp) return ;;
+    *.c) command+=(-- -std=c11 -Iinclude) ;;
+    examples/*.cpp)
+      local toolkit=${CUDA_HOME:-/usr/local/cuda}/include
+      if grep -q '<cuda.h>' "$1" && [[ ! -f $toolkit/cuda.h ]]; then echo "SKIPPED $1: no cuda.h" && return; fi
+      command+=(-- -std=c++20 -Iinclude -isystem "$toolkit")
+      ;;
     *.cpp) command+=(-p build) ;;
     # Device code is read as the emulator reads it.
     *builtins.cuh) command+=(-- -x c++-header -std=c++17) ;;
@@ -27,3 +34,9 @@ export -f tidy
 clang-format-19 --dry-run --Werror "${files[@]}"
 printf '%s\n' "${files[@]}" | xargs -P "$(nproc)" -n 1 bash -c 'tidy "$0"'
 echo "clang-format and clang-tidy found nothing in ${#files[@]} files."
+
+require_python mypy numpy ruff
+export RUFF_CACHE_DIR=build/ruff-cache
+"$python" -m ruff format --check
+"$python" -m ruff check
+"$python" -m mypy --cache-dir build/mypy-cache

@@ -3,6 +3,12 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
+# The tests build Kiln again in other folders, which ccache then serves from this build.
+use_ccache() {
+  command -v ccache >/dev/null || return 0
+  export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=/ CCACHE_IGNOREOPTIONS=-Werror
+}
+
 install_packages() {
   (($# > 0)) || return 0
   if ! command -v apt-get >/dev/null; then
@@ -56,9 +62,33 @@ require_nvrtc() {
   rm -rf build/wheel
 }
 
+# Sets $python to one that has the modules given: python3 itself, or else one in build/venv.
+require_python() {
+  local check='import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))'
+  require_commands python3 python3
+  python=$(python3 -c 'import sys; print(sys.executable)')
+  if [[ ! -d build/venv ]] && python3 -c "$check" "$@"; then return 0; fi
+  python=$PWD/build/venv/bin/python
+  if [[ -x $python ]] && "$python" -c "$check" "$@"; then return 0; fi
+  python3 -c "$check" ensurepip || install_packages python3-venv ca-certificates
+  echo "Installing tools/requirements.txt into build/venv"
+  python3 -m venv --system-site-packages build/venv
+  "$python" -m pip install --quiet --disable-pip-version-check --requirement tools/requirements.txt
+}
+
+# Like build, with the Python package, which is then on $python's path. The rest name modules that it needs.
+build_with_python() {
+  require_python nanobind numpy "${@:2}"
+  [[ -f $("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
+    install_packages python3-dev
+  build "$1" -DKILN_BUILD_PYTHON=ON -DPython_EXECUTABLE="$python"
+  export PYTHONPATH=$PWD/build/python${PYTHONPATH:+:$PYTHONPATH}
+}
+
 # Builds the kiln command and the target $1. Any further arguments go to CMake.
 build() {
   require_commands c++ g++ cmake cmake ninja ninja-build
+  use_ccache
   require_headers fmt/format.h libfmt-dev nlohmann/json.hpp nlohmann-json3-dev xxhash.h libxxhash-dev \
     CLI/CLI.hpp libcli11-dev dlpack/dlpack.h libdlpack-dev
   has_header catch2/catch.hpp || require_headers catch2/catch_all.hpp catch2

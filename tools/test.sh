@@ -10,14 +10,15 @@ for flag in "$@"; do
     --sanitize) sanitize=true ;;
     *)
       echo "usage: tools/test.sh [--full] [--sanitize]" >&2
-      echo "  --full      run whole matrices of dtypes and layouts, not a sample" >&2
+      echo "  --full      run whole matrices of dtypes and layouts, and many more random programs" >&2
       echo "  --sanitize  then run the kernel tests under compute-sanitizer's memcheck and racecheck" >&2
       exit 2
       ;;
   esac
 done
 
-build kiln_tests
+require_commands git git pkg-config pkg-config
+build_with_python all hypothesis ml_dtypes pytest
 device=$(build/bin/kiln-tests --where)
 if $sanitize && { [[ $device == *emulator* ]] || ! command -v compute-sanitizer >/dev/null; }; then
   echo "--sanitize needs a GPU, and compute-sanitizer on the PATH." >&2

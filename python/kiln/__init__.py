@@ -4,11 +4,12 @@ y = kiln.eval("y = sum(x * s, 1)", x=tensor, s=0.5)
 """
 
 from kiln import _native
+from kiln._creation import asarray, empty
 from kiln._engine import Counters, configure, counters
 from kiln._error import Error
 from kiln._programs import Operation, Options, Spec, eval, prepare, synchronize
 from kiln._streams import use_stream
-from kiln._tensor import Tensor, asarray, empty
+from kiln._tensor import Tensor
 
 __version__ = _native.VERSION
 

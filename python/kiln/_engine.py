@@ -43,7 +43,9 @@ def configure(*, cache_dir: str | os.PathLike[str] | None = None, emulate: bool 
         nvrtc = nvrtc if nvrtc == "none" else driver
     with _starting:
         if _engine is not None:
-            raise Error("argument", "Kiln has already started; call kiln.configure once, before any other call")
+            raise Error(
+                "argument", "Kiln has already started; call kiln.configure once, before any other call"
+            )
         _engine = _native.Engine(os.fspath(cache_dir or ""), driver, nvrtc)
 
 

@@ -1,6 +1,7 @@
 """NumPy's basic indexing, as views."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from kiln import _native
@@ -41,9 +42,13 @@ def _sliced(array: _native.Array, axis: int, chosen: range) -> _native.Array:
 
 def _position(item: Any, extent: int) -> int:
     # To NumPy, a bool or an array is a mask or a gather.
-    if isinstance(item, bool) or not hasattr(item, "__index__") or getattr(item, "ndim", 0):
+    if isinstance(item, bool) or not hasattr(item, "__index__") or getattr(item, "shape", None):
         raise IndexError(f"an index is an integer, a slice, None or '...', and not a {type(item).__name__}")
     position = operator.index(item)
     if not -extent <= position < extent:
         raise IndexError(f"index {position} is out of range for an extent of {extent}")
     return position
+
+
+def integers(given: int | Sequence[int]) -> list[int]:
+    return [operator.index(item) for item in (given if isinstance(given, Sequence) else [given])]

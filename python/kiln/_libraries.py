@@ -52,14 +52,26 @@ def _from_any(source: Any, *, is_immutable: bool = False) -> Borrowed:
     return array, None
 
 
-_from_jax = functools.partial(_from_any, is_immutable=True)
+def _from_jax(source: Any) -> Borrowed:
+    return _from_any(source, is_immutable=True)
 
 
-@functools.cache
-def borrower_of(kind: type) -> Callable[[Any], Borrowed] | None:
-    """None for a type that is not an array."""
+Borrower = Callable[[Any], Borrowed]
+
+_KNOWN: dict[str, Borrower] = {
+    "torch": _from_torch,
+    "cupy": _from_cupy,
+    "jax": _from_jax,
+    "jaxlib": _from_jax,
+}
+
+
+def _find_borrower(kind: type) -> Borrower | None:
     if not hasattr(kind, "__dlpack__"):
         return None
-    known = {"torch": _from_torch, "cupy": _from_cupy, "jax": _from_jax, "jaxlib": _from_jax}
     libraries = (base.__module__.partition(".")[0] for base in kind.__mro__)
-    return next((known[library] for library in libraries if library in known), _from_any)  # type: ignore[return-value]
+    return next((_KNOWN[library] for library in libraries if library in _KNOWN), _from_any)
+
+
+# None for a type that is not an array.
+borrower_of: Callable[[type], Borrower | None] = functools.cache(_find_borrower)

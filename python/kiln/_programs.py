@@ -52,7 +52,7 @@ def _result(outputs: list[_native.Array]) -> Any:
 def eval(program: str, options: Options | None = None, /, **arguments: Any) -> Any:
     """Queues a program on the current stream. Arguments that it assigns to are written in place.
 
-    Returns the Tensor that it creates; or a tuple of several, in the order of their first assignment; or None.
+    Returns the Tensor that it creates, a tuple of several in the order of their first assignment, or None.
     """
     return _result(run(program, arguments, _native_options(options)))
 
@@ -96,8 +96,12 @@ class Operation:
 
 def prepare(program: str, options: Options | None = None, /, **arguments: Any) -> Operation:
     """Compiles and loads a program for arguments like these, which may be Specs. It touches no tensor."""
-    values, device, _ = gather({name: value for name, value in arguments.items() if not isinstance(value, Spec)})
-    examples = {name: values[name] if name in values else _native_spec(spec) for name, spec in arguments.items()}
+    values, device, _ = gather(
+        {name: value for name, value in arguments.items() if not isinstance(value, Spec)}
+    )
+    examples = {
+        name: values[name] if name in values else _native_spec(spec) for name, spec in arguments.items()
+    }
     return Operation(engine().prepare(program, examples, device, _native_options(options)), list(arguments))
 
 

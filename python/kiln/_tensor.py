@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -11,15 +10,12 @@ import numpy as np
 import numpy.typing as npt
 
 from kiln import _dtypes, _native, _streams
-from kiln._call import Holder, gather, run
+from kiln._call import Holder, run
 from kiln._engine import engine
-from kiln._error import Error
-from kiln._indexing import indexed
-from kiln._libraries import borrower_of
+from kiln._indexing import indexed, integers
 
 _DLPACK_CPU = 1
 _DLPACK_CUDA = 2
-_DLPACK_PINNED = 3
 
 
 def _operator(program: str) -> Callable[[Tensor, Any], Tensor]:
@@ -82,11 +78,14 @@ class Tensor(Holder):
     @property
     def T(self) -> Tensor:  # noqa: N802
         """With the axes reversed."""
-        return wrap(self._array.permute(range(self.ndim)[::-1]))
+        return self.permute(range(self.ndim)[::-1])
+
+    def permute(self, axes: Sequence[int]) -> Tensor:
+        return wrap(self._array.permute(integers(axes)))
 
     def reshape(self, shape: int | Sequence[int]) -> Tensor:
         """One extent may be -1. Raises where the strides would need a copy."""
-        return wrap(self._array.reshape(_extents(shape)))
+        return wrap(self._array.reshape(integers(shape)))
 
     def __getitem__(self, index: Any) -> Tensor:
         return wrap(indexed(self._array, index))
@@ -183,37 +182,7 @@ def _hand_over(array: _native.Array, handle: int) -> None:
             array.record_stream(stream)
 
 
-def _extents(shape: int | Sequence[int]) -> list[int]:
-    return [operator.index(extent) for extent in (shape if isinstance(shape, Sequence) else [shape])]
-
-
 def wrap(array: _native.Array) -> Tensor:
     tensor = Tensor.__new__(Tensor)
     tensor._array = array
     return tensor
-
-
-def empty(shape: int | Sequence[int], dtype: Any = "f32", *, device: int | None = None) -> Tensor:
-    """A contiguous tensor that holds anything at first. `device` defaults to the current GPU."""
-    _, device, stream = gather({}, device)
-    return wrap(engine().empty(_dtypes.name_of(dtype), _extents(shape), device, stream))
-
-
-def asarray(source: Any, dtype: Any = None, *, device: int | None = None) -> Tensor:
-    """Views an array that is on a GPU, or copies there whatever NumPy takes. Another dtype makes a copy."""
-    name = None if dtype is None else _dtypes.name_of(dtype)
-    is_array = borrower_of(type(source)) is not None
-    if is_array and source.__dlpack_device__()[0] not in (_DLPACK_CPU, _DLPACK_PINNED):
-        tensor = wrap(gather({"source": source})[0]["source"])
-        if device not in (None, tensor.device):
-            raise Error("argument", f"'source' is on GPU {tensor.device}, and not on GPU {device}")
-    else:
-        tensor = _upload(np.asarray(source, _dtypes.NUMPY.get(name or "")), device)
-    return tensor if name in (None, tensor.dtype) else wrap(run(f"y = cast(x, {name})", {"x": tensor})[0])
-
-
-def _upload(host: npt.NDArray[Any], device: int | None) -> Tensor:
-    name = _dtypes.name_of(host.dtype)
-    packed = np.ascontiguousarray(host, _dtypes.NUMPY.get(name)).reshape(-1)
-    _, device, stream = gather({}, device)
-    return wrap(engine().upload(name, host.shape, packed.view(np.uint8), device, stream))

@@ -1,0 +1,43 @@
+"""New tensors: empty ones, views of other libraries' arrays, and copies of the host's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from kiln import _dtypes
+from kiln._call import gather, run
+from kiln._engine import engine
+from kiln._error import Error
+from kiln._indexing import integers
+from kiln._libraries import borrower_of
+from kiln._tensor import Tensor, wrap
+
+_DLPACK_ON_HOST = (1, 3)  # kDLCPU and kDLCUDAHost
+
+
+def empty(shape: int | Sequence[int], dtype: Any = "f32", *, device: int | None = None) -> Tensor:
+    """A contiguous tensor that holds anything at first. `device` defaults to the current GPU."""
+    _, device, stream = gather({}, device)
+    return wrap(engine().empty(_dtypes.name_of(dtype), integers(shape), device, stream))
+
+
+def asarray(source: Any, dtype: Any = None, *, device: int | None = None) -> Tensor:
+    """Views an array that is on a GPU, or copies there whatever NumPy takes. Another dtype makes a copy."""
+    name = None if dtype is None else _dtypes.name_of(dtype)
+    is_array = borrower_of(type(source)) is not None
+    if is_array and source.__dlpack_device__()[0] not in _DLPACK_ON_HOST:
+        tensor = wrap(gather({"source": source})[0]["source"])
+        if device not in (None, tensor.device):
+            raise Error("argument", f"'source' is on GPU {tensor.device}, and not on GPU {device}")
+    else:
+        tensor = _upload(np.asarray(source, _dtypes.NUMPY.get(name or "")), device)
+    return tensor if name in (None, tensor.dtype) else wrap(run(f"y = cast(x, {name})", {"x": tensor})[0])
+
+
+def _upload(host: npt.NDArray[Any], device: int | None) -> Tensor:
+    name = _dtypes.name_of(host.dtype)
+    packed = np.ascontiguousarray(host, _dtypes.NUMPY.get(name)).reshape(-1)
+    _, device, stream = gather({}, device)
+    return wrap(engine().upload(name, host.shape, packed.view(np.uint8), device, stream))

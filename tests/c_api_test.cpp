@@ -1,0 +1,183 @@
+#include "kiln/kiln.h"
+#include "tests/support/harness.hpp"
+
+namespace kiln::test {
+namespace {
+
+template <class T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+void ok(kiln_status* status) {
+  const Owned<kiln_status> owned(status, kiln_status_destroy);
+  INFO(kiln_status_message(status));
+  REQUIRE(kiln_status_code(status) == KILN_OK);
+}
+
+void check_status(kiln_status* status, kiln_code code, std::string_view part) {
+  const Owned<kiln_status> owned(status, kiln_status_destroy);
+  CHECK(kiln_status_code(status) == code);
+  check_contains(kiln_status_message(status), part);
+}
+
+kiln_settings c_settings() {
+  return {sizeof(kiln_settings), settings().cache_dir.c_str(), settings().driver.c_str(),
+          settings().nvrtc.c_str(), 0};
+}
+
+Owned<kiln_runtime> new_runtime() {
+  const kiln_settings chosen = c_settings();
+  kiln_runtime* created = nullptr;
+  ok(kiln_runtime_create(&chosen, &created));
+  return {created, kiln_runtime_destroy};
+}
+
+constexpr DLDataType kI32 = {kDLInt, 32, 1};
+
+DLTensor vector_like(Int* length) { return {nullptr, {kDLCUDA, 0}, 1, kI32, length, nullptr, 0}; }
+DLTensor scalar_at(void* value, DLDataType type) {
+  return {value, {kDLCPU, 0}, 0, type, nullptr, nullptr, 0};
+}
+
+struct Fixture {
+  Owned<DLManagedTensor> allocate(const DLTensor& like) const {
+    DLManagedTensor* made = nullptr;
+    ok(kiln_allocate(handle.get(), &like, nullptr, &made));
+    return {made, made->deleter};
+  }
+
+  Owned<DLManagedTensor> upload(const std::vector<int>& values) const {
+    Int length = std::ssize(values);
+    auto made = allocate(vector_like(&length));
+    ok(kiln_upload(handle.get(), &made->dl_tensor, values.data(), 4 * length, nullptr));
+    return made;
+  }
+
+  template <class T = int>
+  std::vector<T> download(const DLTensor& tensor) const {
+    std::vector<T> values(tensor.ndim > 0 ? tensor.shape[0] : 1);
+    ok(kiln_download(handle.get(), values.data(), sizeof(T) * values.size(), &tensor, nullptr));
+    return values;
+  }
+
+  kiln_status* prepare(const char* program, const std::vector<const char*>& names,
+                       const std::vector<DLTensor>& arguments, const kiln_options* options = nullptr) {
+    kiln_operation* made = nullptr;
+    kiln_status* status =
+        kiln_prepare(handle.get(), program, names.data(), arguments.data(), names.size(), options, &made);
+    CHECK((made == nullptr) == (status != nullptr));
+    operation.reset(made);
+    return status;
+  }
+
+  kiln_status* launch(const std::vector<DLTensor>& values, const DLTensor* workspace = nullptr) const {
+    return kiln_launch(operation.get(), values.data(), values.size(), workspace, nullptr);
+  }
+
+  Owned<kiln_runtime> handle = new_runtime();
+  Owned<kiln_operation> operation = {nullptr, kiln_operation_destroy};
+};
+
+TEST_CASE_METHOD(Fixture, "C: outputs are described in the program's order, and scalars are read at launch") {
+  Int length = 3;
+  std::int8_t factor = 0;
+  const DLTensor scalar = scalar_at(&factor, {kDLInt, 8, 1});
+  ok(prepare("z = x * s; a = sum(x)", {"x", "s"}, {vector_like(&length), scalar}));
+  REQUIRE(kiln_output_count(operation.get()) == 2);
+  CHECK(std::string(kiln_output_name(operation.get(), 0)) == "z");
+  CHECK(kiln_output(operation.get(), 1)->dtype.bits == 64);
+  CHECK(kiln_output(operation.get(), 2) == nullptr);
+  CHECK(kiln_output_name(operation.get(), 2) == nullptr);
+
+  const auto x = upload({1, 2, 3});
+  const auto z = allocate(*kiln_output(operation.get(), 0));
+  const auto a = allocate(*kiln_output(operation.get(), 1));
+  factor = -2;
+  ok(launch({x->dl_tensor, scalar, z->dl_tensor, a->dl_tensor}));
+  CHECK(download(z->dl_tensor) == std::vector{-2, -4, -6});
+  CHECK(download<Int>(a->dl_tensor) == std::vector<Int>{6});
+}
+
+TEST_CASE_METHOD(Fixture, "C: byte offsets, strides and overlaps count, and a workspace may be passed") {
+  const auto x = upload({0, 1, 2, 3, 4, 5});
+  Int length = 3;
+  Int backwards = -1;
+  const DLTensor to = {x->dl_tensor.data, {kDLCUDA, 0}, 1, kI32, &length, nullptr, 4};
+  const DLTensor from = {x->dl_tensor.data, {kDLCUDA, 0}, 1, kI32, &length, &backwards, 16};
+  ok(prepare("to = source", {"to", "source"}, {to, from}));
+  const auto workspace = upload(std::vector<int>(kiln_workspace_bytes(operation.get()) / 4));
+  ok(launch({to, from}, &workspace->dl_tensor));
+  CHECK(download(x->dl_tensor) == std::vector{0, 4, 3, 2, 4, 5});
+  check_status(launch({to, from}, &to), KILN_ERROR_ARGUMENT, "workspace");
+}
+
+TEST_CASE_METHOD(Fixture, "C: a bad value is refused by name") {
+  const auto x = upload({1, 2, 3});
+  ok(prepare("x += 1", {"x"}, {x->dl_tensor}));
+  const auto check_refused = [&](void (*spoil)(DLTensor&), kiln_code code, std::string_view part) {
+    DLTensor spoilt = x->dl_tensor;
+    spoil(spoilt);
+    check_status(launch({spoilt}), code, part);
+    check_status(prepare("x += 1", {"x"}, {spoilt}), code, part);
+    ok(prepare("x += 1", {"x"}, {x->dl_tensor}));
+  };
+  check_refused([](DLTensor& t) { t.device.device_type = kDLCPU; }, KILN_ERROR_ARGUMENT,
+                "'x': it is in the CPU");
+  check_refused([](DLTensor& t) { t.device.device_type = kDLROCM; }, KILN_ERROR_ARGUMENT,
+                "not on a CUDA GPU");
+  check_refused([](DLTensor& t) { t.device.device_id = 1; }, KILN_ERROR_ARGUMENT, "'x' is on GPU 1");
+  check_refused([](DLTensor& t) { t.device.device_id = -1; }, KILN_ERROR_NO_DEVICE, "no GPU -1");
+  check_refused([](DLTensor& t) { t.dtype.code = kDLUInt; }, KILN_ERROR_DTYPE, "no dtype uint32");
+  check_refused([](DLTensor& t) { t.dtype.lanes = 4; }, KILN_ERROR_DTYPE, "4 lanes");
+  check_refused([](DLTensor& t) { t.ndim = -1; }, KILN_ERROR_LIMIT, "rank -1");
+  check_refused([](DLTensor& t) { t.shape = nullptr; }, KILN_ERROR_ARGUMENT, "shape is a null pointer");
+  check_refused([](DLTensor& t) { t.byte_offset = 1; }, KILN_ERROR_ARGUMENT, "not aligned");
+  check_status(launch({}), KILN_ERROR_ARGUMENT, "takes the values (x)");
+  check_status(launch({vector_like(x->dl_tensor.shape)}), KILN_ERROR_ARGUMENT, "null pointer");
+  CHECK(download(x->dl_tensor) == std::vector{1, 2, 3});
+}
+
+TEST_CASE_METHOD(Fixture, "C: errors of each stage come back as statuses") {
+  check_status(prepare("y = (", {}, {}), KILN_ERROR_SYNTAX, "line 1");
+  check_status(prepare(nullptr, {}, {}), KILN_ERROR_ARGUMENT, "'program' is a null pointer");
+  check_status(prepare("y = 1", {nullptr}, {DLTensor{}}), KILN_ERROR_ARGUMENT, "'names[0]'");
+  check_status(launch({}), KILN_ERROR_ARGUMENT, "'operation'");
+  check_status(kiln_synchronize(nullptr, nullptr), KILN_ERROR_ARGUMENT, "'runtime'");
+
+  Int huge = Int{1} << 50;
+  const DLTensor like = vector_like(&huge);
+  DLManagedTensor* none = nullptr;
+  check_status(kiln_allocate(handle.get(), &like, nullptr, &none), KILN_ERROR_OUT_OF_MEMORY, "allocate");
+
+  const auto x = upload({1, 2});
+  const auto lengths = upload({-1});
+  ok(prepare("p = pack_segments(x, n, 2)", {"x", "n"}, {x->dl_tensor, lengths->dl_tensor}));
+  ok(launch({x->dl_tensor, lengths->dl_tensor, allocate(*kiln_output(operation.get(), 0))->dl_tensor}));
+  check_status(kiln_synchronize(handle.get(), nullptr), KILN_ERROR_DEVICE_FAULT, "negative");
+  ok(kiln_check(handle.get(), nullptr));
+
+  kiln_settings absent = c_settings();
+  absent.driver = "/nowhere/libcuda.so.1";
+  kiln_runtime* unmade = handle.get();
+  check_status(kiln_runtime_create(&absent, &unmade), KILN_ERROR_NO_DRIVER, "/nowhere");
+  CHECK(unmade == nullptr);
+}
+
+TEST_CASE_METHOD(Fixture, "C: options may come from an earlier or a later header") {
+  struct {
+    kiln_options known;
+    Int later;
+  } options = {{sizeof(options), 1, 0}, 0};
+  ok(prepare("y = 1", {}, {}, &options.known));
+  options.later = 1;
+  check_status(prepare("y = 1", {}, {}, &options.known), KILN_ERROR_ARGUMENT, "does not know");
+  options.known.candidate = -1;
+  options.known.size = sizeof(kiln_options);
+  check_status(prepare("y = 1", {}, {}, &options.known), KILN_ERROR_ARGUMENT, "candidate");
+  options.known.size = sizeof(size_t);
+  ok(prepare("y = 1", {}, {}, &options.known));
+  options.known.size = 0;
+  check_status(prepare("y = 1", {}, {}, &options.known), KILN_ERROR_ARGUMENT, "sizeof(kiln_options)");
+}
+
+}  // namespace
+}  // namespace kiln::test

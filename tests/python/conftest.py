@@ -1,0 +1,41 @@
+"""Kernels run on the GPU if there is one, and else on the emulator, with a cache of this process's own."""
+
+import shutil
+import tempfile
+
+import pytest
+
+import kiln
+from support import SKIPPED
+
+
+def pytest_configure(config):
+    cache = tempfile.mkdtemp(prefix="kiln-cache-")
+    config.add_cleanup(lambda: shutil.rmtree(cache))
+    try:
+        kiln.configure(cache_dir=cache)
+        config.is_emulated = False
+    except kiln.Error:
+        kiln.configure(cache_dir=cache, emulate=True)
+        config.is_emulated = True
+
+
+def pytest_sessionfinish(session, exitstatus):
+    # CTest shows no output of a test that passes, so this is how it learns of a skip.
+    if exitstatus == pytest.ExitCode.OK and session.config.pluginmanager.getplugin(
+        "terminalreporter"
+    ).stats.get("skipped"):
+        session.exitstatus = SKIPPED
+
+
+@pytest.fixture(scope="session")
+def is_emulated(pytestconfig):
+    return pytestconfig.is_emulated
+
+
+@pytest.fixture(scope="session")
+def library(is_emulated):
+    """Imports a library that needs a GPU, or skips the test."""
+    if is_emulated:
+        pytest.skip("this test needs a GPU")
+    return pytest.importorskip

@@ -1,0 +1,157 @@
+"""What each of the language's operations should give. NumPy computes; this file only picks the dtype."""
+
+import math
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+STORED = {
+    "f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f64": np.float64,
+    "i32": np.int32, "i64": np.int64, "i8": np.int8, "u8": np.uint8, "i16": np.int16,
+    "bool": np.bool_, "c64": np.complex64, "c128": np.complex128,
+}  # fmt: skip
+COMPUTED = STORED | {"f16": np.float32, "bf16": np.float32}
+BOOL, INTEGER, REAL, COMPLEX = range(4)
+
+
+@dataclass
+class Value:
+    text: str
+    dtype: str
+    data: np.ndarray
+    is_scalar: bool = False
+    slack: np.ndarray | None = None  # How far Kiln may differ; None where it must give the same bits.
+
+    @property
+    def kind(self):
+        return kind_of(self.dtype)
+
+
+def kind_of(dtype):
+    return {"b": BOOL, "i": INTEGER, "u": INTEGER, "f": REAL, "c": COMPLEX}[np.dtype(COMPUTED[dtype]).kind]
+
+
+def as_computed(data, dtype):
+    return np.asarray(data).astype(COMPUTED[dtype])
+
+
+def promote(x, y):
+    """PyTorch's rule."""
+    if x.is_scalar or y.is_scalar:
+        tensor, scalar = (y, x) if x.is_scalar else (x, y)
+        if scalar.kind <= tensor.kind:
+            return tensor.dtype
+        return "c128" if tensor.dtype == "f64" else ["bool", "i64", "f32", "c64"][scalar.kind]
+    low, high = sorted((x, y), key=lambda value: value.kind)
+    if low.kind < high.kind:
+        return "c128" if (low.dtype, high.dtype) == ("f64", "c64") else high.dtype
+    if x.dtype == y.dtype:
+        return x.dtype
+    wide = np.promote_types(COMPUTED[x.dtype], COMPUTED[y.dtype])
+    return next(name for name, stored in STORED.items() if stored == wide)
+
+
+def floating(dtype):
+    return dtype if kind_of(dtype) >= REAL else "f32"
+
+
+def is_tame(data):
+    """Whether these are so few bits wide that sums of their products are exact, in any order."""
+    parts = np.stack([data.real, data.imag]).astype(np.float64)
+    return bool(np.all(np.abs(parts) <= 8) and np.all(parts * 4 % 1 == 0))
+
+
+# (NumPy's function, the lowest kind that it takes, the highest)
+UNARY = {
+    "-({})": (np.negative, INTEGER, COMPLEX),
+    "relu({})": (lambda x: np.maximum(x, 0), INTEGER, REAL),
+}
+BINARY = {
+    "({} + {})": (np.add, BOOL, COMPLEX),
+    "({} - {})": (np.subtract, INTEGER, COMPLEX),
+    "({} * {})": (np.multiply, BOOL, COMPLEX),
+    "({} / {})": (np.divide, BOOL, REAL),
+    "({} // {})": (np.floor_divide, INTEGER, REAL),
+    "({} % {})": (np.remainder, INTEGER, REAL),
+    "maximum({}, {})": (np.maximum, BOOL, REAL),
+    "minimum({}, {})": (np.minimum, BOOL, REAL),
+}
+# (NumPy's function, the highest kind that it takes)
+ROUNDED = {
+    "exp": (np.exp, COMPLEX),
+    "log": (np.log, REAL),
+    "sqrt": (np.sqrt, REAL),
+    "tanh": (np.tanh, REAL),
+    "silu": (lambda x: x / (1 + np.exp(-x)), REAL),
+    "gelu": (lambda x: x * np.vectorize(math.erfc, otypes="d")(-x / math.sqrt(2)) / 2, REAL),
+}
+
+
+def unary(form, x):
+    return Value(f"({form.format(x.text)})", x.dtype, as_computed(UNARY[form][0](x.data), x.dtype))
+
+
+def binary(form, x, y):
+    dtype = floating(promote(x, y)) if " / " in form else promote(x, y)
+    inner = "i64" if kind_of(dtype) == INTEGER and (x.is_scalar or y.is_scalar) else dtype
+    data = BINARY[form][0](as_computed(x.data, inner), as_computed(y.data, inner))
+    return Value(form.format(x.text, y.text), dtype, as_computed(data, dtype))
+
+
+def cast(x, dtype):
+    if dtype == "bf16" and COMPUTED[x.dtype] != np.float32:
+        x = cast(x, "f32")  # ml_dtypes rounds twice, so the program does.
+    data = x.data.real if kind_of(dtype) in (INTEGER, REAL) else x.data
+    if x.kind >= REAL and kind_of(dtype) == INTEGER:
+        limits = np.iinfo(STORED[dtype])
+        data = np.clip(np.nan_to_num(data.astype(np.longdouble)), limits.min, limits.max)
+    return Value(
+        f"cast({x.text}, {dtype})", dtype, as_computed(np.asarray(data).astype(STORED[dtype]), dtype)
+    )
+
+
+def approximate(text, dtype, precise, magnitude):
+    slack = 32 * np.finfo(COMPUTED[dtype]).eps * np.abs(as_computed(magnitude, dtype))
+    return Value(text, dtype, as_computed(precise, dtype), slack=slack)
+
+
+def widened(x, dtype):
+    return as_computed(as_computed(x.data, dtype), "c128" if kind_of(dtype) == COMPLEX else "f64")
+
+
+def rounded(name, x):
+    dtype = floating(x.dtype)
+    precise = ROUNDED[name][0](widened(x, dtype))
+    return approximate(f"{name}({x.text})", dtype, precise, np.abs(precise) + 1e-4)
+
+
+def reduction(name, x, axes, keepdims):
+    text = f"{name}({x.text}, {axes}, keepdims={keepdims})"
+    if name == "mean" or (name == "sum" and x.kind >= REAL and not is_tame(x.data)):
+        dtype = floating(x.dtype)
+        terms = as_computed(x.data, "c128" if x.kind == COMPLEX else "f64")
+        count = math.prod(x.data.shape[axis] for axis in axes) if name == "mean" else 1
+        magnitude = as_computed(np.abs(terms).sum(axes, keepdims=keepdims), dtype)
+        return approximate(text, dtype, terms.sum(axes, keepdims=keepdims) / count, magnitude / count)
+    dtype = "i64" if name == "sum" and x.kind <= INTEGER else x.dtype
+    return Value(
+        text,
+        dtype,
+        as_computed(getattr(np, name)(as_computed(x.data, dtype), axes, keepdims=keepdims), dtype),
+    )
+
+
+def product(a, b):
+    """Of tame operands, or of integers."""
+    dtype = promote(a, b)
+    return Value(
+        f"({a.text} @ {b.text})", dtype, np.asarray(as_computed(a.data, dtype) @ as_computed(b.data, dtype))
+    )
+
+
+def pack(x, lengths, max_length):
+    packed = np.zeros((len(lengths.data), max_length, *x.data.shape[1:]), x.data.dtype)
+    for slot, segment in zip(packed, np.split(x.data, np.cumsum(lengths.data)), strict=False):
+        slot[: len(segment)] = segment[:max_length]
+    return Value(f"pack_segments({x.text}, {lengths.text}, {max_length})", x.dtype, packed)

@@ -1,0 +1,219 @@
+"""Draws a program, and works out with the oracle what it should do.
+
+Most of the language is exact in IEEE arithmetic, so results are compared bit for bit. Whatever may round
+otherwise than NumPy does comes last in its statement, with a bound.
+"""
+
+import math
+
+import numpy as np
+from hypothesis import strategies as st
+
+import oracle
+from oracle import COMPLEX, INTEGER, REAL, STORED, Value
+from random_arguments import random_argument
+
+EXTENTS = [3, 1, 2, 8, 5, 16, 17, 33, 64, 130, 257, 1024, 4099, 0]
+SCALARS = {2: "i64", -3: "i64", 300: "i64", 0.5: "f64", -0.1: "f64", 1j: "c128", True: "bool"}
+
+
+class Program:
+    def __init__(self, draw, most_elements):
+        self.draw = draw
+        self.most_elements = most_elements
+        self.usual_dtype = self.choose(STORED)
+        self.statements = []
+        self.buffers = []
+        self.tensors = {}
+        self.constants = {}  # Scalars, and the lengths of segments.
+        self.outputs = []
+        self.named = []  # Temporaries and outputs that later statements may read.
+        for _ in range(self.choose([1, 1, 2, 3])):
+            self.choose([self.create_output, self.create_output, self.write_in_place])()
+
+    def choose(self, options):
+        return self.draw(st.sampled_from(list(options)))
+
+    def extent(self, beside, least=0):
+        room = self.most_elements // math.prod(max(extent, 1) for extent in beside)
+        return self.choose(extent for extent in EXTENTS if least <= extent <= max(room, 2))
+
+    def shape(self):
+        shape = []
+        for _ in range(self.choose([2, 1, 2, 3, 3, 4, 0])):
+            shape.append(self.extent(shape))
+        return tuple(self.draw(st.permutations(shape)))
+
+    def broadcastable(self, shape):
+        kept = shape[self.choose([0, *range(len(shape) + 1)]) :]
+        return tuple(self.choose([extent, extent, 1]) for extent in kept)
+
+    # Statements
+
+    def create_output(self):
+        shape = self.shape()
+        value = self.choose([self.expression, self.rounded, self.inexact_reduction])(shape, 2)
+        name = f"y{len(self.outputs)}"
+        self.statements.append(f"{name} = {value.text}")
+        self.outputs.append(value)
+        if value.slack is None:
+            stored = oracle.as_computed(value.data.astype(STORED[value.dtype]), value.dtype)
+            self.named.append(Value(name, value.dtype, stored))
+
+    def write_in_place(self):
+        name = (
+            self.choose(self.tensors)
+            if self.tensors and self.choose([True, False])
+            else self.new_tensor(self.shape())
+        )
+        target = self.read(name)
+        view = self.view(name)
+        if view.ndim > 0:
+            index = self.choose([":", "1:", ":-1", "::-1", "::2"])
+            view = eval(f"view[{index}]")
+            target = Value(f"{name}[{index}]", target.dtype, oracle.as_computed(view, target.dtype))
+        value = self.expression(self.broadcastable(view.shape), 2)
+        if value.kind > target.kind or target.dtype == "bf16":
+            value = oracle.cast(value, target.dtype)
+        symbol = self.choose(["=", "+="])
+        self.statements.append(f"{target.text} {symbol} {value.text}")
+        view[...] = (value if symbol == "=" else oracle.binary("({} + {})", target, value)).data
+
+    # Leaves
+
+    def new_tensor(self, shape, dtype=None):
+        name = f"x{len(self.tensors)}"
+        dtype = dtype or (self.usual_dtype if self.choose([True, True, False]) else self.choose(STORED))
+        self.tensors[name] = random_argument(self.draw, shape, dtype, self.buffers)
+        return name
+
+    def view(self, name):
+        return self.tensors[name].view_of(self.tensors[name].buffer.current)
+
+    def read(self, name):
+        dtype = self.tensors[name].buffer.dtype
+        return Value(name, dtype, oracle.as_computed(self.view(name), dtype))
+
+    def leaf(self, shape, depth=0):
+        known = [value for value in (*map(self.read, self.tensors), *self.named) if value.data.shape == shape]
+        if known and self.choose([True, False]):
+            return known[self.choose(range(len(known)))]
+        return self.read(self.new_tensor(shape))
+
+    def scalar(self):
+        number = self.choose(SCALARS)
+        text = f"({number})"
+        if self.choose([True, False]):
+            self.constants[text := f"s{len(self.constants)}"] = number
+        return Value(text, SCALARS[number], np.asarray(number), is_scalar=True)
+
+    # Expressions. Each returns a value of the shape that it is given.
+
+    def expression(self, shape, depth):
+        if depth < 0:
+            return self.leaf(shape)
+        forms = [self.leaf, self.binary, self.binary, self.unary, self.cast, self.viewed, self.temporary]
+        return self.choose([*forms, self.reduction, self.product, self.pack])(shape, depth - 1)
+
+    def tame(self, value):
+        if value.kind <= INTEGER or oracle.is_tame(value.data):
+            return value
+        small = oracle.binary("({} % {})", oracle.cast(value, "i8"), Value("5", "i64", np.asarray(5), True))
+        return oracle.cast(small, value.dtype)
+
+    def real(self, value):
+        return oracle.cast(value, "f32") if value.kind == COMPLEX else value
+
+    def unary(self, shape, depth):
+        x = self.expression(shape, depth)
+        forms = [form for form, (_, lowest, highest) in oracle.UNARY.items() if lowest <= x.kind <= highest]
+        return oracle.unary(self.choose(forms), x) if forms else x
+
+    def binary(self, shape, depth):
+        x = self.expression(shape, depth)
+        y = (
+            self.expression(self.broadcastable(shape), depth)
+            if self.choose([True, True, False])
+            else self.scalar()
+        )
+        if self.choose([False, True]):
+            x, y = y, x
+        kind = oracle.kind_of(oracle.promote(x, y))
+        forms = [form for form, (_, lowest, highest) in oracle.BINARY.items() if lowest <= kind <= highest]
+        # NumPy may fuse a complex product, and leaves open the sign of a zero that it has computed.
+        if kind == COMPLEX and not (oracle.is_tame(x.data) and oracle.is_tame(y.data)):
+            forms.remove("({} * {})")
+        if y.text not in self.tensors and y.kind >= REAL and not np.all(y.data):
+            forms = [form for form in forms if "/" not in form]
+        return oracle.binary(self.choose(forms), x, y)
+
+    def cast(self, shape, depth):
+        return oracle.cast(self.expression(shape, depth), self.choose(STORED))
+
+    def temporary(self, shape, depth):
+        value = self.expression(shape, depth)
+        self.statements.append(f"_t{len(self.named)} = {value.text}")
+        self.named.append(Value(f"_t{len(self.named)}", value.dtype, value.data))
+        return self.named[-1]
+
+    def viewed(self, shape, depth):
+        """NumPy runs the very text that Kiln does."""
+        axes = tuple(self.draw(st.permutations(range(len(shape)))))
+        views = [
+            (tuple(shape[axis] for axis in np.argsort(axes)), f"permute({{}}, {axes})"),
+            (shape[::-1], "{}.T"),
+            (shape[::-1], f"reshape({{}}, {shape})"),
+            (self.broadcastable(shape), f"broadcast_to({{}}, {shape})"),
+            ((*shape, 2), "{}[..., -1]"),
+        ]
+        if shape:
+            views += [((shape[0] + 1, *shape[1:]), "{}[1:]"), ((*shape[:-1], 2 * shape[-1]), "{}[..., ::-2]")]
+        if shape[:1] == (1,):
+            views.append((shape[1:], "{}[None]"))
+        source_shape, form = self.choose(views)
+        x = self.expression(source_shape, depth)
+        names = {"x": x.data, "permute": np.transpose, "reshape": np.reshape, "broadcast_to": np.broadcast_to}
+        return Value(form.format(x.text), x.dtype, np.array(eval(form.format("x"), names)))
+
+    def reduced(self, shape, depth, least):
+        """An operand, its axes to reduce, and keepdims."""
+        keepdims = 1 in shape and self.choose([True, False])
+        extents = [(extent, False) for extent in shape]
+        for _ in range(1 if keepdims else self.choose([1, 1, 2])):
+            place = shape.index(1) if keepdims else self.choose(range(len(extents) + 1))
+            extents[place : place + keepdims] = [(self.extent([e for e, _ in extents], least), True)]
+        axes = tuple(axis for axis, (_, is_reduced) in enumerate(extents) if is_reduced)
+        return self.expression(tuple(extent for extent, _ in extents), depth), axes, keepdims
+
+    def reduction(self, shape, depth):
+        name = self.choose(["sum", "max", "min"])
+        x, axes, keepdims = self.reduced(shape, depth, least=name != "sum")
+        return oracle.reduction(name, self.tame(x) if name == "sum" else self.real(x), axes, keepdims)
+
+    def inexact_reduction(self, shape, depth):
+        return oracle.reduction(self.choose(["sum", "mean"]), *self.reduced(shape, depth - 1, least=0))
+
+    def rounded(self, shape, depth):
+        name = self.choose(oracle.ROUNDED)
+        x = self.expression(shape, depth - 1)
+        takes_complex = oracle.ROUNDED[name][1] == COMPLEX and oracle.is_tame(x.data)
+        return oracle.rounded(name, x if takes_complex else self.real(x))
+
+    def product(self, shape, depth):
+        k = self.extent([*shape[:-2], max(shape[-2:], default=1)])
+        right = (*self.broadcastable(shape[:-2]), k, shape[-1]) if len(shape) >= 2 else (k,)
+        left = (*shape[:-1], k) if len(shape) >= 2 else (*shape, k)
+        a, b = (self.tame(self.expression(operand, depth)) for operand in (left, right))
+        if a.kind != b.kind and max(a.kind, b.kind) >= REAL:
+            a, b = (self.tame(oracle.cast(value, oracle.promote(a, b))) for value in (a, b))
+        return oracle.product(a, b)
+
+    def pack(self, shape, depth):
+        if len(shape) < 2:
+            return self.leaf(shape)
+        segments, max_length, *trailing = shape
+        random = np.random.default_rng(self.choose(range(4)))
+        lengths = random.integers(0, max_length + 2, segments).astype(self.choose([np.int64, np.int32]))
+        self.constants[name := f"n{len(self.constants)}"] = lengths
+        x = self.expression((int(lengths.sum()) + self.choose([0, 3]), *trailing), depth)
+        return oracle.pack(x, Value(name, "i64", lengths), max_length)

@@ -1,0 +1,81 @@
+"""The benchmark's rows, its reports, and the checks that it makes before timing."""
+
+import json
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from bench import report, workloads
+from support import ROOT, run
+
+ROWS = workloads.read_rows(workloads.OWN_WORKLOADS)
+
+
+def bench(*arguments, **keywords):
+    path = ":".join(filter(None, sys.path))
+    return run(sys.executable, "-m", "bench", *arguments, env={"PYTHONPATH": path}, **keywords)
+
+
+@pytest.fixture
+def published():
+    return json.loads(report.PUBLISHED.read_text())
+
+
+def test_the_docs_are_rendered_from_the_published_results():
+    stale = [path for path, text in report.rendered_docs().items() if path.read_text() != text]
+    assert stale == [], "run tools/bench.sh --render"
+
+
+def test_every_row_is_published_or_listed_as_missing(published):
+    names = [row["name"] for row in published["rows"] + published["missing"]]
+    assert sorted(names) == sorted(row.name for row in ROWS)
+    dots = ElementTree.parse(ROOT / "docs/benchmarks/h100.svg").findall("{*}circle")
+    assert len(dots) == len(published["rows"])
+
+
+def test_a_losing_row_is_shown_against_its_best_peer(published):
+    row = {"name": "map/slow", "kiln_us": 40, "kiln_no_pdl_us": 41, "floor_us": 8, "bytes": 10**8}
+    text = report.tables(published | {"rows": [row | {"peers_us": {"torch": 50, "cupy": 10}}]})
+    assert "| slow | 40.0 | 41.0 | 50.0 | 10.0 | **0.25** | 0.20 |" in text
+
+
+def test_what_a_program_assigns():
+    row = workloads.Row("row", "_t = x; q, s = f(_t); w[1:, 0] += q; q = 1", {}, {}, None)
+    assert row.assigned == ["q", "s", "w"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"for": {}}, "nothing else"), ({"args": {"x": "f16[M]"}}, "'x' is neither"), ({"fill": "odd"}, "fill")],
+)
+def test_a_row_that_cannot_be_timed_as_written_is_refused(tmp_path, change, message):
+    (tmp_path / "rows.json").write_text(
+        json.dumps({"ops": [{"name": "a", "program": "y = 1", "args": {}} | change]})
+    )
+    with pytest.raises(ValueError, match=message):
+        workloads.read_rows(tmp_path / "rows.json")
+
+
+def test_the_check_catches_one_wrong_element(library):
+    torch, data = library("torch"), library("bench.data")
+    reference = torch.randn(1000, 100, dtype=torch.float64, device="cuda")
+    result = reference.half()
+    assert data.error_of(ROWS[0], [result], [reference]) <= 1
+    for wrong in (reference[7, 7] + 0.05, float("nan")):
+        result[7, 7] = wrong
+        assert data.error_of(ROWS[0], [result], [reference]) > 1
+
+
+def test_a_row_is_measured_and_an_unknown_function_is_missing(library, tmp_path):
+    library("torch"), library("cupy")
+    arguments = {"a": "f16[64,32]", "b": "f16[32,16]"}
+    ops = [
+        {"name": f"gemm/{name}", "program": f"c = {name}(a, b)", "args": arguments}
+        for name in ("matmul", "nothing")
+    ]
+    (tmp_path / "rows.json").write_text(json.dumps({"ops": ops}))
+    bench("gemm", "--workloads", tmp_path / "rows.json", "--output", tmp_path / "out.json")
+    results = json.loads((tmp_path / "out.json").read_text())
+    assert [(row["bytes"], list(row["peers_us"])) for row in results["rows"]] == [(7168, ["cublas"])]
+    assert [row["name"] for row in results["missing"]] == ["gemm/nothing"]

@@ -1,0 +1,166 @@
+"""The DLPack protocol, with stand-ins for other libraries that need no GPU."""
+
+import ctypes
+import weakref
+
+import numpy as np
+import pytest
+
+import kiln
+from support import raises
+
+# Byte offsets in DLManagedTensorVersioned.
+MAJOR, FLAGS, DEVICE_ID, STRIDES = 0, 24, 44, 64
+READ_ONLY, COPIED = 1, 2
+
+pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def field(capsule, offset, kind=ctypes.c_int32):
+    return kind.from_address(pointer_of(capsule, b"dltensor_versioned") + offset)
+
+
+class Foreign:
+    """Another library's array, whose capsules `alter` may change."""
+
+    def __init__(self, values, alter=lambda capsule: None):
+        self.tensor, self.alter = kiln.asarray(values), alter
+
+    def __dlpack_device__(self):
+        return self.tensor.__dlpack_device__()
+
+    def __dlpack__(self, *, stream=None, max_version=None):
+        self.stream = stream
+        capsule = self.tensor.__dlpack__(stream=stream, max_version=max_version)
+        self.alter(capsule)
+        return capsule
+
+
+class Unversioned(Foreign):
+    def __dlpack__(self, stream=None):
+        return super().__dlpack__(stream=stream)
+
+
+class Jax(Unversioned):
+    __module__ = "jaxlib._jax"
+
+
+def setting(offset, value):
+    return lambda capsule: setattr(field(capsule, offset), "value", value)
+
+
+@pytest.mark.parametrize("kind", [Foreign, Unversioned])
+def test_an_array_is_used_in_place(kind):
+    x = kind([1, 2, 3])
+    kiln.eval("x += 1", x=x)
+    kiln.asarray(x)[0] = 9
+    assert x.tensor.numpy().tolist() == [9, 3, 4]
+    assert x.stream == 1
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Jax([1, 2]),
+        lambda: Foreign([1, 2], setting(FLAGS, READ_ONLY)),
+        lambda: Foreign([1, 2], setting(FLAGS, COPIED)),
+    ],
+)
+def test_a_read_only_array_is_read_and_never_written(make):
+    x, other = make(), kiln.asarray([5, 5])
+    assert kiln.eval("y = sum(x)", x=x).item() == 3
+    with raises("argument", "'x' is read-only"):
+        kiln.eval("other += 1; x += 1", other=other, x=x)
+    with raises("argument", "'y' is read-only"):
+        kiln.prepare("y = other + 1", other=other).launch(other=other, y=x)
+    view = kiln.asarray(x)[1:]
+    with raises("argument", "read-only"):
+        view += 1
+    assert (x.tensor.numpy().tolist(), other.numpy().tolist()) == ([1, 2], [5, 5])
+    assert field(capsule := view.__dlpack__(max_version=(1, 0)), FLAGS).value == READ_ONLY, capsule
+    with pytest.raises(BufferError, match="read-only"):
+        view.__dlpack__()
+
+
+@pytest.mark.parametrize("array", [np.ones(3), np.array(1.0)])
+def test_a_cpu_array_is_refused(array):
+    for call in (kiln.eval, kiln.prepare):
+        with raises("argument", "'x': it is in the CPU's memory"):
+            call("y = x", x=array)
+
+
+def test_an_array_on_another_gpu_is_refused():
+    here, there = kiln.asarray([1]), Foreign([1], setting(DEVICE_ID, 1))
+    for call in (kiln.eval, kiln.prepare):
+        with raises("argument", "'b' is on GPU 1, but this call runs on GPU 0"):
+            call("y = a + b", a=here, b=there)
+    with raises("argument", "'b' is on GPU 1"):
+        kiln.prepare("y = a + b", a=here, b=kiln.asarray([1]))(a=here, b=there)
+    with raises("argument", "on GPU 0, and not on GPU 1"):
+        kiln.asarray(here, device=1)
+    with raises("no_device", "there is no GPU 99"):
+        kiln.empty(1, device=99)
+
+
+def test_a_call_runs_on_the_gpu_of_its_arrays(is_emulated):
+    try:
+        x = kiln.asarray([1, 2], device=1)
+    except kiln.Error:
+        assert not is_emulated
+        pytest.skip("this test needs two GPUs")
+    for y in (x * 2, kiln.prepare("y = x * 2", x=x)(x=x)):
+        assert (y.device, y.numpy().tolist()) == (1, [2, 4])
+    assert kiln.empty(1).device == 0
+
+
+def test_a_later_major_version_is_refused():
+    with raises("argument", "speaks DLPack 2"):
+        kiln.eval("y = x", x=Foreign([1], setting(MAJOR, 2)))
+
+
+def test_a_negative_stride_that_was_divided_as_unsigned():
+    def as_cupy_does(capsule):
+        ctypes.c_int64.from_address(field(capsule, STRIDES, ctypes.c_void_p).value).value = (2**64 - 8) // 8
+
+    x = Foreign(kiln.asarray([1, 2, 3])[::-1], as_cupy_does)
+    assert kiln.eval("y = x", x=x).numpy().tolist() == [3, 2, 1]
+
+
+def test_a_producer_s_memory_is_held_until_the_call_has_run_and_no_longer():
+    class Token:
+        pass
+
+    # A stream's owner lives exactly as long as the memory that was allocated on it.
+    stream = Token()
+    stream.cuda_stream = 2
+    alive = weakref.ref(stream)
+    with kiln.use_stream(stream):
+        x = Jax([1, 2])
+    y = kiln.eval("y = x + 1", x=x)
+    del x, stream
+    assert alive() is not None
+    assert y.numpy().tolist() == [2, 3]
+    assert alive() is None
+
+
+def test_exports_to_the_cpu_and_as_copies():
+    x = kiln.asarray([1, 2])
+    assert np.from_dlpack(x, device="cpu").tolist() == [1, 2]
+    with pytest.raises(BufferError):
+        np.from_dlpack(x, device="cpu", copy=False)
+
+    class Copying(Foreign):
+        def __dlpack__(self, **keywords):
+            return self.tensor.__dlpack__(copy=True, **keywords)
+
+    copy = kiln.asarray(Copying(x))
+    x[0] = 7
+    assert copy.numpy().tolist() == [1, 2]
+
+
+def test_only_a_stream_is_a_stream():
+    for bad in (None, -1, "0", True):
+        with pytest.raises(TypeError, match="not a CUDA stream"), kiln.use_stream(bad):
+            pass

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Builds Kiln and times it beside its peers. See docs/performance.md, or --help.
+set -euo pipefail
+caller=$PWD
+source "$(dirname "$0")/setup.sh"
+
+build_with_python kiln_bench
+export PYTHONPATH=$PWD/tools:$PYTHONPATH
+cd "$caller"
+exec "$python" -m bench "$@"

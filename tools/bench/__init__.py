@@ -1,0 +1,1 @@
+"""Times Kiln beside PyTorch, torch.compile, CuPy and cuBLAS. tools/bench.sh runs it."""

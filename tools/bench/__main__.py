@@ -1,0 +1,70 @@
+"""The benchmark's command line."""
+
+import argparse
+import importlib.util
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from bench import report
+from bench.workloads import OWN_WORKLOADS, ROOT, read_rows
+
+HOST = "host"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="tools/bench.sh",
+        description="With no name, measures everything into docs/benchmarks, and renders the docs from that.",
+    )
+    parser.add_argument("names", nargs="*", help=f"families, such as reduce; rows; or {HOST}")
+    parser.add_argument("--workloads", type=Path, default=OWN_WORKLOADS, help="a file of other rows")
+    parser.add_argument("--output", type=Path, help="write the results here, and leave the docs alone")
+    parser.add_argument("--commit", help="the commit to name in the results, where git cannot tell")
+    parser.add_argument("--render", action="store_true", help="only render the docs from the stored results")
+    return parser.parse_args()
+
+
+def current_commit() -> str:
+    command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    return (
+        subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False).stdout.strip()
+        or "unknown"
+    )
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    if arguments.render:
+        report.write_docs()
+        return 0
+    try:
+        rows = read_rows(arguments.workloads)
+    except (OSError, ValueError) as error:
+        sys.exit(f"{arguments.workloads}: {error}")
+    names = set(arguments.names)
+    families = dict.fromkeys([*(row.family for row in rows), HOST])
+    if unknown := names - {*families, *(row.name for row in rows)}:
+        sys.exit(f"no family or row is named {', '.join(unknown)}; the families are {', '.join(families)}")
+    if absent := [name for name in ("torch", "cupy") if importlib.util.find_spec(name) is None]:
+        sys.exit(f"the benchmark needs a GPU, and {' and '.join(absent)} in {sys.executable}")
+
+    from bench import measure  # It imports those two.
+
+    results = {"commit": arguments.commit or current_commit()} | measure.everything(
+        [row for row in rows if not names or names & {row.name, row.family}],
+        with_host=not names or HOST in names,
+    )
+    print(report.tables(results))
+    is_whole = not names and arguments.workloads == OWN_WORKLOADS and not results["wrong"]
+    output = arguments.output or (report.path_for(results["device"]) if is_whole else None)
+    if output is not None:
+        output.write_text(json.dumps(results, indent=1) + "\n")
+    if output == report.PUBLISHED:
+        report.write_docs()
+    return 1 if results["wrong"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

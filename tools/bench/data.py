@@ -1,0 +1,69 @@
+"""A row's inputs, and the check of its results."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from bench.workloads import Row
+
+DTYPES = {
+    "bool": torch.bool, "i8": torch.int8, "u8": torch.uint8, "i16": torch.int16, "i32": torch.int32,
+    "i64": torch.int64, "f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32,
+    "f64": torch.float64, "c64": torch.complex64, "c128": torch.complex128,
+}  # fmt: skip
+
+
+def _lengths(row: Row) -> Any:
+    """They add up to the rows of `x`. Uniform ones come in pairs, as far above the mean as below."""
+    dtype, (count,) = row.tensors["lengths"]
+    mean, left_over = divmod(row.tensors["x"][1][0], count)
+    spread = mean if row.fill == "uniform" else 0
+    steps = torch.randint(-spread, spread + 1, (count // 2,))
+    lengths = mean + torch.cat([steps, -steps, steps.new_zeros(count % 2)])
+    lengths[:left_over] += 1
+    return lengths[torch.randperm(count)].to("cuda", DTYPES[dtype])
+
+
+def _random(dtype: Any, shape: Sequence[int]) -> Any:
+    if dtype.is_floating_point or dtype.is_complex:
+        return torch.randn(shape, dtype=dtype, device="cuda")
+    return torch.randint(0, 2 if dtype == torch.bool else 100, shape, dtype=dtype, device="cuda")
+
+
+def inputs_of(row: Row) -> dict[str, Any]:
+    tensors = {name: _random(DTYPES[dtype], shape) for name, (dtype, shape) in row.tensors.items()}
+    return tensors | row.scalars | ({"lengths": _lengths(row)} if row.fill else {})
+
+
+def poisoned(dtype: str, shape: Sequence[int]) -> Any:
+    """All bits set, which is a NaN."""
+    size = DTYPES[dtype].itemsize
+    ones = torch.full((math.prod(shape) * size,), 255, dtype=torch.uint8, device="cuda")
+    return ones.view(DTYPES[dtype]).reshape(shape)
+
+
+def widened(value: Any) -> Any:
+    """A copy in double precision, of a tensor of floats."""
+    if not torch.is_tensor(value):
+        return value
+    wide = torch.complex128 if value.is_complex() else torch.float64 if value.is_floating_point() else None
+    return value.to(wide or value.dtype, copy=True)
+
+
+def error_of(row: Row, results: Sequence[Any], references: Sequence[Any]) -> float:
+    """The worst element's error, as a multiple of what rounding explains."""
+    worst = 0.0
+    for result, reference in zip(results, references, strict=True):
+        if result.shape != reference.shape or not result.is_contiguous():
+            return math.inf
+        if not (result.is_floating_point() or result.is_complex()):
+            worst = max(worst, 0.0 if torch.equal(result, reference) else math.inf)
+            continue
+        # An ulp of the result, or else the error of thousands of additions in f32, or of operands in tf32.
+        tolerance = max(torch.finfo(result.dtype).eps, 4e-3 if "tf32" in row.program else 5e-5)
+        scale = reference.abs() + reference.abs().square().mean().sqrt() + 1e-30
+        errors = ((widened(result) - reference).abs() / scale).nan_to_num(math.inf, math.inf)
+        worst = max(worst, errors.max().item() / tolerance)
+    return worst

@@ -1,0 +1,108 @@
+"""What calls cost the host: from C++, from Python, the first time, and when prewarming."""
+
+import functools
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cupy
+import torch
+import torch.cuda.jiterator
+
+import kiln
+
+PROGRAMS = Path(kiln.__file__).parent / "bin"
+ELEMENTS = 1024
+CALLS_PER_ROUND = 200  # Few enough that the driver's queue never fills.
+ROUNDS = 31
+FIRST_CALLS = 9
+PREWARMED_KERNELS = 384
+
+
+def _output_of(program: str, *arguments: Any) -> Any:
+    done = subprocess.run([PROGRAMS / program, *arguments], stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout)
+
+
+def software() -> dict[str, str]:
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    nvrtc = _output_of("kiln", "doctor", "--json")["nvrtc"]["detail"]
+    return {
+        "driver": subprocess.check_output(query, text=True).split()[0],
+        "NVRTC": nvrtc.partition("(version ")[2].partition(")")[0],
+        "PyTorch": torch.__version__,
+        "CuPy": cupy.__version__,
+    }
+
+
+def _seconds(work: Callable[[], Any], repeats: int = 1) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(repeats):
+        work()
+    return (time.perf_counter() - start) / repeats
+
+
+def _python_calls() -> dict[str, float]:
+    x, y, z = (torch.randn(ELEMENTS, device="cuda") for _ in range(3))
+    a, b, c = map(cupy.from_dlpack, (x, y, z))
+    operation = kiln.prepare("z = x + y", x=x, y=y)
+    calls = {
+        "python_eval_us": lambda: kiln.eval("z = x + y", x=x, y=y, z=z),
+        "python_launch_us": lambda: operation.launch(x=x, y=y, z=z),
+        "torch_add_us": lambda: torch.add(x, y, out=z),
+        "cupy_add_us": lambda: cupy.add(a, b, out=c),
+    }
+    rounds = [{name: _seconds(call, CALLS_PER_ROUND) for name, call in calls.items()} for _ in range(ROUNDS)]
+    return {name: 1e6 * statistics.median(times[name] for times in rounds) for name in calls}
+
+
+def _cold_peers() -> dict[str, float]:
+    """The formula is that of host_costs.cpp. A new name keeps each cache from knowing it."""
+    x = torch.randn(ELEMENTS, device="cuda")
+    times: dict[str, list[float]] = {"cupy_cold_ms": [], "jiterator_cold_ms": []}
+    for k in range(FIRST_CALLS):
+        name, formula = f"k{uuid.uuid4().hex}", f"tanh(x * {k + 2} + y) * y"
+        kernel = cupy.ElementwiseKernel("T x, T y", "T z", f"z = {formula}", name)
+        times["cupy_cold_ms"].append(_seconds(functools.partial(kernel, *[cupy.from_dlpack(x)] * 2)))
+        source = f"template <typename T> T {name}(T x, T y) {{ return ::{formula}; }}"
+        times["jiterator_cold_ms"].append(
+            _seconds(functools.partial(torch.cuda.jiterator._create_jit_fn(source), x, x))
+        )
+    return {name: 1e3 * statistics.median(seconds) for name, seconds in times.items()}
+
+
+def _prewarm_rate(folder: Path) -> float:
+    forms = ("y = tanh(x * {})", "y = sum(x * {}, 1)")
+    ops = [
+        {"program": forms[k % 2].format(k), "args": {"x": "f16[4096,512]"}} for k in range(PREWARMED_KERNELS)
+    ]
+    (folder / "workload.json").write_text(json.dumps({"version": 1, "ops": ops}))
+    start = time.perf_counter()
+    counts = _output_of(
+        "kiln", "prewarm", folder / "workload.json", "--cache-dir", folder / "prewarmed", "--json"
+    )
+    return float(counts["compiled"] / (time.perf_counter() - start))
+
+
+def costs() -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        cold, warm = (_output_of("kiln-host-costs", Path(folder) / "cache") for _ in range(2))
+        figures = warm["launches"] | _python_calls() | _cold_peers()
+        figures |= {
+            f"{state}_{name}": run[name]
+            for state, run in (("cold", cold), ("warm", warm))
+            for name in ("first_call_ms", "process_first_call_ms")
+        }
+        figures |= {
+            "bare_nvrtc_ms": cold["bare_nvrtc_ms"],
+            "prewarm_kernels_per_s": _prewarm_rate(Path(folder)),
+        }
+    return {name: round(value, 3) for name, value in figures.items()} | {"cores": os.cpu_count() or 1}

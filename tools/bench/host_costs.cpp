@@ -1,0 +1,119 @@
+// kiln-host-costs CACHE_DIR: prints, as JSON, what calls from C++ cost the host. host.py runs it twice on one
+// folder, so that its first calls find the cache cold and then warm.
+#include <fmt/ranges.h>
+
+#include <chrono>
+
+#include "runtime/cuda/context.hpp"
+#include "runtime/dispatch/kernel_cache.hpp"
+
+namespace kiln {
+namespace {
+
+using Work = std::function<void()>;
+
+constexpr int kElements = 1024;
+constexpr int kFirstCalls = 15;
+constexpr const char* kEmptyKernel = "extern \"C\" __global__ void empty(float* z) { *z = 0; }";
+
+double microseconds(const Work& work, int repeats = 1) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < repeats; ++i) work();
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() /
+         repeats;
+}
+
+double median(std::vector<double> times) {
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+class Bench {
+ public:
+  explicit Bench(const Settings& settings)
+      : driver_(cuda::Driver::load(settings.driver)),
+        scope_(driver_, cuda::primary_context(driver_, settings.device)),
+        runtime_(settings),
+        kernels_(settings, driver_.object_format, driver_.major_version()) {
+    const std::vector<float> ones(kElements, 1);
+    for (const Tensor& input : {x_, y_}) {
+      runtime_.upload(input, ones.data(), sizeof(float) * kElements, stream_);
+    }
+  }
+
+  /// The first of them also loads NVRTC, if it compiles.
+  std::vector<double> first_calls() {
+    std::vector<double> times;
+    for (int k = 0; k <= kFirstCalls; ++k) {
+      const std::string program = fmt::format("z = tanh(x * {} + y) * y", k + 2);
+      runtime_.synchronize(stream_);
+      times.push_back(
+          microseconds([&] { runtime_.run(program, {{"x", x_}, {"y", y_}, {"z", z_}}, stream_); }));
+    }
+    return times;
+  }
+
+  double bare_compile() {
+    std::vector<double> times(kFirstCalls);
+    for (double& time : times) time = microseconds([&] { compile_empty_kernel(); });
+    return median(times);
+  }
+
+  /// As members of a JSON object.
+  std::vector<std::string> launches() {
+    cuda::Function empty = scope_.context().load("empty", compile_empty_kernel(), "empty", 0);
+    const cuda::LaunchConfig config = {{1, 1, 1}, {256, 1, 1}, 0, stream_.handle(), nullptr, 0};
+    void* address = z_.data();
+    void* parameter = static_cast<void*>(&address);
+    const Operation add = runtime_.prepare("z = x + y", {{"x", x_}, {"y", y_}});
+    const std::vector<std::pair<std::string, Work>> ways = {
+        {"raw_launch_us",
+         [&] { driver_.check(driver_.cuLaunchKernelEx(&config, empty, &parameter, nullptr), "launch"); }},
+        {"prepared_launch_us", [&] { add.launch({x_, y_, z_}, stream_); }},
+        {"run_us", [&] { runtime_.run("z = x + y", {{"x", x_}, {"y", y_}, {"z", z_}}, stream_); }},
+        {"assign_us", [&] { runtime_.assign(z_, x_ + y_, stream_); }}};
+
+    constexpr int kRounds = 101;
+    constexpr int kCallsPerRound = 200;  // Few enough that the driver's queue never fills.
+    std::vector<std::vector<double>> times(ways.size());
+    for (std::size_t turn = 0; turn < kRounds * ways.size(); ++turn) {
+      runtime_.synchronize(stream_);
+      times[turn % ways.size()].push_back(microseconds(ways[turn % ways.size()].second, kCallsPerRound));
+    }
+    std::vector<std::string> members(ways.size());
+    for (std::size_t i = 0; i < ways.size(); ++i) {
+      members[i] = fmt::format("\"{}\": {}", ways[i].first, median(times[i]));
+    }
+    return members;
+  }
+
+ private:
+  std::string compile_empty_kernel() {
+    return kernels_.compile("empty", kEmptyKernel, scope_.context().arch()).object;
+  }
+
+  const cuda::Driver& driver_;
+  cuda::ContextScope scope_;
+  Runtime runtime_;
+  KernelCache kernels_;
+  Stream stream_ = runtime_.create_stream();
+  Tensor x_ = runtime_.empty(f32, {kElements}, stream_);
+  Tensor y_ = runtime_.empty(f32, {kElements}, stream_);
+  Tensor z_ = runtime_.empty(f32, {kElements}, stream_);
+};
+
+}  // namespace
+}  // namespace kiln
+
+int main(int argc, char** argv) try {
+  if (argc != 2) throw std::invalid_argument("usage: kiln-host-costs CACHE_DIR");
+  kiln::Bench bench({.cache_dir = argv[1]});
+  const std::vector<double> first = bench.first_calls();
+  fmt::print(
+      R"({{"process_first_call_ms": {}, "first_call_ms": {}, "bare_nvrtc_ms": {}, "launches": {{{}}}}})",
+      first.front() / 1000, kiln::median({first.begin() + 1, first.end()}) / 1000,
+      bench.bare_compile() / 1000, fmt::join(bench.launches(), ", "));
+} catch (const std::exception& error) {
+  static_cast<void>(std::fprintf(stderr, "%s\n", error.what()));
+  return 1;
+}

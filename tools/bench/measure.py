@@ -1,0 +1,146 @@
+"""Checks and times rows."""
+
+import contextlib
+import multiprocessing
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import cupy
+import torch
+import torch._inductor.config
+
+import kiln
+from bench import data, host, peers, timing
+from bench.workloads import Row
+
+LAUNCH_FLOOR_US = 1.5
+PEER_ALLOWANCE = 16  # Eager peers round between operations, and some add in halves.
+
+
+class WrongResultError(Exception):
+    pass
+
+
+def prepare(row: Row, dependent_launch: bool = True) -> kiln.Operation:
+    specs = {name: kiln.Spec(dtype, shape) for name, (dtype, shape) in row.tensors.items()}
+    return kiln.prepare(row.program, kiln.Options(dependent_launch=dependent_launch), **specs, **row.scalars)
+
+
+def _compile_ahead(row: Row) -> None:
+    # Whatever fails here fails again when the row is measured, and is reported then.
+    with contextlib.suppress(Exception):
+        prepare(row)
+        inputs = data.inputs_of(row)
+        for name, function in peers.peers_of(row).items():
+            function(**peers.arguments_for(name, inputs))
+    torch.cuda.empty_cache()
+
+
+def fill_caches(rows: Sequence[Row]) -> None:
+    """Compiles side by side, into each library's cache on disk. CUDA has not been started in this process."""
+    # torch.compile picks among configurations by timing them, which is left for when the card is quiet.
+    torch._inductor.config.autotune_local_cache = False
+    torch._inductor.config.compile_threads = 1
+    compiled = [row for row in rows if "compile" in peers.peers_of(row)]
+    if len(compiled) > 1:
+        workers = min(len(compiled), os.cpu_count() or 1, 16)
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+            list(pool.map(_compile_ahead, compiled))
+
+
+class Trial:
+    """A row's data, and the contenders that have given the right result on it."""
+
+    def __init__(self, row: Row) -> None:
+        self.row = row
+        self.outputs = prepare(row).outputs
+        torch.manual_seed(0)
+        self.checked_inputs = data.inputs_of(row)
+        widened = {name: data.widened(value) for name, value in self.checked_inputs.items()}
+        self.references = peers.reference_of(row)(**widened)
+        values = (self.checked_inputs | self._new_outputs()).values()
+        self.bytes = sum(value.nbytes for value in values if torch.is_tensor(value))
+        self.sets = [data.inputs_of(row) for _ in range(timing.set_count(self.bytes))]
+        self.contenders: dict[str, timing.Contender] = {}
+
+    def _new_outputs(self) -> dict[str, Any]:
+        return {name: data.poisoned(spec.dtype, spec.shape) for name, spec in self.outputs.items()}
+
+    def _fresh_inputs(self) -> dict[str, Any]:
+        inputs = self.checked_inputs
+        return inputs | {name: inputs[name].clone() for name in self.row.assigned if name in inputs}
+
+    def _check(self, results: Sequence[Any], allowance: float) -> None:
+        if (error := data.error_of(self.row, results, self.references)) > allowance:
+            raise WrongResultError(f"an element is off by {error:.3g} times the tolerance")
+
+    def enter_kiln(self, name: str, operation: kiln.Operation) -> None:
+        values = self._fresh_inputs() | self._new_outputs()
+        operation.launch(**values)
+        kiln.synchronize()
+        self._check([values[written] for written in self.row.assigned], 1)
+        sets = [inputs | self._new_outputs() for inputs in self.sets]
+        self.contenders[name] = timing.Contender(operation.launch, sets)
+
+    def enter_peer(self, name: str, function: peers.Function) -> None:
+        results = function(**peers.arguments_for(name, self._fresh_inputs()))
+        self._check([torch.from_dlpack(result) for result in results], PEER_ALLOWANCE)
+        sets = [peers.arguments_for(name, inputs) for inputs in self.sets]
+        self.contenders[name] = timing.Contender(function, sets)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
+
+
+def measure(row: Row, copy_bytes_per_us: float) -> dict[str, Any]:
+    trial = Trial(row)
+    trial.enter_kiln("kiln", prepare(row))
+    trial.enter_kiln("kiln_no_pdl", prepare(row, dependent_launch=False))
+    left_out = {}
+    for name, function in peers.peers_of(row).items():
+        try:
+            trial.enter_peer(name, function)
+        except Exception as error:
+            left_out[name] = _first_line(error)
+    times = timing.race(trial.contenders)
+    return {
+        "name": row.name,
+        "kiln_us": times.pop("kiln"),
+        "kiln_no_pdl_us": times.pop("kiln_no_pdl"),
+        "peers_us": times,
+        "floor_us": round(LAUNCH_FLOOR_US + trial.bytes / copy_bytes_per_us, 3),
+        "bytes": trial.bytes,
+    } | ({"peers_left_out": left_out} if left_out else {})
+
+
+def everything(rows: Sequence[Row], with_host: bool) -> dict[str, Any]:
+    warnings.filterwarnings("ignore", module="torch")
+    fill_caches(rows)
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream), cupy.cuda.Stream.from_external(stream):
+        bandwidth = timing.copy_bytes_per_us()
+        results: dict[str, Any] = {"rows": [], "missing": [], "wrong": []}
+        for row in rows:
+            print(row.name, file=sys.stderr, flush=True)
+            try:
+                results["rows"].append(measure(row, bandwidth))
+            except WrongResultError as error:
+                results["wrong"].append({"name": row.name, "reason": str(error)})
+            except kiln.Error as error:
+                if error.code not in ("syntax", "name", "dtype", "argument"):
+                    raise
+                results["missing"].append({"name": row.name, "reason": _first_line(error)})
+            cupy.get_default_memory_pool().free_all_blocks()
+            torch.cuda.empty_cache()
+        return {
+            "device": torch.cuda.get_device_name(),
+            "software": host.software(),
+            "copy_bytes_per_us": round(bandwidth),
+            **results,
+            "host": host.costs() if with_host else {},
+        }

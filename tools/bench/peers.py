@@ -1,0 +1,90 @@
+"""A row as each peer would run it. A program is Python, so each runs its text in its own vocabulary."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import cupy
+import torch
+
+from bench.workloads import Row
+
+# Takes the arguments by name, and returns what the program assigns.
+Function = Callable[..., tuple[Any, ...]]
+
+
+def _matmul(a: Any, b: Any, precision: str = "exact") -> Any:
+    torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    product = a @ b
+    torch.backends.cuda.matmul.allow_tf32 = False
+    return product
+
+
+@functools.cache
+def _zeros(count: int) -> Any:
+    return torch.zeros(count, dtype=torch.int64, device="cuda")
+
+
+def _pack_segments(x: Any, lengths: Any, max_length: int) -> Any:
+    if torch.compiler.is_compiling():
+        offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+    else:
+        offsets = _zeros(len(lengths) + 1)
+        torch.cumsum(lengths, 0, out=offsets[1:])
+    return torch.ops.aten._jagged_to_padded_dense_forward(x, [offsets], [max_length], 0.0)
+
+
+TORCH = {
+    "sum": lambda x, axis=None, keepdims=False: x.sum(axis, keepdims),
+    "mean": lambda x, axis=None, keepdims=False: x.mean(axis, keepdims),
+    "max": lambda x, axis=(), keepdims=False: x.amax(axis, keepdims),
+    "min": lambda x, axis=(), keepdims=False: x.amin(axis, keepdims),
+    "permute": torch.permute,
+    "matmul": _matmul,
+    "pack_segments": _pack_segments,
+    "contiguous": lambda x: x.contiguous(),
+    **{name: getattr(torch, name) for name in ("exp", "log", "sqrt", "tanh", "maximum", "minimum")},
+    **{name: getattr(torch.nn.functional, name) for name in ("relu", "gelu", "silu")},
+}
+
+CUPY = {
+    "permute": cupy.transpose,
+    "contiguous": lambda x: x.astype(x.dtype, order="C", copy=False),
+    **{name: getattr(cupy, name) for name in ("sum", "mean", "max", "min", "exp", "log", "sqrt", "tanh")},
+}
+
+# Where the text, run eagerly, would make a copy that a user of the library would avoid.
+BY_HAND = {"w[:-1] = c * v[1:]": "library.multiply(c, v[1:], out=w[:-1])"}
+
+
+def _function_of(row: Row, text: str, names: dict[str, Any]) -> Function:
+    body = text.replace("\n", "; ")
+    results = "".join(f"contiguous({name}), " for name in row.assigned)
+    scope = dict(names)
+    exec(f"def program({', '.join([*row.tensors, *row.scalars])}): {body}; return {results}", scope)
+    function: Function = scope["program"]
+    return function
+
+
+def reference_of(row: Row) -> Function:
+    return _function_of(row, row.program, TORCH)
+
+
+def peers_of(row: Row) -> dict[str, Function]:
+    by_hand = BY_HAND.get(row.program, row.program)
+    eager = _function_of(row, by_hand, TORCH | {"library": torch})
+    # On a bare product, all three libraries make the same call to cuBLAS.
+    if row.family.startswith("gemm") and row.family != "gemm-fused":
+        return {"cublas": eager}
+    peers = {"torch": eager, "compile": torch.compile(reference_of(row), dynamic=False)}
+    if row.fill is None:  # CuPy has no segments.
+        peers["cupy"] = _function_of(row, by_hand, CUPY | {"library": cupy})
+    return peers
+
+
+def arguments_for(peer: str, values: dict[str, Any]) -> dict[str, Any]:
+    if peer != "cupy":
+        return values
+    return {
+        name: cupy.from_dlpack(value) if torch.is_tensor(value) else value for name, value in values.items()
+    }

@@ -1,0 +1,188 @@
+"""Renders results as tables, and keeps the docs' marked parts in step with the published ones."""
+
+import json
+import re
+import statistics
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from bench.chart import speed_up_chart
+from bench.workloads import OWN_WORKLOADS, ROOT, read_rows
+
+PUBLISHED = ROOT / "docs/benchmarks/h100.json"
+PEERS = {"torch": "PyTorch", "compile": "torch.compile", "cupy": "CuPy", "cublas": "cuBLAS"}
+EFFICIENCY_BYTES = 8e6  # Below this, latency decides and the floor says little.
+
+HEADLINE_ROWS = [
+    "reduce/sum-f16-1000x8x2048-axis1",
+    "map/sliced-complex-1000000",
+    "pack/128x200x128",
+    "layout/transpose-f16",
+    "gemm-half/bf16-4096x4096x4096-nt",
+]
+
+HOST_COSTS = {
+    "raw_launch_us": "A raw `cuLaunchKernelEx`",
+    "prepared_launch_us": "C++: `Operation::launch`",
+    "run_us": "C++: `Runtime::run`, output given",
+    "assign_us": "C++: `Runtime::assign`",
+    "python_launch_us": "Python: `Operation.launch` on PyTorch's tensors",
+    "python_eval_us": "Python: `kiln.eval` on the same, output given",
+    "torch_add_us": "Python: `torch.add`, output given",
+    "cupy_add_us": "Python: `cupy.add`, output given",
+    "warm_first_call_ms": "A program's first call, cached on disk",
+    "warm_process_first_call_ms": "The same, as a process's first",
+    "cold_first_call_ms": "A program's first call, not cached",
+    "cold_process_first_call_ms": "The same, as a process's first",
+    "bare_nvrtc_ms": "NVRTC alone, on an empty kernel",
+    "cupy_cold_ms": "CuPy's first call of that formula, not cached",
+    "jiterator_cold_ms": "The same for PyTorch's jiterator",
+    "prewarm_kernels_per_s": "`kiln prewarm` on {cores} cores",
+}
+UNITS = {"us": "µs", "ms": "ms", "s": "kernels a second"}
+
+Results = dict[str, Any]
+
+
+def path_for(device: str) -> Path:
+    """From "NVIDIA H100 80GB HBM3", h100.json."""
+    model = re.search(r"\w*\d\w*", device.lower())
+    return PUBLISHED.with_stem(model[0] if model else "gpu")
+
+
+def _figure(value: float) -> str:
+    return f"{value:.{2 if value < 10 else 1 if value < 1000 else 0}f}"
+
+
+def _ratio(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}" if value >= 1 else f"**{value:.2f}**"
+
+
+def _table(header: Sequence[str], lines: Iterable[Sequence[str]], text_columns: int = 1) -> str:
+    rule = ["---" if column < text_columns else "---:" for column in range(len(header))]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *lines))
+
+
+def _speed_up(row: Results) -> float | None:
+    return min(row["peers_us"].values()) / row["kiln_us"] if row["peers_us"] else None
+
+
+def _efficiency(row: Results) -> str:
+    is_bound_by_memory = row["bytes"] >= EFFICIENCY_BYTES and not row["name"].startswith("gemm")
+    return f"{row['floor_us'] / row['kiln_us']:.2f}" if is_bound_by_memory else ""
+
+
+def _families(results: Results) -> dict[str, list[Results]]:
+    families: dict[str, list[Results]] = {}
+    for row in results["rows"]:
+        families.setdefault(row["name"].partition("/")[0], []).append(row)
+    return families
+
+
+def _speed_ups(results: Results) -> dict[str, list[float]]:
+    families = {name: list(filter(None, map(_speed_up, rows))) for name, rows in _families(results).items()}
+    return {name: ratios for name, ratios in families.items() if ratios}
+
+
+def _summary(results: Results) -> str:
+    lines = [
+        [name, str(len(ratios)), *map(_ratio, (min(ratios), statistics.geometric_mean(ratios), max(ratios)))]
+        for name, ratios in _speed_ups(results).items()
+    ]
+    return _table(["Family", "Rows", "Lowest speed-up", "Geometric mean", "Highest"], lines)
+
+
+def _family_table(rows: Sequence[Results]) -> str:
+    peers = [peer for peer in PEERS if any(peer in row["peers_us"] for row in rows)]
+    lines = [
+        [
+            row["name"].partition("/")[2] or row["name"],
+            *(_figure(row[key]) for key in ("kiln_us", "kiln_no_pdl_us")),
+            *(_figure(row["peers_us"][peer]) if peer in row["peers_us"] else "" for peer in peers),
+            _ratio(_speed_up(row)),
+            _efficiency(row),
+        ]
+        for row in rows
+    ]
+    header = ["Row", "Kiln", "Off", *(PEERS[peer] for peer in peers), "Speed-up", "Efficiency"]
+    columns = len(header) - (0 if any(map(_efficiency, rows)) else 1)
+    notes = [
+        f"\n\n{PEERS[peer]} is left out of {row['name']}: {reason}"
+        for row in rows
+        for peer, reason in row.get("peers_left_out", {}).items()
+    ]
+    return _table(header[:columns], [line[:columns] for line in lines]) + "".join(notes)
+
+
+def _host_table(host: Results) -> str:
+    lines = [
+        [label.format(**host), f"{_figure(host[key])} {UNITS[key.rpartition('_')[2]]}"]
+        for key, label in HOST_COSTS.items()
+    ]
+    return _table(["What", "Cost"], lines)
+
+
+def tables(results: Results) -> str:
+    software = ", ".join(f"{name} {version}" for name, version in results["software"].items())
+    parts = [
+        f"Measured at commit `{results['commit']}` on an {results['device']}, with {software}. "
+        f"A large copy moved {results['copy_bytes_per_us'] / 1e6:.2f} TB/s."
+    ]
+    if results["rows"]:
+        parts.append(_summary(results))
+    parts += [f"### {name}\n\n{_family_table(rows)}" for name, rows in _families(results).items()]
+    for key, title in (("wrong", "Wrong results"), ("missing", "Rows that Kiln cannot run")):
+        if results[key]:
+            lines = [
+                [row["name"], re.sub(r"^line \d+, column \d+: ", "", row["reason"])] for row in results[key]
+            ]
+            parts.append(f"### {title}\n\n{_table(['Row', 'Why'], lines, text_columns=2)}")
+    if results["host"]:
+        parts.append(f"### Host costs\n\n{_host_table(results['host'])}")
+    return "\n\n".join(parts)
+
+
+def _headlines(results: Results) -> str:
+    defined = {row.name: row for row in read_rows(OWN_WORKLOADS)}
+    measured = {row["name"]: row for row in results["rows"]}
+    lines = []
+    for name in HEADLINE_ROWS:
+        dtype, shape = next(iter(defined[name].tensors.values()))
+        peer, time = min(measured[name]["peers_us"].items(), key=lambda item: item[1])
+        tensor = f"`{dtype}[{','.join(map(str, shape))}]`"
+        lines.append(
+            [
+                f"`{defined[name].program}`",
+                tensor,
+                PEERS[peer],
+                _figure(time),
+                _figure(measured[name]["kiln_us"]),
+            ]
+        )
+    return _table(
+        ["Program", "First argument", "Best peer", "Its time, µs", "Kiln's, µs"], lines, text_columns=3
+    )
+
+
+def _with_generated(page: Path, text: str) -> str:
+    before, start, rest = page.read_text().partition("<!-- generated by tools/bench.sh -->\n")
+    _, end, after = rest.partition("\n<!-- end -->")
+    if not end:
+        raise ValueError(f"{page} has lost the marks around its generated part")
+    return before + start + text + end + after
+
+
+def rendered_docs() -> dict[Path, str]:
+    results = json.loads(PUBLISHED.read_text())
+    readme, performance = ROOT / "README.md", ROOT / "docs/performance.md"
+    return {
+        readme: _with_generated(readme, _headlines(results)),
+        performance: _with_generated(performance, tables(results)),
+        PUBLISHED.with_suffix(".svg"): speed_up_chart(_speed_ups(results), results["device"]),
+    }
+
+
+def write_docs() -> None:
+    for path, text in rendered_docs().items():
+        path.write_text(text)

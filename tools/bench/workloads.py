@@ -1,0 +1,60 @@
+"""The benchmark's rows: a workload file whose ops are named, and each one call."""
+
+import ast
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parents[2]
+OWN_WORKLOADS = Path(__file__).with_name("workloads.json")
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    program: str
+    tensors: dict[str, tuple[str, tuple[int, ...]]]
+    scalars: dict[str, int | float]
+    fill: str | None  # How the argument `lengths` is drawn.
+
+    @property
+    def family(self) -> str:
+        return self.name.partition("/")[0]
+
+    @cached_property
+    def assigned(self) -> list[str]:
+        """Outputs, and arguments that are written in place, in order."""
+        statements = [
+            node for node in ast.parse(self.program).body if isinstance(node, ast.Assign | ast.AugAssign)
+        ]
+        targets = [node.targets[0] if isinstance(node, ast.Assign) else node.target for node in statements]
+        parts = [part for target in targets for part in getattr(target, "elts", [target])]
+        names = [ast.unparse(part).partition("[")[0] for part in parts]
+        return [name for name in dict.fromkeys(names) if not name.startswith("_")]
+
+
+def _read_row(op: dict[str, Any]) -> Row:
+    if not {"name", "program", "args"} <= op.keys() <= {"name", "program", "args", "fill"}:
+        raise ValueError(f"a row has a name, a program, args, maybe a fill, and nothing else: {op}")
+    if op.get("fill") not in (None, "equal", "uniform"):
+        raise ValueError(f"{op['name']}: the fill is 'equal' or 'uniform'")
+    tensors, scalars = {}, {}
+    for name, given in op["args"].items():
+        if isinstance(given, int | float):
+            scalars[name] = given
+        elif match := re.fullmatch(r"(\w+)\[([\d, ]*)\]", str(given)):
+            tensors[name] = match[1], tuple(map(int, re.findall(r"\d+", match[2])))
+        else:
+            raise ValueError(f"{op['name']}: '{name}' is neither a number nor like f16[8,128]")
+    return Row(op["name"], op["program"], tensors, scalars, op.get("fill"))
+
+
+def read_rows(path: Path) -> list[Row]:
+    workload = json.loads(path.read_text())
+    ops = workload.get("ops") if isinstance(workload, dict) else None
+    if not isinstance(ops, list) or not all(isinstance(op, dict) for op in ops):
+        raise ValueError('a workload is an object whose "ops" are a list of objects')
+    return [_read_row(op) for op in ops]
