@@ -13,7 +13,7 @@ import oracle
 from oracle import COMPLEX, INTEGER, REAL, STORED, Value
 from random_arguments import random_argument
 
-EXTENTS = [3, 1, 2, 8, 5, 16, 17, 33, 64, 130, 257, 1024, 4099, 0]
+EXTENTS = [3, 1, 2, 8, 5, 0, 16, 17, 33, 64, 130, 257, 1024, 4099]
 SCALARS = {2: "i64", -3: "i64", 300: "i64", 0.5: "f64", -0.1: "f64", 1j: "c128", True: "bool"}
 
 
@@ -21,6 +21,8 @@ class Program:
     def __init__(self, draw, most_elements):
         self.draw = draw
         self.most_elements = most_elements
+        # One empty extent empties most of a program, so few programs have any.
+        self.least_extent = self.choose([1, 1, 1, 0, 1, 1, 1, 1])
         self.usual_dtype = self.choose(STORED)
         self.statements = []
         self.buffers = []
@@ -36,6 +38,7 @@ class Program:
 
     def extent(self, beside, least=0):
         room = self.most_elements // math.prod(max(extent, 1) for extent in beside)
+        least = max(least, self.least_extent)
         return self.choose(extent for extent in EXTENTS if least <= extent <= max(room, 2))
 
     def shape(self):

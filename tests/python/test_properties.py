@@ -12,7 +12,7 @@ from random_programs import Program
 from support import IS_FULL
 
 # Hypothesis starts each run with its simplest programs, so a few long runs find more than many short ones.
-SEEDS, PROGRAMS = (16, 250) if IS_FULL else (1, 80)
+SEEDS, PROGRAMS = (16, 250) if IS_FULL else (1, 150)
 
 
 def as_downloaded(data, dtype):
