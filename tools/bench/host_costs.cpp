@@ -62,7 +62,10 @@ class Bench {
   /// As members of a JSON object.
   std::vector<std::string> launches() {
     cuda::Function empty = scope_.context().load("empty", compile_empty_kernel(), "empty", 0);
-    const cuda::LaunchConfig config = {{1, 1, 1}, {256, 1, 1}, 0, stream_.handle(), nullptr, 0};
+    // Launched as Kiln launches, so that the difference is Kiln's own work.
+    cuda::LaunchAttribute dependent = {cuda::kDependentLaunch, {1}};
+    const unsigned attributes = scope_.context().arch() >= 90 ? 1 : 0;
+    const cuda::LaunchConfig config = {{1, 1, 1}, {256, 1, 1}, 0, stream_.handle(), &dependent, attributes};
     void* address = z_.data();
     void* parameter = static_cast<void*>(&address);
     const Operation add = runtime_.prepare("z = x + y", {{"x", x_}, {"y", y_}});
