@@ -86,11 +86,9 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Error& error) {
     const nb::object type = nb::module_::import_("kiln._error").attr("Error");
     // A message may quote part of a character, or a path in any encoding.
-    const auto text = [](std::string_view bytes) {
-      return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
-    };
+    const auto text = [](const char* bytes) { return nb::bytes(bytes).attr("decode")("utf-8", "replace"); };
     PyErr_SetObject(type.ptr(),
-                    type(name_of_code(error.code()), text(error.what()), text(error.log())).ptr());
+                    type(name_of_code(error.code()), text(error.what()), text(error.log().c_str())).ptr());
   }
 }
 
