@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
+set(parent_has_cxx "${CMAKE_CXX_COMPILER_LOADED}")
 project(kiln VERSION 0.1.0 LANGUAGES CXX)
 
 option(KILN_BUILD_TOOLS "Build the kiln command, the emulator, the demo and the benchmark" ${PROJECT_IS_TOP_LEVEL})
@@ -68,7 +69,8 @@ endforeach()
 set_target_properties(kiln_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                                              LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")
 target_link_options(kiln_shared PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
-if(BUILD_SHARED_LIBS)
+# A project in C alone cannot link the static library, which needs the C++ runtime.
+if(BUILD_SHARED_LIBS OR NOT (parent_has_cxx OR PROJECT_IS_TOP_LEVEL))
   add_library(kiln::kiln ALIAS kiln_shared)
 else()
   add_library(kiln::kiln ALIAS kiln_static)

@@ -169,6 +169,9 @@ class Tensor(Holder):
                 raise BufferError(f"{self!r} cannot be exported to DLPack device {dl_device} in this way")
             return self.numpy().__dlpack__()
         array = run("y = self", {"self": self})[0] if copy else self._array
+        if min(array.strides, default=0) < 0:
+            # PyTorch aborts the process on one.
+            raise BufferError("a view with a negative stride is exported only as a copy; pass copy=True")
         if stream != -1:
             _hand_over(array, _streams.handle_of(stream or 0))
         return array.capsule(max_version is not None and max_version[0] >= 1)

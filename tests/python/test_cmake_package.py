@@ -64,14 +64,24 @@ def test_find_package(found, check_example, name):
     check_example(found / name)
 
 
-def test_find_package_from_a_project_in_c_alone(prefix, tmp_path, check_example):
-    (tmp_path / "CMakeLists.txt").write_text(f"""
+def write_project_in_c(folder, getting_kiln):
+    (folder / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.22)
         project(only_c C)
-        find_package(kiln REQUIRED)
+        {getting_kiln}
         add_executable(row_sums "{ROOT}/examples/row_sums.c")
         target_link_libraries(row_sums kiln::kiln)""")
+
+
+def test_find_package_from_a_project_in_c_alone(prefix, tmp_path, check_example):
+    write_project_in_c(tmp_path, "find_package(kiln REQUIRED)")
     check_example(build(tmp_path, tmp_path / "out", f"-DCMAKE_PREFIX_PATH={prefix}") / "row_sums")
+
+
+def test_a_project_in_c_alone_gets_the_shared_library_from_a_subproject(tmp_path):
+    write_project_in_c(tmp_path, f'add_subdirectory("{ROOT}" kiln)')
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "out", "-G", "Ninja")
+    assert "libkiln.so" in run("ninja", "-C", tmp_path / "out", "-t", "commands", "-s", "row_sums")
 
 
 @pytest.mark.parametrize("is_shared", [False, True])

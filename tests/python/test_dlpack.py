@@ -10,7 +10,7 @@ import kiln
 from support import raises
 
 # Byte offsets in DLManagedTensorVersioned.
-MAJOR, FLAGS, DEVICE_ID, STRIDES = 0, 24, 44, 64
+MAJOR, FLAGS, DATA, DEVICE_ID, STRIDES = 0, 24, 32, 44, 64
 READ_ONLY, COPIED = 1, 2
 
 pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -122,9 +122,10 @@ def test_a_later_major_version_is_refused():
 
 def test_a_negative_stride_that_was_divided_as_unsigned():
     def as_cupy_does(capsule):
+        field(capsule, DATA, ctypes.c_uint64).value += 16
         ctypes.c_int64.from_address(field(capsule, STRIDES, ctypes.c_void_p).value).value = (2**64 - 8) // 8
 
-    x = Foreign(kiln.asarray([1, 2, 3])[::-1], as_cupy_does)
+    x = Foreign(kiln.asarray([1, 2, 3]), as_cupy_does)
     assert kiln.eval("y = x", x=x).numpy().tolist() == [3, 2, 1]
 
 
@@ -155,9 +156,11 @@ def test_exports_to_the_cpu_and_as_copies():
         def __dlpack__(self, **keywords):
             return self.tensor.__dlpack__(copy=True, **keywords)
 
-    copy = kiln.asarray(Copying(x))
+    copy = kiln.asarray(Copying(x[::-1]))
     x[0] = 7
-    assert copy.numpy().tolist() == [1, 2]
+    assert copy.numpy().tolist() == [2, 1]
+    with pytest.raises(BufferError, match="negative stride"):
+        x[::-1].__dlpack__()
 
 
 def test_only_a_stream_is_a_stream():
