@@ -66,7 +66,7 @@ foreach(kind static shared)
                              $<INSTALL_INTERFACE:include>)
   target_link_libraries(kiln_${kind} INTERFACE $<BUILD_INTERFACE:kiln_dlpack> PRIVATE -pthread ${CMAKE_DL_LIBS})
 endforeach()
-set_target_properties(kiln_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+set_target_properties(kiln_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
                                              LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")
 target_link_options(kiln_shared PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
 # A project in C alone cannot link the static library, which needs the C++ runtime.

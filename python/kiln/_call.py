@@ -23,6 +23,8 @@ class Holder:
 
 def gather(arguments: Mapping[str, Any], device: int | None = None) -> tuple[dict[str, Any], int, Stream]:
     """The values, the GPU and the stream. Unless `device` is given, the first array decides the GPU."""
+    if device is not None and type(device) is not int:
+        raise TypeError(f"a device is a GPU's ordinal, such as 0, and not {device!r}")
     values = {}
     stream = _streams.chosen.get()
     for name, value in arguments.items():

@@ -32,7 +32,11 @@ def asarray(source: Any, dtype: Any = None, *, device: int | None = None) -> Ten
         if device not in (None, tensor.device):
             raise Error("argument", f"'source' is on GPU {tensor.device}, and not on GPU {device}")
     else:
-        tensor = _upload(np.asarray(source, _dtypes.NUMPY.get(name or "")), device)
+        host = np.asarray(source)
+        # NumPy knows more integer dtypes, and refuses a Python integer that does not fit.
+        if name in _dtypes.NUMPY and host.dtype.kind in "biuO":
+            host = np.asarray(source, _dtypes.NUMPY[name])
+        tensor = _upload(host, device)
     return tensor if name in (None, tensor.dtype) else wrap(run(f"y = cast(x, {name})", {"x": tensor})[0])
 
 

@@ -37,5 +37,5 @@ def name_of(dtype: Any) -> str:
 
 def widen_bf16(bits: npt.NDArray[np.uint16]) -> npt.NDArray[np.float32]:
     wide = bits.astype(np.uint32)
-    wide <<= 16
+    wide <<= np.uint32(16)
     return wide.view(np.float32)

@@ -1,7 +1,7 @@
 """NumPy's basic indexing, as views."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from kiln import _native
@@ -50,5 +50,5 @@ def _position(item: Any, extent: int) -> int:
     return position
 
 
-def integers(given: int | Sequence[int]) -> list[int]:
-    return [operator.index(item) for item in (given if isinstance(given, Sequence) else [given])]
+def integers(given: int | Iterable[int]) -> list[int]:
+    return [operator.index(item) for item in (given if isinstance(given, Iterable) else [given])]

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +12,8 @@ from typing import Any
 from kiln import _dtypes, _native
 from kiln._call import DEFAULT_OPTIONS, gather, run
 from kiln._engine import engine
+from kiln._error import Error
+from kiln._indexing import integers
 from kiln._tensor import wrap
 
 
@@ -36,13 +41,30 @@ class Spec:
     align: int = 16
     """A power of two that divides the address."""
 
+    device: int | None = None
+    """The GPU's ordinal; None for that of the other arguments, or else the current one."""
+
+
+@functools.lru_cache(1024)
+def _names_in(program: str) -> frozenset[str]:
+    return frozenset(re.findall(r"#.*|\w+", program))
+
+
+def _check_call(program: str, arguments: dict[str, Any]) -> None:
+    if not isinstance(program, str):
+        raise TypeError(f"the program comes first, as a str, and not a {type(program).__name__}")
+    # Such a keyword is likely meant as `out=` or `stream=` are elsewhere, and would be ignored.
+    if not _names_in(program).issuperset(arguments):
+        unused = next(name for name in arguments if name not in _names_in(program))
+        raise Error("name", f"the program does not use the argument '{unused}'")
+
 
 def _native_options(options: Options | None) -> _native.Options:
     if options is None:
         return DEFAULT_OPTIONS
     if not isinstance(options, Options):
         raise TypeError("arguments are passed by name, as in x=tensor; only kiln.Options follows the program")
-    return _native.Options(options.dependent_launch, options.candidate)
+    return _native.Options(bool(options.dependent_launch), operator.index(options.candidate))
 
 
 def _result(outputs: list[_native.Array]) -> Any:
@@ -54,6 +76,7 @@ def eval(program: str, options: Options | None = None, /, **arguments: Any) -> A
 
     Returns the Tensor that it creates, a tuple of several in the order of their first assignment, or None.
     """
+    _check_call(program, arguments)
     return _result(run(program, arguments, _native_options(options)))
 
 
@@ -71,7 +94,10 @@ class Operation:
     @property
     def outputs(self) -> dict[str, Spec]:
         """The tensors that the program creates, in the order of their first assignment."""
-        return {name: Spec(dtype, tuple(shape)) for name, dtype, shape in self._prepared.outputs}
+        return {
+            name: Spec(dtype, tuple(shape), device=self._device)
+            for name, dtype, shape in self._prepared.outputs
+        }
 
     @property
     def kernel_count(self) -> int:
@@ -96,17 +122,22 @@ class Operation:
 
 def prepare(program: str, options: Options | None = None, /, **arguments: Any) -> Operation:
     """Compiles and loads a program for arguments like these, which may be Specs. It touches no tensor."""
-    values, device, _ = gather(
-        {name: value for name, value in arguments.items() if not isinstance(value, Spec)}
-    )
-    examples = {
-        name: values[name] if name in values else _native_spec(spec) for name, spec in arguments.items()
-    }
+    _check_call(program, arguments)
+    specs = {name: value for name, value in arguments.items() if isinstance(value, Spec)}
+    devices = {spec.device for spec in specs.values()} - {None}
+    if len(devices) > 1:
+        raise Error("argument", f"the Specs name several GPUs: {devices}")
+    given = {name: value for name, value in arguments.items() if name not in specs}
+    values, device, _ = gather(given, next(iter(devices), None))
+    examples = {name: _native_spec(specs[name]) if name in specs else values[name] for name in arguments}
     return Operation(engine().prepare(program, examples, device, _native_options(options)), list(arguments))
 
 
 def _native_spec(spec: Spec) -> _native.Spec:
-    return _native.Spec(_dtypes.name_of(spec.dtype), spec.shape, spec.strides or (), spec.align)
+    strides = integers(() if spec.strides is None else spec.strides)
+    return _native.Spec(
+        _dtypes.name_of(spec.dtype), integers(spec.shape), strides, operator.index(spec.align)
+    )
 
 
 def synchronize(*, device: int | None = None) -> None:

@@ -20,7 +20,7 @@ def use_stream(stream: Any) -> Iterator[None]:
     """Runs the calls in a `with` block on this stream, whatever PyTorch's or CuPy's current one is.
 
     It is an object with `__cuda_stream__`, a stream of PyTorch or CuPy, or a CUstream as an integer. An
-    integer's stream must outlive the tensors that are made or used on it.
+    integer's stream must outlive the tensors and operations that are made or used on it.
     """
     token = chosen.set((handle_of(stream), stream))
     try:
@@ -40,7 +40,7 @@ def handle_of(stream: Any) -> int:
 
 
 def of_torch(device: int) -> Stream:
-    # The public current_stream() takes microseconds. PyTorch never destroys its streams.
+    # The public current_stream() takes microseconds. PyTorch never destroys a stream of its own.
     return sys.modules["torch"]._C._cuda_getCurrentRawStream(device), None
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -18,9 +18,13 @@ _DLPACK_CPU = 1
 _DLPACK_CUDA = 2
 
 
+def _is_operand(value: object) -> bool:
+    return isinstance(value, int | float | complex | np.generic) or hasattr(value, "__dlpack__")
+
+
 def _operator(program: str) -> Callable[[Tensor, Any], Tensor]:
     def apply(self: Tensor, other: Any) -> Tensor:
-        if not isinstance(other, int | float | complex | np.generic) and not hasattr(other, "__dlpack__"):
+        if not _is_operand(other):
             return NotImplemented  # type: ignore[no-any-return]
         outputs = run(program, {"self": self, "other": other})
         return wrap(outputs[0]) if outputs else self
@@ -73,6 +77,15 @@ class Tensor(Holder):
     def __repr__(self) -> str:
         return f"<kiln.Tensor {self.dtype}[{','.join(map(str, self.shape))}] on GPU {self.device}>"
 
+    def copy(self) -> Tensor:
+        """A new contiguous tensor."""
+        return wrap(run("y = self", {"self": self})[0])
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        return self.copy()
+
     # Views
 
     @property
@@ -114,7 +127,9 @@ class Tensor(Holder):
     def __neg__(self) -> Tensor:
         return wrap(run("y = -self", {"self": self})[0])
 
-    def __eq__(self, other: object) -> NoReturn:
+    def __eq__(self, other: object) -> bool:
+        if not _is_operand(other):
+            return NotImplemented
         # Python's default would answer False for `tensor == 0`.
         raise TypeError("tensors cannot be compared; compare their numpy()")
 
@@ -148,6 +163,9 @@ class Tensor(Holder):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
     def __int__(self) -> int:
         return int(self.item())
 
@@ -168,10 +186,10 @@ class Tensor(Holder):
             if dl_device[0] != _DLPACK_CPU or copy is False or self.dtype == "bf16":
                 raise BufferError(f"{self!r} cannot be exported to DLPack device {dl_device} in this way")
             return self.numpy().__dlpack__()
-        array = run("y = self", {"self": self})[0] if copy else self._array
+        array = (self.copy() if copy else self)._array
         if min(array.strides, default=0) < 0:
             # PyTorch aborts the process on one.
-            raise BufferError("a view with a negative stride is exported only as a copy; pass copy=True")
+            raise BufferError("a view with a negative stride cannot be exported; export its copy()")
         if stream != -1:
             _hand_over(array, _streams.handle_of(stream or 0))
         return array.capsule(max_version is not None and max_version[0] >= 1)

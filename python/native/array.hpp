@@ -1,13 +1,9 @@
-// What a Python tensor holds, and how Python's objects are kept alive from C++.
+// What a Python tensor holds.
 #pragma once
-
-#include <nanobind/nanobind.h>
 
 #include "kiln/kiln.hpp"
 
 namespace kiln::python {
-
-namespace nb = nanobind;
 
 /// What a call must do so that the memory's owner does not reuse or read it too early.
 enum class Guard : std::uint8_t {
@@ -25,14 +21,5 @@ struct Array {
 
   Array view(const Tensor& viewed) const { return {viewed, home, guard}; }
 };
-
-/// A reference that any thread may drop, with or without the GIL.
-inline std::shared_ptr<void> keep(nb::object object) {
-  return {object.release().ptr(), [](void* kept) {
-            if (!nb::is_alive() || Py_IsInitialized() == 0) return;
-            const nb::gil_scoped_acquire gil;
-            nb::handle(static_cast<PyObject*>(kept)).dec_ref();
-          }};
-}
 
 }  // namespace kiln::python

@@ -1,7 +1,8 @@
 // DLPack's capsules, with and without a version.
 #pragma once
 
-#include "python/native/array.hpp"
+#include "kiln/tensor.hpp"
+#include "python/native/gil.hpp"
 
 namespace kiln::python {
 

@@ -1,5 +1,6 @@
 #include "python/native/engine.hpp"
 
+#include "python/native/gil.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/dispatch/operation_state.hpp"
 
@@ -14,7 +15,7 @@ const cuda::Context& context_of(const Prepared& prepared) {
 
 template <class Work>
 auto without_gil(Work work) {
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   return work();
 }
 

@@ -60,8 +60,7 @@ Tensor Tensor::broadcast_to(const Dims& shape) const {
 Tensor Tensor::reshape(const Dims& shape) const {
   auto layout = kiln::reshape(state_->layout, resolve_reshape(this->shape(), shape));
   if (!layout) {
-    fail(ErrorCode::shape,
-         "shape {} with strides {} cannot be viewed as {}; copy it with Runtime::eval first",
+    fail(ErrorCode::shape, "shape {} with strides {} cannot be viewed as {}; make a contiguous copy first",
          to_string(this->shape()), to_string(strides()), to_string(shape));
   }
   return state_->view(std::move(*layout));

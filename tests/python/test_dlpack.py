@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import kiln
-from support import raises
+from support import EMULATOR, raises
 
 # Byte offsets in DLManagedTensorVersioned.
 MAJOR, FLAGS, DATA, DEVICE_ID, STRIDES = 0, 24, 32, 44, 64
@@ -110,7 +110,10 @@ def test_a_call_runs_on_the_gpu_of_its_arrays(is_emulated):
     except kiln.Error:
         assert not is_emulated
         pytest.skip("this test needs two GPUs")
-    for y in (x * 2, kiln.prepare("y = x * 2", x=x)(x=x)):
+    for y in (
+        x * 2,
+        *(kiln.prepare("y = x * 2", x=like)(x=x) for like in (x, kiln.Spec("i64", 2, device=1))),
+    ):
         assert (y.device, y.numpy().tolist()) == (1, [2, 4])
     assert kiln.empty(1).device == 0
 
@@ -161,6 +164,34 @@ def test_exports_to_the_cpu_and_as_copies():
     assert copy.numpy().tolist() == [2, 1]
     with pytest.raises(BufferError, match="negative stride"):
         x[::-1].__dlpack__()
+
+
+def test_a_call_on_another_stream_forks_and_joins_and_a_consumer_waits(is_emulated):
+    if not is_emulated:
+        pytest.skip("this test counts the emulator's waits; test_libraries.py shows the order on a GPU")
+    driver, context, home, other = ctypes.CDLL(EMULATOR), *(ctypes.c_void_p() for _ in range(3))
+    driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    driver.cuCtxPushCurrent_v2(context)
+    for stream in (home, other):
+        driver.cuStreamCreate(ctypes.byref(stream), 1)
+    driver.cuCtxPopCurrent_v2(None)
+
+    def waits():
+        return driver.kilnEmulatorWaits(other, home), driver.kilnEmulatorWaits(home, other)
+
+    with kiln.use_stream(home.value):
+        x = kiln.asarray([1, 2]) + 1
+        op = kiln.prepare("x += 1", x=x)
+    assert waits() == (0, 0)
+    with kiln.use_stream(other.value):
+        kiln.eval("y = a + b", a=x, b=x)
+        assert waits() == (1, 1)
+        op(x=x)
+        assert waits() == (2, 2)
+        x.__dlpack__(stream=other.value)
+        assert waits() == (3, 2)
+    del x
+    assert waits() == (3, 3)
 
 
 def test_only_a_stream_is_a_stream():

@@ -49,6 +49,12 @@ def test_bad_calls():
         kiln.eval("y = é")
     with raises("name", "'q' is not an argument"):
         kiln.eval("y = q")
+    with raises("name", "does not use the argument 'out'"):
+        kiln.eval("y = 1", out=kiln.empty(()))
+    with pytest.raises(TypeError, match="the program comes first"):
+        kiln.eval(kiln.empty(1))
+    with pytest.raises(TypeError, match="a GPU's ordinal"):
+        kiln.empty(1, device="cuda:0")
     with raises("argument", "'s': an integer scalar must fit"):
         kiln.eval("y = s", s=2**63)
     with pytest.raises(TypeError, match="'x' is a list"):
@@ -73,7 +79,7 @@ def test_a_fault_is_raised_once_by_the_next_wait():
 
 def test_an_operation_from_specs():
     op = kiln.prepare("y = sum(x * s, 1)", kiln.Options(candidate=9), s=0, x=kiln.Spec("i32", (2, 3)))
-    assert op.outputs == {"y": kiln.Spec("i64", (2,))}
+    assert op.outputs == {"y": kiln.Spec("i64", (2,), device=0)}
     assert op.kernel_count == 1
     before = kiln.counters()
     x, y = kiln.asarray([[1, 2, 3], [4, 5, 6]], "i32"), kiln.empty(2, "i64")
@@ -121,6 +127,22 @@ def test_the_gil_is_released_while_compiling(tmp_path, call):
     env = {"KILN_EMULATOR_CXX": tmp_path / "cxx", "PYTHONPATH": BUILD / "python"}
     assert run(sys.executable, "-c", script, cwd=tmp_path, env=env) == "1\n"
     assert (tmp_path / "answered").exists()
+
+
+def test_the_interpreter_ends_quietly_while_a_daemon_thread_is_in_kiln(tmp_path):
+    script = """if True:
+        import threading, kiln
+        kiln.configure(cache_dir="cache", emulate=True)
+        x, has_begun = kiln.asarray([1] * 1000), threading.Event()
+        def work():
+            while (x + x).numpy().any():
+                has_begun.set()
+        threading.Thread(target=work, daemon=True).start()
+        print(has_begun.wait())"""
+    for _ in range(3):
+        assert (
+            run(sys.executable, "-c", script, cwd=tmp_path, env={"PYTHONPATH": BUILD / "python"}) == "True\n"
+        )
 
 
 def test_the_stub_matches_the_extension():

@@ -1,5 +1,6 @@
 """Kiln's own tensor, beside NumPy's."""
 
+import copy
 import operator
 
 import ml_dtypes
@@ -29,6 +30,8 @@ def test_asarray_converts():
     check_same(kiln.asarray([[1, 2]], "f16"), np.array([[1, 2]], np.float16))
     check_same(kiln.asarray(A.astype(">f4")), A)
     check_same(kiln.asarray(kiln.asarray(A), np.int16), A.astype(np.int16))
+    check_same(kiln.asarray([1000.0, np.nan], "u8"), np.array([255, 0], np.uint8))
+    check_same(kiln.asarray(np.array([7], np.uint32), "i64"), np.array([7]))
     assert kiln.asarray(True).dtype == "bool"
     with raises("dtype", "unknown dtype 'uint32'"):
         kiln.asarray(np.zeros(1, np.uint32))
@@ -109,6 +112,12 @@ def test_assigning_to_a_slice_reads_first():
 
 def test_python_s_defaults_give_no_wrong_answer():
     assert not kiln.asarray([0])
+    assert complex(kiln.asarray(1j)) == 1j
+    x = kiln.asarray(A)
+    assert x not in [None, "x"]
+    for duplicate in (copy.copy(x), copy.deepcopy(x), x.copy()):
+        duplicate += 1
+    check_same(x, A)
     assert float(kiln.asarray(0.5)) == 0.5
     with pytest.raises(ValueError, match="9 elements"):
         bool(kiln.asarray(A))

@@ -57,13 +57,13 @@ def main() -> int:
         with_host=not names or HOST in names,
     )
     print(report.tables(results))
-    is_whole = not names and arguments.workloads == OWN_WORKLOADS and not results["wrong"]
+    is_whole = not names and arguments.workloads == OWN_WORKLOADS and not results["failed"]
     output = arguments.output or (report.path_for(results["device"]) if is_whole else None)
     if output is not None:
         output.write_text(json.dumps(results, indent=1) + "\n")
     if output == report.PUBLISHED:
         report.write_docs()
-    return 1 if results["wrong"] else 0
+    return 1 if results["failed"] else 0
 
 
 if __name__ == "__main__":

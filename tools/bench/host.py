@@ -17,6 +17,7 @@ import torch
 import torch.cuda.jiterator
 
 import kiln
+from kiln._engine import nvrtc_setting
 
 PROGRAMS = Path(kiln.__file__).parent / "bin"
 ELEMENTS = 1024
@@ -27,7 +28,10 @@ PREWARMED_KERNELS = 384
 
 
 def _output_of(program: str, *arguments: Any) -> Any:
-    done = subprocess.run([PROGRAMS / program, *arguments], stdout=subprocess.PIPE, check=True)
+    same_nvrtc = os.environ | {"KILN_NVRTC": nvrtc_setting()}
+    done = subprocess.run(
+        [PROGRAMS / program, *arguments], env=same_nvrtc, stdout=subprocess.PIPE, check=True
+    )
     return json.loads(done.stdout)
 
 

@@ -62,16 +62,18 @@ class Bench {
   /// As members of a JSON object.
   std::vector<std::string> launches() {
     cuda::Function empty = scope_.context().load("empty", compile_empty_kernel(), "empty", 0);
-    // Launched as Kiln launches, so that the difference is Kiln's own work.
     cuda::LaunchAttribute dependent = {cuda::kDependentLaunch, {1}};
-    const unsigned attributes = scope_.context().arch() >= 90 ? 1 : 0;
-    const cuda::LaunchConfig config = {{1, 1, 1}, {256, 1, 1}, 0, stream_.handle(), &dependent, attributes};
-    void* address = z_.data();
-    void* parameter = static_cast<void*>(&address);
+    const auto launch_raw = [&](bool is_dependent) {
+      const cuda::LaunchConfig config = {{1, 1, 1},        {256, 1, 1}, 0,
+                                         stream_.handle(), &dependent,  is_dependent ? 1U : 0U};
+      void* address = z_.data();
+      void* parameter = static_cast<void*>(&address);
+      driver_.check(driver_.cuLaunchKernelEx(&config, empty, &parameter, nullptr), "launch");
+    };
     const Operation add = runtime_.prepare("z = x + y", {{"x", x_}, {"y", y_}});
     const std::vector<std::pair<std::string, Work>> ways = {
-        {"raw_launch_us",
-         [&] { driver_.check(driver_.cuLaunchKernelEx(&config, empty, &parameter, nullptr), "launch"); }},
+        {"raw_launch_us", [&] { launch_raw(false); }},
+        {"raw_dependent_launch_us", [&] { launch_raw(scope_.context().arch() >= 90); }},
         {"prepared_launch_us", [&] { add.launch({x_, y_, z_}, stream_); }},
         {"run_us", [&] { runtime_.run("z = x + y", {{"x", x_}, {"y", y_}, {"z", z_}}, stream_); }},
         {"assign_us", [&] { runtime_.assign(z_, x_ + y_, stream_); }}};

@@ -97,6 +97,15 @@ def _first_line(error: Exception) -> str:
     return str(error).partition("\n")[0]
 
 
+def _why_missing(row: Row) -> str | None:
+    try:
+        prepare(row)
+    except kiln.Error as error:
+        if error.code in ("syntax", "name", "dtype", "argument"):
+            return _first_line(error)
+    return None
+
+
 def measure(row: Row, copy_bytes_per_us: float) -> dict[str, Any]:
     trial = Trial(row)
     trial.enter_kiln("kiln", prepare(row))
@@ -124,17 +133,16 @@ def everything(rows: Sequence[Row], with_host: bool) -> dict[str, Any]:
     stream = torch.cuda.Stream()
     with torch.cuda.stream(stream), cupy.cuda.Stream.from_external(stream):
         bandwidth = timing.copy_bytes_per_us()
-        results: dict[str, Any] = {"rows": [], "missing": [], "wrong": []}
+        results: dict[str, Any] = {"rows": [], "missing": [], "failed": []}
         for row in rows:
             print(row.name, file=sys.stderr, flush=True)
+            if (reason := _why_missing(row)) is not None:
+                results["missing"].append({"name": row.name, "reason": reason})
+                continue
             try:
                 results["rows"].append(measure(row, bandwidth))
-            except WrongResultError as error:
-                results["wrong"].append({"name": row.name, "reason": str(error)})
-            except kiln.Error as error:
-                if error.code not in ("syntax", "name", "dtype", "argument"):
-                    raise
-                results["missing"].append({"name": row.name, "reason": _first_line(error)})
+            except Exception as error:
+                results["failed"].append({"name": row.name, "reason": _first_line(error)})
             cupy.get_default_memory_pool().free_all_blocks()
             torch.cuda.empty_cache()
         return {

@@ -40,6 +40,8 @@ TORCH = {
     "max": lambda x, axis=(), keepdims=False: x.amax(axis, keepdims),
     "min": lambda x, axis=(), keepdims=False: x.amin(axis, keepdims),
     "permute": torch.permute,
+    "reshape": torch.reshape,
+    "broadcast_to": torch.broadcast_to,
     "matmul": _matmul,
     "pack_segments": _pack_segments,
     "contiguous": lambda x: x.contiguous(),
@@ -50,7 +52,10 @@ TORCH = {
 CUPY = {
     "permute": cupy.transpose,
     "contiguous": lambda x: x.astype(x.dtype, order="C", copy=False),
-    **{name: getattr(cupy, name) for name in ("sum", "mean", "max", "min", "exp", "log", "sqrt", "tanh")},
+    **{
+        name: getattr(cupy, name)
+        for name in ("reshape", "broadcast_to", "sum", "mean", "max", "min", "exp", "log", "sqrt", "tanh")
+    },
 }
 
 # Where the text, run eagerly, would make a copy that a user of the library would avoid.
@@ -67,6 +72,7 @@ def _function_of(row: Row, text: str, names: dict[str, Any]) -> Function:
 
 
 def reference_of(row: Row) -> Function:
+    """It raises NameError, when called, for a function that TORCH has yet to be given."""
     return _function_of(row, row.program, TORCH)
 
 

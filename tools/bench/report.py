@@ -24,6 +24,7 @@ HEADLINE_ROWS = [
 
 HOST_COSTS = {
     "raw_launch_us": "A raw `cuLaunchKernelEx`",
+    "raw_dependent_launch_us": "The same as a dependent launch, which Kiln's are",
     "prepared_launch_us": "C++: `Operation::launch`",
     "run_us": "C++: `Runtime::run`, output given",
     "assign_us": "C++: `Runtime::assign`",
@@ -132,7 +133,7 @@ def tables(results: Results) -> str:
     if results["rows"]:
         parts.append(_summary(results))
     parts += [f"### {name}\n\n{_family_table(rows)}" for name, rows in _families(results).items()]
-    for key, title in (("wrong", "Wrong results"), ("missing", "Rows that Kiln cannot run")):
+    for key, title in (("failed", "Rows that failed"), ("missing", "Rows that Kiln cannot run")):
         if results[key]:
             lines = [
                 [row["name"], re.sub(r"^line \d+, column \d+: ", "", row["reason"])] for row in results[key]

@@ -39,6 +39,8 @@ class Row:
 def _read_row(op: dict[str, Any]) -> Row:
     if not {"name", "program", "args"} <= op.keys() <= {"name", "program", "args", "fill"}:
         raise ValueError(f"a row has a name, a program, args, maybe a fill, and nothing else: {op}")
+    if not (isinstance(op["name"], str) and isinstance(op["program"], str) and isinstance(op["args"], dict)):
+        raise ValueError(f"a row's name and program are strings, and its args an object: {op}")
     if op.get("fill") not in (None, "equal", "uniform"):
         raise ValueError(f"{op['name']}: the fill is 'equal' or 'uniform'")
     tensors, scalars = {}, {}
@@ -53,7 +55,7 @@ def _read_row(op: dict[str, Any]) -> Row:
 
 
 def read_rows(path: Path) -> list[Row]:
-    workload = json.loads(path.read_text())
+    workload = json.loads(path.read_bytes())
     ops = workload.get("ops") if isinstance(workload, dict) else None
     if not isinstance(ops, list) or not all(isinstance(op, dict) for op in ops):
         raise ValueError('a workload is an object whose "ops" are a list of objects')

@@ -17,6 +17,10 @@ extern "C" [[gnu::visibility("default")]] const char* kilnObjectFormat();
 /// Lets a test see leaks.
 extern "C" [[gnu::visibility("default")]] std::size_t kilnEmulatorAllocatedBytes();
 
+/// Lets a test see how often one stream was told to wait for another.
+extern "C" [[gnu::visibility("default")]] std::size_t kilnEmulatorWaits(StreamHandle waiting,
+                                                                        StreamHandle awaited);
+
 }  // namespace kiln::cuda
 
 namespace kiln::emulator {

@@ -1,5 +1,6 @@
 // The driver's entry points for streams, events and graphs, and its rules for capture.
 #include <bit>
+#include <map>
 #include <utility>
 
 #include "tools/emulator/state.hpp"
@@ -13,6 +14,11 @@ thread_local int capture_mode = cuda::kGlobalCapture;
 std::set<EmulatedStream*>& capturing_streams() {
   static auto& streams = *new std::set<EmulatedStream*>;
   return streams;
+}
+
+auto& waits() {
+  static auto& counts = *new std::map<std::pair<const EmulatedStream*, const EmulatedStream*>, std::size_t>;
+  return counts;
 }
 
 // The capture that work on a default stream would have to wait for.
@@ -72,8 +78,15 @@ namespace cuda {
 
 using namespace emulator;
 
-// All earlier work has run by the time an event is recorded, so an event has nothing to remember.
-struct OpaqueEvent {};
+// All earlier work has run by the time an event is recorded, so a wait is only counted.
+struct OpaqueEvent {
+  const EmulatedStream* stream = nullptr;
+};
+
+std::size_t kilnEmulatorWaits(StreamHandle waiting, StreamHandle awaited) {
+  const auto lock = lock_driver();
+  return waits()[{find_stream(waiting), find_stream(awaited)}];
+}
 
 Status cuStreamCreate(StreamHandle* stream, unsigned flags) {
   return current_context() != nullptr ? give(stream, new EmulatedStream{current_context(), flags == 0})
@@ -162,12 +175,15 @@ Status cuGraphRetainUserObject(Graph graph, UserObject object, unsigned referenc
 }
 
 Status cuEventCreate(Event* event, unsigned /*flags*/) { return give(event, new OpaqueEvent); }
-Status cuEventRecord(Event /*event*/, StreamHandle stream) {
+Status cuEventRecord(Event event, StreamHandle stream) {
+  event->stream = find_stream(stream);
   return submit(stream, [] { return kSuccess; });
 }
 Status cuEventQuery(Event /*event*/) { return kSuccess; }
 Status cuStreamWaitEvent(StreamHandle stream, Event event, unsigned /*flags*/) {
-  return cuEventRecord(event, stream);
+  const auto lock = lock_driver();
+  ++waits()[{find_stream(stream), event->stream}];
+  return submit(stream, [] { return kSuccess; });
 }
 
 // The emulator's speed says nothing of a GPU's.
