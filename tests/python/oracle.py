@@ -131,9 +131,12 @@ def reduction(name, x, axes, keepdims):
     if name == "mean" or (name == "sum" and x.kind >= REAL and not is_tame(x.data)):
         dtype = floating(x.dtype)
         terms = as_computed(x.data, "c128" if x.kind == COMPLEX else "f64")
-        count = math.prod(x.data.shape[axis] for axis in axes) if name == "mean" else 1
+        precise = terms.sum(axes, keepdims=keepdims)
         magnitude = as_computed(np.abs(terms).sum(axes, keepdims=keepdims), dtype)
-        return approximate(text, dtype, terms.sum(axes, keepdims=keepdims) / count, magnitude / count)
+        if name == "mean":
+            count = math.prod(x.data.shape[axis] for axis in axes)
+            precise, magnitude = precise / count, magnitude / count
+        return approximate(text, dtype, precise, magnitude)
     dtype = "i64" if name == "sum" and x.kind <= INTEGER else x.dtype
     return Value(
         text,

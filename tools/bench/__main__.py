@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import report
+from bench import ahead, report
 from bench.workloads import OWN_WORKLOADS, ROOT, read_rows
 
 HOST = "host"
@@ -50,16 +50,18 @@ def main() -> int:
     if absent := [name for name in ("torch", "cupy") if importlib.util.find_spec(name) is None]:
         sys.exit(f"the benchmark needs a GPU, and {' and '.join(absent)} in {sys.executable}")
 
-    from bench import measure  # It imports those two.
+    chosen = [row for row in rows if not names or names & {row.name, row.family}]
+    with ahead.compiling(chosen):
+        from bench import measure, peers
 
-    results = {"commit": arguments.commit or current_commit()} | measure.everything(
-        [row for row in rows if not names or names & {row.name, row.family}],
-        with_host=not names or HOST in names,
-    )
+        peers.start_compiler()
+    results = {"commit": arguments.commit or current_commit()}
+    results |= measure.everything(chosen, with_host=not names or HOST in names)
     print(report.tables(results))
     is_whole = not names and arguments.workloads == OWN_WORKLOADS and not results["failed"]
     output = arguments.output or (report.path_for(results["device"]) if is_whole else None)
     if output is not None:
+        output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(json.dumps(results, indent=1) + "\n")
     if output == report.PUBLISHED:
         report.write_docs()

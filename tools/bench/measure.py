@@ -1,17 +1,11 @@
 """Checks and times rows."""
 
-import contextlib
-import multiprocessing
-import os
 import sys
-import warnings
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import cupy
 import torch
-import torch._inductor.config
 
 import kiln
 from bench import data, host, peers, timing
@@ -30,26 +24,12 @@ def prepare(row: Row, dependent_launch: bool = True) -> kiln.Operation:
     return kiln.prepare(row.program, kiln.Options(dependent_launch=dependent_launch), **specs, **row.scalars)
 
 
-def _compile_ahead(row: Row) -> None:
-    # Whatever fails here fails again when the row is measured, and is reported then.
-    with contextlib.suppress(Exception):
-        prepare(row)
+def compile_only(row: Row) -> None:
+    if _why_missing(row) is None:
         inputs = data.inputs_of(row)
         for name, function in peers.peers_of(row).items():
             function(**peers.arguments_for(name, inputs))
-    torch.cuda.empty_cache()
-
-
-def fill_caches(rows: Sequence[Row]) -> None:
-    """Compiles side by side, into each library's cache on disk. CUDA has not been started in this process."""
-    # torch.compile picks among configurations by timing them, which is left for when the card is quiet.
-    torch._inductor.config.autotune_local_cache = False
-    torch._inductor.config.compile_threads = 1
-    compiled = [row for row in rows if "compile" in peers.peers_of(row)]
-    if len(compiled) > 1:
-        workers = min(len(compiled), os.cpu_count() or 1, 16)
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
-            list(pool.map(_compile_ahead, compiled))
+        torch.cuda.empty_cache()
 
 
 class Trial:
@@ -128,8 +108,6 @@ def measure(row: Row, copy_bytes_per_us: float) -> dict[str, Any]:
 
 
 def everything(rows: Sequence[Row], with_host: bool) -> dict[str, Any]:
-    warnings.filterwarnings("ignore", module="torch")
-    fill_caches(rows)
     stream = torch.cuda.Stream()
     with torch.cuda.stream(stream), cupy.cuda.Stream.from_external(stream):
         bandwidth = timing.copy_bytes_per_us()

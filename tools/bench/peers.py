@@ -6,11 +6,20 @@ from typing import Any
 
 import cupy
 import torch
+import torch._dynamo.config
+import torch._inductor.config
 
 from bench.workloads import Row
 
 # Takes the arguments by name, and returns what the program assigns.
 Function = Callable[..., tuple[Any, ...]]
+
+# Every row counts as a recompile of one function. Past the limit, torch.compile runs eagerly, unless it is
+# told to make a full graph.
+torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1 << 20
+# It picks among configurations by timing them, which must not be remembered from a busy card.
+torch._inductor.config.autotune_local_cache = False
+torch._inductor.config.compile_threads = 1
 
 
 def _matmul(a: Any, b: Any, precision: str = "exact") -> Any:
@@ -79,10 +88,9 @@ def reference_of(row: Row) -> Function:
 def peers_of(row: Row) -> dict[str, Function]:
     by_hand = BY_HAND.get(row.program, row.program)
     eager = _function_of(row, by_hand, TORCH | {"library": torch})
-    # On a bare product, all three libraries make the same call to cuBLAS.
-    if row.family.startswith("gemm") and row.family != "gemm-fused":
+    if row.is_bare_product:
         return {"cublas": eager}
-    peers = {"torch": eager, "compile": torch.compile(reference_of(row), dynamic=False)}
+    peers = {"torch": eager, "compile": torch.compile(reference_of(row), dynamic=False, fullgraph=True)}
     if row.fill is None:  # CuPy has no segments.
         peers["cupy"] = _function_of(row, by_hand, CUPY | {"library": cupy})
     return peers
@@ -94,3 +102,8 @@ def arguments_for(peer: str, values: dict[str, Any]) -> dict[str, Any]:
     return {
         name: cupy.from_dlpack(value) if torch.is_tensor(value) else value for name, value in values.items()
     }
+
+
+def start_compiler() -> None:
+    """Its first use in a process takes seconds."""
+    torch.compile(lambda x: x + 1)(torch.zeros(1, device="cuda"))

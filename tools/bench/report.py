@@ -57,7 +57,9 @@ def _figure(value: float) -> str:
 
 
 def _ratio(value: float | None) -> str:
-    return "" if value is None else f"{value:.2f}" if value >= 1 else f"**{value:.2f}**"
+    if value is None:
+        return ""
+    return f"{value:.2f}" if value >= 1 else f"**{value:.{2 if value < 0.99 else 3}f}**"
 
 
 def _table(header: Sequence[str], lines: Iterable[Sequence[str]], text_columns: int = 1) -> str:
@@ -136,7 +138,8 @@ def tables(results: Results) -> str:
     for key, title in (("failed", "Rows that failed"), ("missing", "Rows that Kiln cannot run")):
         if results[key]:
             lines = [
-                [row["name"], re.sub(r"^line \d+, column \d+: ", "", row["reason"])] for row in results[key]
+                [row["name"], re.sub(r"^line \d+, column \d+: | \('.*|; the dtypes.*", "", row["reason"])]
+                for row in results[key]
             ]
             parts.append(f"### {title}\n\n{_table(['Row', 'Why'], lines, text_columns=2)}")
     if results["host"]:

@@ -24,6 +24,11 @@ class Row:
     def family(self) -> str:
         return self.name.partition("/")[0]
 
+    @property
+    def is_bare_product(self) -> bool:
+        """On one, every library makes the same call to cuBLAS."""
+        return self.family.startswith("gemm") and self.family != "gemm-fused"
+
     @cached_property
     def assigned(self) -> list[str]:
         """Outputs, and arguments that are written in place, in order."""
