@@ -33,6 +33,12 @@ struct Options {
   /// Which of each planner's candidates to run. 0 is the best guess; any number beyond the last picks the
   /// last, which is the general kernel.
   int candidate = 0;
+
+  /// Compiles extents and strides into each kernel, which then serves those alone.
+  bool exact_shapes = false;
+
+  /// Lets f32 division, roots and functions be approximate, fuses products with sums, and flushes subnormals.
+  bool fast_math = false;
 };
 
 /// Two tensor arguments that may share memory.

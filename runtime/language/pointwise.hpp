@@ -10,7 +10,7 @@ struct Function {
   std::string_view name;
   int arity;
 
-  /// Device code over the operands {x} and {y}, which like the result have the type {T}.
+  /// Device code over the operands {x}, {y} and {z}. The result has the type {T}.
   std::string_view code;
 
   /// The kinds that it takes. A function of real numbers takes integers too, as f32.
@@ -19,6 +19,9 @@ struct Function {
 
   /// The same function on the host, so that integer arithmetic can give an extent.
   Int (*on_integers)(Int, Int) = nullptr;
+
+  /// The file of templates/prelude that `code` needs, unless it is math.cuh.
+  std::string_view header = {};
 };
 
 const Function* find_function(std::string_view name);

@@ -47,7 +47,7 @@ std::string literal(const Scalar& number) {
 Formula::Formula(const NodePtr& root, const Dims& shape) : type(root->type) {
   std::unordered_map<const Node*, std::string> names;
   for (const Node* node : nodes_of(root)) {
-    has_complex |= kind_of(node->type) == Kind::complex;
+    if (kind_of(node->type) == Kind::complex) headers.insert("complex.cuh");
     if (node->operands.empty()) {
       names[node] = name_leaf(*node, shape);
       continue;
@@ -56,10 +56,12 @@ Formula::Formula(const NodePtr& root, const Dims& shape) : type(root->type) {
     if (function != nullptr && std::ranges::find(functions, function->name) == functions.end()) {
       functions.push_back(function->name);
     }
+    if (function != nullptr && !function->header.empty()) headers.insert(function->header);
     const std::string code =
         fmt::format(fmt::runtime(function != nullptr ? function->code : "convert<{T}>({x})"),
                     fmt::arg("x", names.at(node->operands.front().get())),
-                    fmt::arg("y", names.at(node->operands.back().get())), fmt::arg("T", name_of(node->type)));
+                    fmt::arg("y", names.at(node->operands[node->operands.size() / 2].get())),
+                    fmt::arg("z", names.at(node->operands.back().get())), fmt::arg("T", name_of(node->type)));
     names[node] = fmt::format("v{}", statements.size());
     statements.push_back(fmt::format("const {} {} = {};", name_of(node->type), names[node], code));
   }

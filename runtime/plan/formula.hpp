@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "runtime/language/node.hpp"
 
 namespace kiln {
@@ -15,7 +17,7 @@ struct Formula {
   std::vector<std::string_view> functions;  ///< Each once, in order of use.
   DType type;
   std::optional<DType> result_type;  ///< What an epilogue receives from its kernel.
-  bool has_complex = false;
+  std::set<std::string_view> headers;  ///< Of templates/prelude, beyond what every kernel includes.
 
   /// The struct that prelude/epilogue.cuh describes. `input_types` spells the type of each input.
   std::string render(std::string_view name, const std::vector<std::string>& input_types) const;

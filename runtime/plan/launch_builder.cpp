@@ -89,7 +89,7 @@ void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formu
   // An empty struct still takes up room.
   if (formula.inputs.empty() && formula.scalars.empty()) add_integer(0);
   launch_.kernel.formulas.push_back(formula.render(type_name, input_types));
-  launch_.kernel.has_complex |= formula.has_complex;
+  launch_.kernel.headers.insert(formula.headers.begin(), formula.headers.end());
 }
 
 void LaunchBuilder::add_epilogue(const Formula& finish, const View& output, int width) {

@@ -15,7 +15,7 @@ struct Kernel {
   std::vector<std::pair<std::string, std::string>> types;
   std::vector<std::pair<std::string, Int>> constants;
   std::vector<std::string> formulas;  ///< Generated structs.
-  bool has_complex = false;
+  std::set<std::string_view> headers;  ///< Of templates/prelude, for the formulas.
   std::size_t parameter_bytes = 0;
 };
 

@@ -37,6 +37,8 @@ std::string struct_name(std::string_view family) {
 }  // namespace
 
 std::string render(const Kernel& kernel) {
+  std::string includes;
+  for (const auto header : kernel.headers) includes += fmt::format("#include \"prelude/{}\"\n", header);
   std::string members;
   for (const auto& [name, type] : kernel.types) members += fmt::format("  using {} = {};\n", name, type);
   for (const auto& [name, value] : kernel.constants) {
@@ -44,7 +46,7 @@ std::string render(const Kernel& kernel) {
   }
   for (const std::string& formula : kernel.formulas) members += "\n" + formula;
   return fmt::format(
-      kUnit, fmt::arg("includes", kernel.has_complex ? "#include \"prelude/complex.cuh\"\n" : ""),
+      kUnit, fmt::arg("includes", includes),
       fmt::arg("family", kernel.family), fmt::arg("members", members),
       fmt::arg("kernel", struct_name(kernel.family)), fmt::arg("bytes", kernel.parameter_bytes),
       fmt::arg("threads", kernel.threads), fmt::arg("name", kernel.name));

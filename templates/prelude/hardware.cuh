@@ -25,6 +25,19 @@ KILN_DEVICE void wait_for_previous_kernel() {
 #endif
 }
 
+#if __CUDA_ARCH__ >= 900
+KILN_DEVICE void sync_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+// Where the block `rank` of this cluster has the shared variable that this block has at `own`.
+template <class T>
+KILN_DEVICE T* in_block(int rank, T* own) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(own) : "r"(rank));
+  return own;
+}
+#endif
+
 template <int Bytes>
 KILN_DEVICE Word<Bytes> load_global(const void* from) {
   return *static_cast<const Word<Bytes>*>(from);
