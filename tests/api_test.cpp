@@ -21,6 +21,14 @@ TEST_CASE("an expression runs the same kernels as its text") {
       {sum(x, {1}, true) + mean(x, {0}) + max(x, {0, 1}) + min(x, {}),
        "sum(x, 1, True) + mean(x, 0) + max(x, (0, 1)) + min(x, ())"},
       {sum(x) + mean(x) + max(x) + min(x), "sum(x) + mean(x) + max(x) + min(x)"},
+      {where((x < 0.5) & ~(x == x.transpose()), pow(abs(x), x), x % sin(x)),
+       "where((x < s) & ~(x == x.T), abs(x) ** x, x % sin(x))"},
+      {((n << n) | (n >> n)) ^ ((n <= n) + (n != n) * (n > n) - cast(n >= n, i8)),
+       "(n << n | n >> n) ^ (n <= n) + (n != n) * (n > n) - cast(n >= n, i8)"},
+      {clamped_swiglu(clip(x, {}, 0.5), {}, x.slice(1, 0, 4)),
+       "clamped_swiglu(clip(x, max=s), alpha=x[:, :4])"},
+      {layer_norm(softmax(x, 0), {}, x, 0.5), "layer_norm(softmax(x, 0), bias=x, eps=s)"},
+      {rms_norm(log_softmax(x), x), "rms_norm(log_softmax(x), x)"},
       {matmul(x, x.transpose()), "x @ x.T"},
       {matmul(x, x, Precision::tf32), "matmul(x, x, precision='tf32')"},
       {pack_segments(x, n, 4), "pack_segments(x, n, 4)"},
@@ -57,6 +65,22 @@ TEST_CASE("shared and deep expressions") {
       },
       ErrorCode::limit, {"deep"});
 }
+
+TEST_CASE("an expression that is beyond a program's limits is refused") {
+  const Tensor x = device(integers_of(i64, {1}));
+  Expr many = x;
+  for (int i = 0; i < 64; ++i) many = many + i;
+  check_error([&] { runtime().eval(many); }, ErrorCode::limit, {"64 tensors and numbers"});
+  const std::function<Expr(int)> tree = [&](int depth) -> Expr {
+    return depth == 0 ? Expr(x) : tree(depth - 1) + tree(depth - 1);
+  };
+  check_error([&] { runtime().eval(tree(12)); }, ErrorCode::limit, {"64 KiB"});
+}
+
+// Plain numbers keep their own functions and operators.
+static_assert(std::same_as<decltype(Number(1) == 1.0), bool>);
+static_assert(std::same_as<decltype(abs(Number(1))), double>);
+static_assert(std::same_as<decltype(1 == std::declval<Tensor>()), Expr>);
 
 TEST_CASE("a new scalar value compiles nothing, unless it decides a shape") {
   const Tensor x = device(integers_of(i32, {1, 2, 3, 4}));

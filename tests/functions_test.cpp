@@ -1,4 +1,4 @@
-// The values of the pointwise functions and of casts.
+// The values of arithmetic and of casts. python/test_functions.py has the other functions.
 #include <cmath>
 #include <limits>
 
@@ -42,9 +42,7 @@ Case real_case(std::string expression, double (*value)(double, double), double u
   return {std::move(expression), [value](Number x, Number y) { return value(x.real(), y.real()); }, ulps};
 }
 
-double normal_cdf(double x) { return static_cast<double>(std::erfc(-x / std::sqrt(2.0L)) / 2); }
-
-TEST_CASE("functions of real numbers") {
+TEST_CASE("arithmetic on real numbers") {
   const std::vector<Case> cases = {
       real_case(
           "x + y", [](double x, double y) { return x + y; }, 0),
@@ -62,18 +60,6 @@ TEST_CASE("functions of real numbers") {
           "minimum(x, y)", [](double x, double y) { return std::isnan(y) ? y : std::min(x, y); }, 0),
       real_case(
           "relu(x)", [](double x, double) { return x < 0 ? 0 : x; }, 0),
-      real_case(
-          "exp(x)", [](double x, double) { return std::exp(x); }, 2),
-      real_case(
-          "log(x)", [](double x, double) { return std::log(x); }, 1),
-      real_case(
-          "sqrt(x)", [](double x, double) { return std::sqrt(x); }, 0),
-      real_case(
-          "tanh(x)", [](double x, double) { return std::tanh(x); }, 3),
-      real_case(
-          "gelu(x)", [](double x, double) { return x * normal_cdf(x); }, 8),
-      real_case(
-          "silu(x)", [](double x, double) { return x / (1 + std::exp(-x)); }, 4),
   };
   for (const DType dtype : {f16, bf16, f32, f64}) {
     const auto [x, y] = real_operands(dtype);
@@ -133,10 +119,12 @@ TEST_CASE("floor division and remainder") {
 
 TEST_CASE("casts between every pair of dtypes") {
   std::size_t row = 0;
-  for (const DType from : mixed_dtypes()) {
+  std::vector<DType> dtypes = mixed_dtypes();
+  dtypes.insert(dtypes.end(), {f8e4m3, f8e5m2});
+  for (const DType from : dtypes) {
     const HostArray x =
         tabulate(from, {67}, [](const Index& i) { return Number(1.37, 0.5) * static_cast<double>(i[0]); });
-    for (const DType to : sample(mixed_dtypes(), 4, row++)) {
+    for (const DType to : sample(dtypes, 5, row++)) {
       INFO(name_of(from) << " to " << name_of(to));
       check_close(run("y = cast(x, " + std::string(name_of(to)) + ")", {{"x", x}}).at("y"),
                   tabulate(to, x.shape, [&](const Index& i) { return element(x, i); }));
@@ -163,6 +151,16 @@ TEST_CASE("a cast to a half rounds once, to nearest even") {
   const Int tie = (Int{1} << 60) + (Int{1} << 52);
   check_program("y = cast(x, bf16)", {{"x", integers_of(i64, {tie, tie + 1, -tie - 1})}}, "y",
                 vector_of(bf16, {0x1p60, 0x1.02p60, -0x1.02p60}));
+}
+
+TEST_CASE("fp8 saturates, packs, and multiplies as bf16") {
+  const HostArray x = vector_of(f32, {INFINITY, -1e9, 464, 0x1p-10, 0x1.1p-10, NAN});
+  check_program("y = cast(cast(x, f8e4m3), f32)", {{"x", x}}, "y",
+                vector_of(f32, {448, -448, 448, 0, 0x1p-9, NAN}));
+  const Inputs inputs = {{"q", vector_of(f8e5m2, {57344, -0x1p-16, 3})}, {"n", integers_of(i32, {2})}};
+  const Results results = run("p = pack_segments(q, n, 3, pad=1e9)[0]; d = q[::2] @ q[::2]", inputs);
+  check_close(results.at("p"), vector_of(f8e5m2, {57344, -0x1p-16, 57344}));
+  check_close(results.at("d"), filled(bf16, {}, 57344.0 * 57344));
 }
 
 TEST_CASE("every half widens exactly, and a copy keeps every bit") {

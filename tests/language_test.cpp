@@ -23,9 +23,11 @@ std::string cut_of(const std::string& program, const std::vector<std::string>& a
 
 TEST_CASE("tensors promote as in PyTorch") {
   const std::vector<std::array<std::string, 3>> rows = {
-      {"bool", "u8", "u8"},  {"i8", "u8", "i16"},    {"u8", "i32", "i32"},   {"i32", "i64", "i64"},
-      {"i64", "f16", "f16"}, {"f16", "bf16", "f32"}, {"bf16", "f32", "f32"}, {"f32", "f64", "f64"},
-      {"f16", "c64", "c64"}, {"f64", "c64", "c128"}, {"i64", "c64", "c64"},  {"c64", "c128", "c128"}};
+      {"bool", "u8", "u8"},         {"i8", "u8", "i16"},       {"u8", "i32", "i32"},
+      {"i32", "i64", "i64"},        {"i64", "f16", "f16"},     {"f16", "bf16", "f32"},
+      {"bf16", "f32", "f32"},       {"f32", "f64", "f64"},     {"f16", "c64", "c64"},
+      {"f64", "c64", "c128"},       {"i64", "c64", "c64"},     {"c64", "c128", "c128"},
+      {"f8e4m3", "f8e4m3", "bf16"}, {"f8e5m2", "i64", "bf16"}, {"f8e4m3", "f16", "f32"}};
   for (const auto& [x, y, promoted] : rows) {
     CHECK(type_of("a * b", {"a=" + x + "[2]", "b=" + y + "[]"}) == promoted + "[2]");
     CHECK(type_of("b * a", {"a=" + x + "[2]", "b=" + y + "[]"}) == promoted + "[2]");
@@ -45,6 +47,39 @@ TEST_CASE("scalars raise a kind and never widen within it") {
   CHECK(type_of("inf", {}) == "f32[]");
   CHECK(type_of("sum(x)", {"x=bool[3]"}) == "i64[]");
   CHECK(type_of("mean(x)", {"x=i32[3]"}) == "f32[]");
+}
+
+TEST_CASE("some functions give another dtype than their operands'") {
+  const std::vector<std::string> arguments = {"h=f16[2]", "z=c128[]", "u=u8[3,1]", "q=f8e5m2[2]", "n=3"};
+  const std::vector<std::pair<std::string, std::string>> rows = {
+      {"h < u", "bool[3,2]"},
+      {"isnan(z)", "bool[]"},
+      {"logical_or(z, u)", "bool[3,1]"},
+      {"abs(z) + imag(z)", "f64[]"},
+      {"real(h)", "f16[2]"},
+      {"floor(u) ** 2 << n", "u8[3,1]"},
+      {"u ** 0.5", "f32[3,1]"},
+      {"u * 10 ** -3", "f32[3,1]"},
+      {"clip(u, 0, 0.5)", "f32[3,1]"},
+      {"where(u, h, 0.5)", "f16[3,2]"},
+      {"where(z, 1.0, 0) * h", "f32[2]"},
+      {"where(n > 2, 1.0, 0) * h", "f16[2]"},
+      {"q[::-1]", "f8e5m2[2]"},
+      {"q * 2", "bf16[2]"},
+      {"q @ q", "bf16[]"},
+      {"broadcast_to(z, (2 ** n, 1 << n >> 1, n & 6 | 4 ^ ~-2, abs(-n), clip(n, 0, 2)))", "c128[8,4,7,3,2]"},
+  };
+  for (const auto& [expression, type] : rows) {
+    INFO(expression);
+    CHECK(type_of(expression, arguments) == type);
+  }
+}
+
+TEST_CASE("a small literal power is a product or a root") {
+  for (const std::string exponent : {"2", "2.0", "3", "0.5", "-0.5", "-1"}) {
+    const Plan planned = plan(signature_from("y = x ** " + exponent, {"x=f32[8]"}), target_for(90));
+    CHECK(render(planned.steps.at(0).launches.at(0).kernel).find("power") == std::string::npos);
+  }
 }
 
 TEST_CASE("shapes follow NumPy") {
@@ -80,14 +115,29 @@ TEST_CASE("bad programs are refused") {
       {"y = x +", syntax, "column 8"},
       {"y = (x", syntax, "')'"},
       {"y = x x", syntax, "end of the statement"},
-      {"y = x ** 2", syntax, "'**'"},
+      {"y = x *** 2", syntax, "'*'"},
+      {"y = 0 < x < 1", syntax, "do not chain"},
+      {"y = x > 0 & x < 1", syntax, "do not chain"},
+      {"y = b and b", syntax, "logical_and"},
+      {"y = exp(b or b)", syntax, "logical_or"},
+      {"y = not (b)", syntax, "logical_not"},
+      {"y = x if b else 0", syntax, "where("},
+      {"x <= 1", syntax, "expected '='"},
+      {"x, i += 1, 2", syntax, "expected '='"},
+      {"u, v = x", argument, "tuple of 2"},
+      {"u, v = x, x, x", argument, "tuple of 2"},
+      {"y = z < 1", dtype, "less does not take c64"},
+      {"y = x & 1", dtype, "f32"},
+      {"y = i ** -2", dtype, "negative power"},
+      {"y = where(b, x)", argument, "where(condition, x, y) is missing 'y'"},
       {"y = x[]", syntax, "an index"},
       {"y = 1.2.3", syntax, "not a number"},
       {"y = 99999999999999999999", syntax, "i64"},
       {"y = x $ 1", syntax, "'$'"},
       {"y = 'a", syntax, "not closed"},
       {"exp(x) = 1", syntax, "name to assign"},
-      {"y = " + std::string(5000, '(') + "x", limit, "nested"},
+      {"y = " + std::string(257, '(') + "x", limit, "nested more than 256"},
+      {"y = " + std::string(257, '~') + "i", limit, "nested more than 256"},
       {"y = q", name, "'q'"},
       {"q[0] = 1", name, "'q'"},
       {"y = frob(x)", name, "'frob'"},
@@ -131,6 +181,16 @@ TEST_CASE("bad programs are refused") {
         },
         std::get<1>(row), {"line 1", std::get<2>(row)});
   }
+}
+
+TEST_CASE("a program may reach each limit, and not pass it") {
+  Signature signature = {"y = " + std::string(256, '(') + "1" + std::string(256, ')')};
+  signature.program.resize(65536, ' ');
+  for (int i = 0; i < 64; ++i) signature.parameters.push_back({"s" + std::to_string(i), Scalar(i)});
+  CHECK(lower(signature).steps.size() == 1);
+  check_error([&] { lower({signature.program + " "}); }, ErrorCode::limit, {"65537 bytes", "64 KiB"});
+  signature.parameters.push_back({"s64", Scalar(0)});
+  check_error([&] { lower(signature); }, ErrorCode::limit, {"65 arguments", "limit is 64"});
 }
 
 TEST_CASE("bad signatures are refused") {

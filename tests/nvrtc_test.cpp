@@ -1,6 +1,7 @@
 // The real compiler, which needs no GPU.
 #include "runtime/dispatch/kernel_cache.hpp"
 #include "runtime/dispatch/templates.hpp"
+#include "runtime/language/pointwise.hpp"
 #include "runtime/plan/plan.hpp"
 #include "tests/support/harness.hpp"
 #include "tools/support/temporary_folder.hpp"
@@ -8,13 +9,13 @@
 namespace kiln::test {
 namespace {
 
-// Every template, and every function in each kind of dtype.
+// Every template, and each kind of dtype.
 std::vector<Signature> assortment() {
   const std::string ordered = "maximum(x, -x) // minimum(x, 2) % relu(x)";
   const std::string real = "y = gelu(silu(tanh(sqrt(log(exp(x / s)))))) + " + ordered;
   return {signature_from(real, {"x=bf16[1000]", "s=0.5"}),
           signature_from(real + "; z = cast(x, f16)", {"x=f64[9,5]", "s=true"}),
-          signature_from("y = " + ordered + " - x * x", {"x=i8[1000]"}),
+          signature_from("y = " + ordered + " - x * x + (abs(x) << x) ** x", {"x=i8[1000]"}),
           signature_from("y = log(exp(x / s)) - x * 1j", {"x=c64[1000]", "s=1+2j"}),
           signature_from("y = mean(x, 1); z = max(x, 2)", {"x=f16[64,512,512]"}),
           signature_from("c = relu(a @ b.T)", {"a=bf16[4096,4096]", "b=bf16[4096,4096]"}),
@@ -47,6 +48,33 @@ TEST_CASE("every template compiles for every architecture") {
     }
   }
   CHECK(used.size() == embedded_templates().size());
+}
+
+TEST_CASE("every function compiles for each dtype that it takes") {
+  if (!has_nvrtc_or_skip()) return;
+  const TemporaryFolder folder;
+  KernelCache cache({.cache_dir = folder.path()});
+  std::size_t row = 0;
+  for (const DType dtype : all_dtypes()) {
+    const std::string name(name_of(dtype));
+    std::string program = "_t = x";
+    for (const Function& function : all_functions()) {
+      const Kind kind = kind_of(dtype);
+      if (kind > function.highest || (kind < function.lowest && function.lowest != Kind::real)) continue;
+      const std::string operands = std::string("x, w, x").substr(0, (3 * function.arity) - 2);
+      program += "; _t += " + std::string(function.name) + "(" + operands + ")";
+    }
+    Signature signature =
+        signature_from(program + "; y = cast(_t, " + name + ")", {"x=" + name + "[9]", "w=" + name + "[9]"});
+    signature.options.candidate = 99;
+    for (const int arch : is_fp8(dtype) ? std::vector{75, 89} : sample<int>({90, 75}, 2, row++)) {
+      for (const Candidate& step : plan(signature, target_for(arch)).steps) {
+        INFO(name << " for sm_" << arch);
+        const Kernel& kernel = step.launches.front().kernel;
+        CHECK(cache.get(kernel.name, render(kernel), arch).object.starts_with("\177ELF"));
+      }
+    }
+  }
 }
 
 TEST_CASE("a kernel's source compiles on its own, and loads nothing through the read-only path") {

@@ -59,6 +59,22 @@ TEST_CASE("a temporary is a value and never an alias") {
   check_program("_t = x * 2; _t[1:] = _t[:-1]; _t[0] = 0; y = _t", inputs, "y", integers_of(i32, {0, 2, 4}));
 }
 
+TEST_CASE("a temporary keeps its value through any number of writes beside it") {
+  std::string program = "_t = x[0] * 2";
+  for (int i = 0; i < 40; ++i) program += "; x[1] += 1";
+  check_close(run(program + "; x[0] = 0; y = _t + x", {{"x", integers_of(i32, {5, 0})}}).at("y"),
+              integers_of(i32, {10, 50}));
+}
+
+TEST_CASE("several targets take a tuple's values from before the statement") {
+  const Results results = run("a, b = b, a; _t, y, a[0] = a + b, a, 0; z = _t",
+                              {{"a", integers_of(i32, {1, 2})}, {"b", integers_of(i32, {30, 40})}});
+  check_close(results.at("a"), integers_of(i32, {0, 40}));
+  check_close(results.at("b"), integers_of(i32, {1, 2}));
+  check_close(results.at("y"), integers_of(i32, {30, 40}));
+  check_close(results.at("z"), integers_of(i32, {31, 42}));
+}
+
 TEST_CASE("outputs can be updated and assigned again") {
   const Inputs inputs = {{"x", integers_of(i32, {1, 2, 3})}};
   const Results results = run("y = x; z = y * 2; _t = y; y[0] = 10; y += _t; z = z[1:] / 4", inputs);

@@ -7,7 +7,22 @@
 
 namespace kiln {
 
-enum class DType : std::uint8_t { boolean, i8, u8, i16, i32, i64, f16, bf16, f32, f64, c64, c128 };
+enum class DType : std::uint8_t {
+  boolean,
+  i8,
+  u8,
+  i16,
+  i32,
+  i64,
+  f8e4m3,  ///< The "fn" format: up to 448, with NaN and no infinity.
+  f8e5m2,
+  f16,
+  bf16,
+  f32,
+  f64,
+  c64,
+  c128,
+};
 
 using enum DType;
 

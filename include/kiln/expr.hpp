@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <memory>
+#include <optional>
 
 #include "kiln/scalar.hpp"
 #include "kiln/tensor.hpp"
@@ -35,32 +36,94 @@ class KILN_API Expr {
   std::shared_ptr<const detail::ExprNode> node_;
 };
 
-KILN_API Expr operator+(const Expr& x, const Expr& y);
-KILN_API Expr operator-(const Expr& x, const Expr& y);
-KILN_API Expr operator*(const Expr& x, const Expr& y);
-KILN_API Expr operator/(const Expr& x, const Expr& y);
-KILN_API Expr operator-(const Expr& x);
+namespace detail {
 
-KILN_API Expr maximum(const Expr& x, const Expr& y);
-KILN_API Expr minimum(const Expr& x, const Expr& y);
-KILN_API Expr exp(const Expr& x);
-KILN_API Expr log(const Expr& x);
-KILN_API Expr sqrt(const Expr& x);
-KILN_API Expr tanh(const Expr& x);
-KILN_API Expr relu(const Expr& x);
-KILN_API Expr gelu(const Expr& x);
-KILN_API Expr silu(const Expr& x);
+KILN_API Expr function_call(std::string_view name, std::vector<Expr> operands);
+KILN_API Expr reduction(std::string_view name, const Expr& x, const Dims& axes, bool keepdims);
+
+template <class T>
+concept TensorOrExpr = std::same_as<T, Tensor> || std::same_as<T, Expr>;
+
+/// Numbers convert to Expr too, and an operator must not capture a pair of those.
+template <class X, class Y>
+concept Operands =
+    (TensorOrExpr<X> || TensorOrExpr<Y>) && std::convertible_to<X, Expr> && std::convertible_to<Y, Expr>;
+
+}  // namespace detail
+
+#define KILN_UNARY(name) \
+  inline Expr name(const Expr& x) { return detail::function_call(#name, {x}); }
+
+#define KILN_BINARY(name) \
+  inline Expr name(const Expr& x, const Expr& y) { return detail::function_call(#name, {x, y}); }
+
+#define KILN_OPERATOR(symbol, name)              \
+  KILN_BINARY(name)                              \
+  template <class X, class Y>                    \
+    requires detail::Operands<X, Y>              \
+  Expr operator symbol(const X& x, const Y& y) { \
+    return name(x, y);                           \
+  }
+
+// Without axes, these reduce the whole tensor.
+#define KILN_REDUCTION(name)                                                 \
+  KILN_UNARY(name)                                                           \
+  inline Expr name(const Expr& x, const Dims& axes, bool keepdims = false) { \
+    return detail::reduction(#name, x, axes, keepdims);                      \
+  }
+
+// clang-format off
+KILN_OPERATOR(+, add) KILN_OPERATOR(-, subtract) KILN_OPERATOR(*, multiply) KILN_OPERATOR(/, divide)
+KILN_OPERATOR(%, remainder) KILN_OPERATOR(&, bitwise_and) KILN_OPERATOR(|, bitwise_or)
+KILN_OPERATOR(^, bitwise_xor) KILN_OPERATOR(<<, bitwise_left_shift) KILN_OPERATOR(>>, bitwise_right_shift)
+KILN_OPERATOR(==, equal) KILN_OPERATOR(!=, not_equal) KILN_OPERATOR(<, less) KILN_OPERATOR(<=, less_equal)
+KILN_OPERATOR(>, greater) KILN_OPERATOR(>=, greater_equal)
+
+KILN_UNARY(abs) KILN_UNARY(acos) KILN_UNARY(acosh) KILN_UNARY(asin) KILN_UNARY(asinh) KILN_UNARY(atan)
+KILN_UNARY(atanh) KILN_UNARY(bitwise_invert) KILN_UNARY(ceil) KILN_UNARY(conj) KILN_UNARY(cos)
+KILN_UNARY(cosh) KILN_UNARY(erf) KILN_UNARY(exp) KILN_UNARY(expm1) KILN_UNARY(floor) KILN_UNARY(imag)
+KILN_UNARY(isfinite) KILN_UNARY(isinf) KILN_UNARY(isnan) KILN_UNARY(log) KILN_UNARY(log10) KILN_UNARY(log1p)
+KILN_UNARY(log2) KILN_UNARY(logical_not) KILN_UNARY(negative) KILN_UNARY(positive) KILN_UNARY(real)
+KILN_UNARY(reciprocal) KILN_UNARY(round) KILN_UNARY(rsqrt) KILN_UNARY(sigmoid) KILN_UNARY(sign)
+KILN_UNARY(signbit) KILN_UNARY(sin) KILN_UNARY(sinh) KILN_UNARY(sqrt) KILN_UNARY(square) KILN_UNARY(tan)
+KILN_UNARY(tanh) KILN_UNARY(trunc)
+
+KILN_UNARY(gelu) KILN_UNARY(gelu_grad) KILN_UNARY(gelu_tanh) KILN_UNARY(gelu_tanh_grad) KILN_UNARY(qgelu)
+KILN_UNARY(qgelu_grad) KILN_UNARY(silu) KILN_UNARY(silu_grad) KILN_UNARY(relu) KILN_UNARY(relu_grad)
+KILN_UNARY(srelu) KILN_UNARY(srelu_grad) KILN_UNARY(geglu) KILN_UNARY(qgeglu) KILN_UNARY(swiglu)
+KILN_UNARY(reglu) KILN_UNARY(sreglu)
+
+KILN_BINARY(atan2) KILN_BINARY(copysign) KILN_BINARY(floor_divide) KILN_BINARY(hypot) KILN_BINARY(logaddexp)
+KILN_BINARY(logical_and) KILN_BINARY(logical_or) KILN_BINARY(logical_xor) KILN_BINARY(maximum)
+KILN_BINARY(minimum) KILN_BINARY(nextafter) KILN_BINARY(pow)
+
+KILN_REDUCTION(sum) KILN_REDUCTION(prod) KILN_REDUCTION(mean) KILN_REDUCTION(max) KILN_REDUCTION(min)
+KILN_REDUCTION(argmax) KILN_REDUCTION(argmin) KILN_REDUCTION(any) KILN_REDUCTION(all) KILN_REDUCTION(var)
+KILN_REDUCTION(std) KILN_REDUCTION(logsumexp)
+
+#undef KILN_UNARY
+#undef KILN_BINARY
+#undef KILN_OPERATOR
+#undef KILN_REDUCTION
+
+inline Expr operator-(const Expr& x) { return negative(x); }
+// clang-format on
+inline Expr operator~(const Expr& x) { return bitwise_invert(x); }
+
 KILN_API Expr cast(const Expr& x, DType dtype);
+KILN_API Expr where(const Expr& condition, const Expr& x, const Expr& y);
 
-/// Without axes, these reduce the whole tensor.
-KILN_API Expr sum(const Expr& x);
-KILN_API Expr mean(const Expr& x);
-KILN_API Expr max(const Expr& x);
-KILN_API Expr min(const Expr& x);
-KILN_API Expr sum(const Expr& x, const Dims& axes, bool keepdims = false);
-KILN_API Expr mean(const Expr& x, const Dims& axes, bool keepdims = false);
-KILN_API Expr max(const Expr& x, const Dims& axes, bool keepdims = false);
-KILN_API Expr min(const Expr& x, const Dims& axes, bool keepdims = false);
+/// An argument that is left out, or is `{}`, has the language's default.
+using OptionalExpr = std::optional<Expr>;
+
+KILN_API Expr clip(const Expr& x, const OptionalExpr& min = {}, const OptionalExpr& max = {});
+KILN_API Expr softmax(const Expr& x, std::int64_t axis = -1);
+KILN_API Expr log_softmax(const Expr& x, std::int64_t axis = -1);
+KILN_API Expr rms_norm(const Expr& x, const OptionalExpr& weight = {}, const OptionalExpr& eps = {});
+KILN_API Expr layer_norm(const Expr& x, const OptionalExpr& weight = {}, const OptionalExpr& bias = {},
+                         const OptionalExpr& eps = {});
+KILN_API Expr clamped_swiglu(const Expr& x, const OptionalExpr& limit = {}, const OptionalExpr& alpha = {},
+                             const OptionalExpr& offset = {});
 
 enum class Precision {
   exact,  ///< f32 operands keep all their bits.

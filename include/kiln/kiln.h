@@ -86,6 +86,8 @@ typedef struct kiln_options {
   size_t size;
   int32_t no_dependent_launch; /* Keeps each launch from overlapping the end of the kernel before it. */
   int32_t candidate;           /* Which of each planner's candidates to run; 0 is the best guess. */
+  int32_t exact_shapes;        /* Compiles extents and strides into each kernel. */
+  int32_t fast_math;           /* Lets f32 division, roots and functions be approximate. */
 } kiln_options;
 
 /* Compiles and loads `program` for `count` named arguments, without touching any tensor's memory. A tensor

@@ -21,7 +21,14 @@ NUMPY = {
     "c128": "complex128",
 }
 
-_NAMES = {long: short for short, long in NUMPY.items()} | {"bfloat16": "bf16"}
+# NumPy lacks these, so they travel as their bits.
+BITS = {"bf16": "uint16", "f8e4m3": "uint8", "f8e5m2": "uint8"}
+
+_NAMES = {long: short for short, long in NUMPY.items()} | {
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "f8e4m3",
+    "float8_e5m2": "f8e5m2",
+}
 
 
 def name_of(dtype: Any) -> str:
@@ -35,7 +42,19 @@ def name_of(dtype: Any) -> str:
     return name
 
 
-def widen_bf16(bits: npt.NDArray[np.uint16]) -> npt.NDArray[np.float32]:
-    wide = bits.astype(np.uint32)
-    wide <<= np.uint32(16)
-    return wide.view(np.float32)
+def widen(bits: npt.NDArray[Any], dtype: str) -> npt.NDArray[np.float32]:
+    """From the bits of a dtype in BITS. It works in place, since a ufunc would turn rank 0 into a scalar."""
+    if dtype == "bf16":
+        wide = bits.astype(np.uint32)
+        wide <<= np.uint32(16)
+        return wide.view(np.float32)
+    half = bits.astype(np.uint16)
+    half <<= np.uint16(8)
+    if dtype == "f8e5m2":
+        return half.view(np.float16).astype(np.float32)
+    # One place lower in a float16, the exponent and fraction read as 2^-8 of the value.
+    half[...] = (half & 0x8000) | ((half & 0x7FFF) >> 1)
+    values = half.view(np.float16).astype(np.float32)
+    values *= 256
+    values[(bits & 0x7F) == 0x7F] = np.nan
+    return values

@@ -40,7 +40,9 @@ class Array:
 
 @final
 class Options:
-    def __init__(self, dependent_launch: bool, candidate: int, /) -> None: ...
+    def __init__(
+        self, dependent_launch: bool, candidate: int, exact_shapes: bool, fast_math: bool, /
+    ) -> None: ...
 
 @final
 class Spec:

@@ -27,6 +27,12 @@ class Options:
     candidate: int = 0
     """Which of each planner's candidates to run. 0 is the best guess, and the last is the general kernel."""
 
+    exact_shapes: bool = False
+    """Compiles extents and strides into each kernel, which then serves those alone."""
+
+    fast_math: bool = False
+    """Approximates f32 division, roots and functions, fuses products with sums, and flushes subnormals."""
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -64,7 +70,12 @@ def _native_options(options: Options | None) -> _native.Options:
         return DEFAULT_OPTIONS
     if not isinstance(options, Options):
         raise TypeError("arguments are passed by name, as in x=tensor; only kiln.Options follows the program")
-    return _native.Options(bool(options.dependent_launch), operator.index(options.candidate))
+    return _native.Options(
+        bool(options.dependent_launch),
+        operator.index(options.candidate),
+        bool(options.exact_shapes),
+        bool(options.fast_math),
+    )
 
 
 def _result(outputs: list[_native.Array]) -> Any:

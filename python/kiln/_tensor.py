@@ -22,6 +22,10 @@ def _is_operand(value: object) -> bool:
     return isinstance(value, int | float | complex | np.generic) or hasattr(value, "__dlpack__")
 
 
+def _unary(program: str) -> Callable[[Tensor], Tensor]:
+    return lambda self: wrap(run(program, {"self": self})[0])
+
+
 def _operator(program: str) -> Callable[[Tensor, Any], Tensor]:
     def apply(self: Tensor, other: Any) -> Tensor:
         if not _is_operand(other):
@@ -123,15 +127,24 @@ class Tensor(Holder):
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("//")
     __mod__, __rmod__, __imod__ = _operators("%")
     __matmul__, __rmatmul__, __imatmul__ = _operators("@")
+    __pow__, __rpow__, __ipow__ = _operators("**")
+    __and__, __rand__, __iand__ = _operators("&")
+    __or__, __ror__, __ior__ = _operators("|")
+    __xor__, __rxor__, __ixor__ = _operators("^")
+    __lshift__, __rlshift__, __ilshift__ = _operators("<<")
+    __rshift__, __rrshift__, __irshift__ = _operators(">>")
 
-    def __neg__(self) -> Tensor:
-        return wrap(run("y = -self", {"self": self})[0])
+    __lt__ = _operator("y = self < other")
+    __le__ = _operator("y = self <= other")
+    __gt__ = _operator("y = self > other")
+    __ge__ = _operator("y = self >= other")
+    __eq__ = _operator("y = self == other")  # type: ignore[assignment]
+    __ne__ = _operator("y = self != other")  # type: ignore[assignment]
 
-    def __eq__(self, other: object) -> bool:
-        if not _is_operand(other):
-            return NotImplemented
-        # Python's default would answer False for `tensor == 0`.
-        raise TypeError("tensors cannot be compared; compare their numpy()")
+    __neg__ = _unary("y = -self")
+    __pos__ = _unary("y = positive(self)")
+    __abs__ = _unary("y = abs(self)")
+    __invert__ = _unary("y = ~self")
 
     __hash__ = Holder.__hash__
 
@@ -141,10 +154,10 @@ class Tensor(Holder):
     # To the host
 
     def numpy(self) -> npt.NDArray[Any]:
-        """Waits, and copies to the CPU. NumPy has no bf16, so that widens to float32, which is exact."""
-        host = np.empty(self.shape, _dtypes.NUMPY.get(self.dtype, np.uint16))
+        """Waits, and copies to the CPU. NumPy has no bf16 or fp8, so those widen to float32, exactly."""
+        host = np.empty(self.shape, _dtypes.NUMPY.get(self.dtype) or _dtypes.BITS[self.dtype])
         engine().download(host.reshape(-1).view(np.uint8), self._array, _streams.current(self.device))
-        return _dtypes.widen_bf16(host) if self.dtype == "bf16" else host
+        return _dtypes.widen(host, self.dtype) if self.dtype in _dtypes.BITS else host
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
         if copy is False:
@@ -183,7 +196,7 @@ class Tensor(Holder):
         copy: bool | None = None,
     ) -> Any:
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
-            if dl_device[0] != _DLPACK_CPU or copy is False or self.dtype == "bf16":
+            if dl_device[0] != _DLPACK_CPU or copy is False or self.dtype in _dtypes.BITS:
                 raise BufferError(f"{self!r} cannot be exported to DLPack device {dl_device} in this way")
             return self.numpy().__dlpack__()
         array = (self.copy() if copy else self)._array

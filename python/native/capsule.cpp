@@ -17,6 +17,7 @@ struct VersionedTensor {
 };
 
 constexpr std::uint32_t kMajorVersion = 1;
+constexpr std::uint32_t kMinorVersion = 1;  // The first with fp8.
 constexpr std::uint64_t kReadOnly = 1;
 constexpr std::uint64_t kCopied = 2;
 
@@ -78,6 +79,7 @@ nb::object make_capsule(const Tensor& tensor, bool is_versioned) {
   }
   auto* versioned = dlpack::lend<VersionedTensor>(tensor);
   versioned->major = kMajorVersion;
+  versioned->minor = kMinorVersion;
   versioned->flags = is_read_only ? kReadOnly : 0;
   return enclose(versioned);
 }

@@ -62,7 +62,10 @@ Settings settings_of(const kiln_settings* settings) {
 
 Options options_of(const kiln_options* options) {
   const kiln_options known = read_growable(options, "kiln_options");
-  return {.dependent_launch = known.no_dependent_launch == 0, .candidate = known.candidate};
+  return {.dependent_launch = known.no_dependent_launch == 0,
+          .candidate = known.candidate,
+          .exact_shapes = known.exact_shapes != 0,
+          .fast_math = known.fast_math != 0};
 }
 
 Value value_of(const DLTensor& value) {

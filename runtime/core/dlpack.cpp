@@ -10,14 +10,18 @@ namespace {
 
 using detail::TensorState;
 
-// kDLBool. Distributions still ship DLPack 0.6, whose header lacks it.
+// kDLBool, kDLFloat8_e4m3fn and kDLFloat8_e5m2. Distributions still ship DLPack 0.6, whose header lacks them.
 constexpr std::uint8_t kBoolCode = 6;
+constexpr std::uint8_t kE4m3Code = 10;
+constexpr std::uint8_t kE5m2Code = 12;
 
 DLDataType type_of(DType dtype) {
   constexpr std::array<std::uint8_t, 4> kCodeOfKind = {kBoolCode, kDLInt, kDLFloat, kDLComplex};
   std::uint8_t code = kCodeOfKind.at(static_cast<std::size_t>(kind_of(dtype)));
   if (dtype == u8) code = kDLUInt;
   if (dtype == bf16) code = kDLBfloat;
+  if (dtype == f8e4m3) code = kE4m3Code;
+  if (dtype == f8e5m2) code = kE5m2Code;
   return {code, static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 

@@ -15,13 +15,15 @@ struct Row {
 };
 
 // In the order of DType.
-constexpr std::array<Row, 12> kRows = {{
+constexpr std::array<Row, 14> kRows = {{
     {"bool", 1, Kind::truth},
     {"i8", 1, Kind::integer},
     {"u8", 1, Kind::integer},
     {"i16", 2, Kind::integer},
     {"i32", 4, Kind::integer},
     {"i64", 8, Kind::integer},
+    {"f8e4m3", 1, Kind::real},
+    {"f8e5m2", 1, Kind::real},
     {"f16", 2, Kind::real},
     {"bf16", 2, Kind::real},
     {"f32", 4, Kind::real},
@@ -70,6 +72,8 @@ DType default_dtype(Kind kind) {
 }
 
 DType promote(DType x, DType y) {
+  if (is_fp8(x)) x = bf16;
+  if (is_fp8(y)) y = bf16;
   if (x == y) return x;
   if (kind_of(x) < kind_of(y)) std::swap(x, y);
   if (kind_of(x) != kind_of(y)) return x == c64 && y == f64 ? c128 : x;
@@ -79,7 +83,7 @@ DType promote(DType x, DType y) {
 }
 
 DType promote_with_scalar(DType tensor, Kind scalar) {
-  return scalar <= kind_of(tensor) ? tensor : promote(tensor, default_dtype(scalar));
+  return promote(tensor, scalar <= kind_of(tensor) ? tensor : default_dtype(scalar));
 }
 
 }  // namespace kiln

@@ -19,13 +19,15 @@ std::optional<DType> find_dtype(std::string_view name);
 DType parse_dtype(std::string_view name);
 
 inline bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
+inline bool is_fp8(DType dtype) { return dtype == f8e4m3 || dtype == f8e5m2; }
 
 /// The dtype that arithmetic on `dtype` is done in.
-inline DType compute_dtype(DType dtype) { return is_half(dtype) ? f32 : dtype; }
+inline DType compute_dtype(DType dtype) { return is_half(dtype) || is_fp8(dtype) ? f32 : dtype; }
 
 /// What a scalar of this kind becomes when no tensor decides: bool, i64, f32 or c64.
 DType default_dtype(Kind kind);
 
+/// fp8 counts as bf16, even beside itself.
 DType promote(DType x, DType y);
 
 /// A scalar can raise a tensor's kind, but never widens it within its kind.

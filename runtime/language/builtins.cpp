@@ -3,6 +3,7 @@
 
 #include "runtime/core/fail.hpp"
 #include "runtime/language/anchors.hpp"
+#include "runtime/language/definitions.hpp"
 #include "runtime/language/object.hpp"
 #include "runtime/language/pointwise.hpp"
 
@@ -110,18 +111,23 @@ std::vector<Object> bind_arguments(const Builtin& builtin, const std::vector<Obj
 
 }  // namespace
 
-Array call(Program& program, std::string_view name, const std::vector<Object>& arguments,
-           std::string_view text) {
+Object call(Program& program, std::string_view name, const std::vector<Object>& arguments,
+            std::string_view text) {
   if (const Builtin* builtin = find_builtin(name)) {
-    return builtin->lower({program, text, bind_arguments(*builtin, arguments)});
+    return object_of(builtin->lower({program, text, bind_arguments(*builtin, arguments)}));
+  }
+  if (const Definition* definition = find_definition(name)) {
+    const Builtin composite = {name, definition->parameters, definition->required(), nullptr};
+    return expand(program, *definition, bind_arguments(composite, arguments));
   }
   const Function* function = find_function(name);
   if (function == nullptr) fail(ErrorCode::name, "unknown function '{}'", name);
-  Builtin pointwise = {name, {"x", "y"}, static_cast<std::size_t>(function->arity), nullptr};
+  Builtin pointwise = {name, {"x", "y", "z"}, static_cast<std::size_t>(function->arity), nullptr};
+  if (function->typing == Typing::selection) pointwise.parameters = {"condition", "x", "y"};
   pointwise.parameters.resize(function->arity);
   std::vector<Array> operands;
   for (const Object& argument : bind_arguments(pointwise, arguments)) operands.push_back(argument.as_array());
-  return apply(program, *function, std::move(operands));
+  return object_of(apply(program, *function, std::move(operands)));
 }
 
 }  // namespace kiln

@@ -31,6 +31,10 @@ int find_tensor(const Program& program, const std::string& name) {
 
 Program declare_parameters(const Signature& signature) {
   if (signature.options.candidate < 0) fail(ErrorCode::argument, "the option 'candidate' cannot be negative");
+  if (signature.parameters.size() > kMostArguments) {
+    fail(ErrorCode::limit, "the program has {} arguments, and the limit is {}", signature.parameters.size(),
+         kMostArguments);
+  }
   Program program;
   std::set<std::string_view> names;
   for (const Signature::Parameter& parameter : signature.parameters) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "runtime/core/fail.hpp"
+#include "runtime/language/declare.hpp"
 #include "runtime/language/expr_node.hpp"
 
 namespace kiln {
@@ -34,6 +35,11 @@ class ProgramWriter {
         return argument.name;
       }
     }
+    if (arguments_.size() == kMostArguments) {
+      fail(ErrorCode::limit,
+           "an expression holds more than {} tensors and numbers; evaluate a part of it first",
+           kMostArguments);
+    }
     arguments_.push_back({(tensor != nullptr ? "x" : "s") + std::to_string(arguments_.size()), value});
     return arguments_.back().name;
   }
@@ -50,15 +56,10 @@ class ProgramWriter {
         text += c;
       }
     }
-    // Naming long parts keeps the text in proportion to the graph, however much of it is shared. A
-    // reduction or a product is named at once, so that using it twice does not run it twice.
-    constexpr std::size_t kLongestInline = 60;
-    if (text.size() > kLongestInline || !text.starts_with('(')) {
-      const std::string name = "_" + std::to_string(texts_.size());
-      program_ += name + " = " + text + "\n";
-      text = name;
-    }
-    return texts_[&node] = text;
+    // Naming every part keeps the text in proportion to the graph, and runs a shared reduction once.
+    const std::string name = "_" + std::to_string(texts_.size());
+    program_ += name + " = " + text + "\n";
+    return texts_[&node] = name;
   }
 
   std::string program_;
@@ -66,9 +67,17 @@ class ProgramWriter {
   std::unordered_map<const ExprNode*, std::string> texts_;
 };
 
-Expr reduction(std::string_view name, const Expr& x, const Dims& axes, bool keepdims) {
-  return ExprNode::make(
-      fmt::format("{}($, ({}), keepdims={})", name, fmt::join(axes, ", "), keepdims ? "True" : "False"), {x});
+using Keyword = std::pair<std::string_view, OptionalExpr>;
+
+Expr call_with_keywords(std::string_view name, const Expr& x, std::initializer_list<Keyword> keywords) {
+  std::string pattern = fmt::format("{}($", name);
+  std::vector<Expr> operands = {x};
+  for (const auto& [keyword, value] : keywords) {
+    if (!value) continue;
+    pattern += fmt::format(", {}=$", keyword);
+    operands.push_back(*value);
+  }
+  return ExprNode::make(pattern + ")", std::move(operands));
 }
 
 }  // namespace
@@ -90,33 +99,49 @@ std::pair<std::string, Arguments> ExprNode::write_program(const Expr& value, con
 Expr::Expr(const Tensor& tensor) : node_(std::make_shared<const ExprNode>(ExprNode{tensor, {}, {}})) {}
 Expr::Expr(Scalar scalar) : node_(std::make_shared<const ExprNode>(ExprNode{scalar, {}, {}})) {}
 
-Expr operator+(const Expr& x, const Expr& y) { return ExprNode::make("($ + $)", {x, y}); }
-Expr operator-(const Expr& x, const Expr& y) { return ExprNode::make("($ - $)", {x, y}); }
-Expr operator*(const Expr& x, const Expr& y) { return ExprNode::make("($ * $)", {x, y}); }
-Expr operator/(const Expr& x, const Expr& y) { return ExprNode::make("($ / $)", {x, y}); }
-Expr operator-(const Expr& x) { return ExprNode::make("(-$)", {x}); }
+Expr detail::function_call(std::string_view name, std::vector<Expr> operands) {
+  std::string pattern = fmt::format("{}({})", name, fmt::join(std::string(operands.size(), '$'), ", "));
+  return ExprNode::make(std::move(pattern), std::move(operands));
+}
 
-Expr maximum(const Expr& x, const Expr& y) { return ExprNode::make("maximum($, $)", {x, y}); }
-Expr minimum(const Expr& x, const Expr& y) { return ExprNode::make("minimum($, $)", {x, y}); }
-Expr exp(const Expr& x) { return ExprNode::make("exp($)", {x}); }
-Expr log(const Expr& x) { return ExprNode::make("log($)", {x}); }
-Expr sqrt(const Expr& x) { return ExprNode::make("sqrt($)", {x}); }
-Expr tanh(const Expr& x) { return ExprNode::make("tanh($)", {x}); }
-Expr relu(const Expr& x) { return ExprNode::make("relu($)", {x}); }
-Expr gelu(const Expr& x) { return ExprNode::make("gelu($)", {x}); }
-Expr silu(const Expr& x) { return ExprNode::make("silu($)", {x}); }
+Expr detail::reduction(std::string_view name, const Expr& x, const Dims& axes, bool keepdims) {
+  return ExprNode::make(
+      fmt::format("{}($, ({}), keepdims={})", name, fmt::join(axes, ", "), keepdims ? "True" : "False"), {x});
+}
+
 Expr cast(const Expr& x, DType dtype) {
   return ExprNode::make(fmt::format("cast($, {})", name_of(dtype)), {x});
 }
 
-Expr sum(const Expr& x) { return ExprNode::make("sum($)", {x}); }
-Expr mean(const Expr& x) { return ExprNode::make("mean($)", {x}); }
-Expr max(const Expr& x) { return ExprNode::make("max($)", {x}); }
-Expr min(const Expr& x) { return ExprNode::make("min($)", {x}); }
-Expr sum(const Expr& x, const Dims& axes, bool keepdims) { return reduction("sum", x, axes, keepdims); }
-Expr mean(const Expr& x, const Dims& axes, bool keepdims) { return reduction("mean", x, axes, keepdims); }
-Expr max(const Expr& x, const Dims& axes, bool keepdims) { return reduction("max", x, axes, keepdims); }
-Expr min(const Expr& x, const Dims& axes, bool keepdims) { return reduction("min", x, axes, keepdims); }
+Expr where(const Expr& condition, const Expr& x, const Expr& y) {
+  return detail::function_call("where", {condition, x, y});
+}
+
+Expr clip(const Expr& x, const OptionalExpr& min, const OptionalExpr& max) {
+  return call_with_keywords("clip", x, {{"min", min}, {"max", max}});
+}
+
+Expr softmax(const Expr& x, std::int64_t axis) {
+  return ExprNode::make(fmt::format("softmax($, {})", axis), {x});
+}
+
+Expr log_softmax(const Expr& x, std::int64_t axis) {
+  return ExprNode::make(fmt::format("log_softmax($, {})", axis), {x});
+}
+
+Expr rms_norm(const Expr& x, const OptionalExpr& weight, const OptionalExpr& eps) {
+  return call_with_keywords("rms_norm", x, {{"weight", weight}, {"eps", eps}});
+}
+
+Expr layer_norm(const Expr& x, const OptionalExpr& weight, const OptionalExpr& bias,
+                const OptionalExpr& eps) {
+  return call_with_keywords("layer_norm", x, {{"weight", weight}, {"bias", bias}, {"eps", eps}});
+}
+
+Expr clamped_swiglu(const Expr& x, const OptionalExpr& limit, const OptionalExpr& alpha,
+                    const OptionalExpr& offset) {
+  return call_with_keywords("clamped_swiglu", x, {{"limit", limit}, {"alpha", alpha}, {"offset", offset}});
+}
 
 Expr matmul(const Expr& a, const Expr& b, Precision precision) {
   return ExprNode::make(precision == Precision::tf32 ? "matmul($, $, precision='tf32')" : "matmul($, $)",

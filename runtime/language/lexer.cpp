@@ -11,8 +11,13 @@ namespace {
 
 // Longer symbols come before their prefixes.
 constexpr auto kSymbols = std::to_array<std::string_view>(
-    {"...", "//=", "//", "**", "+=", "-=", "*=", "/=", "%=", "@=", "==", "+", "-",
-     "*",   "/",   "%",  "@",  "=",  "(",  ")",  "[",  "]",  ",",  ":",  "."});
+    {"...", "//=", "**=", "<<=", ">>=", "//", "**", "<<", ">>", "+=", "-=", "*=", "/=", "%=",
+     "@=",  "&=",  "|=",  "^=",  "==",  "!=", "<=", ">=", "+",  "-",  "*",  "/",  "%",  "@",
+     "&",   "|",   "^",   "~",   "<",   ">",  "=",  "(",  ")",  "[",  "]",  ",",  ":",  "."});
+
+constexpr auto kKeywords = std::to_array<std::string_view>({"None", "True", "False", "and", "or", "not"});
+
+constexpr std::size_t kMostBytes = 65536;
 
 // <cctype> would follow the embedding program's locale.
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -115,11 +120,17 @@ class Lexer {
 
 }  // namespace
 
-std::vector<Token> tokenize(std::string_view program) { return Lexer(program).run(); }
+std::vector<Token> tokenize(std::string_view program) {
+  if (program.size() > kMostBytes) {
+    fail(ErrorCode::limit, "the program has {} bytes, and the limit is 64 KiB; run it in parts",
+         program.size());
+  }
+  return Lexer(program).run();
+}
 
 bool is_valid_name(std::string_view name) {
-  return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_name_part) && name != "None" &&
-         name != "True" && name != "False";
+  return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_name_part) &&
+         std::ranges::find(kKeywords, name) == kKeywords.end();
 }
 
 void fail_at(ErrorCode code, std::string_view program, Span span, std::string_view message) {

@@ -1,22 +1,22 @@
 // Walks a program's statements in order and keeps track of what each name stands for.
-#include <limits>
 #include <map>
 
 #include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/language/declare.hpp"
-#include "runtime/language/object.hpp"
+#include "runtime/language/scope.hpp"
+#include "runtime/language/temporaries.hpp"
 
 namespace kiln {
 namespace {
 
-using Form = Term::Form;
-
 // As " ('x' is f16[2,3], 'y' is f32[4])".
 std::string describe(const std::vector<Object>& operands) {
+  constexpr std::size_t kLongest = 400;
   std::string text;
   for (const Object& operand : operands) {
     if (operand.form != Object::Form::array || operand.array.node->form == Node::Form::constant) continue;
+    if (text.size() > kLongest) return text + ", ...)";
     const Array& array = operand.array;
     text += fmt::format("{}{} is {}", text.empty() ? " (" : ", ", operand.quoted(),
                         array.is_scalar ? fmt::format("a scalar {}", name_of(array.dtype))
@@ -25,10 +25,9 @@ std::string describe(const std::vector<Object>& operands) {
   return text.empty() ? text : text + ")";
 }
 
-class Lowering {
+class Lowering final : Scope {
  public:
-  explicit Lowering(const Signature& signature)
-      : text_(signature.program), program_(declare_parameters(signature)) {
+  Lowering(Program& program, const Signature& signature) : Scope(program, signature.program) {
     for (int i = 0; i < std::ssize(signature.parameters); ++i) {
       const auto& [name, type] = signature.parameters[i];
       const auto* scalar = std::get_if<Scalar>(&type);
@@ -36,15 +35,37 @@ class Lowering {
     }
   }
 
-  Program run() {
-    for (const Statement& statement : parse(text_)) assign(statement);
-    schedule(program_);
-    return std::move(program_);
+  void run(const Statement& statement) {
+    const Object value = evaluate(statement.value);
+    if (statement.targets.size() == 1) {
+      assign(statement, statement.targets[0], value);
+    } else {
+      unpack(statement, value);
+    }
   }
 
  private:
   Array whole_buffer(int index) const {
-    return array_of({index, program_.buffers[index].dtype, program_.buffers[index].layout});
+    return array_of({index, program().buffers[index].dtype, program().buffers[index].layout});
+  }
+
+  std::optional<Object> find_variable(const std::string& name) const override {
+    if (const auto found = arguments_.find(name); found != arguments_.end()) return object_of(found->second);
+    if (const auto found = outputs_.find(name); found != outputs_.end()) {
+      return object_of(whole_buffer(program().outputs[found->second]));
+    }
+    const Array* temporary = temporaries_.find(name);
+    return temporary != nullptr ? std::optional(object_of(*temporary)) : std::nullopt;
+  }
+
+  Object call_function(std::string_view name, const std::vector<Object>& arguments,
+                       std::string_view text) override {
+    return call(program(), name, arguments, text);
+  }
+
+  [[noreturn]] void report(const Error& error, Span span,
+                           const std::vector<Object>& operands) const override {
+    fail_at(error.code(), text(), span, error.what() + describe(operands));
   }
 
   // Gives any error that `work` throws its place in the program.
@@ -53,125 +74,86 @@ class Lowering {
     try {
       return work();
     } catch (const Error& error) {
-      fail_at(error.code(), text_, span, error.what() + describe(operands));
+      report(error, span, operands);
     }
   }
 
-  const Array* find_variable(const std::string& name) const {
-    for (const auto* scope : {&arguments_, &outputs_, &temporaries_}) {
-      if (const auto found = scope->find(name); found != scope->end()) return &found->second;
-    }
-    return nullptr;
-  }
-
-  Object look_up(const std::string& name) const {
-    if (const Array* variable = find_variable(name)) return object_of(*variable);
-    if (const auto dtype = find_dtype(name)) return {.form = Object::Form::dtype, .dtype = *dtype};
-    if (name == "inf") return object_of(constant(std::numeric_limits<double>::infinity()));
-    if (name == "nan") return object_of(constant(std::numeric_limits<double>::quiet_NaN()));
-    fail(ErrorCode::name, "'{}' is not an argument, and nothing has been assigned to it", name);
-  }
-
-  Object evaluate(const Term& term, std::string_view text, const std::vector<Object>& operands) {
-    switch (term.form) {
-      case Form::name: return look_up(term.text);
-      case Form::number: return object_of(constant(term.number));
-      case Form::string: return {.form = Object::Form::string, .string = term.text};
-      case Form::none: return {};
-      case Form::ellipsis: return {.form = Object::Form::ellipsis};
-      case Form::tuple: return {.form = Object::Form::tuple, .items = operands};
-      case Form::slice: return {.form = Object::Form::slice, .items = operands};
-      case Form::subscript: return subscript(program_, operands[0], operands[1]);
-      case Form::attribute: return attribute(program_, operands[0], term.text);
-      case Form::keyword: return operands[0];
-      case Form::call:
-        if (find_variable(term.text) != nullptr) {
-          fail(ErrorCode::name, "'{}' names a value here, so it cannot be called", term.text);
-        }
-        break;
-      case Form::operation: break;
-    }
-    return object_of(call(program_, term.text, operands, text));
-  }
-
-  Object evaluate(const Expression& expression) {
-    std::vector<Object> stack;
-    for (const Term& term : expression) {
-      const std::vector<Object> operands(stack.end() - term.arity, stack.end());
-      stack.erase(stack.end() - term.arity, stack.end());
-      const std::string_view text = text_.substr(term.span.begin, term.span.end - term.span.begin);
-      stack.push_back(located(term.span, operands, [&] { return evaluate(term, text, operands); }));
-      if (term.form == Form::keyword) {
-        stack.back().keyword = term.text;
-      } else {
-        stack.back().text = text;
+  // The items wait as temporaries, so that `a, b = b, a` reads both before it writes either.
+  void unpack(const Statement& statement, const Object& tuple) {
+    const std::size_t count = statement.targets.size();
+    located(statement.value.back().span, {}, [&] {
+      if (tuple.form != Object::Form::tuple || tuple.items.size() != count) {
+        fail(ErrorCode::argument, "{} targets need a tuple of {} values", count, count);
       }
+      for (std::size_t i = 0; i < count; ++i) {
+        temporaries_.set(program(), std::to_string(i), tuple.items[i].as_array());
+      }
+    });
+    for (std::size_t i = 0; i < count; ++i) {
+      Object item = object_of(*temporaries_.find(std::to_string(i)));
+      item.text = tuple.items[i].text.empty() ? tuple.text : tuple.items[i].text;
+      temporaries_.erase(std::to_string(i));
+      assign(statement, statement.targets[i], item);
     }
-    return stack.back();
   }
 
-  void assign(const Statement& statement) {
-    const std::string& name = statement.target.front().text;
-    const Object value = evaluate(statement.value);
+  void assign(const Statement& statement, const Expression& place, const Object& value) {
+    const std::string& name = place.front().text;
     Array array = located(statement.value.back().span, {}, [&] { return value.as_array(); });
-    const bool is_whole = statement.target.size() == 1;
+    const bool is_whole = place.size() == 1;
     if (is_whole && !arguments_.contains(name) && name.starts_with('_')) {
-      temporaries_[name] = std::move(array);
+      temporaries_.set(program(), name, std::move(array));
     } else if (is_whole && !arguments_.contains(name) && !statement.is_update) {
       create_output(name, array);
     } else {
-      if (temporaries_.contains(name)) give_own_buffer(temporaries_[name]);
-      const Object target = evaluate(statement.target);
-      located(statement.target.back().span, {target, value}, [&] { write_in_place(target, array); });
+      if (temporaries_.find(name) != nullptr) give_own_buffer(name);
+      const Object target = evaluate(place);
+      located(place.back().span, {target, value}, [&] { write_in_place(target, array); });
     }
   }
 
   void create_output(const std::string& name, const Array& value) {
-    const View output = add_temporary(program_, as_tensor(value).dtype, value.shape);
-    store(program_, output, value);
-    program_.buffers[output.buffer].role = Buffer::Role::output;
-    program_.buffers[output.buffer].name = name;
-    if (const auto earlier = outputs_.find(name); earlier != outputs_.end()) {
-      const int replaced = earlier->second.node->view.buffer;
-      program_.buffers[replaced].role = Buffer::Role::temporary;
-      *std::ranges::find(program_.outputs, replaced) = output.buffer;
+    std::vector<int>& outputs = program().outputs;
+    const View output = add_temporary(program(), as_tensor(value).dtype, value.shape);
+    store(program(), output, value);
+    program().buffers[output.buffer].role = Buffer::Role::output;
+    program().buffers[output.buffer].name = name;
+    if (const auto [earlier, is_new] = outputs_.try_emplace(name, outputs.size()); is_new) {
+      outputs.push_back(output.buffer);
     } else {
-      program_.outputs.push_back(output.buffer);
+      program().buffers[outputs[earlier->second]].role = Buffer::Role::temporary;
+      outputs[earlier->second] = output.buffer;
     }
-    outputs_[name] = array_of(output);
   }
 
   // A temporary is a value, so writing to part of it must not reach what it was made from.
-  void give_own_buffer(Array& temporary) {
-    temporary = as_tensor(temporary);
-    temporary.node = convert_node(temporary.node, compute_dtype(temporary.dtype));
-    temporary = copy_to_temporary(program_, temporary);
+  void give_own_buffer(const std::string& name) {
+    Array value = as_tensor(*temporaries_.find(name));
+    value.node = convert_node(value.node, compute_dtype(value.dtype));
+    temporaries_.set(program(), name, copy_to_temporary(program(), value));
   }
 
   void write_in_place(const Object& target, const Array& value) {
     const Node& node = *target.as_array().node;
     if (node.form != Node::Form::load) fail(ErrorCode::argument, "only a tensor can be assigned to");
-    // Temporaries are computed where they are used, so those that read the target are computed now.
-    const auto is_overwritten = [&](const View& view) { return program_.may_overlap(view, node.view); };
-    const bool is_private = program_.buffers[node.view.buffer].role == Buffer::Role::temporary;
-    for (auto& [name, temporary] : temporaries_) {
-      if (!is_private && std::ranges::any_of(views_of(temporary.node), is_overwritten)) {
-        temporary = copy_to_temporary(program_, temporary);
-      }
-    }
-    store(program_, node.view, value);
-    program_.assigned.insert(node.view.buffer);
+    temporaries_.protect_from(program(), node.view);
+    store(program(), node.view, value);
+    program().assigned.insert(node.view.buffer);
   }
 
-  std::string_view text_;
-  Program program_;
   std::map<std::string, Array> arguments_;
-  std::map<std::string, Array> outputs_;
-  std::map<std::string, Array> temporaries_;
+  std::map<std::string, std::size_t> outputs_;  ///< Positions in the program's outputs.
+  Temporaries temporaries_;
 };
 
 }  // namespace
 
-Program lower(const Signature& signature) { return Lowering(signature).run(); }
+Program lower(const Signature& signature) {
+  Program program = declare_parameters(signature);
+  Lowering lowering(program, signature);
+  for (const Statement& statement : parse(signature.program)) lowering.run(statement);
+  schedule(program);
+  return program;
+}
 
 }  // namespace kiln

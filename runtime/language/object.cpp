@@ -7,14 +7,14 @@ namespace {
 
 using Form = Object::Form;
 
-Object tuple_item(Program& program, const Object& tuple, const Object& index) {
+Object tuple_item(Program& program, Object& tuple, const Object& index) {
   const Int position = index.as_integer(program);
   const Int count = std::ssize(tuple.items);
   if (position < -count || position >= count) {
     fail(ErrorCode::shape, "index {} is out of range for {}, which has {} items", position, tuple.quoted(),
          count);
   }
-  return tuple.items[position < 0 ? position + count : position];
+  return std::move(tuple.items[position < 0 ? position + count : position]);
 }
 
 Layout indexed(Program& program, Layout layout, const std::vector<Object>& indices) {
@@ -88,7 +88,7 @@ Dims Object::as_integers(Program& program) const {
 
 Object object_of(Array array) { return {.form = Form::array, .array = std::move(array)}; }
 
-Object subscript(Program& program, const Object& base, const Object& index) {
+Object subscript(Program& program, Object& base, const Object& index) {
   if (base.form == Form::tuple) return tuple_item(program, base, index);
   const std::vector<Object> indices = index.form == Form::tuple ? index.items : std::vector{index};
   return object_of(viewed(program, base.as_array(),

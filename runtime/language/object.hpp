@@ -33,14 +33,14 @@ struct Object {
 
 Object object_of(Array array);
 
-/// `base[index]`
-Object subscript(Program& program, const Object& base, const Object& index);
+/// `base[index]`. It takes the item out of a tuple.
+Object subscript(Program& program, Object& base, const Object& index);
 
 /// `base.name`
 Object attribute(Program& program, const Object& base, std::string_view name);
 
 /// Calls the built-in function `name`. `text` is the whole call.
-Array call(Program& program, std::string_view name, const std::vector<Object>& arguments,
-           std::string_view text);
+Object call(Program& program, std::string_view name, const std::vector<Object>& arguments,
+            std::string_view text);
 
 }  // namespace kiln

@@ -17,18 +17,42 @@ struct Operator {
   int precedence;
 };
 
-constexpr std::array<Operator, 7> kOperators = {{
-    {"+", "add", 0},
-    {"-", "subtract", 0},
-    {"*", "multiply", 1},
-    {"/", "divide", 1},
-    {"//", "floor_divide", 1},
-    {"%", "remainder", 1},
-    {"@", "matmul", 1},
-}};
+constexpr int kComparison = 0;
 
-// The parser recurses once per bracket or sign, on a stack that belongs to the caller.
-constexpr int kMaxNesting = 100;
+// `**` binds tighter than a sign on its left and looser than one on its right, so unary() reads it.
+constexpr auto kOperators = std::to_array<Operator>({
+    {"<", "less", kComparison},
+    {"<=", "less_equal", kComparison},
+    {">", "greater", kComparison},
+    {">=", "greater_equal", kComparison},
+    {"==", "equal", kComparison},
+    {"!=", "not_equal", kComparison},
+    {"|", "bitwise_or", 1},
+    {"^", "bitwise_xor", 2},
+    {"&", "bitwise_and", 3},
+    {"<<", "bitwise_left_shift", 4},
+    {">>", "bitwise_right_shift", 4},
+    {"+", "add", 5},
+    {"-", "subtract", 5},
+    {"*", "multiply", 6},
+    {"/", "divide", 6},
+    {"//", "floor_divide", 6},
+    {"%", "remainder", 6},
+    {"@", "matmul", 6},
+    {"**", "pow", 7},
+});
+
+// Words of Python that ask for one truth value, and what does their job for each element.
+using Advice = std::pair<std::string_view, std::string_view>;
+constexpr auto kAdvice = std::to_array<Advice>({
+    {"and", "(a < b) & (c < d), or logical_and"},
+    {"or", "(a < b) | (c < d), or logical_or"},
+    {"not", "~(a < b), or logical_not"},
+    {"if", "where(condition, x, y)"},
+});
+
+// The parser recurses once per bracket, sign or exponent, on a stack that belongs to the caller.
+constexpr int kMaxNesting = 256;
 
 const Operator* find_operator(std::string_view symbol) {
   const auto* found = std::ranges::find(kOperators, symbol, &Operator::symbol);
@@ -64,10 +88,18 @@ class Parser {
     return true;
   }
 
+  [[noreturn]] void refuse(std::string_view message) const {
+    fail_at(ErrorCode::syntax, program_, peek().span, message);
+  }
+
   [[noreturn]] void expected(std::string_view what) const {
+    if (const auto* advice = std::ranges::find(kAdvice, peek().text, &Advice::first);
+        advice != kAdvice.end()) {
+      refuse(fmt::format("'{}' does not work on elements; write {}", advice->first, advice->second));
+    }
     const bool at_end = peek().type == Type::end || peek().text == "\n";
     const std::string found = at_end ? "the end of the line" : fmt::format("'{}'", peek().text);
-    fail_at(ErrorCode::syntax, program_, peek().span, fmt::format("expected {}, but found {}", what, found));
+    refuse(fmt::format("expected {}, but found {}", what, found));
   }
 
   // The term spans from `begin` to the last token read.
@@ -78,27 +110,47 @@ class Parser {
 
   Statement statement() {
     const std::size_t begin = here();
-    if (!is_valid_name(peek().text) || tokens_[at_ + 1].text == "(") expected("a name to assign to");
-    postfix();
-    Statement statement = {terms_, {}};
+    Statement statement;
+    do {
+      if (!is_valid_name(peek().text) || tokens_[at_ + 1].text == "(") expected("a name to assign to");
+      postfix();
+      statement.targets.push_back(std::exchange(terms_, {}));
+    } while (accept(","));
+
     const std::string_view symbol = peek().text;
     const Operator* update =
         symbol.ends_with('=') ? find_operator(symbol.substr(0, symbol.size() - 1)) : nullptr;
-    if (update == nullptr && !sees("=")) expected("'='");
+    statement.is_update =
+        update != nullptr && update->precedence != kComparison && statement.targets.size() == 1;
+    if (!statement.is_update && !sees("=")) expected("'='");
     ++at_;
-    if (update == nullptr) terms_.clear();
-    expression();
-    if (update != nullptr) emit(Form::operation, begin, update->function, 2);
+    if (statement.is_update) terms_ = statement.targets[0];
+    values();
+    if (statement.is_update) emit(Form::operation, begin, update->function, 2);
     statement.value = std::exchange(terms_, {});
-    statement.is_update = update != nullptr;
     return statement;
+  }
+
+  // One value, or a tuple without brackets.
+  void values() {
+    const std::size_t begin = here();
+    int count = 0;
+    do {
+      expression();
+      ++count;
+    } while (accept(","));
+    if (count > 1) emit(Form::tuple, begin, {}, count);
   }
 
   void expression(int lowest_precedence = 0) {
     const std::size_t begin = here();
     unary();
+    bool has_compared = false;
     while (const Operator* found = find_operator(peek().text)) {
       if (found->precedence < lowest_precedence) break;
+      if (found->precedence == kComparison && std::exchange(has_compared, true)) {
+        refuse("comparisons do not chain; write (a < b) & (b < c), with the brackets");
+      }
       ++at_;
       expression(found->precedence + 1);
       emit(Form::operation, begin, found->function, 2);
@@ -113,10 +165,17 @@ class Parser {
     if (accept("-")) {
       unary();
       emit(Form::operation, begin, "negative", 1);
+    } else if (accept("~")) {
+      unary();
+      emit(Form::operation, begin, "bitwise_invert", 1);
     } else if (accept("+")) {
       unary();
     } else {
       postfix();
+      if (accept("**")) {
+        unary();
+        emit(Form::operation, begin, "pow", 2);
+      }
     }
     --nesting_;
   }
@@ -163,6 +222,9 @@ class Parser {
       emit(Form::none, name.span.begin);
     } else if (name.text == "True" || name.text == "False") {
       emit(Form::number, name.span.begin, {}, 0, name.text == "True");
+    } else if (!is_valid_name(name.text)) {
+      --at_;
+      expected("a value");
     } else if (accept("(")) {
       const int count = list(")", &Parser::argument);
       emit(Form::call, name.span.begin, name.text, count);

@@ -1,92 +1,124 @@
+// How a pointwise function's call gets its dtype, its shape and its node.
 #include "runtime/language/pointwise.hpp"
 
-#include <array>
+#include <cmath>
 
 #include "runtime/core/fail.hpp"
 
 namespace kiln {
 namespace {
 
-using Unsigned = std::uint64_t;
-
-Int add(Int x, Int y) { return static_cast<Int>(static_cast<Unsigned>(x) + static_cast<Unsigned>(y)); }
-Int multiply(Int x, Int y) { return static_cast<Int>(static_cast<Unsigned>(x) * static_cast<Unsigned>(y)); }
-Int negative(Int x, Int /*unused*/) { return multiply(x, -1); }
-Int subtract(Int x, Int y) { return add(x, multiply(y, -1)); }
-Int maximum(Int x, Int y) { return std::max(x, y); }
-Int minimum(Int x, Int y) { return std::min(x, y); }
-
-Int floor_divide(Int x, Int y) {
-  if (y == 0 || y == -1) return multiply(x, y);
-  return (x / y) - static_cast<Int>(x % y != 0 && (x < 0) != (y < 0));
-}
-
-Int remainder(Int x, Int y) { return y == 0 ? 0 : subtract(x, multiply(floor_divide(x, y), y)); }
-
 using enum Kind;
 
-constexpr auto kFunctions = std::to_array<Function>({
-    {"add", 2, "add({x}, {y})", truth, complex, add},
-    {"subtract", 2, "subtract({x}, {y})", integer, complex, subtract},
-    {"multiply", 2, "multiply({x}, {y})", truth, complex, multiply},
-    {"divide", 2, "{x} / {y}", real, complex},
-    {"floor_divide", 2, "floor_divide({x}, {y})", integer, real, floor_divide},
-    {"remainder", 2, "floor_remainder({x}, {y})", integer, real, remainder},
-    {"negative", 1, "negative({x})", integer, complex, negative},
-    {"maximum", 2, "maximum({x}, {y})", truth, real, maximum},
-    {"minimum", 2, "minimum({x}, {y})", truth, real, minimum},
-    {"exp", 1, "exp({x})", real, complex},
-    {"log", 1, "log({x})", real, complex},
-    {"sqrt", 1, "sqrt({x})", real, real},
-    {"tanh", 1, "tanh({x})", real, real},
-    {"relu", 1, "maximum({x}, {T}(0))", integer, real},
-    {"gelu", 1, "{x} * normcdf({x})", real, real},
-    {"silu", 1, "{x} / (1 + exp(-{x}))", real, real},
-});
+constexpr Function kSaturate = {"saturate", 1, "saturate<{T}>({x})", integer, integer};
+constexpr Function kCube = {"cube", 1, "multiply(multiply({x}, {x}), {x})", integer, complex};
 
-DType result_dtype(const Function& function, const Array& x, const Array& y) {
+struct Types {
+  DType operands;  ///< What they are converted to on the device.
+  DType node;      ///< What the function's code gives.
+  DType result;
+};
+
+DType promoted_dtype(const Function& function, const Array& x, const Array& y, bool is_scalar) {
   DType dtype = promote(x.dtype, y.dtype);
   if (x.is_scalar && !y.is_scalar) dtype = promote_with_scalar(y.dtype, kind_of(x.dtype));
   if (y.is_scalar && !x.is_scalar) dtype = promote_with_scalar(x.dtype, kind_of(y.dtype));
-  if (kind_of(dtype) < real && function.lowest == real) return x.is_scalar && y.is_scalar ? f64 : f32;
+  if (x.is_scalar && y.is_scalar && !is_scalar) dtype = default_dtype(kind_of(dtype));
+  if (kind_of(dtype) < real && function.lowest == real) return is_scalar ? f64 : f32;
   if (kind_of(dtype) < function.lowest || kind_of(dtype) > function.highest) {
     fail(ErrorCode::dtype, "{} does not take {}", function.name, name_of(dtype));
   }
   return dtype;
 }
 
-NodePtr call_node(const Function& function, const std::vector<Array>& operands, DType dtype) {
+Types types_of(const Function& function, const std::vector<Array>& operands, bool is_scalar) {
+  const Array& x = operands[function.typing == Typing::selection ? 1 : 0];
+  const Array& y = operands.back();
+  const DType dtype = promoted_dtype(function, x, y, is_scalar);
+  const DType computed = compute_dtype(dtype);
   // An integer scalar enters with all its bits, so that u8 // 300 is not u8 // 44.
-  const bool is_wide = kind_of(dtype) == integer && std::ranges::any_of(operands, &Array::is_scalar);
-  Node call = {.form = Node::Form::call, .type = is_wide ? i64 : compute_dtype(dtype), .function = &function};
-  for (const Array& operand : operands) call.operands.push_back(convert_node(operand.node, call.type));
-  return convert_node(make_node(std::move(call)), compute_dtype(dtype));
+  const DType wide = kind_of(dtype) == integer && (x.is_scalar || y.is_scalar) ? i64 : computed;
+  switch (function.typing) {
+    case Typing::promoted: break;
+    case Typing::ordering:
+    case Typing::selection: return {computed, computed, dtype};
+    case Typing::stored: return {dtype, dtype, dtype};
+    case Typing::logic: return {boolean, boolean, boolean};
+    case Typing::real_part:
+      if (kind_of(dtype) != complex) break;
+      return dtype == c64 ? Types{c64, f32, f32} : Types{c128, f64, f64};
+    case Typing::predicate: {
+      // f32 would tell neither large integers apart, nor an integer from a scalar that is close to it.
+      const bool is_mixed = x.is_scalar != y.is_scalar && kind_of((x.is_scalar ? y : x).dtype) <= integer;
+      return {is_mixed && dtype == f32 ? f64 : wide, boolean, boolean};
+    }
+  }
+  return {wide, wide, dtype};
+}
+
+NodePtr call_node(const Function& function, const std::vector<Array>& operands, const Types& types) {
+  Node call = {.form = Node::Form::call, .type = types.node, .function = &function};
+  for (const Array& operand : operands) {
+    const bool is_condition = function.typing == Typing::selection && call.operands.empty();
+    const bool saturates = function.typing == Typing::ordering && operand.dtype == i64 &&
+                           kind_of(types.operands) == integer && types.operands != i64;
+    call.operands.push_back(saturates ? call_node(kSaturate, {operand}, {i64, types.operands, types.operands})
+                                      : convert_node(operand.node, is_condition ? boolean : types.operands));
+  }
+  const NodePtr node = make_node(std::move(call));
+  return kind_of(types.result) == integer ? convert_node(node, types.result) : node;
+}
+
+// The value of a real or an integer that no scalar argument goes into, and else NaN.
+double literal_of(const Array& x) {
+  if (x.integer && x.integer_sources.empty()) return static_cast<double>(*x.integer);
+  const bool is_negated = x.node->function == find_function("negative");
+  const Node& node = is_negated ? *x.node->operands[0] : *x.node;
+  if (!x.is_scalar || node.form != Node::Form::constant || node.type != f64) return NAN;
+  return is_negated ? -node.number.number().real() : node.number.number().real();
+}
+
+// The function of the base alone that raises it to this power, if there is one.
+const Function* fixed_power(double exponent, Kind kind) {
+  if (exponent == 1) return find_function("positive");
+  if (exponent == 2) return find_function("square");
+  if (exponent == 3) return &kCube;
+  if (exponent == 0.5) return find_function("sqrt");
+  if (exponent == -0.5 && kind == real) return find_function("rsqrt");
+  return exponent == -1 ? find_function("reciprocal") : nullptr;
 }
 
 }  // namespace
 
-const Function* find_function(std::string_view name) {
-  const auto* found = std::ranges::find(kFunctions, name, &Function::name);
-  return found == kFunctions.end() ? nullptr : found;
-}
-
 Array apply(Program& program, const Function& function, std::vector<Array> operands) {
+  const bool is_scalar = std::ranges::all_of(operands, &Array::is_scalar);
+  Types types = types_of(function, operands, is_scalar);
+  const double exponent = function.name == "pow" ? literal_of(operands[1]) : NAN;
+  if (exponent < 0 && kind_of(types.result) == integer) {
+    // Python's 10 ** -3 is a real, and NumPy refuses the same of an array.
+    if (!is_scalar) fail(ErrorCode::dtype, "an integer has no negative power; make the exponent a real");
+    types = {f64, f64, f64};
+  }
+
+  Array result = {nullptr, types.result, {}, is_scalar};
+  for (const Array& operand : operands) result.shape = broadcast_shapes(result.shape, operand.shape);
   const Array& x = operands.front();
   const Array& y = operands.back();
-  const DType dtype = result_dtype(function, x, y);
-  Array result = {nullptr, dtype, broadcast_shapes(x.shape, y.shape), x.is_scalar && y.is_scalar};
-  if (x.integer && y.integer && function.on_integers != nullptr) {
+  if (x.integer && y.integer && function.on_integers != nullptr && result.dtype == i64) {
     result.integer = function.on_integers(*x.integer, *y.integer);
     result.integer_sources = x.integer_sources;
     result.integer_sources.insert(y.integer_sources.begin(), y.integer_sources.end());
   }
 
-  result.node = call_node(function, operands, dtype);
+  const Function* cheaper = fixed_power(exponent, kind_of(types.result));
+  if (cheaper != nullptr) operands.pop_back();
+  const Function& called = cheaper != nullptr ? *cheaper : function;
+  result.node = call_node(called, operands, types);
   while (!fits_one_kernel(result.node, result.shape)) {
     Array& largest =
         *std::ranges::max_element(operands, {}, [](const Array& a) { return nodes_of(a.node).size(); });
     largest = copy_to_temporary(program, largest);
-    result.node = call_node(function, operands, dtype);
+    result.node = call_node(called, operands, types);
   }
   return result;
 }

@@ -5,6 +5,17 @@
 
 namespace kiln {
 
+/// How a function's operands and result get their dtypes.
+enum class Typing : std::uint8_t {
+  promoted,   ///< All have the promoted dtype.
+  ordering,   ///< The same, but an integer scalar beyond that dtype's range stands for the nearest end.
+  stored,     ///< The same, but halves stay halves on the device.
+  real_part,  ///< The result is real where the operand is complex.
+  predicate,  ///< The result is bool.
+  logic,      ///< Operands of any dtype count as bool.
+  selection,  ///< The first operand counts as bool, and the others are promoted.
+};
+
 /// A pointwise function of the language.
 struct Function {
   std::string_view name;
@@ -17,13 +28,16 @@ struct Function {
   Kind lowest;
   Kind highest;
 
-  /// The same function on the host, so that integer arithmetic can give an extent.
-  Int (*on_integers)(Int, Int) = nullptr;
-
   /// The file of templates/prelude that `code` needs, unless it is math.cuh.
   std::string_view header = {};
+
+  Typing typing = Typing::promoted;
+
+  /// The same function on the host, so that integer arithmetic can give an extent.
+  Int (*on_integers)(Int, Int) = nullptr;
 };
 
+std::span<const Function> all_functions();
 const Function* find_function(std::string_view name);
 
 /// Promotes and broadcasts the operands, and fuses with them for as long as one kernel can hold it all.

@@ -41,9 +41,9 @@ struct Term {
 
 using Expression = std::vector<Term>;
 
-/// `target = value`. The parser writes `x += y` as `x = x + y`.
+/// `target = value`, or `first, second = tuple`. The parser writes `x += y` as `x = x + y`.
 struct Statement {
-  Expression target;  ///< Starts with a name.
+  std::vector<Expression> targets;  ///< Each starts with a name.
   Expression value;
   bool is_update = false;
 };

@@ -1,5 +1,6 @@
 #include "runtime/workload/notation.hpp"
 
+#include <array>
 #include <charconv>
 #include <cmath>
 
@@ -46,6 +47,9 @@ T look_up(std::string_view name, const Bindings& bindings, std::string_view want
   return std::get<T>(found->second);
 }
 
+constexpr auto kArithmetic =
+    std::to_array<std::string_view>({"add", "subtract", "multiply", "floor_divide", "remainder", "negative"});
+
 // A program's integers wrap, and give 0 when divided by zero. In a shape that could only be a mistake.
 bool is_exact(std::string_view function, Int x, Int y) {
   Int result = 0;
@@ -71,16 +75,15 @@ Dims read_integers(std::string_view text, const Bindings& bindings) {
 
   Dims stack;
   for (const Term& term : terms) {
-    const Function* function = term.form == Term::Form::operation ? find_function(term.text) : nullptr;
     if (term.form == Term::Form::number && term.number.dtype() == i64) {
       stack.push_back(term.number.integer());
     } else if (term.form == Term::Form::name) {
       stack.push_back(look_up<Int>(term.text, bindings, "a number"));
-    } else if (function != nullptr && function->on_integers != nullptr) {
+    } else if (term.form == Term::Form::operation && std::ranges::count(kArithmetic, term.text) > 0) {
       if (!is_exact(term.text, stack.end()[-term.arity], stack.back())) {
         fail(ErrorCode::argument, "'{}' overflows or divides by zero", text);
       }
-      const Int result = function->on_integers(stack.end()[-term.arity], stack.back());
+      const Int result = find_function(term.text)->on_integers(stack.end()[-term.arity], stack.back());
       stack.resize(stack.size() - term.arity);
       stack.push_back(result);
     } else {

@@ -57,11 +57,16 @@ std::variant<TensorSpec, Scalar> read_type(const Json& type, const Bindings& bin
 }
 
 Options read_options(const Json& fields) {
-  check_fields(fields, "'options'", {"dependent_launch", "candidate"});
-  const Json dependent_launch = fields.value("dependent_launch", Json(true));
-  require(dependent_launch.is_boolean(), "the option 'dependent_launch'", "true or false");
-  return {dependent_launch.get<bool>(),
-          read_small_integer(fields.value("candidate", Json(0)), "the option 'candidate'")};
+  check_fields(fields, "'options'", {"dependent_launch", "candidate", "exact_shapes", "fast_math"});
+  const auto read_switch = [&](const std::string& name, bool usual) {
+    const Json value = fields.value(name, Json(usual));
+    require(value.is_boolean(), "the option '" + name + "'", "true or false");
+    return value.get<bool>();
+  };
+  return {.dependent_launch = read_switch("dependent_launch", true),
+          .candidate = read_small_integer(fields.value("candidate", Json(0)), "the option 'candidate'"),
+          .exact_shapes = read_switch("exact_shapes", false),
+          .fast_math = read_switch("fast_math", false)};
 }
 
 std::vector<Overlap> read_overlaps(const Json& op) {
@@ -199,7 +204,9 @@ Json op_of(const Signature& signature) {
     op[overlap.same_address ? "aliases" : "overlaps"].push_back(Json::array({overlap.first, overlap.second}));
   }
   op["options"] = {{"dependent_launch", signature.options.dependent_launch},
-                   {"candidate", signature.options.candidate}};
+                   {"candidate", signature.options.candidate},
+                   {"exact_shapes", signature.options.exact_shapes},
+                   {"fast_math", signature.options.fast_math}};
   return op;
 }
 

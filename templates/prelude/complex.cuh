@@ -1,7 +1,7 @@
-// Complex arithmetic. Only kernels that hold a complex value include it.
+// Complex arithmetic, with the branch cuts and special values of C's Annex G for the functions.
 #pragma once
 
-#include "prelude/words.cuh"
+#include "prelude/math.cuh"
 
 namespace kiln {
 
@@ -25,6 +25,31 @@ KILN_DEVICE Complex<T> operator*(Complex<T> x, Complex<T> y) {
   return {x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re};
 }
 
+template <class T>
+KILN_DEVICE bool operator==(Complex<T> x, Complex<T> y) {
+  return x.re == y.re && x.im == y.im;
+}
+
+template <class T>
+KILN_DEVICE bool operator!=(Complex<T> x, Complex<T> y) {
+  return !(x == y);
+}
+
+template <class T>
+KILN_DEVICE bool is_nan(Complex<T> x) {
+  return is_nan(x.re) || is_nan(x.im);
+}
+
+template <class T>
+KILN_DEVICE bool is_infinite(Complex<T> x) {
+  return is_infinite(x.re) || is_infinite(x.im);
+}
+
+template <class T>
+KILN_DEVICE bool is_finite(Complex<T> x) {
+  return is_finite(x.re) && is_finite(x.im);
+}
+
 // Smith's method: scaling by the larger part of y keeps |y|^2 from overflowing.
 template <class T>
 KILN_OUTLINED Complex<T> operator/(Complex<T> x, Complex<T> y) {
@@ -42,15 +67,30 @@ KILN_OUTLINED Complex<T> operator/(Complex<T> x, Complex<T> y) {
 // Keeps the real functions visible beside the overloads below.
 using ::exp;
 using ::log;
+using ::sqrt;
+
+template <class T>
+KILN_OUTLINED Complex<T> sqrt(Complex<T> x) {
+  if (is_infinite(x.im)) return {highest<T>(), x.im};
+  if (x.re == 0 && x.im == 0) return {0, x.im};
+  // Scaled by an even power of two, so that the length neither overflows nor is subnormal.
+  const T large = fmax(fabs(x.re), fabs(x.im));
+  const T scale = large > T(1e30) ? T(0.5) : large < T(1e-30) ? T(0x1p30) : T(1);
+  const T re = fabs(x.re) * scale * scale;
+  const T larger = sqrt((re + hypot(re, x.im * scale * scale)) / 2) / scale;
+  const T smaller = fabs(x.im) / (2 * larger);
+  return x.re < 0 ? Complex<T>{smaller, copysign(larger, x.im)} : Complex<T>{larger, copysign(smaller, x.im)};
+}
 
 template <class T>
 KILN_OUTLINED Complex<T> exp(Complex<T> x) {
   if (x.im == 0) return {exp(x.re), x.im};
   if (x.re < 0) {
     const T length = exp(x.re);
-    return length == 0 && x.im - x.im != 0 ? Complex<T>{}
-                                           : Complex<T>{length * cos(x.im), length * sin(x.im)};
+    return is_infinite(x.re) && !is_finite(x.im) ? Complex<T>{}
+                                                 : Complex<T>{length * cos(x.im), length * sin(x.im)};
   }
+  if (is_infinite(x.re) && !is_finite(x.im)) return {x.re, x.im * 0};
   // In two factors, since e^re may overflow where e^re cos(im) does not.
   const T root = exp(x.re / 2);
   return {root * cos(x.im) * root, root * sin(x.im) * root};

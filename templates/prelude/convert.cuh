@@ -25,7 +25,7 @@ KILN_DEVICE T lowest() {
   }
 }
 
-// Rounds to odd: an inexact result has its last bit set, so that rounding it again to a half gives what
+// Rounds to odd: an inexact result has its last bit set, so that rounding it again to fewer bits gives what
 // rounding `value` directly would.
 template <class From>
 KILN_DEVICE f32 to_odd_f32(From value) {
@@ -52,6 +52,10 @@ KILN_DEVICE To convert(From value) {
     return convert<To>(f16_to_f32(value.bits));
   } else if constexpr (is_same<From, bf16>) {
     return convert<To>(bits_as<f32>(u32(value.bits) << 16));
+  } else if constexpr (is_same<From, f8e4m3>) {
+    return convert<To>(e4m3_to_f32(value.bits));
+  } else if constexpr (is_same<From, f8e5m2>) {
+    return convert<To>(f16_to_f32(u16(value.bits << 8)));
   } else if constexpr (is_complex<From> && is_complex<To>) {
     return {decltype(To::re)(value.re), decltype(To::re)(value.im)};
   } else if constexpr (is_complex<From> && is_same<To, bool>) {
@@ -64,6 +68,8 @@ KILN_DEVICE To convert(From value) {
     return {f32_to_f16(to_odd_f32(value))};
   } else if constexpr (is_same<To, bf16>) {
     return {f32_to_bf16(to_odd_f32(value))};
+  } else if constexpr (is_fp8<To>) {
+    return {f32_to_fp8<To>(to_odd_f32(value))};
   } else if constexpr (is_float<From> && !is_float<To> && !is_same<To, bool>) {
     if (is_nan(value)) return 0;
     if (value >= From(highest<To>())) return highest<To>();
@@ -71,6 +77,12 @@ KILN_DEVICE To convert(From value) {
   } else {
     return To(value);
   }
+}
+
+// The value of a narrower integer type that is nearest.
+template <class To>
+KILN_DEVICE To saturate(i64 value) {
+  return value > highest<To>() ? highest<To>() : value < lowest<To>() ? lowest<To>() : To(value);
 }
 
 }  // namespace kiln

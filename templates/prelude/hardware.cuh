@@ -84,7 +84,56 @@ KILN_DEVICE u16 f32_to_bf16(f32 value) {
 #endif
 }
 
+// PTX has had these conversions for sm_89 since CUDA 12.1.
+#define KILN_HAS_FP8 (__CUDA_ARCH__ >= (__CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0 ? 900 : 890))
+
+template <class Fp8>
+KILN_DEVICE u8 f32_to_fp8(f32 value) {
+#if KILN_HAS_FP8
+  u16 pair;
+  if constexpr (is_same<Fp8, f8e4m3>) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(value));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(value));
+  }
+  return u8(pair);
+#else
+  return round_to_fp8<Fp8>(value);
+#endif
+}
+
+KILN_DEVICE f32 e4m3_to_f32(u8 bits) {
+#if KILN_HAS_FP8
+  u32 pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16(bits)));
+  return f16_to_f32(u16(pair));
+#else
+  return f16_to_f32(e4m3_as_scaled_f16(bits)) * 256;
+#endif
+}
+
+#undef KILN_HAS_FP8
+
+// Within 1 ulp, in one instruction. Neither `value` nor the result may be subnormal.
+KILN_DEVICE f32 quick_reciprocal(f32 value) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
 #if __CUDA_ARCH__ >= 800
+
+// These take the place of math.cuh's templates.
+KILN_DEVICE f32 maximum(f32 x, f32 y) {
+  f32 larger;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(larger) : "f"(x), "f"(y));
+  return larger;
+}
+
+KILN_DEVICE f32 minimum(f32 x, f32 y) {
+  f32 smaller;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(smaller) : "f"(x), "f"(y));
+  return smaller;
+}
 
 KILN_DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 

@@ -37,13 +37,33 @@ KILN_DEVICE T negative(T x) {
   return T(-wrapping(x));
 }
 
+KILN_DEVICE bool has_sign_bit(f32 x) { return bits_as<i32>(x) < 0; }
+KILN_DEVICE bool has_sign_bit(f64 x) { return bits_as<i64>(x) < 0; }
+
+template <class T>
+KILN_DEVICE bool is_infinite(T x) {
+  return fabs(x) == highest<T>();
+}
+
+template <class T>
+KILN_DEVICE bool is_finite(T x) {
+  return fabs(x) < highest<T>();
+}
+
+// -0 is below 0, as it is for the instructions that do this for f32 on sm_80 and later.
 template <class T>
 KILN_DEVICE T maximum(T x, T y) {
+  if constexpr (is_float<T>) {
+    if (x == y) return has_sign_bit(x) ? y : x;
+  }
   return x > y || is_nan(x) ? x : y;
 }
 
 template <class T>
 KILN_DEVICE T minimum(T x, T y) {
+  if constexpr (is_float<T>) {
+    if (x == y) return has_sign_bit(x) ? x : y;
+  }
   return x < y || is_nan(x) ? x : y;
 }
 

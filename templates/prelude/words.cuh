@@ -20,7 +20,13 @@ using u64 = unsigned long long;
 using f32 = float;
 using f64 = double;
 
-// Halves only store. Arithmetic on them is done in f32.
+// fp8 and halves only store. Arithmetic on them is done in f32.
+struct f8e4m3 {
+  u8 bits;
+};
+struct f8e5m2 {
+  u8 bits;
+};
 struct f16 {
   u16 bits;
 };
@@ -40,6 +46,8 @@ constexpr bool is_same = false;
 template <class A>
 constexpr bool is_same<A, A> = true;
 
+template <class T>
+constexpr bool is_fp8 = is_same<T, f8e4m3> || is_same<T, f8e5m2>;
 template <class T>
 constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
 template <class T>
@@ -78,6 +86,28 @@ KILN_DEVICE bool is_nan(T x) {
 KILN_DEVICE u16 round_to_bf16(f32 value) {
   const u32 bits = bits_as<u32>(value);
   return is_nan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+// Nearest even and saturating, for chips with no fp8 instruction.
+template <class Fp8>
+KILN_DEVICE u8 round_to_fp8(f32 value) {
+  constexpr bool kIsE4 = is_same<Fp8, f8e4m3>;
+  constexpr int kDropped = kIsE4 ? 20 : 21;
+  constexpr u32 kRebias = u32(127 - (kIsE4 ? 7 : 15)) << 23;
+  constexpr f32 kSmallestNormal = kIsE4 ? 0x1p-6f : 0x1p-14f;
+  if (is_nan(value)) return 0x7f;
+  const u32 sign = bits_as<u32>(value) >> 24 & 0x80;
+  const f32 magnitude = fmin(fabs(value), kIsE4 ? 448.0f : 57344.0f);
+  // The last place of this sum is the subnormals' step.
+  if (magnitude < kSmallestNormal)
+    return sign | u8(bits_as<u32>(magnitude + kSmallestNormal * (1 << kDropped)));
+  const u32 bits = bits_as<u32>(magnitude) - kRebias;
+  return sign | (bits + (1 << (kDropped - 1)) - 1 + (bits >> kDropped & 1)) >> kDropped;
+}
+
+// Likewise. Shifted into an f16, the bits read as 2^-8 of the value, subnormals too.
+KILN_DEVICE u16 e4m3_as_scaled_f16(u8 bits) {
+  return (bits & 0x7f) == 0x7f ? 0x7fff : (bits & 0x80) << 8 | (bits & 0x7f) << 7;
 }
 
 }  // namespace kiln

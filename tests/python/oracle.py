@@ -1,17 +1,22 @@
 """What each of the language's operations should give. NumPy computes; this file only picks the dtype."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ml_dtypes
 import numpy as np
+
+import functions
 
 STORED = {
     "f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f64": np.float64,
     "i32": np.int32, "i64": np.int64, "i8": np.int8, "u8": np.uint8, "i16": np.int16,
     "bool": np.bool_, "c64": np.complex64, "c128": np.complex128,
+    "f8e4m3": ml_dtypes.float8_e4m3fn, "f8e5m2": ml_dtypes.float8_e5m2,
 }  # fmt: skip
-COMPUTED = STORED | {"f16": np.float32, "bf16": np.float32}
+FP8 = ("f8e4m3", "f8e5m2")
+NOT_IN_NUMPY = ("bf16", *FP8)
+COMPUTED = STORED | dict.fromkeys(("f16", *NOT_IN_NUMPY), np.float32)
 BOOL, INTEGER, REAL, COMPLEX = range(4)
 
 
@@ -36,8 +41,20 @@ def as_computed(data, dtype):
     return np.asarray(data).astype(COMPUTED[dtype])
 
 
+def as_stored(data, dtype):
+    if dtype in FP8:
+        largest = float(ml_dtypes.finfo(STORED[dtype]).max)
+        data = np.clip(as_computed(data, dtype), -largest, largest)
+    return np.asarray(data).astype(STORED[dtype])
+
+
+def widened_dtype(dtype):
+    return "bf16" if dtype in FP8 else dtype
+
+
 def promote(x, y):
     """PyTorch's rule."""
+    x, y = (replace(value, dtype=widened_dtype(value.dtype)) for value in (x, y))
     if x.is_scalar or y.is_scalar:
         tensor, scalar = (y, x) if x.is_scalar else (x, y)
         if scalar.kind <= tensor.kind:
@@ -53,7 +70,7 @@ def promote(x, y):
 
 
 def floating(dtype):
-    return dtype if kind_of(dtype) >= REAL else "f32"
+    return widened_dtype(dtype) if kind_of(dtype) >= REAL else "f32"
 
 
 def is_tame(data):
@@ -66,6 +83,20 @@ def is_tame(data):
 UNARY = {
     "-({})": (np.negative, INTEGER, COMPLEX),
     "relu({})": (lambda x: np.maximum(x, 0), INTEGER, REAL),
+    "~({})": (np.invert, BOOL, INTEGER),
+    "abs({})": (np.abs, BOOL, REAL),
+    "sign({})": (np.sign, INTEGER, REAL),
+    "round({})": (np.round, INTEGER, COMPLEX),
+    "conj({})": (np.conj, INTEGER, COMPLEX),
+    "({}) ** 2": (np.square, INTEGER, REAL),
+}
+COMPARISONS = {
+    "({} == {})": (np.equal, BOOL, COMPLEX),
+    "({} != {})": (np.not_equal, BOOL, COMPLEX),
+    "({} < {})": (np.less, BOOL, REAL),
+    "({} <= {})": (np.less_equal, BOOL, REAL),
+    "({} > {})": (np.greater, BOOL, REAL),
+    "({} >= {})": (np.greater_equal, BOOL, REAL),
 }
 BINARY = {
     "({} + {})": (np.add, BOOL, COMPLEX),
@@ -76,6 +107,12 @@ BINARY = {
     "({} % {})": (np.remainder, INTEGER, REAL),
     "maximum({}, {})": (np.maximum, BOOL, REAL),
     "minimum({}, {})": (np.minimum, BOOL, REAL),
+    "({} & {})": (np.bitwise_and, BOOL, INTEGER),
+    "({} | {})": (np.bitwise_or, BOOL, INTEGER),
+    "({} ^ {})": (np.bitwise_xor, BOOL, INTEGER),
+    "({} << {})": (np.left_shift, INTEGER, INTEGER),
+    "({} >> {})": (np.right_shift, INTEGER, INTEGER),
+    **COMPARISONS,
 }
 # (NumPy's function, the highest kind that it takes)
 ROUNDED = {
@@ -83,32 +120,43 @@ ROUNDED = {
     "log": (np.log, REAL),
     "sqrt": (np.sqrt, REAL),
     "tanh": (np.tanh, REAL),
-    "silu": (lambda x: x / (1 + np.exp(-x)), REAL),
-    "gelu": (lambda x: x * np.vectorize(math.erfc, otypes="d")(-x / math.sqrt(2)) / 2, REAL),
+    "sin": (np.sin, COMPLEX),
+    "silu": (functions.silu, REAL),
+    "gelu": (functions.gelu, REAL),
 }
 
 
 def unary(form, x):
-    return Value(f"({form.format(x.text)})", x.dtype, as_computed(UNARY[form][0](x.data), x.dtype))
+    dtype = widened_dtype(x.dtype)
+    return Value(f"({form.format(x.text)})", dtype, as_computed(UNARY[form][0](x.data), dtype))
 
 
 def binary(form, x, y):
     dtype = floating(promote(x, y)) if " / " in form else promote(x, y)
     inner = "i64" if kind_of(dtype) == INTEGER and (x.is_scalar or y.is_scalar) else dtype
+    if form in COMPARISONS:
+        is_mixed = x.is_scalar != y.is_scalar and (y if x.is_scalar else x).kind <= INTEGER
+        inner, dtype = "f64" if is_mixed and dtype == "f32" else inner, "bool"
     data = BINARY[form][0](as_computed(x.data, inner), as_computed(y.data, inner))
+    if form.startswith(("maximum", "minimum")) and kind_of(dtype) == INTEGER:
+        data = np.clip(data, np.iinfo(STORED[dtype]).min, np.iinfo(STORED[dtype]).max)
     return Value(form.format(x.text, y.text), dtype, as_computed(data, dtype))
 
 
+def where(condition, x, y):
+    dtype = promote(x, y)
+    data = np.where(condition.data, as_computed(x.data, dtype), as_computed(y.data, dtype))
+    return Value(f"where({condition.text}, {x.text}, {y.text})", dtype, data)
+
+
 def cast(x, dtype):
-    if dtype == "bf16" and COMPUTED[x.dtype] != np.float32:
+    if dtype in NOT_IN_NUMPY and COMPUTED[x.dtype] != np.float32:
         x = cast(x, "f32")  # ml_dtypes rounds twice, so the program does.
     data = x.data.real if kind_of(dtype) in (INTEGER, REAL) else x.data
     if x.kind >= REAL and kind_of(dtype) == INTEGER:
         limits = np.iinfo(STORED[dtype])
         data = np.clip(np.nan_to_num(data.astype(np.longdouble)), limits.min, limits.max)
-    return Value(
-        f"cast({x.text}, {dtype})", dtype, as_computed(np.asarray(data).astype(STORED[dtype]), dtype)
-    )
+    return Value(f"cast({x.text}, {dtype})", dtype, as_computed(as_stored(data, dtype), dtype))
 
 
 def approximate(text, dtype, precise, magnitude):
@@ -127,6 +175,8 @@ def rounded(name, x):
 
 
 def reduction(name, x, axes, keepdims):
+    if name in ("sum", "mean") and x.dtype in FP8:
+        x = cast(x, "bf16")
     text = f"{name}({x.text}, {axes}, keepdims={keepdims})"
     if name == "mean" or (name == "sum" and x.kind >= REAL and not is_tame(x.data)):
         dtype = floating(x.dtype)
@@ -137,7 +187,7 @@ def reduction(name, x, axes, keepdims):
             count = math.prod(x.data.shape[axis] for axis in axes)
             precise, magnitude = precise / count, magnitude / count
         return approximate(text, dtype, precise, magnitude)
-    dtype = "i64" if name == "sum" and x.kind <= INTEGER else x.dtype
+    dtype = x.dtype if name != "sum" else "i64" if x.kind <= INTEGER else widened_dtype(x.dtype)
     return Value(
         text,
         dtype,

@@ -60,7 +60,7 @@ class Program:
         self.statements.append(f"{name} = {value.text}")
         self.outputs.append(value)
         if value.slack is None:
-            stored = oracle.as_computed(value.data.astype(STORED[value.dtype]), value.dtype)
+            stored = oracle.as_computed(oracle.as_stored(value.data, value.dtype), value.dtype)
             self.named.append(Value(name, value.dtype, stored))
 
     def write_in_place(self):
@@ -76,11 +76,12 @@ class Program:
             view = eval(f"view[{index}]")
             target = Value(f"{name}[{index}]", target.dtype, oracle.as_computed(view, target.dtype))
         value = self.expression(self.broadcastable(view.shape), 2)
-        if value.kind > target.kind or target.dtype == "bf16":
+        if value.kind > target.kind or target.dtype in oracle.NOT_IN_NUMPY:
             value = oracle.cast(value, target.dtype)
         symbol = self.choose(["=", "+="])
         self.statements.append(f"{target.text} {symbol} {value.text}")
-        view[...] = (value if symbol == "=" else oracle.binary("({} + {})", target, value)).data
+        result = value if symbol == "=" else oracle.binary("({} + {})", target, value)
+        view[...] = oracle.as_stored(result.data, target.dtype)
 
     # Leaves
 
@@ -116,7 +117,7 @@ class Program:
         if depth < 0:
             return self.leaf(shape)
         forms = [self.leaf, self.binary, self.binary, self.unary, self.cast, self.viewed, self.temporary]
-        return self.choose([*forms, self.reduction, self.product, self.pack])(shape, depth - 1)
+        return self.choose([*forms, self.where, self.reduction, self.product, self.pack])(shape, depth - 1)
 
     def tame(self, value):
         if value.kind <= INTEGER or oracle.is_tame(value.data):
@@ -149,6 +150,10 @@ class Program:
         if y.text not in self.tensors and y.kind >= REAL and not np.all(y.data):
             forms = [form for form in forms if "/" not in form]
         return oracle.binary(self.choose(forms), x, y)
+
+    def where(self, shape, depth):
+        condition, x = self.expression(self.broadcastable(shape), depth), self.expression(shape, depth)
+        return oracle.where(condition, x, self.scalar() if self.choose([True, False]) else self.leaf(shape))
 
     def cast(self, shape, depth):
         return oracle.cast(self.expression(shape, depth), self.choose(STORED))

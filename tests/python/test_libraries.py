@@ -60,6 +60,18 @@ def test_torch_tensors_go_there_and_back_with_no_copy(torch, name):
     assert torch.equal(torch.from_dlpack(kiln.eval("y = x", x=x)), x)
 
 
+@pytest.mark.parametrize(("name", "dtype"), [("float8_e4m3fn", "f8e4m3"), ("float8_e5m2", "f8e5m2")])
+def test_fp8_means_what_it_does_to_torch(torch, name, dtype):
+    x = torch.linspace(-400, 400, 1001, device="cuda")
+    rounded = x.to(getattr(torch, name))
+    try:
+        rounded.__dlpack__()
+    except (BufferError, RuntimeError):
+        pytest.skip("this PyTorch does not export fp8")
+    assert torch.equal(torch.from_dlpack(kiln.eval("y = cast(x, f32)", x=rounded)), rounded.float())
+    assert torch.equal(torch.from_dlpack(kiln.asarray(x, dtype)).float(), rounded.float())
+
+
 def test_empty_and_rank_0_torch_tensors(torch):
     assert torch.from_dlpack(kiln.eval(PLUS_ONE, x=torch.empty(0, 3, device="cuda"))).shape == (0, 3)
     assert torch.from_dlpack(kiln.eval(PLUS_ONE, x=torch.tensor(2, device="cuda"))).item() == 3

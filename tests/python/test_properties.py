@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, note, seed, settings
 from hypothesis import strategies as st
 
 import kiln
-from oracle import COMPUTED, STORED
+from oracle import COMPUTED, NOT_IN_NUMPY, STORED, as_stored
 from random_programs import Program
 from support import IS_FULL
 
@@ -16,8 +16,8 @@ SEEDS, PROGRAMS = (16, 250) if IS_FULL else (1, 150)
 
 
 def as_downloaded(data, dtype):
-    stored = np.asarray(data).astype(STORED[dtype])
-    return stored.astype(np.float32) if dtype == "bf16" else stored
+    stored = as_stored(data, dtype)
+    return stored.astype(np.float32) if dtype in NOT_IN_NUMPY else stored
 
 
 def check_output(tensor, value):
@@ -51,7 +51,9 @@ def check_program(program, candidate):
     # Whole buffers, so that a write beside a view shows too.
     for buffer, tensor in buffers.items():
         np.testing.assert_array_equal(
-            tensor.numpy(), as_downloaded(buffer.current, buffer.dtype), strict=True
+            tensor.numpy(),
+            buffer.current.astype(np.float32) if buffer.dtype in NOT_IN_NUMPY else buffer.current,
+            strict=True,
         )
 
 

@@ -73,6 +73,25 @@ def test_operators(name):
     check_same(a, plain(A, B))
 
 
+@pytest.mark.parametrize("name", ["pow", "and", "or", "xor", "lshift", "rshift"])
+def test_integer_operators(name):
+    plain, in_place = (getattr(operator, f"__{prefix}{name}__") for prefix in ("", "i"))
+    values = np.array([1, 2, 6])
+    x = kiln.asarray(values)
+    check_same(plain(5, x), plain(5, values))
+    assert in_place(x, 3) is x
+    check_same(x, plain(values, 3))
+
+
+def test_comparisons_and_signs():
+    values = np.array([-1, 2, 6])
+    x = kiln.asarray(values)
+    for compare in (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge):
+        check_same(compare(2, x), compare(2, values))
+    for unary in (abs, operator.pos, operator.invert):
+        check_same(unary(x), unary(values))
+
+
 def test_numbers_on_either_side():
     a = kiln.asarray(A)
     check_same(2 - a, 2 - A)
@@ -121,6 +140,5 @@ def test_python_s_defaults_give_no_wrong_answer():
     assert float(kiln.asarray(0.5)) == 0.5
     with pytest.raises(ValueError, match="9 elements"):
         bool(kiln.asarray(A))
-    for compare in (operator.eq, operator.ne):
-        with pytest.raises(TypeError, match="cannot be compared"):
-            compare(kiln.asarray(0), 0)
+    assert kiln.asarray(0) == 0
+    assert x in {x}

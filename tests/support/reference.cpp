@@ -13,6 +13,7 @@ double unit_in_last_place(DType dtype, double magnitude) {
   const auto unit = [&](int fraction_bits, int lowest_exponent) {
     return std::ldexp(1.0, std::max(std::ilogb(magnitude), lowest_exponent) - fraction_bits);
   };
+  if (is_fp8(dtype)) return dtype == f8e4m3 ? unit(3, -6) : unit(2, -14);
   if (is_half(dtype)) return dtype == f16 ? unit(10, -14) : unit(7, -126);
   return dtype == f32 || dtype == c64 ? unit(23, -126) : unit(52, -1022);
 }

@@ -10,32 +10,42 @@
 namespace kiln {
 namespace {
 
-struct HalfFormat {
+// A real that is narrower than f32. The last three fields are bit patterns.
+struct Format {
   int fraction_bits;
   int lowest_exponent;  ///< Of a normal number.
-
-  int infinity() const { return 0x7fff >> fraction_bits << fraction_bits; }
+  int sign;
+  int largest;   ///< Finite value. The next pattern is infinity, unless it is the last, which is always NaN.
+  int overflow;  ///< What larger values round to.
 };
 
-HalfFormat format_of(DType dtype) { return dtype == f16 ? HalfFormat{10, -14} : HalfFormat{7, -126}; }
+Format format_of(DType dtype) {
+  switch (dtype) {
+    case f8e4m3: return {3, -6, 0x80, 0x7e, 0x7e};
+    case f8e5m2: return {2, -14, 0x80, 0x7b, 0x7b};
+    case f16: return {10, -14, 0x8000, 0x7bff, 0x7c00};
+    default: return {7, -126, 0x8000, 0x7f7f, 0x7f80};
+  }
+}
 
-double decode(HalfFormat format, int bits) {
-  const int magnitude = bits & 0x7fff;
+double decode(Format format, int bits) {
+  const int magnitude = bits & (format.sign - 1);
   const int steps = std::max((magnitude >> format.fraction_bits) - 1, 0);
   double value = std::ldexp(magnitude - (steps << format.fraction_bits),
                             format.lowest_exponent + steps - format.fraction_bits);
-  if (magnitude >= format.infinity()) value = magnitude == format.infinity() ? INFINITY : NAN;
+  if (magnitude > format.largest) value = INFINITY;
+  if (magnitude > format.largest + 1 || magnitude == format.sign - 1) value = NAN;
   return bits > magnitude ? -value : value;
 }
 
-std::uint16_t encode(HalfFormat format, double value) {
-  if (std::isnan(value)) return 0x7fff;
+int encode(Format format, double value) {
+  if (std::isnan(value)) return format.sign - 1;
   const double magnitude = std::min(std::abs(value), 0x1p200);
   const int exponent = std::max(std::ilogb(magnitude), format.lowest_exponent);
   const auto units = static_cast<int>(std::nearbyint(std::ldexp(magnitude, format.fraction_bits - exponent)));
   const int bits =
-      std::min(((exponent - format.lowest_exponent) << format.fraction_bits) + units, format.infinity());
-  return static_cast<std::uint16_t>(std::signbit(value) ? bits | 0x8000 : bits);
+      std::min(((exponent - format.lowest_exponent) << format.fraction_bits) + units, format.overflow);
+  return std::signbit(value) ? bits | format.sign : bits;
 }
 
 template <class T>
@@ -57,6 +67,8 @@ HostArray::HostArray(DType type, Dims extents)
 
 Number HostArray::at(Int index) const {
   switch (dtype) {
+    case f8e4m3:
+    case f8e5m2: return decode(format_of(dtype), read<std::uint8_t>(bytes, index));
     case f16:
     case bf16: return decode(format_of(dtype), read<std::uint16_t>(bytes, index));
     case f32: return read<float>(bytes, index);
@@ -79,8 +91,10 @@ Int HostArray::integer(Int index) const {
 
 void HostArray::set(Int index, Number value) {
   switch (dtype) {
+    case f8e4m3:
+    case f8e5m2:
     case f16:
-    case bf16: return write(bytes, index, encode(format_of(dtype), value.real()));
+    case bf16: return set_integer(index, encode(format_of(dtype), value.real()));
     case f32: return write(bytes, index, static_cast<float>(value.real()));
     case f64: return write(bytes, index, value.real());
     case c64: return write(bytes, index, std::complex<float>(value));

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "cache/files.hpp"
+#include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/workload/notation.hpp"
 
@@ -89,7 +90,7 @@ HostArray read_npy(const std::filesystem::path& path) {
 }
 
 void write_npy(const std::filesystem::path& path, const HostArray& array) {
-  if (array.dtype == bf16) {
+  if (array.dtype == bf16 || is_fp8(array.dtype)) {
     HostArray wide(f32, array.shape);
     for (Int i = 0; i < array.size(); ++i) wide.set(i, array.at(i));
     return write_npy(path, wide);

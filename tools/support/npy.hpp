@@ -9,7 +9,7 @@ namespace kiln {
 
 HostArray read_npy(const std::filesystem::path& path);
 
-/// NumPy has no bf16, so that is widened to f32, which holds it exactly.
+/// NumPy has no bf16 or fp8, so those are widened to f32, which holds them exactly.
 void write_npy(const std::filesystem::path& path, const HostArray& array);
 
 }  // namespace kiln

@@ -22,23 +22,43 @@
   inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
   inline double name(double x, double y) { return __builtin_##name(x, y); }
 
+KILN_UNARY(acos)
+KILN_UNARY(acosh)
+KILN_UNARY(asin)
+KILN_UNARY(asinh)
+KILN_UNARY(atan)
+KILN_UNARY(atanh)
+KILN_UNARY(ceil)
 KILN_UNARY(cos)
+KILN_UNARY(cosh)
+KILN_UNARY(erf)
 KILN_UNARY(exp)
+KILN_UNARY(expm1)
 KILN_UNARY(fabs)
+KILN_UNARY(floor)
 KILN_UNARY(log)
+KILN_UNARY(log10)
 KILN_UNARY(log1p)
+KILN_UNARY(log2)
 KILN_UNARY(rint)
 KILN_UNARY(sin)
+KILN_UNARY(sinh)
 KILN_UNARY(sqrt)
+KILN_UNARY(tan)
 KILN_UNARY(tanh)
+KILN_UNARY(trunc)
 KILN_BINARY(atan2)
 KILN_BINARY(copysign)
 KILN_BINARY(fmax)
 KILN_BINARY(fmin)
 KILN_BINARY(fmod)
 KILN_BINARY(hypot)
+KILN_BINARY(nextafter)
+KILN_BINARY(pow)
 
 inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
+inline double rsqrt(double x) { return 1 / __builtin_sqrtl(x); }
+inline float rsqrt(float x) { return rsqrt(double(x)); }
 inline double normcdf(double x) { return __builtin_erfcl(x * -0.70710678118654752440L) / 2; }
 inline float normcdf(float x) { return normcdf(double(x)); }

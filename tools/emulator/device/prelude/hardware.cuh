@@ -53,6 +53,15 @@ inline u16 f32_to_f16(f32 value) {
 }
 
 inline u16 f32_to_bf16(f32 value) { return round_to_bf16(value); }
+inline f32 e4m3_to_f32(u8 bits) { return f16_to_f32(e4m3_as_scaled_f16(bits)) * 256; }
+
+template <class Fp8>
+u8 f32_to_fp8(f32 value) {
+  return round_to_fp8<Fp8>(value);
+}
+
+inline f32 quick_reciprocal(f32 value) { return 1 / value; }
+
 inline u32 round_to_tf32(u32 bits) {
   return (bits & 0x7fffffff) >= 0x7f800000 ? bits : (bits + 0x1000) & ~0x1fffu;
 }

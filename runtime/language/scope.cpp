@@ -1,0 +1,60 @@
+#include "runtime/language/scope.hpp"
+
+#include <limits>
+
+#include "runtime/core/dtype.hpp"
+#include "runtime/core/fail.hpp"
+
+namespace kiln {
+
+using Form = Term::Form;
+
+Object Scope::evaluate(const Expression& expression) {
+  std::vector<Object> stack;
+  for (const Term& term : expression) {
+    const auto first = stack.end() - term.arity;
+    std::vector<Object> operands(std::make_move_iterator(first), std::make_move_iterator(stack.end()));
+    stack.erase(first, stack.end());
+    const std::string_view text = text_.substr(term.span.begin, term.span.end - term.span.begin);
+    try {
+      stack.push_back(evaluate(term, text, operands));
+    } catch (const Error& error) {
+      report(error, term.span, operands);
+    }
+    stack.back().keyword = term.form == Form::keyword ? term.text : "";
+    if (term.form != Form::keyword) stack.back().text = text;
+  }
+  return std::move(stack.back());
+}
+
+Object Scope::look_up(const std::string& name) const {
+  if (auto variable = find_variable(name)) return std::move(*variable);
+  if (const auto dtype = find_dtype(name)) return {.form = Object::Form::dtype, .dtype = *dtype};
+  if (name == "inf") return object_of(constant(std::numeric_limits<double>::infinity()));
+  if (name == "nan") return object_of(constant(std::numeric_limits<double>::quiet_NaN()));
+  fail(ErrorCode::name, "'{}' is not an argument, and nothing has been assigned to it", name);
+}
+
+Object Scope::evaluate(const Term& term, std::string_view text, std::vector<Object>& operands) {
+  switch (term.form) {
+    case Form::name: return look_up(term.text);
+    case Form::number: return object_of(constant(term.number));
+    case Form::string: return {.form = Object::Form::string, .string = term.text};
+    case Form::none: return {};
+    case Form::ellipsis: return {.form = Object::Form::ellipsis};
+    case Form::tuple: return {.form = Object::Form::tuple, .items = std::move(operands)};
+    case Form::slice: return {.form = Object::Form::slice, .items = std::move(operands)};
+    case Form::subscript: return subscript(program_, operands[0], operands[1]);
+    case Form::attribute: return attribute(program_, operands[0], term.text);
+    case Form::keyword: return std::move(operands[0]);
+    case Form::call:
+      if (find_variable(term.text)) {
+        fail(ErrorCode::name, "'{}' names a value here, so it cannot be called", term.text);
+      }
+      break;
+    case Form::operation: break;
+  }
+  return call_function(term.text, operands, text);
+}
+
+}  // namespace kiln
