@@ -64,16 +64,39 @@ KILN_DEVICE T gelu_tanh_grad(T x) {
   return fma(x * fma(x * x, T(3 * kGeluCubic), T(kGeluLinear)), gate.slope, gate.value);
 }
 
+constexpr f64 kPeakDensity = 0.39894228040143267794;
+
+KILN_DEVICE Gate<f64> normal(f64 x) { return {normcdf(x), kPeakDensity * exp(x * x / -2)}; }
+
+// CUDA's normcdf takes twice the instructions that a memory-bound kernel has to spare. The tail is
+// e^(-x^2 / 2) P(u) / (|x| + 4) with u = |x| / (|x| + 4), where P is a minimax fit, within 7e-8 up to |x|
+// = 14.6.
+KILN_DEVICE Gate<f32> normal(f32 x) {
+  constexpr f32 kCoefficients[] = {-0.21023476f, -0.2140465f, 0.7896565f,  0.2686804f,
+                                   -3.1873367f,  5.233411f,   -4.3830633f, 2.0f};
+  const f32 inverse = quick_reciprocal(fabs(x) + 4);
+  f32 fit = 0.10210824f;
+#pragma unroll
+  for (const f32 coefficient : kCoefficients) fit = fma(fit, fabs(x) * inverse, coefficient);
+
+  // exp would magnify the rounding of its argument, so that is put back afterwards.
+  const f32 exponent = x * -0.5f * x;
+  const f32 rough = exp(exponent);
+  const f32 bell = fma(rough, fma(x * -0.5f, x, -exponent), rough);
+  const f32 tail = fit * inverse * bell;
+  return {x < 0 ? tail : 1 - tail, f32(kPeakDensity) * bell};
+}
+
 template <class T>
 KILN_DEVICE T gelu(T x) {
-  return bounded_below(x) * normcdf(x);
+  return bounded_below(x) * normal(bounded(x)).value;
 }
 
 template <class T>
 KILN_DEVICE T gelu_grad(T x) {
-  constexpr T kPeakDensity = T(0.39894228040143267794);
   x = bounded(x);
-  return fma(x * kPeakDensity, exp(x * x / -2), normcdf(x));
+  const Gate<T> gate = normal(x);
+  return fma(x, gate.slope, gate.value);
 }
 
 template <class T>

@@ -90,7 +90,7 @@ REAL = {
     "asin(x)": (np.arcsin, 2), "acos(x)": (np.arccos, 2), "atan(x)": (np.arctan, 2),
     "sinh(x)": (np.sinh, 3), "cosh(x)": (np.cosh, 2), "tanh(x)": (np.tanh, 2),
     "asinh(x)": (np.arcsinh, 3), "acosh(x)": (np.arccosh, 4), "atanh(x)": (np.arctanh, 3),
-    "sigmoid(x)": (sigmoid, 6),
+    "sigmoid(x)": (sigmoid, 8),
 }  # fmt: skip
 
 

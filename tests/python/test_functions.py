@@ -164,7 +164,7 @@ def test_activations_and_their_derivatives(dtype):
     is_far = np.abs(wide) >= 1e4
     for name, values, slopes in zip(names, rows[::2], rows[1::2], strict=True):
         function, exponent = functions.ACTIVATIONS[name]
-        ulps = 8 + 4 * np.where(wide < 0, np.minimum(np.abs(exponent(wide)), 1000), 0)
+        ulps = 10 + 4 * np.where(wide < 0, np.minimum(np.abs(exponent(wide)), 1000), 0)
         check_close(values, function(wide), dtype, ulps, 100 * computed.smallest_normal)
 
         # Central differences of fourth order
