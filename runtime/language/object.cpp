@@ -21,6 +21,9 @@ Layout indexed(Program& program, Layout layout, const std::vector<Object>& indic
   const auto count = [&](Form form) { return std::ranges::count(indices, form, &Object::form); };
   const Int consumed = std::ssize(indices) - count(Form::none) - count(Form::ellipsis);
   if (count(Form::ellipsis) > 1) fail(ErrorCode::syntax, "an index can hold only one '...'");
+  if (count(Form::none) > kMaxRank) {
+    fail(ErrorCode::limit, "{} new axes are beyond the limit on rank, of {}", count(Form::none), kMaxRank);
+  }
   if (consumed > layout.rank()) {
     fail(ErrorCode::shape, "{} indices are too many for rank {}", consumed, layout.rank());
   }

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Fuzzes the parser and lowering on one core, for $1 seconds.
+set -euo pipefail
+source "$(dirname "$0")/../../tools/setup.sh"
+
+require_commands c++ g++ clang++-19 clang-19
+require_headers fmt/format.h libfmt-dev
+compgen -G "$(clang++-19 -print-resource-dir)/lib/*/libclang_rt.fuzzer*" >/dev/null || install_packages libclang-rt-19-dev
+mkdir -p build/fuzz/corpus
+
+sources=(tests/fuzz/lower.cpp runtime/core/{dtype,layout}.cpp)
+for source in runtime/language/*.cpp; do [[ $source == */expr.cpp ]] || sources+=("$source"); done
+clang++-19 -std=c++20 -O1 -g1 -I. -Iinclude -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer,address,undefined \
+  -fno-sanitize-recover=all "${sources[@]}" -lfmt -o build/fuzz/lower
+
+split --lines=1 tests/fuzz/seeds.txt build/fuzz/corpus/seed-
+# The functions' names come from the rows of their tables.
+sed -nE 's/^ +\{"([a-z][a-z0-9_]+)[("].*/"\1("/p' runtime/language/{builtins,definitions,functions}.cpp |
+  cat tests/fuzz/words.dict - >build/fuzz/words.dict
+build/fuzz/lower -dict=build/fuzz/words.dict -max_total_time="${1:-180}" -max_len=512 -timeout=20 \
+  -artifact_prefix=build/fuzz/ build/fuzz/corpus
