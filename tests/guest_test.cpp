@@ -3,6 +3,7 @@
 
 #include "runtime/cuda/context.hpp"
 #include "runtime/cuda/library.hpp"
+#include "runtime/dispatch/call_cache.hpp"
 #include "tests/support/harness.hpp"
 #include "tools/support/devices.hpp"
 
@@ -45,6 +46,15 @@ TEST_CASE("a thread with no context is left with none") {
   check_close(to_host(runtime(), runtime().eval(Expr(1) + 1)), filled(i64, {}, 2));
   check_error([] { runtime().run("y = q", {}); }, ErrorCode::name);
   CHECK(current_context() == nullptr);
+}
+
+TEST_CASE("a call with other options never takes an earlier call's plan") {
+  const cuda::ContextScope scope(driver(), cuda::primary_context(driver(), 0));
+  const std::vector<Options> each = {
+      {}, {.dependent_launch = false}, {.candidate = 1}, {.exact_shapes = true}, {.fast_math = true}};
+  std::set<std::string> keys;
+  for (const Options& options : each) keys.insert(CallCache::key_of(scope.context(), "y = 1", {}, options));
+  CHECK(keys.size() == each.size());
 }
 
 TEST_CASE("Kiln works in the caller's context and stream, on the caller's memory") {
