@@ -14,6 +14,7 @@ Int kernels_used() { return runtime().counters().compiled + runtime().counters()
 TEST_CASE("an expression runs the same kernels as its text") {
   const Tensor x = device(random(f32, {8, 8}));
   const Tensor n = device(integers_of(i32, {3, 5}));
+  const Tensor m = device(integers_of(i32, {3, 1}));
   const std::vector<std::pair<Expr, std::string>> rows = {
       {(x + x) * x - x / -x, "(x + x) * x - x / -x"},
       {gelu(relu(log(exp(x)))) + silu(tanh(sqrt(x))), "gelu(relu(log(exp(x)))) + silu(tanh(sqrt(x)))"},
@@ -23,8 +24,8 @@ TEST_CASE("an expression runs the same kernels as its text") {
       {sum(x) + mean(x) + max(x) + min(x), "sum(x) + mean(x) + max(x) + min(x)"},
       {where((x < 0.5) & ~(x == x.transpose()), pow(abs(x), x), x % sin(x)),
        "where((x < s) & ~(x == x.T), abs(x) ** x, x % sin(x))"},
-      {((n << n) | (n >> n)) ^ ((n <= n) + (n != n) * (n > n) - cast(n >= n, i8)),
-       "(n << n | n >> n) ^ (n <= n) + (n != n) * (n > n) - cast(n >= n, i8)"},
+      {((n << m) | (n >> m)) ^ ((n <= m) + (n != m) * (n > m) - cast(n >= m, i8)),
+       "(n << m | n >> m) ^ (n <= m) + (n != m) * (n > m) - cast(n >= m, i8)"},
       {clamped_swiglu(clip(x, {}, x.transpose()), {}, 0.5), "clamped_swiglu(clip(x, max=x.T), alpha=s)"},
       {layer_norm(softmax(x, 0), {}, x, 0.5), "layer_norm(softmax(x, 0), bias=x, eps=s)"},
       {rms_norm(log_softmax(x), x), "rms_norm(log_softmax(x), x)"},
@@ -35,7 +36,8 @@ TEST_CASE("an expression runs the same kernels as its text") {
   };
   for (const auto& [expression, text] : rows) {
     INFO(text);
-    const HostArray from_text = host(runtime().run("y = " + text, {{"x", x}, {"n", n}, {"s", 0.5}}).at("y"));
+    const HostArray from_text =
+        host(runtime().run("y = " + text, {{"x", x}, {"n", n}, {"m", m}, {"s", 0.5}}).at("y"));
     const Int before = kernels_used();
     check_close(host(runtime().eval(expression)), from_text);
     CHECK(kernels_used() == before);

@@ -40,9 +40,9 @@ KILN_DEVICE T power(T x, T y) {
 
 // Keeps the real functions visible beside the overloads below.
 using ::expm1;
-using ::log10;
+using ::log10;  // NOLINT(misc-unused-using-decls)
 using ::log1p;
-using ::log2;
+using ::log2;  // NOLINT(misc-unused-using-decls)
 
 template <class T>
 KILN_OUTLINED T log_add_exp(T x, T y) {

@@ -98,14 +98,15 @@ KILN_DEVICE u8 round_to_fp8(f32 value) {
   if (is_nan(value)) return 0x7f;
   const u32 sign = bits_as<u32>(value) >> 24 & 0x80;
   const f32 magnitude = fmin(fabs(value), kIsE4 ? 448.0f : 57344.0f);
-  // The last place of this sum is the subnormals' step.
-  if (magnitude < kSmallestNormal)
+  if (magnitude < kSmallestNormal) {
+    // The last place of this sum is the subnormals' step.
     return sign | u8(bits_as<u32>(magnitude + kSmallestNormal * (1 << kDropped)));
+  }
   const u32 bits = bits_as<u32>(magnitude) - kRebias;
   return sign | (bits + (1 << (kDropped - 1)) - 1 + (bits >> kDropped & 1)) >> kDropped;
 }
 
-// Likewise. Shifted into an f16, the bits read as 2^-8 of the value, subnormals too.
+// For the same chips. Shifted into an f16, the bits read as 2^-8 of the value, subnormals too.
 KILN_DEVICE u16 e4m3_as_scaled_f16(u8 bits) {
   return (bits & 0x7f) == 0x7f ? 0x7fff : (bits & 0x80) << 8 | (bits & 0x7f) << 7;
 }
