@@ -1,32 +1,57 @@
-// output = formula(inputs), over any strides. Each thread takes kUnroll chunks, a block's width apart.
+// outputs = formula(inputs), over any strides. Each thread takes kUnroll chunks, a block's width apart.
 #pragma once
 
 #include "prelude/tensor.cuh"
 
 namespace kiln {
 
+// An input whose rows end in the middle of the outputs' chunks. It finds each element on its own.
+template <class Source, class Shape>
+struct Gathered {
+  Source source;
+  Shape shape;
+
+  template <int N>
+  struct Chunk {
+    typename Source::template Chunk<1> elements[N];
+
+    KILN_DEVICE auto operator[](int i) const { return elements[i][0]; }
+  };
+
+  template <int N, class Index>
+  KILN_DEVICE Chunk<N> load(Coord<Index, 1> at) const {
+    Chunk<N> chunk;
+#pragma unroll
+    for (int i = 0; i < N; ++i) chunk.elements[i] = source.template load<1>(shape.locate(at.last() + i));
+    return chunk;
+  }
+};
+
 template <class Config>
 struct Elementwise {
   using Index = typename Config::Index;
   using Formula = typename Config::Formula;
-  using Element = typename Config::Output::Element;
   using At = Coord<Index, Config::kRank>;
   static constexpr int kThreads = Config::kThreads;
   static constexpr int kWidth = Config::kWidth;
   static constexpr int kUnroll = Config::kUnroll;
 
+  // Chunks divide the rows, unless there is only one.
+  static constexpr bool kHasEdges = Config::kRank == 1 && kWidth > 1;
+
   Space<Index, Config::kRank, kWidth> space;
   Formula formula;
-  typename Config::Output output;
 
   KILN_DEVICE void run() const {
+    Cut<Index, kWidth> cut = {0, space.size(), 0};
+    if constexpr (kHasEdges) cut = formula.out0.template cut<kWidth>(At{}, Index(space.row_length));
     const Index first = Index(block_index()) * (kThreads * kUnroll) + thread_index();
+    const auto exists = [&](int u) { return first + u * kThreads < cut.chunks; };
     At at[kUnroll];
-    bool whole[kUnroll];
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
       at[u] = space.locate(first + u * kThreads);
-      whole[u] = first + u * kThreads < space.size() && space.is_whole(at[u]);
+      at[u].last() += cut.head;
     }
     wait_for_previous_kernel();
 
@@ -34,34 +59,16 @@ struct Elementwise {
     typename Formula::template Inputs<kWidth> inputs[kUnroll];
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
-      if (whole[u]) inputs[u] = formula.template load<kWidth>(at[u]);
+      if (exists(u)) inputs[u] = formula.template load<kWidth>(at[u]);
     }
-    bool all_whole = true;
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
-      if (whole[u]) compute_and_store<kWidth>(at[u], inputs[u]);
-      all_whole &= whole[u];
+      if (exists(u)) formula.store(at[u], inputs[u]);
     }
-    if (kWidth > 1 && !all_whole) finish_row_ends(first);
-  }
 
-  template <int N, class Inputs>
-  KILN_DEVICE void compute_and_store(At at, const Inputs& inputs) const {
-    Element values[N];
-#pragma unroll
-    for (int i = 0; i < N; ++i) values[i] = convert<Element>(formula.apply(inputs, i));
-    output.store(at, values);
-  }
-
-  KILN_DEVICE void finish_row_ends(Index first) const {
-#pragma unroll 1
-    for (int u = 0; u < kUnroll && first + u * kThreads < space.size(); ++u) {
-      At at = space.locate(first + u * kThreads);
-      if (space.is_whole(at)) continue;
-#pragma unroll 1
-      for (; at.last() < Index(space.row_length); ++at.last()) {
-        compute_and_store<1>(at, formula.template load<1>(at));
-      }
+    if constexpr (kHasEdges) {
+      const At edge = {cut.edge(first)};
+      if (first < cut.edges) formula.store(edge, formula.template load<1>(edge));
     }
   }
 };

@@ -76,7 +76,8 @@ struct PackSegments {
       for (Index i = thread_index(); i < segment; i += kThreads) {
         start[0] = sum(start[0], sum.clamp(element_at(lengths, i)));
       }
-      reduce_across_lanes<kThreads, kThreads, 1>(sum, start);
+      __shared__ i64 exchange[kThreads];
+      reduce_across_lanes<kThreads>(sum, start, {kThreads}, exchange);
       return start[0];
     }
   }

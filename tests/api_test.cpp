@@ -139,7 +139,7 @@ TEST_CASE("a prepared operation takes its arguments, then its outputs") {
 
 TEST_CASE("a prepared operation refuses what it was not prepared for") {
   const Operation operation =
-      runtime().prepare(signature_from("y = x[:n] - mean(x) * s", {"x=f32[8]", "s=0.5", "n=8"}));
+      runtime().prepare(signature_from("y = x[:n] - mean(x[1:]) * s", {"x=f32[8]", "s=0.5", "n=8"}));
   const Tensor memory = device(filled(f32, {1024}, 1));
   const Tensor x = memory.slice(0, 0, 8);
   const Tensor y = memory.slice(0, 8, 16);

@@ -101,5 +101,28 @@ TEST_CASE("views apply to computed values") {
                 }));
 }
 
+TEST_CASE("chunks run on across odd rows of a contiguous output") {
+  for (const Int length : {3, 131}) {
+    const Dims shape = {5, 37, length};
+    check_product({"x", random(f16, shape)}, {"y", random(f16, {5, 1, length})}, shape, {});
+    check_product({"x", random(u8, shape), {{6000, 133, 1}}}, {"y", random(u8, {37, 1})}, shape, {{}, 5});
+  }
+}
+
+TEST_CASE("arange is a tensor that is stored nowhere") {
+  check_program("y = arange(3)", {}, "y", integers_of(i64, {0, 1, 2}));
+  check_program("y = arange(n, -4, -3)[::-1]", {{"n", 4}}, "y", integers_of(i64, {-2, 1, 4}));
+  check_program("_i = arange(3); y = _i * _i", {}, "y", integers_of(i64, {0, 1, 4}));
+  check_program("y = arange(5, 5)", {}, "y", HostArray(i64, {0}));
+  check_program("y = arange(10000000000, 30000000001, 10000000000)", {}, "y",
+                vector_of(i64, {1e10, 2e10, 3e10}));
+  check_program("y = reshape(arange(6), (2, 3)).T @ arange(1, 3)", {}, "y", integers_of(i64, {6, 9, 12}));
+  check_program("_t = arange(3); _t[0] = 7; y = _t * sum(arange(1001))", {}, "y",
+                integers_of(i64, {3503500, 500500, 1001000}));
+  check_program("y = x + arange(7)", {{"x", filled(f16, {9, 7}, 1)}}, "y",
+                tabulate(f16, {9, 7}, [](const Index& i) { return static_cast<double>(i[1] + 1); }));
+  check_error([] { run("y = arange(0, 5, 0)", {}); }, ErrorCode::shape, {"step"});
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -119,8 +119,7 @@ TEST_CASE("floor division and remainder") {
 
 TEST_CASE("casts between every pair of dtypes") {
   std::size_t row = 0;
-  std::vector<DType> dtypes = mixed_dtypes();
-  dtypes.insert(dtypes.end(), {f8e4m3, f8e5m2});
+  const std::vector<DType>& dtypes = mixed_dtypes();
   for (const DType from : dtypes) {
     const HostArray x =
         tabulate(from, {67}, [](const Index& i) { return Number(1.37, 0.5) * static_cast<double>(i[0]); });

@@ -14,7 +14,7 @@ HostArray product_of(const HostArray& a, const HostArray& b, const Dims& shape, 
   const Int depth = a.shape.back();
   const HostArray wide_a = tabulate(c128, a.shape, [&](const Index& i) { return element(a, i); });
   const HostArray wide_b = tabulate(c128, b.shape, [&](const Index& i) { return element(b, i); });
-  return tabulate(a.dtype, shape, [&](const Index& at) {
+  return tabulate(promote(a.dtype, a.dtype), shape, [&](const Index& at) {
     Index in_a = at;
     Index in_b = at;
     in_a.back() = in_b.end()[-2] = 0;

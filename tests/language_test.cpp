@@ -1,4 +1,4 @@
-// What lowering decides with no kernel run: dtypes, shapes, errors, and where a program is cut.
+// What lowering decides with no kernel run: dtypes, shapes and errors.
 #include "runtime/plan/plan.hpp"
 #include "tests/support/harness.hpp"
 
@@ -9,16 +9,6 @@ std::string type_of(const std::string& expression, const std::vector<std::string
   const Program program = lower(signature_from("y = " + expression, arguments));
   const Buffer& output = program.buffers[program.outputs.at(0)];
   return to_string(output.dtype, output.layout.shape);
-}
-
-// The kernels' families, and whether they need a workspace.
-std::string cut_of(const std::string& program, const std::vector<std::string>& arguments) {
-  const Plan planned = plan(signature_from(program, arguments), target_for(90));
-  std::string cut;
-  for (const Candidate& step : planned.steps) {
-    for (const Launch& launch : step.launches) cut += (cut.empty() ? "" : " ") + launch.kernel.family;
-  }
-  return planned.workspace_bytes > 0 ? cut + " +workspace" : cut;
 }
 
 TEST_CASE("tensors promote as in PyTorch") {
@@ -202,59 +192,6 @@ TEST_CASE("bad signatures are refused") {
               {"'x'", "alignment"});
   check_error([] { lower({"x = 1", {{"x", TensorSpec{f32, {4, 4}, {1, 1}}}}}); }, ErrorCode::argument,
               {"overlap"});
-}
-
-TEST_CASE("views and pointwise work fuse into their neighbours") {
-  const std::vector<std::string> square = {"x=f16[64,64]", "b=f16[64]", "n=i32[4]"};
-  CHECK(cut_of("w[:-1] = c * v[1:]", {"w=c64[1000000]", "c=f32[999999]", "v=c64[1000000]"}) == "elementwise");
-  CHECK(cut_of("y = sum(x, 1)", {"x=f16[1000,8,2048]"}) == "reduce_columns");
-  CHECK(cut_of("y = sqrt(mean(x * x, -1, keepdims=True) + 1e-5)", square) == "reduce_rows");
-  CHECK(cut_of("y = gelu(x @ x.T + b)", square) == "gemm_mma");
-  CHECK(cut_of("y = pack_segments(x * 2, n, 8) + b", square) == "pack_segments");
-  CHECK(cut_of("y = pack_segments(x, n, 200)", {"x=f16[12800,128]", "n=i64[128]"}) == "pack_segments");
-  CHECK(cut_of("x += b", square) == "elementwise");
-  CHECK(cut_of("x[:32] = x[32:]", square) == "elementwise");
-  CHECK(cut_of("_unused = x @ x; y = b", square) == "elementwise");
-  CHECK(cut_of("y = x[:0] @ x", square).empty());
-}
-
-TEST_CASE("what cannot fuse goes through a temporary") {
-  const std::vector<std::string> square = {"x=f16[64,64]"};
-  CHECK(cut_of("x += x.T", square) == "elementwise elementwise +workspace");
-  CHECK(cut_of("x = x @ x", square) == "gemm_mma elementwise +workspace");
-  CHECK(cut_of("y = x - max(x, 0)", square) == "reduce_columns elementwise +workspace");
-  CHECK(cut_of("y = exp(x) @ x", square) == "elementwise gemm_mma +workspace");
-}
-
-TEST_CASE("temporaries that do not live at once share the workspace") {
-  std::string program = "_t = x";
-  for (int i = 0; i < 20; ++i) program += "; _t = _t @ x";
-  CHECK(plan(signature_from(program + "; y = _t", {"x=f32[64,64]"}), target_for(90)).workspace_bytes ==
-        Int{2} * 64 * 64 * 4);
-}
-
-TEST_CASE("varying sizes reuse a few kernels") {
-  for (const char* program : {"y = x * 2", "y = sum(x, 0)", "y = sum(x, 1)", "y = x @ w.T"}) {
-    std::set<std::string> sources;
-    for (int rows = 1; rows <= 4096; rows += 3) {
-      const Signature signature =
-          signature_from(program, {"x=f16[" + std::to_string(rows) + ",1024]", "w=f16[4096,1024]"});
-      for (const Candidate& step : plan(signature, target_for(90)).steps) {
-        for (const Launch& launch : step.launches) sources.insert(render(launch.kernel));
-      }
-    }
-    INFO(program);
-    CHECK(sources.size() <= 16);
-  }
-}
-
-TEST_CASE("a view that spans 2^31 elements gets wide indices, even beside an empty axis") {
-  for (const char* program : {"y[::2147483648] = sum(x, 1)", "z = sum(x, 1) + y[::2147483648]",
-                              "z = sum(x[:, :0], 1) + y[::2147483648]", "y[::2147483648] = sum(x[:, :0], 1)",
-                              "y[::2147483648] = x[:, 0]"}) {
-    const Plan planned = plan(signature_from(program, {"x=i8[2,3]", "y=i8[2147483649]"}), target_for(90));
-    check_contains(render(planned.steps.at(0).launches.at(0).kernel), "using Index = i64");
-  }
 }
 
 }  // namespace

@@ -56,6 +56,24 @@ TEST_CASE("more than 2^32 elements") {
   check_close(to_host(runtime(), outputs.at("far")), filled(i64, {}, 10));
 }
 
+TEST_CASE("more than 2^32 elements in a place, a transpose and a row program") {
+  if (!has_gpu_or_skip()) return;
+  const Int side = (1 << 16) + 16;
+  const auto corner = static_cast<double>((side * side) - 2);
+  const Outputs outputs = runtime().run(
+      "x = 1; x[-1, -2] = 9; place = argmax(x); t = x.T; moved = argmax(t); total = sum(t)\n"
+      "x = max(x, 1, keepdims=True) - x; tail = x[-2:, -2:]; columns = sum(x, 0)[-2:]",
+      {{"x", runtime().empty(u8, {side, side})}});
+  const auto check = [&](const char* name, const HostArray& expected) {
+    check_close(to_host(runtime(), outputs.at(name)), expected);
+  };
+  check("place", filled(i64, {}, corner));
+  check("moved", filled(i64, {}, corner + 1 - static_cast<double>(side)));
+  check("total", filled(i64, {}, corner + 10));
+  check("tail", tabulate(u8, {2, 2}, [](const Index& i) { return i[0] + i[1] == 2 ? 8.0 : 0.0; }));
+  check("columns", integers_of(i64, {0, 8}));
+}
+
 TEST_CASE("more than 65,535 rows or batches") {
   if (!has_gpu_or_skip()) return;
   const HostArray x = random(f32, {3000000, 2});

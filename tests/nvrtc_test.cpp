@@ -18,6 +18,8 @@ std::vector<Signature> assortment() {
           signature_from("y = " + ordered + " - x * x + (abs(x) << x) ** x", {"x=i8[1000]"}),
           signature_from("y = log(exp(x / s)) - x * 1j", {"x=c64[1000]", "s=1+2j"}),
           signature_from("y = mean(x, 1); z = max(x, 2)", {"x=f16[64,512,512]"}),
+          signature_from("y = argmin(x) + var(x, 0) + logsumexp(x, 0)", {"x=f32[30001,33]"}),
+          signature_from("y = softmax(x); z = x.T", {"x=bf16[64,50257]"}),
           signature_from("c = relu(a @ b.T)", {"a=bf16[4096,4096]", "b=bf16[4096,4096]"}),
           signature_from("c = a.T @ b", {"a=f16[99,70]", "b=f16[99,71]"}),
           signature_from("c = a @ a; d = matmul(a, a, precision='tf32')", {"a=f32[2048,2048]"}),
@@ -105,6 +107,19 @@ TEST_CASE("a compile error carries the log") {
   }
   check_error([&] { cache.compile("empty", "", 99); }, ErrorCode::no_compiler,
               {"cannot compile for sm_99", "sm_90"});
+}
+
+TEST_CASE("only fast math approximates a division or fuses a product with its sum") {
+  if (!has_nvrtc_or_skip()) return;
+  KernelCache cache({});
+  for (const bool is_fast : {false, true}) {
+    Signature signature = signature_from("y = (x * x - 1) / x", {"x=f32[64]"});
+    signature.options.fast_math = is_fast;
+    const Kernel kernel = plan(signature, target_for(90)).steps.front().launches.front().kernel;
+    const std::string ptx = cache.compile(kernel.name, standalone(render(kernel)), 90).ptx;
+    CHECK((ptx.find("div.approx") != std::string::npos) == is_fast);
+    CHECK((ptx.find("fma.rn") != std::string::npos) == is_fast);
+  }
 }
 
 }  // namespace

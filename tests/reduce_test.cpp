@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "runtime/core/dtype.hpp"
@@ -7,9 +8,33 @@
 namespace kiln::test {
 namespace {
 
+using Wide = std::complex<long double>;
+using Terms = std::vector<Wide>;
+
+Wide sum_of(const Terms& terms) { return std::accumulate(terms.begin(), terms.end(), Wide()); }
+Wide mean_of(const Terms& terms) { return sum_of(terms) / static_cast<long double>(terms.size()); }
+
+Wide reduced(const std::string& reducer, Terms terms) {
+  const auto real = [](Wide term) { return term.real(); };
+  const auto best = reducer.ends_with("max") ? std::ranges::max_element(terms, {}, real)
+                                             : std::ranges::min_element(terms, {}, real);
+  if (reducer == "max" || reducer == "min") return *best;
+  if (reducer.starts_with("arg")) return best - terms.begin();
+  if (reducer == "sum" || reducer == "mean") return reducer == "sum" ? sum_of(terms) : mean_of(terms);
+  const Wide mean = mean_of(terms);
+  for (Wide& term : terms) term = reducer == "logsumexp" ? std::exp(term) : std::norm(term - mean);
+  if (reducer == "logsumexp") return std::log(sum_of(terms));
+  return reducer == "var" ? mean_of(terms) : std::sqrt(mean_of(terms));
+}
+
 DType result_dtype(const std::string& reducer, DType dtype) {
-  if (kind_of(dtype) > Kind::integer || reducer == "max" || reducer == "min") return dtype;
-  return reducer == "sum" ? i64 : f32;
+  if (reducer == "max" || reducer == "min") return dtype;
+  if (reducer.starts_with("arg")) return i64;
+  if (kind_of(dtype) <= Kind::integer) return reducer == "sum" ? i64 : f32;
+  if (kind_of(dtype) == Kind::complex && (reducer == "var" || reducer == "std")) {
+    return dtype == c64 ? f32 : f64;
+  }
+  return promote(dtype, dtype);
 }
 
 void check_reduction(const std::string& reducer, const HostArray& x, const Dims& axes,
@@ -21,40 +46,88 @@ void check_reduction(const std::string& reducer, const HostArray& x, const Dims&
     count *= static_cast<double>(std::exchange(shape[axis], 1));
     axes_text += std::to_string(axis) + ",";
   }
-  std::vector<std::complex<long double>> totals(element_count(shape));
-  if (reducer == "max" || reducer == "min") {
-    totals.assign(totals.size(), reducer == "max" ? -INFINITY : INFINITY);
-  }
-  for_each_index(x.shape, [&](const Index& i) {
-    auto& total = totals[position_of(shape, i)];
-    const std::complex<long double> value = element(x, i);
-    if (reducer == "sum" || reducer == "mean") {
-      total += value;
-    } else if (reducer == "max" ? value.real() > total.real() : value.real() < total.real()) {
-      total = value;
-    }
-  });
-  const double divisor = reducer == "mean" ? count : 1;
+  std::vector<Terms> rows(element_count(shape));
+  for_each_index(x.shape, [&](const Index& i) { rows[position_of(shape, i)].emplace_back(element(x, i)); });
   const HostArray expected = tabulate(result_dtype(reducer, x.dtype), shape, [&](const Index& i) {
-    return Number(totals[position_of(shape, i)]) / divisor;
+    return Number(reduced(reducer, rows[position_of(shape, i)]));
   });
   // A sum of n normal numbers has partial sums of about sqrt(n).
-  const double epsilon = x.dtype == f64 || x.dtype == c128 ? 2e-16 : 1e-7;
-  const bool is_exact = reducer == "max" || reducer == "min";
+  const double error = 20 * (x.dtype == f64 || x.dtype == c128 ? 2e-16 : 1e-7) * std::sqrt(count);
+  Tolerance tolerance = {size_of(expected.dtype) == 2 ? 1.0 : 8.0};
+  if (reducer == "sum" || reducer == "mean") tolerance = {1, reducer == "sum" ? error : error / count};
+  if (reducer == "max" || reducer == "min") tolerance = {};
   check_program("y = " + reducer + "(x, (" + axes_text + "), keepdims=True)", {{"x", x, placement}}, "y",
-                expected, is_exact ? Tolerance{} : Tolerance{1, 20 * epsilon * std::sqrt(count) / divisor});
+                expected, tolerance);
 }
 
 TEST_CASE("each reducer and dtype, by rows and by columns") {
   std::size_t row = 0;
-  for (const std::string reducer : {"sum", "mean", "max", "min"}) {
-    for (const DType dtype : sample(mixed_dtypes(), reducer == "sum" ? 1 : 3, row++)) {
-      if (kind_of(dtype) == Kind::complex && (reducer == "max" || reducer == "min")) continue;
+  for (const std::string reducer :
+       {"sum", "mean", "max", "min", "argmax", "argmin", "var", "std", "logsumexp"}) {
+    const bool takes_complex = reducer == "sum" || reducer == "mean" || reducer == "var" || reducer == "std";
+    for (const DType dtype : sample(mixed_dtypes(), reducer == "sum" ? 2 : 7, row++)) {
+      if (kind_of(dtype) == Kind::complex && !takes_complex) continue;
       const HostArray x = random(dtype, {3, 37, 160});
       check_reduction(reducer, x, {1});
       check_reduction(reducer, x, {2});
     }
   }
+}
+
+TEST_CASE("reducers that keep more than one number, peeled, split and over scattered axes") {
+  for (const std::string reducer : {"argmax", "var", "logsumexp"}) {
+    check_reduction(reducer, random(bf16, {3, 70001}), {1}, {{}, 3});
+    check_reduction(reducer, random(f32, {50, 6, 41}), {0, 2}, {{1, 2050, 50}});
+  }
+}
+
+TEST_CASE("so many short rows that a thread takes several") {
+  check_reduction("sum", random(f16, {300001, 3}), {1});
+  check_reduction("argmin", random(f32, {2, 600001}), {0});
+  check_reduction("max", random(f16, {40001, 64}), {1});
+}
+
+TEST_CASE("a thin fastest axis, kept or reduced") {
+  for (const std::string reducer : {"sum", "argmin"}) {
+    check_reduction(reducer, random(f16, {2, 90000, 3}), {1});
+    check_reduction(reducer, random(f16, {70, 5, 12, 3}), {0, 3});
+  }
+}
+
+TEST_CASE("the first of equal extremes wins") {
+  check_program("y = argmax(x)", {{"x", filled(f32, {1000000}, 7)}}, "y", filled(i64, {}, 0));
+  check_program("y = argmin(x[::-1])", {{"x", vector_of(f32, {0, 1, -0.0, 1})}}, "y", filled(i64, {}, 1));
+  check_program("y = argmax(x)", {{"x", filled(f32, {4}, -INFINITY)}}, "y", filled(i64, {}, 0));
+}
+
+TEST_CASE("a variance far from zero") {
+  for (const Int count : {3, 300000}) {
+    const HostArray x =
+        tabulate(f32, {count}, [](const Index& i) { return 1e6 + static_cast<double>(i[0] % 3); });
+    check_program("y = var(x)", {{"x", x}}, "y", filled(f32, {}, 2.0 / 3), {8});
+  }
+  const Inputs inputs = {{"x", integers_of(i32, {2000000000, 2000000002, 2000000004})}};
+  check_program("y = std(x, correction=1)", inputs, "y", filled(f32, {}, 2));
+  check_program("y = var(x, correction=5)", inputs, "y", filled(f32, {}, INFINITY));
+  check_program("y = var(x)", {{"x", vector_of(f32, {INFINITY})}}, "y", filled(f32, {}, NAN));
+}
+
+TEST_CASE("logsumexp at the ends of the range") {
+  const HostArray x =
+      vector_of(f32, {1e30, 1e30, -INFINITY, -INFINITY, INFINITY, 100, -INFINITY, 5, NAN, INFINITY});
+  check_program("y = logsumexp(reshape(x, (5, 2)), 1)", {{"x", x}}, "y",
+                vector_of(f32, {1e30, -INFINITY, INFINITY, 5, NAN}));
+}
+
+TEST_CASE("prod, any and all") {
+  check_program("y = prod(x)", {{"x", integers_of(i8, {100, -100, 100, 100, 100})}}, "y",
+                filled(i64, {}, -1e10));
+  check_program("y = prod(x)", {{"x", vector_of(c64, {{0, 1}, {0, 2}, {3, 0}})}}, "y", filled(c64, {}, -6));
+  check_program("y = prod(x)", {{"x", vector_of(f16, {60000, 60000, 0x1p-20})}}, "y",
+                filled(f16, {}, 3.6e9 * 0x1p-20));
+  const Inputs inputs = {{"x", vector_of(f32, {0, -0.0, 0, NAN, 0.5, 2})}};
+  check_program("y = any(reshape(x, (3, 2)), 1)", inputs, "y", integers_of(boolean, {0, 1, 1}));
+  check_program("y = all(reshape(x, (3, 2)), 1)", inputs, "y", integers_of(boolean, {0, 0, 1}));
 }
 
 TEST_CASE("every set of axes") {
@@ -110,11 +183,15 @@ TEST_CASE("error grows like a tree's") {
 
 TEST_CASE("max and min pass NaN on") {
   check_program("y = max(x)", {{"x", vector_of(f32, {2, NAN, 9, NAN})}}, "y", filled(f32, {}, NAN));
+  check_program("y = argmax(x)", {{"x", vector_of(f32, {2, NAN, 9, NAN})}}, "y", filled(i64, {}, 1));
+  check_program("y = argmin(x)", {{"x", vector_of(f32, {2, NAN, 9, NAN})}}, "y", filled(i64, {}, 1));
   check_program("y = max(x)", {{"x", vector_of(f32, {-INFINITY})}}, "y", filled(f32, {}, -INFINITY));
   for (const Int place : {0, 77777, 199999}) {
     HostArray x = random(f16, {200000});
     x.set(place, NAN);
     check_program("y = min(x)", {{"x", x}}, "y", filled(f16, {}, NAN));
+    x.set(199999, NAN);
+    check_program("y = argmax(x)", {{"x", x}}, "y", filled(i64, {}, static_cast<double>(place)));
   }
 }
 
@@ -123,6 +200,12 @@ TEST_CASE("empty axes") {
   check_program("y = sum(x, 1)", inputs, "y", filled(f32, {3, 4}, 0));
   check_program("y = sum(x)", inputs, "y", filled(f32, {}, 0));
   check_program("y = mean(x, 1)", inputs, "y", filled(f32, {3, 4}, NAN));
+  check_program("y = prod(x, 1)", inputs, "y", filled(f32, {3, 4}, 1));
+  check_program("y = any(x, 1)", inputs, "y", filled(boolean, {3, 4}, 0));
+  check_program("y = all(x, 1)", inputs, "y", filled(boolean, {3, 4}, 1));
+  check_program("y = var(x, 1)", inputs, "y", filled(f32, {3, 4}, NAN));
+  check_program("y = logsumexp(x, 1)", inputs, "y", filled(f32, {3, 4}, -INFINITY));
+  check_error([&] { run("y = argmin(x, 1)", inputs); }, ErrorCode::shape, {"empty axis"});
   check_program("y = max(x, 0)", inputs, "y", HostArray(f32, {0, 4}));
 }
 
@@ -154,6 +237,23 @@ TEST_CASE("the same call gives the same bits") {
   const Inputs inputs = {{"x", random(f32, {500000})}};
   const std::string first = run("y = sum(x)", inputs).at("y").bytes;
   for (int repeat = 0; repeat < 5; ++repeat) CHECK(run("y = sum(x)", inputs).at("y").bytes == first);
+}
+
+TEST_CASE("C++ expressions name each reduction") {
+  const Tensor x = to_device(runtime(), vector_of(f32, {1, 3, -2, 2}));
+  const auto value_of = [](const Expr& expr) { return to_host(runtime(), runtime().eval(expr)).real(0); };
+  CHECK(value_of(prod(x) + argmax(x, {0}) * 100 + argmin(x) * 1000) == 2088);
+  CHECK(value_of(cast(any(x > 2), i32) - cast(all(x > 0), i32)) == 1);
+  CHECK(value_of(var(x) + kiln::std(x * 0) + logsumexp(x.slice(0, 1, 2))) == 6.5);
+}
+
+TEST_CASE("sixteen axes that do not collapse") {
+  HostArray x = filled(f32, Dims(16, 2), 0);
+  x.set(1, 9);
+  check_program("y = argmax(x.T)", {{"x", x}}, "y", filled(i64, {}, 1 << 15));
+  check_program("y = sum(x.T, ())[1]", {{"x", x}}, "y", tabulate(f32, Dims(15, 2), [](const Index& i) {
+                  return std::ranges::count(i, 0) == 15 ? 9.0 : 0.0;
+                }));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <cstdlib>
+#include <limits>
 #include <numeric>
 
 #include "runtime/core/fail.hpp"
@@ -13,13 +14,21 @@ namespace {
 // Leaves room to multiply by an element's size and to add a few such products.
 constexpr Int kMaxElements = Int{1} << 56;
 
-// The axes of extent 2 or more as (|stride|, extent), by rising stride.
-std::vector<std::pair<Int, Int>> axes_by_stride(const Layout& layout) {
+// The axes that may cause an overlap, as (|stride|, extent) by rising stride. One that steps over all the
+// smaller ones together cannot.
+std::vector<std::pair<Int, Int>> tangled_axes(const Layout& layout) {
   std::vector<std::pair<Int, Int>> axes;
   for (int i = 0; i < layout.rank(); ++i) {
     if (layout.shape[i] > 1) axes.emplace_back(std::abs(layout.strides[i]), layout.shape[i]);
   }
   std::ranges::sort(axes);
+  Int reach = 0;
+  std::size_t tangled = 0;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    if (axes[i].first <= reach) tangled = i + 1;
+    reach += axes[i].first * (axes[i].second - 1);
+  }
+  axes.resize(tangled);
   return axes;
 }
 
@@ -107,17 +116,18 @@ Extent extent_of(const Layout& layout) {
 }
 
 bool overlaps_itself(const Layout& layout) {
-  if (element_count(layout.shape) == 0) return false;
-  auto axes = axes_by_stride(layout);
-  // An axis that steps over all the smaller ones together cannot cause an overlap.
-  Int reach = 0;
-  std::size_t tangled = 0;
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    if (axes[i].first <= reach) tangled = i + 1;
-    reach += axes[i].first * (axes[i].second - 1);
-  }
-  axes.resize(tangled);
-  return has_repeated_offset(axes);
+  return element_count(layout.shape) > 0 && has_repeated_offset(tangled_axes(layout));
+}
+
+bool has_nested_axes(const Layout& layout) { return tangled_axes(layout).empty(); }
+
+Dims memory_order(const Layout& layout) {
+  Dims axes(layout.shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::ranges::stable_sort(axes, std::greater(), [&](Int axis) {
+    return layout.strides[axis] == 0 ? std::numeric_limits<Int>::max() : std::abs(layout.strides[axis]);
+  });
+  return axes;
 }
 
 int checked_axis(Int axis, int rank) {

@@ -53,6 +53,12 @@ Extent extent_of(const Layout& layout);
 /// Whether two indices may name one element. Exact, except for very large interleaved layouts.
 bool overlaps_itself(const Layout& layout);
 
+/// Whether each axis steps over all the smaller ones together, which rules out an overlap.
+bool has_nested_axes(const Layout& layout);
+
+/// The axes, with the one along which `layout` moves least last. Those that broadcast come first.
+Dims memory_order(const Layout& layout);
+
 /// Resolves a negative axis.
 int checked_axis(Int axis, int rank);
 

@@ -37,6 +37,7 @@ using UserObject = struct OpaqueUserObject*;
   X(kMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
   X(kDependentLaunch, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6) \
   X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                        \
+  X(kClusterShape, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                    \
   X(kOnDevice, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                  \
   X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                    \
   X(kMappedHostMemory, CU_MEMHOSTALLOC_DEVICEMAP, 2)                            \

@@ -15,17 +15,20 @@ Context::~Context() = default;
 Function Context::load(const std::string& key, const std::string& object, const std::string& name,
                        int shared_bytes) {
   const std::scoped_lock lock(mutex_);
-  if (const auto found = functions_.find(key); found != functions_.end()) return found->second;
+  auto& [function, most_shared_bytes] = functions_[key];
+  if (function != nullptr && shared_bytes <= most_shared_bytes) return function;
   const CaptureExemption exemption(driver_);
-  Module module = nullptr;
-  Function function = nullptr;
-  driver_.check(driver_.cuModuleLoadData(&module, object.data()), "load " + name);
-  driver_.check(driver_.cuModuleGetFunction(&function, module, name.c_str()), "find " + name);
-  if (shared_bytes > 0) {
+  if (function == nullptr) {
+    Module module = nullptr;
+    driver_.check(driver_.cuModuleLoadData(&module, object.data()), "load " + name);
+    driver_.check(driver_.cuModuleGetFunction(&function, module, name.c_str()), "find " + name);
+  }
+  if (shared_bytes > most_shared_bytes) {
     driver_.check(driver_.cuFuncSetAttribute(function, kMaxDynamicSharedBytes, shared_bytes),
                   "reserve shared memory for " + name);
+    most_shared_bytes = shared_bytes;
   }
-  return functions_[key] = function;
+  return function;
 }
 
 StatusWord Context::new_status_word() {

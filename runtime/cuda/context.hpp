@@ -46,7 +46,11 @@ class Context {
   std::unique_ptr<Heap> heap_;
 
   std::mutex mutex_;
-  std::map<std::string, Function> functions_;
+  struct Loaded {
+    Function function = nullptr;
+    int most_shared_bytes = 0;
+  };
+  std::map<std::string, Loaded> functions_;
   std::vector<StatusWord> spare_status_words_;
 };
 

@@ -60,7 +60,7 @@ Executable::Executable(const Signature& signature, KernelCache& cache, cuda::Con
       config.block = {static_cast<unsigned>(kernel.threads), 1, 1};
       config.shared_bytes = launch.shared_bytes;
       kernels_.push_back({context.load(record.key, record.object, kernel.name, launch.shared_bytes), config,
-                          "launch " + kernel.name,
+                          launch.cluster, "launch " + kernel.name,
                           resolve_blanks(launch.parameters, program_.steps[i], status)});
     }
   }
@@ -94,15 +94,18 @@ void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::St
     check_writable(std::get<Tensor>(values(i)), program_.buffers[value_buffers_[i]].name);
   }
   const cuda::Driver& driver = context_.driver();
-  cuda::LaunchAttribute dependent = {cuda::kDependentLaunch, {1}};
+  std::array<cuda::LaunchAttribute, 2> attributes = {
+      {{cuda::kClusterShape, {1, 1, 1}}, {cuda::kDependentLaunch, {1}}}};
   std::array<std::uint64_t, kMaxParameterWords> words;
   for (const LoadedKernel& kernel : kernels_) {
     std::ranges::copy(kernel.parameters.words, words.begin());
     for (const Blank& blank : kernel.parameters.blanks) words[blank.word] = fill(blank, values, workspace);
     cuda::LaunchConfig config = kernel.config;
     config.stream = stream;
-    config.attributes = &dependent;
-    config.attribute_count = is_dependent_launch_ ? 1 : 0;
+    const bool has_cluster = kernel.cluster > 1;
+    attributes[0].value[0] = kernel.cluster;
+    config.attributes = &attributes.at(has_cluster ? 0 : 1);
+    config.attribute_count = (has_cluster ? 1 : 0) + (is_dependent_launch_ ? 1 : 0);
     void* parameter = words.data();
     driver.check(driver.cuLaunchKernelEx(&config, kernel.function, &parameter, nullptr), kernel.action);
   }

@@ -33,6 +33,7 @@ class Executable {
   struct LoadedKernel {
     cuda::Function function;
     cuda::LaunchConfig config;
+    int cluster;
     std::string action;
 
     /// A blank's source is the index of a value, or kScratchBuffer for the workspace.

@@ -11,14 +11,18 @@
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/library.hpp"
 #include "runtime/dispatch/templates.hpp"
+#include "runtime/plan/plan.hpp"
 
 namespace kiln {
 namespace {
 
 using cuda::setting_or_environment;
 
-// Contraction is off so that fusing two operations never changes how they round.
-constexpr std::array kOptions = {"--std=c++17", "--fmad=false", "--ptxas-options=-v"};
+// Contraction is off so that fusing two operations never changes how they round. Without
+// -default-device, NVRTC takes a generic lambda for host code.
+constexpr std::array kOptions = {"--std=c++17", "-default-device", "--fmad=false", "--ptxas-options=-v"};
+constexpr std::array kFastOptions = {"--std=c++17", "-default-device", "--use_fast_math",
+                                     "--ptxas-options=-v"};
 
 std::string home_folder() {
   std::string home = setting_or_environment({}, "HOME");
@@ -160,7 +164,9 @@ void KernelCache::save(const cache::Record& record) {
 }
 
 cuda::Compilation KernelCache::compile(const std::string& name, const std::string& source, int arch) {
-  return compiler().compile(name, source, included_templates(source), arch, kOptions);
+  const bool is_fast = source.find(kFastMathLine) != std::string::npos;
+  return compiler().compile(name, source, included_templates(source), arch,
+                            is_fast ? kFastOptions : kOptions);
 }
 
 const cuda::Nvrtc& KernelCache::compiler() {

@@ -26,7 +26,9 @@ OperationState::OperationState(const Signature& signature, Executable loaded)
   const Program& program = executable.program();
   const std::vector<int>& buffers = executable.value_buffers();
   std::set<int> written;
-  for (const Step& step : program.steps) written.insert(step.output.buffer);
+  for (const Step& step : program.steps) {
+    for (const Store& store : step.stores) written.insert(store.target.buffer);
+  }
   for (std::size_t second = 0; second < buffers.size(); ++second) {
     for (std::size_t first = 0; first < second; ++first) {
       const std::pair pair = {buffers[first], buffers[second]};

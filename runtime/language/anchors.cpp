@@ -6,38 +6,6 @@
 namespace kiln {
 namespace {
 
-// The kernel's result has the type `type`, and counts as `dtype`.
-Array add_anchor(Program& program, Anchor anchor, DType type, DType dtype, const Dims& shape,
-                 std::string_view text = {}) {
-  const View results = add_temporary(program, type, shape);
-  const NodePtr result = make_node({.form = Node::Form::result, .type = type});
-  program.steps.push_back({std::move(anchor), result, results, std::string(text)});
-  return {load_node(results), dtype, shape};
-}
-
-std::vector<bool> reduced_axes(const std::optional<Dims>& axes, int rank) {
-  std::vector<bool> reduced(rank, !axes);
-  for (const Int axis : axes.value_or(Dims{})) {
-    const int at = checked_axis(axis, rank);
-    if (reduced[at]) fail(ErrorCode::shape, "axis {} is named twice", at);
-    reduced[at] = true;
-  }
-  return reduced;
-}
-
-DType summed_dtype(Reducer reducer, DType dtype) {
-  if (kind_of(dtype) > Kind::integer) return dtype;
-  // A sum of i64 wraps, which would make its mean meaningless.
-  return reducer == Reducer::mean && dtype == i64 ? f64 : i64;
-}
-
-Array mean_of(Program& program, const Array& total, Int count, DType input) {
-  const bool is_integer = kind_of(input) <= Kind::integer;
-  const Array mean =
-      apply(program, *find_function("divide"), {is_integer ? cast(total, f64) : total, launch_scalar(count)});
-  return is_integer ? cast(mean, f32) : mean;
-}
-
 Dims with_tail(Dims shape, std::initializer_list<Int> tail) {
   shape.insert(shape.end(), tail);
   return shape;
@@ -45,28 +13,12 @@ Dims with_tail(Dims shape, std::initializer_list<Int> tail) {
 
 }  // namespace
 
-Array reduce(Program& program, Reducer reducer, const Array& input, const std::optional<Dims>& axes,
-             bool keepdims) {
-  const Array x = as_tensor(input);
-  const std::vector<bool> reduced = reduced_axes(axes, static_cast<int>(x.shape.size()));
-  Dims kept;
-  Dims shape;
-  Int count = 1;
-  for (std::size_t i = 0; i < x.shape.size(); ++i) {
-    if (reduced[i]) count *= x.shape[i];
-    if (!reduced[i]) kept.push_back(x.shape[i]);
-    if (!reduced[i] || keepdims) shape.push_back(reduced[i] ? 1 : x.shape[i]);
-  }
-
-  const bool adds = reducer == Reducer::sum || reducer == Reducer::mean;
-  if (!adds && count == 0) fail(ErrorCode::shape, "an empty axis has no largest or smallest element");
-  if (!adds && kind_of(x.dtype) == Kind::complex) fail(ErrorCode::dtype, "complex numbers have no order");
-  const DType dtype = adds ? summed_dtype(reducer, x.dtype) : x.dtype;
-  const char* ordered = reducer == Reducer::max ? "Max" : "Min";
-  const Reduction reduction = {adds ? "Sum" : ordered, compute_dtype(dtype), x.node, x.shape, reduced};
-  const Array result =
-      reshaped(program, add_anchor(program, reduction, reduction.accumulator, dtype, kept), shape);
-  return reducer == Reducer::mean ? mean_of(program, result, count, x.dtype) : result;
+Array add_anchor(Program& program, Anchor anchor, DType type, DType dtype, const Dims& shape,
+                 std::string_view text) {
+  const View results = add_temporary(program, type, shape);
+  const NodePtr result = make_node({.form = Node::Form::result, .type = type});
+  program.steps.push_back({std::move(anchor), {{result, results}}, std::string(text)});
+  return {load_node(results), dtype, shape};
 }
 
 Array multiply_matrices(Program& program, const Array& left, const Array& right, bool tf32) {

@@ -5,11 +5,9 @@
 
 namespace kiln {
 
-enum class Reducer : std::uint8_t { sum, mean, max, min };
-
-/// Without `axes`, over all of them.
-Array reduce(Program& program, Reducer reducer, const Array& input, const std::optional<Dims>& axes,
-             bool keepdims);
+/// The kernel's result has the type `type`, and counts as `dtype`.
+Array add_anchor(Program& program, Anchor anchor, DType type, DType dtype, const Dims& shape,
+                 std::string_view text = {});
 
 Array multiply_matrices(Program& program, const Array& left, const Array& right, bool tf32);
 

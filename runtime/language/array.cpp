@@ -57,7 +57,7 @@ View add_temporary(Program& program, DType dtype, const Dims& shape) {
 
 Array copy_to_temporary(Program& program, const Array& x) {
   const View temporary = add_temporary(program, x.node->type, x.shape);
-  program.steps.push_back({{}, x.node, temporary});
+  program.steps.push_back({{}, {{x.node, temporary}}});
   Array copy = x;
   copy.node = load_node(temporary);
   return copy;
@@ -65,8 +65,8 @@ Array copy_to_temporary(Program& program, const Array& x) {
 
 View stored_view(Program& program, const Array& x) {
   const Array rounded = cast(x, x.dtype);
-  View view =
-      (rounded.node->form == Node::Form::load ? rounded : copy_to_temporary(program, rounded)).node->view;
+  const bool is_stored = rounded.node->form == Node::Form::load && rounded.node->view.buffer != kPositions;
+  View view = (is_stored ? rounded : copy_to_temporary(program, rounded)).node->view;
   view.layout = broadcast_to(view.layout, x.shape);
   return view;
 }
@@ -94,7 +94,7 @@ void store(Program& program, const View& target, Array value) {
   if (std::ranges::any_of(views_of(value.node), is_hazard)) {
     value = copy_to_temporary(program, cast(value, target.dtype));
   }
-  program.steps.push_back({{}, value.node, target});
+  program.steps.push_back({{}, {{value.node, target}}});
 }
 
 }  // namespace kiln

@@ -6,6 +6,7 @@
 #include "runtime/language/definitions.hpp"
 #include "runtime/language/object.hpp"
 #include "runtime/language/pointwise.hpp"
+#include "runtime/language/reductions.hpp"
 
 namespace kiln {
 namespace {
@@ -27,10 +28,37 @@ struct Builtin {
   Array (*lower)(const Call&);
 };
 
+ReducedAxes reduced_axes(const Call& call) {
+  return {call.has(1) ? std::optional(call.integers(1)) : std::nullopt,
+          call.has(2) && call.arguments[2].as_truth()};
+}
+
 template <Reducer Which>
 Array lower_reduction(const Call& call) {
-  const auto axes = call.has(1) ? std::optional(call.integers(1)) : std::nullopt;
-  return reduce(call.program, Which, call.array(0), axes, call.has(2) && call.arguments[2].as_truth());
+  return reduce(call.program, Which, call.array(0), reduced_axes(call));
+}
+
+Array lower_variance(const Call& call) {
+  return variance(call.program, call.array(0), reduced_axes(call), call.has(3) ? call.array(3) : constant(0));
+}
+
+Array lower_deviation(const Call& call) {
+  return apply(call.program, *find_function("sqrt"), {lower_variance(call)});
+}
+
+// A slice of all the integers, so its bounds count like extents.
+Array lower_arange(const Call& call) {
+  const auto bound = [&](int i) { return call.arguments[i].as_integer(call.program); };
+  const Int start = call.has(1) ? bound(0) : 0;
+  const Int stop = bound(call.has(1) ? 1 : 0);
+  const Int step = call.has(2) ? bound(2) : 1;
+  if (step == 0) fail(ErrorCode::shape, "arange's step cannot be 0");
+  constexpr Int kFarthest = Int{1} << 55;
+  if (std::min({start, stop, step}) < -kFarthest || std::max({start, stop, step}) > kFarthest) {
+    fail(ErrorCode::limit, "arange's arguments must lie within 2^55 of 0");
+  }
+  const Int count = ceil_div(std::max<Int>(step > 0 ? stop - start : start - stop, 0), std::abs(step));
+  return array_of({kPositions, i64, {{count}, {step}, start}});
 }
 
 Array lower_matmul(const Call& call) {
@@ -71,6 +99,15 @@ const Builtin* find_builtin(std::string_view name) {
       {"mean", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::mean>},
       {"max", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::max>},
       {"min", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::min>},
+      {"prod", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::prod>},
+      {"argmax", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::argmax>},
+      {"argmin", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::argmin>},
+      {"any", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::any>},
+      {"all", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::all>},
+      {"logsumexp", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::logsumexp>},
+      {"var", {"x", "axis", "keepdims", "correction"}, 1, lower_variance},
+      {"std", {"x", "axis", "keepdims", "correction"}, 1, lower_deviation},
+      {"arange", {"start", "stop", "step"}, 1, lower_arange},
       {"matmul", {"a", "b", "precision"}, 2, lower_matmul},
       {"pack_segments", {"x", "lengths", "max_length", "pad"}, 3, lower_pack},
       {"cast", {"x", "dtype"}, 2, lower_cast},

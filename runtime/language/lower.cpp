@@ -152,7 +152,6 @@ Program lower(const Signature& signature) {
   Program program = declare_parameters(signature);
   Lowering lowering(program, signature);
   for (const Statement& statement : parse(signature.program)) lowering.run(statement);
-  schedule(program);
   return program;
 }
 

@@ -13,7 +13,22 @@ void collect(const Node* node, std::unordered_set<const Node*>& seen, std::vecto
   order.push_back(node);
 }
 
+std::vector<View> views_among(const std::vector<const Node*>& nodes) {
+  std::vector<View> views;
+  for (const Node* node : nodes) {
+    if (node->form == Node::Form::load && std::ranges::find(views, node->view) == views.end()) {
+      views.push_back(node->view);
+    }
+  }
+  return views;
+}
+
 }  // namespace
+
+View reshaped(View view, const Dims& from, const Dims& to) {
+  view.layout = reshape(broadcast_to(view.layout, from), to).value();
+  return view;
+}
 
 NodePtr make_node(Node node) { return std::make_shared<const Node>(std::move(node)); }
 
@@ -26,43 +41,41 @@ NodePtr convert_node(const NodePtr& node, DType type) {
                             : make_node({.form = Node::Form::convert, .type = type, .operands = {node}});
 }
 
-std::vector<const Node*> nodes_of(const NodePtr& root) {
+std::vector<const Node*> nodes_of(const Roots& roots) {
   std::unordered_set<const Node*> seen;
   std::vector<const Node*> order;
-  collect(root.get(), seen, order);
+  for (const NodePtr& root : roots) collect(root.get(), seen, order);
   return order;
 }
 
-std::vector<View> views_of(const NodePtr& root) {
-  std::vector<View> views;
-  for (const Node* node : nodes_of(root)) {
-    if (node->form == Node::Form::load && std::ranges::find(views, node->view) == views.end()) {
-      views.push_back(node->view);
-    }
-  }
-  return views;
-}
+std::vector<View> views_of(const Roots& roots) { return views_among(nodes_of(roots)); }
 
 NodePtr replace_loads(const NodePtr& root, const std::function<NodePtr(const View&)>& replacement) {
   std::unordered_map<const Node*, NodePtr> copies;
+  const auto copy_of = [&](const NodePtr& node) {
+    const auto found = copies.find(node.get());
+    return found != copies.end() ? found->second : node;
+  };
   for (const Node* node : nodes_of(root)) {
+    if (node->form == Node::Form::load) copies[node] = replacement(node->view);
+    if (node->operands.empty()) continue;
     Node copy = *node;
-    for (NodePtr& operand : copy.operands) operand = copies.at(operand.get());
-    copies[node] = node->form == Node::Form::load ? replacement(node->view) : make_node(std::move(copy));
+    for (NodePtr& operand : copy.operands) operand = copy_of(operand);
+    copies[node] = make_node(std::move(copy));
   }
-  return copies.at(root.get());
+  return copy_of(root);
 }
 
-bool fits_one_kernel(const NodePtr& root, const Dims& shape) {
+bool fits_one_kernel(const Roots& roots, const Dims& shape, std::size_t outputs) {
   // A kernel holds two graphs at most, and a view takes a pointer and a stride for each axis.
   constexpr std::size_t kMostNodes = 512;
-  constexpr std::size_t kMostViews = 32;
-  constexpr std::size_t kMostWords = 180;
-  const auto nodes = nodes_of(root);
-  const auto views = views_of(root);
+  constexpr std::size_t kMostViews = 33;
+  constexpr std::size_t kMostWords = 200;
+  const auto nodes = nodes_of(roots);
+  const std::size_t views = views_among(nodes).size() + outputs;
   const std::size_t scalars = std::ranges::count(nodes, Node::Form::scalar, &Node::form);
-  return nodes.size() <= kMostNodes && views.size() <= kMostViews &&
-         views.size() * (shape.size() + 4) + 2 * scalars <= kMostWords;
+  return nodes.size() <= kMostNodes && views <= kMostViews &&
+         views * (shape.size() + 4) + 2 * scalars <= kMostWords;
 }
 
 }  // namespace kiln

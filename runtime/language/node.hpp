@@ -20,6 +20,12 @@ struct View {
   bool operator==(const View&) const = default;
 };
 
+/// The elements of a view that has this buffer lie nowhere: each one's value is its offset.
+constexpr int kPositions = -2;
+
+/// A view that broadcasts to `from`, over a shape that differs from that only by axes of extent 1.
+View reshaped(View view, const Dims& from, const Dims& to);
+
 struct Node;
 using NodePtr = std::shared_ptr<const Node>;
 
@@ -41,6 +47,7 @@ struct Node {
   Scalar number = 0;
   std::optional<int> parameter = {};
   const Function* function = nullptr;
+  int fold = 0;  ///< Of a row program, whose result this is.
 };
 
 NodePtr make_node(Node node);
@@ -49,15 +56,22 @@ NodePtr load_node(const View& view);
 /// `node` itself, if it already has that type.
 NodePtr convert_node(const NodePtr& node, DType type);
 
-/// Each node beneath `root` once, operands first.
-std::vector<const Node*> nodes_of(const NodePtr& root);
+using Roots = std::vector<NodePtr>;
 
-std::vector<View> views_of(const NodePtr& root);
+/// Each node beneath the roots once, operands first.
+std::vector<const Node*> nodes_of(const Roots& roots);
+inline std::vector<const Node*> nodes_of(const NodePtr& root) { return nodes_of(Roots{root}); }
 
-/// A copy of the graph with each load replaced.
+std::vector<View> views_of(const Roots& roots);
+inline std::vector<View> views_of(const NodePtr& root) { return views_of(Roots{root}); }
+
+/// A copy of the graph with each load replaced. Its other leaves are shared.
 NodePtr replace_loads(const NodePtr& root, const std::function<NodePtr(const View&)>& replacement);
 
 /// Whether one kernel over `shape` can hold the graph: parameters stop at 4 KB, and loads need registers.
-bool fits_one_kernel(const NodePtr& root, const Dims& shape);
+bool fits_one_kernel(const Roots& roots, const Dims& shape, std::size_t outputs);
+inline bool fits_one_kernel(const NodePtr& root, const Dims& shape) {
+  return fits_one_kernel({root}, shape, 1);
+}
 
 }  // namespace kiln

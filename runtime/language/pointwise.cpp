@@ -69,6 +69,8 @@ NodePtr call_node(const Function& function, const std::vector<Array>& operands, 
   return kind_of(types.result) == integer ? convert_node(node, types.result) : node;
 }
 
+constexpr Function kHalfExp = {"exp", 1, "half_exp({x})", real, real};
+
 // The value of a real or an integer that no scalar argument goes into, and else NaN.
 double literal_of(const Array& x) {
   if (x.integer && x.integer_sources.empty()) return static_cast<double>(*x.integer);
@@ -112,6 +114,7 @@ Array apply(Program& program, const Function& function, std::vector<Array> opera
 
   const Function* cheaper = fixed_power(exponent, kind_of(types.result));
   if (cheaper != nullptr) operands.pop_back();
+  if (function.name == "exp" && compute_dtype(types.result) != types.result) cheaper = &kHalfExp;
   const Function& called = cheaper != nullptr ? *cheaper : function;
   result.node = call_node(called, operands, types);
   while (!fits_one_kernel(result.node, result.shape)) {

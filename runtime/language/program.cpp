@@ -12,35 +12,58 @@ bool share_base(const Program& program, const View& x, const View& y) {
   return x.buffer == y.buffer || program.aliased.contains(std::minmax(x.buffer, y.buffer));
 }
 
-std::vector<View> joined(std::vector<View> first, const std::vector<View>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
+// Whether two views of one base take turns without meeting, as the left and right halves of a matrix do.
+bool interleave(const View& x, const View& y) {
+  Layout both = x.layout;
+  if (size_of(x.dtype) != size_of(y.dtype) || both.shape != y.layout.shape ||
+      both.strides != y.layout.strides) {
+    return false;
+  }
+  both.shape.push_back(2);
+  both.strides.push_back(y.layout.offset - both.offset);
+  return has_nested_axes(both);
+}
+
+Roots roots_of(const Anchor& anchor) {
+  if (const auto* reduction = std::get_if<Reduction>(&anchor)) return reduction->fold.operands;
+  if (const auto* product = std::get_if<Product>(&anchor)) {
+    return {load_node(product->a), load_node(product->b)};
+  }
+  if (const auto* pack = std::get_if<Pack>(&anchor)) {
+    return {load_node(pack->lengths), pack->source, pack->padding};
+  }
+  Roots roots;
+  if (const auto* rows = std::get_if<RowProgram>(&anchor)) {
+    for (const Fold& fold : rows->folds) {
+      roots.insert(roots.end(), fold.operands.begin(), fold.operands.end());
+    }
+  }
+  return roots;
 }
 
 }  // namespace
 
 bool Program::may_overlap(const View& x, const View& y) const {
-  if (share_base(*this, x, y)) return bytes_of(x).intersects(bytes_of(y));
+  if (share_base(*this, x, y)) return bytes_of(x).intersects(bytes_of(y)) && !interleave(x, y);
   return overlapping.contains(std::minmax(x.buffer, y.buffer));
 }
 
+bool Program::are_same_elements(const View& x, const View& y, const Dims& shape) const {
+  return share_base(*this, x, y) && size_of(x.dtype) == size_of(y.dtype) &&
+         squeeze(broadcast_to(x.layout, shape)) == squeeze(broadcast_to(y.layout, shape));
+}
+
 bool Program::is_hazard(const View& input, const View& output) const {
-  if (!may_overlap(input, output)) return false;
-  const bool same_elements =
-      share_base(*this, input, output) && size_of(input.dtype) == size_of(output.dtype) &&
-      squeeze(broadcast_to(input.layout, output.layout.shape)) == squeeze(output.layout);
-  return !same_elements;
+  return may_overlap(input, output) && !are_same_elements(input, output, output.layout.shape);
 }
 
-std::vector<View> views_of(const Anchor& anchor) {
-  if (const auto* reduction = std::get_if<Reduction>(&anchor)) return views_of(reduction->source);
-  if (const auto* product = std::get_if<Product>(&anchor)) return {product->a, product->b};
-  if (const auto* pack = std::get_if<Pack>(&anchor)) {
-    return joined(joined({pack->lengths}, views_of(pack->source)), views_of(pack->padding));
-  }
-  return {};
+Roots roots_of(const Step& step) {
+  Roots roots = roots_of(step.anchor);
+  for (const Store& store : step.stores) roots.push_back(store.value);
+  return roots;
 }
 
-std::vector<View> views_of(const Step& step) { return joined(views_of(step.anchor), views_of(step.formula)); }
+std::vector<View> views_of(const Anchor& anchor) { return views_of(roots_of(anchor)); }
+std::vector<View> views_of(const Step& step) { return views_of(roots_of(step)); }
 
 }  // namespace kiln

@@ -20,11 +20,27 @@ struct Buffer {
   Int workspace_offset = 0;  ///< In bytes, for a temporary.
 };
 
+/// Many terms, and how they become one result.
+struct Fold {
+  std::string_view reducer;  ///< A template of prelude/reducers.cuh.
+  std::string types;         ///< Its arguments.
+  int state_bytes;
+  Roots operands;  ///< The term, and its place if the reducer reports one.
+
+  std::string type() const { return std::string(reducer) + "<" + types + ">"; }
+};
+
 /// The result has the axes of `shape` that are not reduced.
 struct Reduction {
-  std::string reducer;  ///< A class of prelude/block_reduce.cuh.
-  DType accumulator;
-  NodePtr source;
+  Fold fold;
+  Dims shape;
+  std::vector<bool> reduced;
+};
+
+/// Folds over the same rows, each of which may use the results of those before it. A target has `shape`, or
+/// else extent 1 along the reduced axes.
+struct RowProgram {
+  std::vector<Fold> folds;
   Dims shape;
   std::vector<bool> reduced;
 };
@@ -45,15 +61,26 @@ struct Pack {
 };
 
 /// Without an anchor, a step is elementwise.
-using Anchor = std::variant<std::monostate, Reduction, Product, Pack>;
+using Anchor = std::variant<std::monostate, Reduction, RowProgram, Product, Pack>;
 
-/// output = formula, in which a `result` node stands for the anchor's value.
+/// target = value, in which a `result` node stands for what the anchor gives.
+struct Store {
+  NodePtr value;
+  View target;
+};
+
 struct Step {
   Anchor anchor;
-  NodePtr formula;
-  View output;
+  std::vector<Store> stores;
   std::string text = {};  ///< The anchor as the program wrote it, for fault reports.
+
+  bool is_elementwise() const { return std::holds_alternative<std::monostate>(anchor); }
+
+  /// That of every target, unless this is a row program.
+  const Dims& shape() const { return stores.front().target.layout.shape; }
 };
+
+using StepTest = std::function<bool(const Step&)>;
 
 struct Program {
   /// The signature's parameters come first, in order.
@@ -74,9 +101,15 @@ struct Program {
 
   bool may_overlap(const View& x, const View& y) const;
 
+  /// Whether each index of `shape`, to which both broadcast, names the same bytes in both.
+  bool are_same_elements(const View& x, const View& y, const Dims& shape) const;
+
   /// Whether a thread that writes `output` could change what another has yet to read from `input`.
   bool is_hazard(const View& input, const View& output) const;
 };
+
+/// The graphs of a step's anchor and stores.
+Roots roots_of(const Step& step);
 
 /// The views that an anchor reads.
 std::vector<View> views_of(const Anchor& anchor);
@@ -84,10 +117,10 @@ std::vector<View> views_of(const Anchor& anchor);
 /// The views that a step reads.
 std::vector<View> views_of(const Step& step);
 
-/// Parses, infers dtypes and shapes, and cuts into steps.
+/// Parses, infers dtypes and shapes, and gives each anchor and assignment a step.
 Program lower(const Signature& signature);
 
-/// Drops unused steps, makes pointwise steps the epilogues of their anchors, and lays out the workspace.
-void schedule(Program& program);
+/// Drops what is unused, fuses steps, and lays out the workspace. A row program must pass `can_hold_rows`.
+void schedule(Program& program, const StepTest& can_hold_rows);
 
 }  // namespace kiln

@@ -1,7 +1,7 @@
 #include <map>
 
 #include "runtime/core/fail.hpp"
-#include "runtime/language/program.hpp"
+#include "runtime/language/fusion.hpp"
 
 namespace kiln {
 namespace {
@@ -10,111 +10,93 @@ bool is_temporary(const Program& program, int buffer) {
   return program.buffers[buffer].role == Buffer::Role::temporary;
 }
 
-bool is_elementwise(const Step& step) { return std::holds_alternative<std::monostate>(step.anchor); }
+bool is_reduction(const Step& step) { return std::holds_alternative<Reduction>(step.anchor); }
 
-void drop_unused_steps(Program& program) {
+bool is_product_or_pack(const Step& step) {
+  return std::holds_alternative<Product>(step.anchor) || std::holds_alternative<Pack>(step.anchor);
+}
+
+void drop_unused(Program& program) {
   std::set<int> read;
   std::vector<Step> kept;
   for (auto step = program.steps.rbegin(); step != program.steps.rend(); ++step) {
-    const bool is_used = !is_temporary(program, step->output.buffer) || read.contains(step->output.buffer);
-    const Dims& shape = step->output.layout.shape;
-    // A pack with nothing to write still has lengths to check.
-    const bool has_lengths = std::holds_alternative<Pack>(step->anchor) && shape[0] > 0;
-    if (element_count(shape) == 0 ? !has_lengths : !is_used) continue;
+    std::erase_if(step->stores, [&](const Store& store) {
+      const View& target = store.target;
+      if (element_count(target.layout.shape) > 0) {
+        return is_temporary(program, target.buffer) && !read.contains(target.buffer);
+      }
+      // A pack with nothing to write still has lengths to check.
+      return !std::holds_alternative<Pack>(step->anchor) || target.layout.shape[0] == 0;
+    });
+    if (step->stores.empty()) continue;
     for (const View& view : views_of(*step)) read.insert(view.buffer);
     kept.push_back(std::move(*step));
   }
-  program.steps.assign(kept.rbegin(), kept.rend());
+  program.steps.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
 }
 
-// The consumer as the producer's epilogue, if it reads each result just once, and where it was written.
-std::optional<Step> fused(const Step& producer, const Step& consumer) {
-  const Layout& results = producer.output.layout;
-  const Dims& shape = consumer.output.layout.shape;
-  for (const View& view : views_of(consumer.formula)) {
-    if (view.buffer == producer.output.buffer &&
-        squeeze(broadcast_to(view.layout, shape)) != squeeze(results)) {
-      return std::nullopt;
+// The workspace, in which a place that is given back serves a later temporary of up to its size.
+class Workspace {
+ public:
+  Extent take(Int bytes) {
+    constexpr Int kMostBytes = Int{1} << 61;
+    if (const auto best = spare_.lower_bound(bytes); best != spare_.end()) {
+      const Extent place = {best->second, best->second + best->first};
+      spare_.erase(best);
+      return place;
     }
+    if (bytes > kMostBytes - size_) {
+      fail(ErrorCode::limit, "the program's temporaries need more than 2^61 bytes");
+    }
+    size_ += bytes;
+    return {size_ - bytes, size_};
   }
-  // The two shapes differ only by axes of extent 1, so every view can be reshaped.
-  const auto aligned_with_results = [&](View view) {
-    view.layout = reshape(broadcast_to(view.layout, shape), results.shape).value();
-    return view;
-  };
-  const NodePtr formula = replace_loads(consumer.formula, [&](const View& view) {
-    return view.buffer == producer.output.buffer ? producer.formula : load_node(aligned_with_results(view));
-  });
-  if (!fits_one_kernel(formula, results.shape)) return std::nullopt;
-  return Step{producer.anchor, formula, aligned_with_results(consumer.output), producer.text};
-}
 
-// An anchor that moves to its consumer must find its inputs unchanged, by that step's own stores too.
-bool can_move(const Program& program, std::size_t from, std::size_t to) {
-  const auto inputs = views_of(program.steps[from].anchor);
-  for (std::size_t i = from + 1; i <= to; ++i) {
-    const auto is_overwritten = [&](const View& input) {
-      return program.may_overlap(input, program.steps[i].output);
-    };
-    if (std::ranges::any_of(inputs, is_overwritten)) return false;
-  }
-  return true;
-}
+  void give_back(Extent place) { spare_.emplace(place.end - place.begin, place.begin); }
+  Int size() const { return size_; }
 
-void fuse_epilogues(Program& program) {
-  std::map<int, std::set<std::size_t>> readers;
-  for (std::size_t i = 0; i < program.steps.size(); ++i) {
-    for (const View& view : views_of(program.steps[i])) readers[view.buffer].insert(i);
-  }
-  // From the back, so that a step never moves past an anchor that reads it.
-  for (std::size_t i = program.steps.size(); i-- > 0;) {
-    const Step& producer = program.steps[i];
-    const auto& consumers = readers[producer.output.buffer];
-    if (is_elementwise(producer) || consumers.size() != 1) continue;
-    const std::size_t consumer = *consumers.begin();
-    if (!is_elementwise(program.steps[consumer]) || !can_move(program, i, consumer)) continue;
-    if (auto step = fused(producer, program.steps[consumer])) program.steps[consumer] = std::move(*step);
-  }
-}
+ private:
+  std::multimap<Int, Int> spare_;  // From a size to where that many bytes start.
+  Int size_ = 0;
+};
 
-// First fit. A temporary's place is free again after the last step that touches it.
+// A temporary's place is free again after the last step that reads it.
 void place_temporaries(Program& program) {
   constexpr Int kAlignment = 256;
-  constexpr Int kMostBytes = Int{1} << 61;
   std::map<int, std::size_t> last_use;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
     for (const View& view : views_of(program.steps[i])) last_use[view.buffer] = i;
   }
-  struct Place {
-    Extent bytes;
-    int buffer;
-  };
-  std::vector<Place> taken;
+  Workspace workspace;
+  std::vector<std::vector<Extent>> freed_after(program.steps.size());
   std::set<int> placed;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
-    const int index = program.steps[i].output.buffer;
-    if (!is_temporary(program, index) || !placed.insert(index).second) continue;
-    std::erase_if(taken, [&](const Place& place) { return last_use[place.buffer] < i; });
-    Buffer& buffer = program.buffers[index];
-    const Int size = round_up(element_count(buffer.layout.shape) * size_of(buffer.dtype), kAlignment);
-    Int begin = 0;
-    auto next = taken.begin();
-    for (; next != taken.end() && next->bytes.begin < begin + size; ++next) begin = next->bytes.end;
-    if (begin + size > kMostBytes) {
-      fail(ErrorCode::limit, "the program's temporaries need more than 2^61 bytes");
+    for (const Store& store : program.steps[i].stores) {
+      const int index = store.target.buffer;
+      if (!is_temporary(program, index) || !placed.insert(index).second) continue;
+      Buffer& buffer = program.buffers[index];
+      const Extent place =
+          workspace.take(round_up(element_count(buffer.layout.shape) * size_of(buffer.dtype), kAlignment));
+      buffer.workspace_offset = place.begin;
+      freed_after[last_use[index]].push_back(place);
     }
-    taken.insert(next, {{begin, begin + size}, index});
-    buffer.workspace_offset = begin;
-    program.workspace_bytes = std::max(program.workspace_bytes, begin + size);
+    for (const Extent& place : freed_after[i]) workspace.give_back(place);
   }
+  program.workspace_bytes = workspace.size();
 }
 
 }  // namespace
 
-void schedule(Program& program) {
-  drop_unused_steps(program);
-  fuse_epilogues(program);
-  drop_unused_steps(program);
+void schedule(Program& program, const StepTest& can_hold_rows) {
+  drop_unused(program);
+  merge_elementwise(program);
+  drop_unused(program);
+  // Before rows are merged, which could take the step that would spare a product its temporary.
+  fuse_epilogues(program, is_product_or_pack);
+  drop_unused(program);
+  merge_rows(program, can_hold_rows);
+  fuse_epilogues(program, is_reduction);
+  drop_unused(program);
   place_temporaries(program);
 }
 

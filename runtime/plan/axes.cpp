@@ -1,29 +1,46 @@
 #include "runtime/plan/axes.hpp"
 
-#include <cstdlib>
-#include <limits>
-
-#include "runtime/plan/parameters.hpp"
+#include <numeric>
 
 namespace kiln {
 namespace {
 
-constexpr int kWidestAccess = 16;
+int base_alignment(const Program& program, const View& view) {
+  return view.buffer < 0 ? kWidestAccess : program.buffers[view.buffer].align;
+}
 
-Int distinct_bytes(const View& view) {
-  Int bytes = size_of(view.dtype);
-  for (int i = 0; i < view.layout.rank(); ++i) {
-    bytes *= view.layout.strides[i] == 0 ? 1 : view.layout.shape[i];
+// Short of `full` there is only the single element, and for bytes the 4 that fill a register.
+int width_class(int width, int full, DType dtype) {
+  if (width >= full) return full;
+  return size_of(dtype) == 1 && width >= 4 ? 4 : 1;
+}
+
+// The widest chunks of `view` that are aligned wherever those of `leader` are.
+int width_in_phase(const Program& program, const View& view, const View& leader, int width) {
+  if (view.buffer != leader.buffer) {
+    width = std::min({width, base_alignment(program, view) / size_of(view.dtype),
+                      base_alignment(program, leader) / size_of(leader.dtype)});
   }
-  return bytes;
+  width = power_of_two_in(view.layout.offset - leader.layout.offset, width);
+  for (int i = 0; i + 1 < view.layout.rank(); ++i) {
+    if (view.layout.shape[i] > 1) {
+      width = power_of_two_in(view.layout.strides[i] - leader.layout.strides[i], width);
+    }
+  }
+  return width;
 }
 
 }  // namespace
+
+Int product_of(const Dims& extents) {
+  return std::accumulate(extents.begin(), extents.end(), Int{1}, std::multiplies());
+}
 
 Views gather(std::initializer_list<Formula*> formulas, const Views& others) {
   Views views;
   for (Formula* formula : formulas) {
     for (View& input : formula->inputs) views.push_back(&input);
+    for (View& output : formula->outputs) views.push_back(&output);
   }
   views.insert(views.end(), others.begin(), others.end());
   return views;
@@ -48,11 +65,18 @@ void reorder(const Views& views, const Dims& order) {
   for (View* view : views) view->layout = permute(view->layout, order);
 }
 
-void sort_by_stride(Dims& axes, const View& view) {
-  std::ranges::stable_sort(axes, std::greater(), [&](Int axis) {
-    const Int stride = view.layout.strides[axis];
-    return stride == 0 ? std::numeric_limits<Int>::max() : std::abs(stride);
-  });
+void rotate_axes(const Views& views, int count) {
+  for (View* view : views) {
+    for (Dims* dims : {&view->layout.shape, &view->layout.strides}) {
+      std::ranges::rotate(*dims, dims->begin() + count);
+    }
+  }
+}
+
+int fastest_axis(const View& view) {
+  Dims axes = memory_order(view.layout);
+  std::erase_if(axes, [&](Int axis) { return view.layout.shape[axis] <= 1; });
+  return axes.empty() ? view.layout.rank() - 1 : static_cast<int>(axes.back());
 }
 
 int collapse(const Views& views, int begin, int end) {
@@ -74,8 +98,7 @@ int collapse(const Views& views, int begin, int end) {
 }
 
 int run_alignment(const Program& program, const View& view, int axis) {
-  const int base = view.buffer == kScratchBuffer ? kWidestAccess : program.buffers[view.buffer].align;
-  int alignment = power_of_two_in(view.layout.offset * size_of(view.dtype), base);
+  int alignment = power_of_two_in(view.layout.offset * size_of(view.dtype), base_alignment(program, view));
   for (int i = 0; i < view.layout.rank(); ++i) {
     if (i == axis || view.layout.shape[i] <= 1) continue;
     alignment = power_of_two_in(view.layout.strides[i] * size_of(view.dtype), alignment);
@@ -83,27 +106,42 @@ int run_alignment(const Program& program, const View& view, int axis) {
   return alignment;
 }
 
-int vector_width(const Program& program, const View& view, int axis) {
-  return view.layout.strides[axis] == 1 ? run_alignment(program, view, axis) / size_of(view.dtype) : 1;
+int vector_width(const Program& program, const View& view, Chunking chunking) {
+  if (view.layout.strides.back() != 1) return 1;
+  const int full = std::min(chunking.width, kWidestAccess / size_of(view.dtype));
+  const int width = chunking.leader != nullptr
+                        ? width_in_phase(program, view, *chunking.leader, full)
+                        : run_alignment(program, view, view.layout.rank() - 1) / size_of(view.dtype);
+  return width_class(width, full, view.dtype);
 }
 
-int full_width(const Views& views) {
+int whole_width(const Program& program, const View& view, int most) {
+  const Int length = view.layout.shape.back();
+  // A short row may be one chunk.
+  if (length < most && std::has_single_bit(static_cast<std::uint64_t>(length))) {
+    most = static_cast<int>(length);
+  }
+  return std::min(vector_width(program, view, {most}),
+                  width_class(power_of_two_in(length, most), most, view.dtype));
+}
+
+int full_width(const std::vector<View>& views) {
   int widest = 1;
-  for (const View* view : views) widest = std::max(widest, size_of(view->dtype));
+  for (const View& view : views) {
+    if (view.buffer != kPositions && view.layout.strides.back() != 0) {
+      widest = std::max(widest, size_of(view.dtype));
+    }
+  }
   return kWidestAccess / widest;
 }
 
-int width_for_rows(Int row_length, int width) {
-  return row_length < Int{16} * width ? power_of_two_in(row_length, width) : width;
+int full_width(const Formula& formula) {
+  return std::min(full_width(formula.held_inputs()), full_width(formula.outputs));
 }
 
 Dims in_chunks(Dims shape, int width) {
   shape.back() = ceil_div(shape.back(), width);
   return shape;
-}
-
-const View* dominant(const std::vector<View>& views) {
-  return views.empty() ? nullptr : &*std::ranges::max_element(views, {}, distinct_bytes);
 }
 
 bool fits_32_bits(const Views& views) {
@@ -114,16 +152,19 @@ bool fits_32_bits(const Views& views) {
     Layout layout = view->layout;
     for (Int& extent : layout.shape) extent = std::max<Int>(extent, 1);
     const Extent extent = extent_of(layout);
-    return element_count(layout.shape) < kLimit && extent.end - extent.begin < kLimit;
+    return product_of(layout.shape) < kLimit && extent.end - extent.begin < kLimit;
   });
 }
 
 int chunks_in_flight(const std::vector<View>& inputs, int width, int bytes) {
   // Each load takes a register however few bytes it brings.
-  constexpr int kMostChunks = 8;
+  const int most_chunks = width > 1 ? 8 : 16;
   int chunk_bytes = 0;
-  for (const View& input : inputs) chunk_bytes += std::max(width * size_of(input.dtype), 4);
-  return static_cast<int>(std::min<Int>(floor_power_of_two(bytes / std::max(chunk_bytes, 1)), kMostChunks));
+  for (const View& input : inputs) {
+    if (input.buffer == kPositions || input.layout.strides.back() == 0) continue;
+    chunk_bytes += std::max(width * size_of(input.dtype), 4);
+  }
+  return static_cast<int>(std::min<Int>(floor_power_of_two(bytes / std::max(chunk_bytes, 4)), most_chunks));
 }
 
 }  // namespace kiln

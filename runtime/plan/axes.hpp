@@ -6,9 +6,16 @@
 
 namespace kiln {
 
+constexpr int kWarpSize = 32;
+constexpr int kWidestAccess = 16;
+constexpr int kCacheLine = 128;
+
+/// Like element_count, for shapes to which a planner may have added axes beyond the highest rank.
+Int product_of(const Dims& extents);
+
 using Views = std::vector<View*>;
 
-/// The inputs of `formulas`, followed by `others`.
+/// The inputs and outputs of `formulas`, followed by `others`.
 Views gather(std::initializer_list<Formula*> formulas, const Views& others = {});
 
 /// Adds an axis along which the views do not move.
@@ -16,8 +23,11 @@ void add_axis(const Views& views, int axis, Int extent);
 void remove_axes(const Views& views, int begin, int end);
 void reorder(const Views& views, const Dims& order);
 
-/// Sorts `axes` so that the one along which `view` moves least comes last.
-void sort_by_stride(Dims& axes, const View& view);
+/// Moves the first `count` axes to the end.
+void rotate_axes(const Views& views, int count);
+
+/// The axis, of those that have an extent, along which `view` moves least.
+int fastest_axis(const View& view);
 
 /// Merges the neighbours among the axes [begin, end) that every view steps through as one, and drops
 /// those of extent 1. Returns how many are left, which is at least one.
@@ -26,20 +36,26 @@ int collapse(const Views& views, int begin, int end);
 /// The power of two, up to 16, that divides the address of the start of each run along `axis`.
 int run_alignment(const Program& program, const View& view, int axis);
 
-/// How many elements of `view` along `axis` one aligned instruction can move.
-int vector_width(const Program& program, const View& view, int axis);
+/// How rows are cut into chunks along the last axis.
+struct Chunking {
+  int width;
+  const View* leader = nullptr;  ///< Chunks start where this view is aligned, or else where the row does.
+};
 
-/// The width at which the widest of the views fills a 16-byte instruction.
-int full_width(const Views& views);
+/// How many of a chunk's elements one aligned instruction can move. Few widths occur, and so few kernels.
+int vector_width(const Program& program, const View& view, Chunking chunking);
 
-/// `width`, narrowed if rows of this length could not afford their leftovers, which go element by element.
-int width_for_rows(Int row_length, int width);
+/// The same for chunks of up to `most` elements that must also divide the rows.
+int whole_width(const Program& program, const View& view, int most);
+
+/// The width at which the widest of the views fills an instruction.
+int full_width(const std::vector<View>& views);
+
+/// The same for all that a formula holds and writes.
+int full_width(const Formula& formula);
 
 /// `shape` with its last axis counted in chunks of `width`, of which the last may be short.
 Dims in_chunks(Dims shape, int width);
-
-/// The view that most of the traffic comes from, or null if there is none.
-const View* dominant(const std::vector<View>& views);
 
 /// Whether 32-bit arithmetic, which is several times cheaper, can index the views.
 bool fits_32_bits(const Views& views);

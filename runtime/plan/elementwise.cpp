@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include "runtime/plan/axes.hpp"
 #include "runtime/plan/launch_builder.hpp"
 #include "runtime/plan/planners.hpp"
@@ -20,47 +18,88 @@ struct Tuning {
   bool is_32_bits;
 };
 
-Launch build(const Program& program, const Formula& formula, const View& output, const Tuning& tuning) {
-  const Dims& shape = output.layout.shape;
+// An input of a higher rank than the outputs' is gathered.
+Launch build(const Program& program, const Formula& formula, const Tuning& tuning) {
+  const View& output = formula.outputs.front();
+  const int rank = output.layout.rank();
   LaunchBuilder builder(program, "elementwise", kThreads);
   builder.define_index(tuning.is_32_bits);
-  builder.define("kRank", output.layout.rank());
+  builder.define("kRank", rank);
   builder.define("kWidth", tuning.width);
   builder.define("kUnroll", tuning.unroll);
-  builder.add_space(shape, tuning.width);
-  builder.add_formula("Formula", formula, tuning.width);
-  builder.add_tensor("Output", output, tuning.width);
+  builder.add_space(output.layout.shape, tuning.width);
+  builder.add_formula("Formula", formula, [&](const View& view) {
+    if (view.layout.rank() == rank) {
+      return builder.add_operand(view, {tuning.width, rank == 1 ? &output : nullptr});
+    }
+    const std::string source = builder.add_operand(view, {1});
+    builder.add_space(view.layout.shape);
+    return fmt::format("Gathered<{}, Space<Index, {}>>", source, view.layout.rank());
+  });
+  const Int chunks = element_count(in_chunks(output.layout.shape, tuning.width));
+  return builder.finish(formula.traits(), ceil_div(chunks, Int{kThreads} * tuning.unroll));
+}
 
-  constexpr std::size_t kNamedFunctions = 3;
-  std::vector<std::string_view> traits = formula.functions;
-  if (traits.empty()) traits = {"copy"};
-  traits.resize(std::min(traits.size(), kNamedFunctions));
-  traits.push_back(name_of(output.dtype));
-  const Int chunks = element_count(in_chunks(shape, tuning.width));
-  return builder.finish(traits, ceil_div(chunks, Int{kThreads} * tuning.unroll));
+// The widest chunk that every output can store whole.
+int store_width(const Program& program, const Formula& formula) {
+  const int full = full_width(formula);
+  const View& first = formula.outputs.front();
+  int width = full;
+  for (const View& output : formula.outputs) {
+    // A lone row is cut where the first output is aligned.
+    width = std::min(width, first.layout.rank() == 1 ? vector_width(program, output, {full, &first})
+                                                     : whole_width(program, output, full));
+  }
+  return width;
+}
+
+// The formula with its outputs as one row, which whole chunks then cover however short or odd the rows are.
+std::optional<Formula> flattened(Formula formula) {
+  constexpr int kMostWords = 400;
+  int words = 0;
+  for (View* view : gather({&formula})) words += 4 * collapse({view}, 0, view->layout.rank()) + 3;
+  const auto is_flat = [](const View& view) { return view.layout.strides == Dims{1}; };
+  if (!std::ranges::all_of(formula.outputs, is_flat) ||
+      words + 2 * std::ssize(formula.scalars) > kMostWords) {
+    return std::nullopt;
+  }
+  return formula;
+}
+
+Candidate in_chunks_of(const Program& program, Formula formula, int width, std::string reason) {
+  // A gathered element takes a register of its own.
+  const auto is_gathered = [&](const View& view) {
+    return view.layout.rank() != formula.outputs.front().layout.rank();
+  };
+  const int bytes = std::ranges::any_of(formula.inputs, is_gathered) ? 32 : kBytesInFlight;
+  const Tuning tuning = {width, chunks_in_flight(formula.inputs, width, bytes),
+                         fits_32_bits(gather({&formula}))};
+  return {std::move(reason), {build(program, formula, tuning)}};
 }
 
 }  // namespace
 
 Candidates plan_elementwise(const Problem& problem) {
-  View output = problem.step.output;
-  Formula formula(problem.step.formula, output.layout.shape);
-  const Views views = gather({&formula}, {&output});
+  const Program& program = problem.program;
+  Formula formula = Formula::of_stores(problem.step.stores);
+  const Views views = gather({&formula});
 
-  // Scattered stores cost more than scattered loads, so threads follow the output's order in memory.
-  Dims order(output.layout.shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  sort_by_stride(order, output);
-  reorder(views, order);
-  const int last = collapse(views, 0, output.layout.rank()) - 1;
+  // Scattered stores cost more than scattered loads, so threads follow the outputs' order in memory.
+  reorder(views, memory_order(formula.outputs.front().layout));
+  collapse(views, 0, formula.outputs.front().layout.rank());
 
-  int width = std::min(full_width(views), vector_width(problem.program, output, last));
-  if (last > 0) width = width_for_rows(output.layout.shape[last], width);
-  const Tuning best = {width, chunks_in_flight(formula.inputs, width, kBytesInFlight), fits_32_bits(views)};
-  return {{fmt::format("the dtypes and the output's alignment allow chunks of {}", width),
-           {build(problem.program, formula, output, best)}},
-          {"one element a thread suits any size and alignment",
-           {build(problem.program, formula, output, {1, 1, false})}}};
+  Candidates candidates;
+  if (auto tiled = plan_tiled(program, formula)) candidates.push_back(std::move(*tiled));
+  const int width = store_width(program, formula);
+  if (const auto flat = flattened(formula); flat && store_width(program, *flat) > width) {
+    candidates.push_back(in_chunks_of(program, *flat, store_width(program, *flat),
+                                      "chunks do not divide the rows, so they run on from row to row"));
+  }
+  candidates.push_back(
+      in_chunks_of(program, formula, width,
+                   fmt::format("the dtypes and the output's alignment allow chunks of {}", width)));
+  candidates.push_back({kGeneralReason, {build(program, formula, {1, 1, false})}});
+  return candidates;
 }
 
 }  // namespace kiln

@@ -1,17 +1,13 @@
-#include "runtime/plan/formula.hpp"
-
 #include <fmt/ranges.h>
 
-#include <cmath>
-#include <unordered_map>
-
-#include "runtime/language/pointwise.hpp"
+#include "runtime/core/dtype.hpp"
+#include "runtime/plan/routine.hpp"
 
 namespace kiln {
 namespace {
 
 constexpr std::string_view kStruct = R"(  struct alignas(8) {name} {{
-{members}    template <int N>
+{fields}    template <int N>
     struct Inputs {{{chunks}}};
 
     template <int N, class At>
@@ -19,90 +15,106 @@ constexpr std::string_view kStruct = R"(  struct alignas(8) {name} {{
       return {{{loads}}};
     }}
 
-    template <int N>
-    KILN_DEVICE {type} apply(const Inputs<N>& inputs, int i{result}) const {{
-      {statements}
-    }}
-  }};
+{members}  }};
 )";
-
-// Literals are never negative: a minus sign is a call.
-std::string real_literal(double value) {
-  if (std::isinf(value)) return "highest<f64>()";
-  if (std::isnan(value)) return "bits_as<f64>(0x7ff8000000000000ull)";
-  const std::string digits = fmt::format("{}", value);
-  return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
-}
-
-std::string literal(const Scalar& number) {
-  if (number.dtype() == boolean) return number.integer() != 0 ? "true" : "false";
-  if (number.dtype() == i64) return fmt::format("{}ll", number.integer());
-  if (number.dtype() == f64) return real_literal(number.number().real());
-  return fmt::format("c128{{{}, {}}}", real_literal(number.number().real()),
-                     real_literal(number.number().imag()));
-}
 
 }  // namespace
 
-Formula::Formula(const NodePtr& root, const Dims& shape) : type(root->type) {
-  std::unordered_map<const Node*, std::string> names;
-  for (const Node* node : nodes_of(root)) {
-    if (kind_of(node->type) == Kind::complex) headers.insert("complex.cuh");
-    if (node->operands.empty()) {
-      names[node] = name_leaf(*node, shape);
-      continue;
-    }
-    const Function* function = node->function;
-    if (function != nullptr && std::ranges::find(functions, function->name) == functions.end()) {
-      functions.push_back(function->name);
-    }
-    if (function != nullptr && !function->header.empty()) headers.insert(function->header);
-    const std::string code =
-        fmt::format(fmt::runtime(function != nullptr ? function->code : "convert<{T}>({x})"),
-                    fmt::arg("x", names.at(node->operands.front().get())),
-                    fmt::arg("y", names.at(node->operands[node->operands.size() / 2].get())),
-                    fmt::arg("z", names.at(node->operands.back().get())), fmt::arg("T", name_of(node->type)));
-    names[node] = fmt::format("v{}", statements.size());
-    statements.push_back(fmt::format("const {} {} = {};", name_of(node->type), names[node], code));
+Int distinct_bytes(const View& view) {
+  Int bytes = view.buffer == kPositions ? 0 : size_of(view.dtype);
+  for (int i = 0; i < view.layout.rank(); ++i) {
+    bytes *= view.layout.strides[i] == 0 ? 1 : view.layout.shape[i];
   }
-  statements.push_back(fmt::format("return {};", names.at(root.get())));
+  return bytes;
 }
 
-std::string Formula::name_leaf(const Node& node, const Dims& shape) {
-  if (node.form == Node::Form::constant) return literal(node.number);
-  if (node.form == Node::Form::result) {
-    result_type = node.type;
-    return "result";
-  }
-  if (node.form == Node::Form::scalar) {
-    scalars.push_back(node);
-    return fmt::format("s{}", scalars.size() - 1);
-  }
-  const View view = {node.view.buffer, node.view.dtype, broadcast_to(node.view.layout, shape)};
-  const Int index = std::ranges::find(inputs, view) - inputs.begin();
-  if (index == std::ssize(inputs)) inputs.push_back(view);
-  return fmt::format("inputs.x{}[i]", index);
+Formula::Formula(Dims shape, std::vector<View> loaded) : shape_(std::move(shape)) {
+  if (!loaded.empty()) add_input(*std::ranges::max_element(loaded, {}, distinct_bytes));
+  for (const View& view : loaded) add_input(view);
+  held = inputs.size();
 }
 
-std::string Formula::render(std::string_view name, const std::vector<std::string>& input_types) const {
-  std::string members;
+Formula Formula::of_value(const Roots& roots, const Dims& shape) {
+  Formula formula(shape, views_of(roots));
+  Routine routine(formula, [&](const Node& node) { return formula.name_leaf(node); });
+  routine.give(roots);
+  formula.members_ = {
+      routine.function("template <int N>\n    KILN_DEVICE auto apply(const Inputs<N>& inputs, int i)")};
+  return formula;
+}
+
+Formula Formula::of_stores(const std::vector<Store>& stores) {
+  return storing(stores,
+                 "template <int N, class At>\n    KILN_DEVICE void store(At at, const Inputs<N>& inputs)");
+}
+
+Formula Formula::of_epilogue(const std::vector<Store>& stores) {
+  return storing(stores,
+                 "template <int N, class At, class Result>\n"
+                 "    KILN_DEVICE void store(At at, const Inputs<N>& inputs, const Result* results)");
+}
+
+Formula Formula::storing(const std::vector<Store>& stores, std::string_view head) {
+  const Step step = {{}, stores};
+  Formula formula(step.shape(), views_of(step));
+  Routine routine(formula, [&](const Node& node) { return formula.name_leaf(node); });
+  formula.members_ = {routine.storing_function(head, stores)};
+  return formula;
+}
+
+std::string Formula::name_leaf(const Node& node) {
+  if (node.form == Node::Form::load) return fmt::format("inputs.x{}[i]", add_input(node.view));
+  return node.form == Node::Form::result ? "results[i]" : "";
+}
+
+std::vector<std::string_view> Formula::traits() const {
+  constexpr std::size_t kNamedFunctions = 3;
+  std::vector<std::string_view> traits = functions;
+  if (traits.empty()) traits = {"copy"};
+  traits.resize(std::min(traits.size(), kNamedFunctions));
+  traits.push_back(name_of(outputs.front().dtype));
+  return traits;
+}
+
+std::size_t Formula::add_input(const View& view) {
+  const View whole = {view.buffer, view.dtype, broadcast_to(view.layout, shape_)};
+  const std::size_t number = std::ranges::find(inputs, whole) - inputs.begin();
+  if (number == inputs.size()) inputs.push_back(whole);
+  return number;
+}
+
+std::size_t Formula::add_output(const View& view) {
+  if (kind_of(view.dtype) == Kind::complex) headers.insert("complex.cuh");
+  outputs.push_back({view.buffer, view.dtype, broadcast_to(view.layout, shape_)});
+  return outputs.size() - 1;
+}
+
+std::size_t Formula::add_scalar(const Node& node) {
+  const std::size_t number = std::ranges::find(scalars, &node) - scalars.begin();
+  if (number == scalars.size()) scalars.push_back(&node);
+  return number;
+}
+
+std::string Formula::render(std::string_view name, const std::vector<std::string>& types) const {
+  std::string fields;
   std::string chunks;
   std::vector<std::string> loads;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    members += fmt::format("    {} in{};\n", input_types[i], i);
+  for (std::size_t i = 0; i < inputs.size(); ++i) fields += fmt::format("    {} in{};\n", types[i], i);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    fields += fmt::format("    {} out{};\n", types[inputs.size() + i], i);
+  }
+  for (std::size_t i = 0; i < scalars.size(); ++i) {
+    fields += fmt::format("    {}{} s{};\n", scalars[i]->type == boolean ? "alignas(8) " : "",
+                          name_of(scalars[i]->type), i);
+  }
+  for (std::size_t i = 0; i < held; ++i) {
     chunks += fmt::format("\n      Chunk<decltype(in{0}), N> x{0};", i);
     loads.push_back(fmt::format("in{}.load<N>(at)", i));
   }
-  for (std::size_t i = 0; i < scalars.size(); ++i) {
-    members += fmt::format("    {}{} s{};\n", scalars[i].type == boolean ? "alignas(8) " : "",
-                           name_of(scalars[i].type), i);
-  }
-  return fmt::format(kStruct, fmt::arg("name", name),
-                     fmt::arg("members", members.empty() ? "" : members + "\n"),
+  return fmt::format(kStruct, fmt::arg("name", name), fmt::arg("fields", fields.empty() ? "" : fields + "\n"),
                      fmt::arg("chunks", chunks.empty() ? "" : chunks + "\n    "),
-                     fmt::arg("loads", fmt::join(loads, ", ")), fmt::arg("type", name_of(type)),
-                     fmt::arg("result", result_type ? fmt::format(", {} result", name_of(*result_type)) : ""),
-                     fmt::arg("statements", fmt::join(statements, "\n      ")));
+                     fmt::arg("loads", fmt::join(loads, ", ")),
+                     fmt::arg("members", fmt::join(members_, "\n")));
 }
 
 }  // namespace kiln

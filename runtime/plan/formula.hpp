@@ -1,29 +1,58 @@
 #pragma once
 
-#include <set>
-
-#include "runtime/language/node.hpp"
+#include "runtime/language/program.hpp"
 
 namespace kiln {
 
-/// A graph of pointwise work as device code, apart from the views that feed it. Planners rearrange the
-/// views' axes, which the code does not depend on.
-struct Formula {
-  Formula(const NodePtr& root, const Dims& shape);
+/// Pointwise work as device code, apart from the views that it reads and writes. Planners rearrange the
+/// views' axes, which the code does not depend on. prelude/tensor.cuh says how kernels call it.
+class Formula {
+ public:
+  /// These have `apply`; `store`; a `store` that takes an anchor's results; and what row_program.cuh calls.
+  static Formula of_value(const Roots& roots, const Dims& shape);
+  static Formula of_stores(const std::vector<Store>& stores);
+  static Formula of_epilogue(const std::vector<Store>& stores);
+  static Formula of_rows(const RowProgram& rows, const std::vector<Store>& stores);
 
+  /// The largest comes first. `load` reads the first `held` of them, and the code reads the rest as it goes.
   std::vector<View> inputs;
-  std::vector<Node> scalars;
-  std::vector<std::string> statements;
-  std::vector<std::string_view> functions;  ///< Each once, in order of use.
-  DType type;
-  std::optional<DType> result_type;  ///< What an epilogue receives from its kernel.
-  std::set<std::string_view> headers;  ///< Of templates/prelude, beyond what every kernel includes.
+  std::size_t held = 0;
 
-  /// The struct that prelude/epilogue.cuh describes. `input_types` spells the type of each input.
-  std::string render(std::string_view name, const std::vector<std::string>& input_types) const;
+  std::vector<View> outputs;
+  std::vector<const Node*> scalars;         ///< They belong to the program.
+  std::vector<std::string_view> functions;  ///< Each once, in order of use.
+  std::set<std::string_view> headers;       ///< Of templates/prelude, beyond what every kernel includes.
+  int work = 0;                             ///< Its operations, weighted by the registers that they tie up.
+
+  std::vector<View> held_inputs() const { return {inputs.begin(), inputs.begin() + static_cast<Int>(held)}; }
+
+  /// The largest input, if `load` reads it from memory, and the size of its elements.
+  const View* leader() const { return held > 0 && inputs[0].buffer != kPositions ? inputs.data() : nullptr; }
+  int element_bytes() const { return leader() != nullptr ? size_of(leader()->dtype) : 1; }
+
+  /// For a kernel's name: the first few functions, and the dtype that is stored.
+  std::vector<std::string_view> traits() const;
+
+  /// These return a number, which an equal one that came earlier shares.
+  std::size_t add_input(const View& view);
+  std::size_t add_scalar(const Node& node);
+
+  std::size_t add_output(const View& view);
+
+  /// `types` spells the type of each input, and then of each output.
+  std::string render(std::string_view name, const std::vector<std::string>& types) const;
 
  private:
-  std::string name_leaf(const Node& node, const Dims& shape);
+  Formula(Dims shape, std::vector<View> loaded);
+
+  static Formula storing(const std::vector<Store>& stores, std::string_view head);
+  std::string name_leaf(const Node& node);
+
+  Dims shape_;
+  std::vector<std::string> members_;
 };
+
+/// What a view would take up if it were contiguous and did not broadcast.
+Int distinct_bytes(const View& view);
 
 }  // namespace kiln

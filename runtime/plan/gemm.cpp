@@ -11,28 +11,28 @@ namespace kiln {
 namespace {
 
 ProductShape collapsed_shape(const Step& step, const Product& product) {
-  const Dims& extents = step.output.layout.shape;
+  const Dims& extents = step.shape();
   ProductShape shape = {{},
                         0,
                         extents.back(),
                         product.a.layout.shape.back(),
                         product.a,
                         product.b,
-                        Formula(step.formula, extents),
-                        step.output};
-  const Views views = gather({&shape.finish}, {&shape.output, &shape.a, &shape.b});
+                        Formula::of_epilogue(step.stores)};
+  const Layout& output = shape.finish.outputs.front().layout;
+  const Views views = gather({&shape.finish}, {&shape.a, &shape.b});
 
   // M is collapsed with the batch axes, so that a batch which shares one B becomes one tall product.
-  const int m_axis = step.output.layout.rank() - 2;
+  const int m_axis = output.rank() - 2;
   add_axis({&shape.b}, m_axis, extents[m_axis]);
   int rank = collapse(views, 0, m_axis + 1);
   if (shape.b.layout.strides[rank - 1] != 0) add_axis(views, rank++, 1);
   if (rank == 1) add_axis(views, 0, 1);
-  const int batch_rank = shape.output.layout.rank() - 2;
+  const int batch_rank = output.rank() - 2;
   remove_axes({&shape.b}, batch_rank, batch_rank + 1);
 
-  shape.batches.assign(shape.output.layout.shape.begin(), shape.output.layout.shape.end() - 2);
-  shape.m = shape.output.layout.shape[batch_rank];
+  shape.batches.assign(output.shape.begin(), output.shape.end() - 2);
+  shape.m = output.shape[batch_rank];
   return shape;
 }
 
@@ -59,7 +59,7 @@ void describe_product(LaunchBuilder& builder, const ProductShape& shape, int til
   for (const Int extent : {shape.m, shape.n, shape.k}) builder.add_integer(extent);
   builder.add_tensor(shape.a);
   builder.add_tensor(shape.b);
-  builder.add_epilogue(shape.finish, shape.output, width);
+  builder.add_formula("Finish", shape.finish, {width});
 }
 
 Candidates plan_product(const Problem& problem, const Product& product) {

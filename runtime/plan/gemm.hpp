@@ -12,7 +12,6 @@ struct ProductShape {
   View a;
   View b;
   Formula finish;
-  View output;
 
   Int tiles(int tile_m, int tile_n) const {
     return element_count(batches) * ceil_div(m, tile_m) * ceil_div(n, tile_n);

@@ -31,7 +31,7 @@ constexpr auto kTilings = std::to_array<Tiling>({
 // cp.async moves 16 aligned bytes.
 bool is_aligned(const Program& program, const View& operand) {
   const int axis = operand.layout.rank() - (is_k_major(operand) ? 1 : 2);
-  return vector_width(program, operand, axis) * size_of(operand.dtype) == 16 &&
+  return operand.layout.strides[axis] == 1 && run_alignment(program, operand, axis) == 16 &&
          operand.layout.shape[axis] * size_of(operand.dtype) % 16 == 0;
 }
 

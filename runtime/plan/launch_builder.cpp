@@ -6,7 +6,6 @@
 
 #include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
-#include "runtime/plan/axes.hpp"
 
 namespace kiln {
 
@@ -59,23 +58,40 @@ void LaunchBuilder::add_fault_reporter() {
   launch_.parameters.add_blank(Content::fault_site);
 }
 
+void LaunchBuilder::add_scratch_address() { launch_.parameters.add_blank(Content::address, kScratchBuffer); }
+
 void LaunchBuilder::add_tensor(const View& view) {
-  launch_.parameters.add_blank(Content::address, view.buffer, view.layout.offset * size_of(view.dtype));
+  if (view.buffer == kPositions) {
+    add_integer(view.layout.offset);
+  } else {
+    launch_.parameters.add_blank(Content::address, view.buffer, view.layout.offset * size_of(view.dtype));
+  }
   for (const Int stride : view.layout.strides) add_integer(stride);
 }
 
-void LaunchBuilder::add_tensor(std::string type_name, const View& view, int width) {
-  define_type(std::move(type_name), tensor_type(view, width));
+std::string LaunchBuilder::add_operand(const View& view, Chunking chunking) {
   add_tensor(view);
+  const Layout& layout = view.layout;
+  if (view.buffer == kPositions) return fmt::format("Positions<{}, {}>", name_of(view.dtype), layout.rank());
+  std::string access = layout.strides.back() == 0 ? "kBroadcast" : "kStrided";
+  if (layout.strides.back() == 1) {
+    access = std::to_string(vector_width(program_, view, chunking) * size_of(view.dtype));
+  }
+  return fmt::format("Tensor<{}, {}, {}>", name_of(view.dtype), layout.rank(), access);
 }
 
-void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formula, int width) {
-  std::vector<std::string> input_types;
-  for (const View& input : formula.inputs) {
-    input_types.push_back(tensor_type(input, width));
-    add_tensor(input);
+void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formula, Chunking chunking) {
+  add_formula(type_name, formula, [&](const View& view) { return add_operand(view, chunking); });
+}
+
+void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formula,
+                                const std::function<std::string(const View&)>& add) {
+  std::vector<std::string> types;
+  for (const auto* views : {&formula.inputs, &formula.outputs}) {
+    for (const View& view : *views) types.push_back(add(view));
   }
-  for (const Node& scalar : formula.scalars) {
+  for (const Node* node : formula.scalars) {
+    const Node& scalar = *node;
     for (int word = 0; word < ceil_div(size_of(scalar.type), 8); ++word) {
       const Content part = word == 0 ? Content::real_part : Content::imaginary_part;
       if (scalar.parameter) {
@@ -87,19 +103,16 @@ void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formu
     }
   }
   // An empty struct still takes up room.
-  if (formula.inputs.empty() && formula.scalars.empty()) add_integer(0);
-  launch_.kernel.formulas.push_back(formula.render(type_name, input_types));
+  if (types.empty() && formula.scalars.empty()) add_integer(0);
+  launch_.kernel.formulas.push_back(formula.render(type_name, types));
+  work_ += formula.work;
   launch_.kernel.headers.insert(formula.headers.begin(), formula.headers.end());
-}
-
-void LaunchBuilder::add_epilogue(const Formula& finish, const View& output, int width) {
-  add_formula("Finish", finish, width);
-  add_tensor("Output", output, width);
 }
 
 Launch LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int blocks, int shared_bytes) {
   Kernel& kernel = launch_.kernel;
   kernel.name = fmt::format("{}_{}", kernel.family, fmt::join(traits, "_"));
+  for (char& c : kernel.name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   kernel.parameter_bytes = launch_.parameters.words.size() * sizeof(std::uint64_t);
   if (blocks > std::numeric_limits<int>::max()) {
     fail(ErrorCode::limit, "{} would need {} blocks, and a launch holds fewer than 2^31", kernel.name,
@@ -108,18 +121,15 @@ Launch LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int bl
   if (launch_.parameters.words.size() > kMaxParameterWords) {
     fail(ErrorCode::limit, "{} would need more than 4 KB of parameters; split the statement", kernel.name);
   }
+  if (registers_ > 0) {
+    constexpr int kRegistersPerSm = 64 << 10;
+    constexpr int kMostLightWork = 64;
+    const int registers = work_ > kMostLightWork ? 128 : registers_;
+    kernel.blocks_per_sm = std::max(kRegistersPerSm / registers / kernel.threads, 1);
+  }
   launch_.blocks = blocks;
   launch_.shared_bytes = shared_bytes;
   return std::move(launch_);
-}
-
-std::string LaunchBuilder::tensor_type(const View& view, int width) const {
-  const int last = view.layout.rank() - 1;
-  std::string access = view.layout.strides[last] == 0 ? "kBroadcast" : "kStrided";
-  if (view.layout.strides[last] == 1) {
-    access = std::to_string(std::min(run_alignment(program_, view, last), width * size_of(view.dtype)));
-  }
-  return fmt::format("Tensor<{}, {}, {}>", name_of(view.dtype), view.layout.rank(), access);
 }
 
 }  // namespace kiln

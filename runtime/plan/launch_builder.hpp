@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/plan/formula.hpp"
+#include "runtime/plan/axes.hpp"
 #include "runtime/plan/plan.hpp"
 
 namespace kiln {
@@ -18,28 +18,39 @@ class LaunchBuilder {
   /// Without this call, indices are 64 bits wide.
   void define_index(bool is_32_bits);
 
+  /// Left to itself, the compiler saves registers by making a thread's loads wait for each other. Formulas
+  /// with much work get more than `count`, so that they do not spill.
+  void allow_registers(int count) { registers_ = count; }
+
+  void set_cluster(int blocks) { launch_.cluster = blocks; }
+
   void add_integer(Int value);
   void add_divisor(Int value);
   void add_space(const Dims& shape, int width = 1);
   void add_fault_reporter();
+  void add_scratch_address();
 
   /// A tensor of a type that the template spells out.
   void add_tensor(const View& view);
 
-  /// These are accessed in chunks of `width` along their last axis.
-  void add_tensor(std::string type_name, const View& view, int width);
-  void add_formula(std::string_view type_name, const Formula& formula, int width);
-  void add_epilogue(const Formula& finish, const View& output, int width);
+  /// Returns the type that accesses `view` in these chunks.
+  std::string add_operand(const View& view, Chunking chunking);
+
+  void add_formula(std::string_view type_name, const Formula& formula, Chunking chunking);
+
+  /// `add` adds each of the formula's views, and returns its type.
+  void add_formula(std::string_view type_name, const Formula& formula,
+                   const std::function<std::string(const View&)>& add);
 
   /// `traits` follow the family in the kernel's name.
   Launch finish(const std::vector<std::string_view>& traits, Int blocks, int shared_bytes = 0);
 
  private:
-  std::string tensor_type(const View& view, int width) const;
-
   const Program& program_;
   Launch launch_;
   int index_bits_ = 64;
+  int registers_ = 0;
+  int work_ = 0;
 };
 
 }  // namespace kiln

@@ -1,24 +1,46 @@
 #include "runtime/plan/planners.hpp"
 
 namespace kiln {
+namespace {
+
+void apply_options(Launch& launch, const Options& options) {
+  Kernel& kernel = launch.kernel;
+  kernel.has_fast_math = options.fast_math;
+  if (!options.exact_shapes) return;
+  const Parameters& parameters = launch.parameters;
+  for (int word = 0; word < std::ssize(parameters.words); ++word) {
+    kernel.exact_words[word] = parameters.words[word];
+  }
+  for (const Parameters::Blank& blank : parameters.blanks) kernel.exact_words.erase(blank.word);
+}
+
+}  // namespace
+
+Program program_for(const Signature& signature, const Target& target) {
+  Program program = lower(signature);
+  schedule(program, [&](const Step& step) { return can_hold_rows({program, step, target}); });
+  return program;
+}
 
 Candidates plan_step(const Program& program, const Step& step, const Target& target) {
   const Problem problem = {program, step, target};
   if (const auto* reduction = std::get_if<Reduction>(&step.anchor)) {
     return plan_reduction(problem, *reduction);
   }
+  if (const auto* rows = std::get_if<RowProgram>(&step.anchor)) return plan_row_program(problem, *rows);
   if (const auto* product = std::get_if<Product>(&step.anchor)) return plan_product(problem, *product);
   if (const auto* pack = std::get_if<Pack>(&step.anchor)) return plan_pack_segments(problem, *pack);
   return plan_elementwise(problem);
 }
 
 Plan plan(const Signature& signature, const Target& target) {
-  Plan plan = {lower(signature), {}};
+  Plan plan = {program_for(signature, target), {}};
   Int scratch_bytes = 0;
   for (const Step& step : plan.program.steps) {
     Candidates candidates = plan_step(plan.program, step, target);
     const Int choice = std::min<Int>(signature.options.candidate, std::ssize(candidates) - 1);
     plan.steps.push_back(std::move(candidates[choice]));
+    for (Launch& launch : plan.steps.back().launches) apply_options(launch, signature.options);
     scratch_bytes = std::max(scratch_bytes, plan.steps.back().scratch_bytes);
   }
   plan.workspace_bytes = plan.program.workspace_bytes + scratch_bytes;

@@ -1,6 +1,8 @@
 // What planners give: plain data that says which kernels to launch, and how. No GPU is needed for it.
 #pragma once
 
+#include <map>
+
 #include "runtime/language/program.hpp"
 #include "runtime/plan/parameters.hpp"
 #include "runtime/plan/target.hpp"
@@ -12,16 +14,20 @@ struct Kernel {
   std::string family;  ///< The template's file, without ".cuh".
   std::string name;
   int threads = 0;
+  int blocks_per_sm = 0;  ///< That its registers must leave room for; 0 lets the compiler choose.
   std::vector<std::pair<std::string, std::string>> types;
   std::vector<std::pair<std::string, Int>> constants;
-  std::vector<std::string> formulas;  ///< Generated structs.
+  std::vector<std::string> formulas;   ///< Generated structs.
   std::set<std::string_view> headers;  ///< Of templates/prelude, for the formulas.
   std::size_t parameter_bytes = 0;
+  std::map<int, std::uint64_t> exact_words;  ///< Of the parameter, which are compiled in.
+  bool has_fast_math = false;
 };
 
 struct Launch {
   Kernel kernel;
   Int blocks = 0;
+  int cluster = 1;  ///< Blocks in each.
   int shared_bytes = 0;
   Parameters parameters;
 };
@@ -44,8 +50,14 @@ struct Plan {
   Int workspace_bytes = 0;
 };
 
+/// Lowers and schedules.
+Program program_for(const Signature& signature, const Target& target);
+
 Candidates plan_step(const Program& program, const Step& step, const Target& target);
 Plan plan(const Signature& signature, const Target& target);
+
+/// The line by which a source asks for fast math, so that the source alone says what it compiles to.
+constexpr std::string_view kFastMathLine = "// Compile with --use_fast_math.\n";
 
 /// A translation unit that includes the kernel's template.
 std::string render(const Kernel& kernel);

@@ -1,6 +1,7 @@
 // One planner for each template, in a file of the same name.
 #pragma once
 
+#include "runtime/plan/formula.hpp"
 #include "runtime/plan/plan.hpp"
 
 namespace kiln {
@@ -11,10 +12,20 @@ struct Problem {
   const Target& target;
 };
 
+constexpr const char* kGeneralReason = "single elements and wide indices suit any size and alignment";
+
 Candidates plan_elementwise(const Problem& problem);
 Candidates plan_reduction(const Problem& problem, const Reduction& reduction);
+Candidates plan_row_program(const Problem& problem, const RowProgram& anchor);
 Candidates plan_product(const Problem& problem, const Product& product);
 Candidates plan_pack_segments(const Problem& problem, const Pack& pack);
+
+/// Whether the step, a row program, can read its rows just once and in whole cache lines.
+bool can_hold_rows(const Problem& problem);
+
+/// For a formula whose axes are collapsed in the order of its outputs. Nothing if no input disagrees with
+/// that.
+std::optional<Candidate> plan_tiled(const Program& program, const Formula& formula);
 
 /// Writes where each segment starts.
 Launch plan_segment_offsets(const Program& program, const View& lengths, Int rows, const View& offsets);

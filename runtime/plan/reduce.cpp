@@ -1,162 +1,178 @@
-// Picks between the row and the column kernel, and splits a reduction that is too long for one launch.
 #include "runtime/plan/reduce.hpp"
 
-#include <cstdlib>
+#include <fmt/format.h>
 
-#include "runtime/plan/planners.hpp"
+#include <numeric>
+
+#include "runtime/plan/seating.hpp"
 
 namespace kiln {
 namespace {
 
-Dims part_of(const Dims& dims, int begin, int count) {
-  return {dims.begin() + begin, dims.begin() + begin + count};
-}
+// What the first launch reads.
+struct Reading {
+  Rows rows;
+  Formula source;
+  Layout states;  // Where a split leaves them, by (part, kept axes). A result may have several parts.
+  Batching batching = {};
+  std::vector<Seating> seatings = {};
 
-ReductionShape collapsed_shape(const Step& step, const Reduction& reduction) {
-  ReductionShape shape = {reduction.reducer,
-                          reduction.accumulator,
-                          {},
-                          {},
-                          Formula(reduction.source, reduction.shape),
-                          Formula(step.formula, step.output.layout.shape),
-                          step.output,
-                          false};
-  const Views results = gather({&shape.finish}, {&shape.output});
-  const Views views = gather({&shape.source}, results);
-  Dims order;
-  Dims reduced;
-  for (int axis = 0; axis < std::ssize(reduction.shape); ++axis) {
-    (reduction.reduced[axis] ? reduced : order).push_back(axis);
-    if (reduction.reduced[axis]) add_axis(results, axis, reduction.shape[axis]);
-  }
-  if (const View* input = dominant(shape.source.inputs)) {
-    sort_by_stride(order, *input);
-    sort_by_stride(reduced, *input);
-  }
-  const auto kept_axes = static_cast<int>(order.size());
-  order.insert(order.end(), reduced.begin(), reduced.end());
-  reorder(views, order);
+  bool has_parts() const { return states.shape[0] > 1; }
+};
 
-  const int reduced_rank = collapse(views, kept_axes, static_cast<int>(order.size()));
-  const int kept_rank = collapse(views, 0, kept_axes);
-  shape.kept = part_of(shape.output.layout.shape, 0, kept_rank);
-  shape.reduced = part_of(shape.output.layout.shape, kept_rank, reduced_rank);
-  shape.is_32_bits = fits_32_bits(views);
-  remove_axes(results, kept_rank, kept_rank + reduced_rank);
-  add_axis(results, 0, 1);
-  return shape;
-}
-
-bool has_fastest_axis_kept(const ReductionShape& shape) {
-  const View* input = dominant(shape.source.inputs);
-  if (input == nullptr) return false;
-  const Int kept_stride = std::abs(input->layout.strides[shape.kept_rank() - 1]);
-  const Int reduced_stride = std::abs(input->layout.strides.back());
-  return kept_stride != 0 && (reduced_stride == 0 || kept_stride < reduced_stride);
-}
-
-ReductionTuning best_tuning(const Problem& problem, const ReductionShape& shape) {
-  return has_fastest_axis_kept(shape) ? tune_columns(problem.program, shape, problem.target)
-                                      : tune_rows(problem.program, shape);
-}
-
-// The loads that each split feeds a team with.
-Int split_length(const ReductionTuning& tuning, const Target& target) {
-  // A second launch costs about as much as waiting for this many batches.
-  constexpr Int kBatchesPerLaunch = 4;
-  const Int batch = Int{tuning.lanes} * tuning.unroll;
-  const Int batches = std::max<Int>(ceil_div(tuning.length, batch), 1);
-  const Int splits_to_saturate = std::max<Int>(target.saturating_threads() / tuning.lanes / tuning.teams, 1);
-  if (batches <= kBatchesPerLaunch) return batches * batch;
-  return std::min(ceil_div(batches, splits_to_saturate), kLongestChain) * batch;
-}
-
-Launch build(const Program& program, ReductionShape shape, const ReductionTuning& tuning, Int per_split,
-             Int splits) {
-  const Int blocks_per_split = ceil_div(tuning.teams, tuning.threads / tuning.lanes);
-  LaunchBuilder builder(program, tuning.by_columns ? "reduce_columns" : "reduce_rows", tuning.threads);
-  builder.define_index(shape.is_32_bits);
-  builder.define_type("Reducer", shape.reducer + "<" + std::string(name_of(shape.accumulator)) + ">");
-  builder.define("kKeptRank", shape.kept_rank());
-  builder.define("kReducedRank", shape.reduced_rank());
-  builder.define("kWidth", tuning.width);
-  builder.define("kUnroll", tuning.unroll);
-  builder.define("kLanes", tuning.lanes);
-  if (tuning.by_columns) {
-    describe_columns(builder, shape, tuning);
-  } else {
-    describe_rows(builder, shape, tuning);
-  }
-  builder.add_divisor(blocks_per_split);
-  builder.add_integer(per_split);
-  builder.add_formula("Source", shape.source, tuning.width);
-  builder.add_epilogue(shape.finish, shape.output, tuning.by_columns ? tuning.width : 1);
-
-  std::string reducer = shape.reducer;
-  reducer[0] += 'a' - 'A';
-  const View* input = dominant(shape.source.inputs);
-  return builder.finish({reducer, name_of(input != nullptr ? input->dtype : shape.source.type)},
-                        blocks_per_split * splits);
-}
-
-// Splits write partial results to scratch, and another reduction combines them, always in the same order.
-Candidate plan_stages(const Problem& problem, ReductionShape shape, ReductionTuning tuning,
-                      std::string reason) {
-  Candidate candidate = {std::move(reason), {}};
-  while (true) {
-    const Int per_split = split_length(tuning, problem.target);
-    const Int splits = std::max<Int>(ceil_div(tuning.length, per_split), 1);
-    if (splits == 1) {
-      candidate.launches.push_back(build(problem.program, shape, tuning, per_split, 1));
-      return candidate;
+void rank(Reading& reading, const Fold& fold, const Target& target) {
+  Traffic traffic = {.element_bytes = reading.source.element_bytes(),
+                     .state_bytes = fold.state_bytes,
+                     .is_laborious = fold.state_bytes > size_of(fold.operands.front()->type),
+                     .has_second_launch = reading.has_parts()};
+  if (const View* leader = reading.source.leader()) {
+    const Dims& strides = leader->layout.strides;
+    traffic.is_dense = strides.back() == 1 &&
+                       std::count(strides.begin(), strides.end() - 1, leader->layout.shape.back()) > 0;
+    // Much smaller inputs come from the caches.
+    for (const View& input : reading.source.inputs) {
+      if (distinct_bytes(input) >= distinct_bytes(*leader) / 8) {
+        traffic.step_bytes += reading.batching.width * size_of(input.dtype);
+      }
     }
-
-    const int size = size_of(shape.accumulator);
-    const Int results = element_count(shape.kept);
-    View partials = {kScratchBuffer, shape.accumulator, insert_axis(contiguous_layout(shape.kept), 0)};
-    partials.layout.shape[0] = splits;
-    partials.layout.strides[0] = results;
-    partials.layout.offset = candidate.scratch_bytes / size;
-    candidate.scratch_bytes += round_up(splits * results * size, 256);
-
-    ReductionShape stage = shape;
-    stage.finish = Formula(make_node({.form = Node::Form::result, .type = shape.accumulator}), {});
-    stage.output = partials;
-    candidate.launches.push_back(build(problem.program, stage, tuning, per_split, splits));
-
-    Dims split_last(partials.layout.shape.size());
-    for (int i = 0; i < shape.kept_rank(); ++i) split_last[i] = i + 1;
-    partials.layout = permute(partials.layout, split_last);
-    shape.source = Formula(load_node({kScratchBuffer, shape.accumulator, {}}), {});
-    shape.source.inputs = {partials};
-    shape.reduced = {splits};
-    if (results == 1) shape.source.inputs[0].layout.strides[0] = 0;
-    tuning = best_tuning(problem, shape);
   }
+  reading.seatings = rank_seatings(reading.rows, reading.batching, traffic, target);
+}
+
+Reading tuned_for(Reading reading, const Problem& problem, const Fold& fold) {
+  const Capacity capacity = {.elements = fold.state_bytes > 4 ? 32 : 64,
+                             .rows = std::min(64 / fold.state_bytes, 16),
+                             .fewest_terms = 8};
+  reading.batching = choose_batching(problem.program, reading.rows, reading.source, capacity, problem.target);
+  rank(reading, fold, problem.target);
+  return reading;
+}
+
+// Reads by columns, with each run of `parts` steps counted as a kept axis, which goes before the axis
+// `place`.
+Reading in_parts(Reading reading, Int parts, int place) {
+  Rows& rows = reading.rows;
+  const Views views = gather({&reading.source});
+  const auto reduced_rank = static_cast<int>(rows.reduced.size());
+  if (!rows.by_columns) rotate_axes(views, static_cast<int>(rows.kept.size()));
+  for (View* view : views) {
+    Layout& layout = view->layout;
+    layout.shape.insert(layout.shape.begin() + reduced_rank + place, parts);
+    layout.strides.insert(layout.strides.begin() + reduced_rank + place, layout.strides[reduced_rank - 1]);
+    layout.shape[reduced_rank - 1] /= parts;
+    layout.strides[reduced_rank - 1] *= parts;
+  }
+  const Dims& shape = views.front()->layout.shape;
+  Dims order(rows.kept.size() + 1);
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin(), order.begin() + place, order.begin() + place + 1);
+  reading.states = permute(contiguous_layout({shape.begin() + reduced_rank, shape.end()}), order);
+
+  collapse(views, reduced_rank, static_cast<int>(shape.size()));
+  const auto first_kept = shape.begin() + collapse(views, 0, reduced_rank);
+  rows = {{first_kept, shape.end()}, {shape.begin(), first_kept}, true, rows.is_32_bits};
+  return reading;
+}
+
+// A thin fastest axis gives threads nothing long to read, unless they take its neighbour in with it.
+std::optional<Reading> widened(const Reading& plain, const Problem& problem, const Fold& fold) {
+  const Rows& rows = plain.rows;
+  if (plain.source.leader() == nullptr) return std::nullopt;
+  const View& leader = *plain.source.leader();
+  const Int thin = leader.layout.shape.back();
+  const auto kept_rank = static_cast<int>(rows.kept.size());
+  const Int neighbour_stride = leader.layout.strides[(rows.by_columns ? rows.reduced : rows.kept).size() - 1];
+  if (thin * size_of(leader.dtype) >= kCacheLine || thin == 0 ||
+      neighbour_stride != thin * leader.layout.strides.back()) {
+    return std::nullopt;
+  }
+  // The states must be few beside the terms.
+  constexpr Int kFewestSteps = 64;
+  if (!rows.by_columns) {
+    if (element_count(rows.reduced) / thin < kFewestSteps) return std::nullopt;
+    return tuned_for(in_parts(plain, thin, kept_rank), problem, fold);
+  }
+  constexpr Int kParts = 4;
+  if (plain.batching.width > 1 || plain.seatings.front().splits == 1 || rows.reduced.back() % kParts != 0) {
+    return std::nullopt;
+  }
+  Reading wide = tuned_for(in_parts(plain, kParts, kept_rank - 1), problem, fold);
+  return wide.batching.width > 1 ? std::optional(std::move(wide)) : std::nullopt;
+}
+
+std::string reason_for(const Reading& reading, const Seating& seating) {
+  const char* role = reading.rows.by_columns ? "kept" : "reduced";
+  return fmt::format("the fastest axis is {}, and each result is the work of {}{}",
+                     reading.has_parts() ? "thin" : role, seating.lanes_text(),
+                     seating.splits > 1 ? fmt::format(" in {} blocks", seating.splits) : "");
+}
+
+Candidate build(const Program& program, const Results& results, const Reading& reading,
+                const Seating& seating) {
+  const Rows& rows = reading.rows;
+  const Batching& batching = reading.batching;
+  const Fold& fold = results.fold;
+  const bool is_split = seating.splits > 1 || reading.has_parts();
+  LaunchBuilder builder(program, "reduce", batching.threads);
+  builder.allow_registers(64);
+  builder.define_type("Reducer", fold.type());
+  builder.define_type("Sink", is_split ? "Reducer::State*" : "Epilogue<Config>");
+  describe_teams(builder, rows, batching, seating, fold.state_bytes);
+  builder.add_formula("Source", reading.source, batching.chunking(reading.source));
+  if (is_split) {
+    builder.add_scratch_address();
+  } else {
+    builder.add_formula("Finish", results.finish, {rows.by_columns ? batching.width : 1});
+  }
+
+  const DType dtype =
+      reading.source.leader() != nullptr ? reading.source.leader()->dtype : fold.operands.front()->type;
+  Candidate candidate = {reason_for(reading, seating),
+                         {builder.finish({rows.by_columns ? "columns" : "rows", fold.reducer, name_of(dtype)},
+                                         block_count(rows, batching, seating))}};
+  if (is_split) {
+    Layout states = insert_axis(reading.states, 0);
+    states.shape[0] = seating.splits;
+    states.strides[0] = element_count(rows.kept);
+    candidate.launches.push_back(plan_reduce_splits(program, results, states));
+    candidate.scratch_bytes = product_of(states.shape) * fold.state_bytes;
+  }
+  return candidate;
 }
 
 }  // namespace
 
-int source_width(const Program& program, ReductionShape shape, int axis) {
-  constexpr int kMostAccumulatorBytes = 64;
-  const View* input = dominant(shape.source.inputs);
-  if (input == nullptr) return 1;
-  return std::min({full_width(gather({&shape.source})), vector_width(program, *input, axis),
-                   kMostAccumulatorBytes / size_of(shape.accumulator)});
-}
-
 Candidates plan_reduction(const Problem& problem, const Reduction& reduction) {
-  const ReductionShape shape = collapsed_shape(problem.step, reduction);
-  const ReductionTuning best = best_tuning(problem, shape);
-  ReductionShape general = shape;
-  general.is_32_bits = false;
-  return {
-      plan_stages(problem, shape, best,
-                  best.by_columns
-                      ? "the input's fastest axis is kept, so neighbouring threads own neighbouring results"
-                      : "the input's fastest axis is reduced, so neighbouring threads share a result"),
-      plan_stages(problem, general, general_rows(general),
-                  "a warp for each result suits any size and alignment")};
+  const Fold& fold = reduction.fold;
+  Formula source = Formula::of_value(fold.operands, reduction.shape);
+  Results results = {fold, Formula::of_epilogue(problem.step.stores)};
+  const Views written = gather({&results.finish});
+  for (int axis = 0; axis < std::ssize(reduction.shape); ++axis) {
+    if (reduction.reduced[axis]) add_axis(written, axis, reduction.shape[axis]);
+  }
+  const Rows rows = arrange_rows(gather({&source, &results.finish}), reduction.reduced);
+  const int first_reduced = rows.by_columns ? 0 : static_cast<int>(rows.kept.size());
+  remove_axes(written, first_reduced, first_reduced + static_cast<int>(rows.reduced.size()));
+  results.is_32_bits = rows.is_32_bits;
+  Reading plain =
+      tuned_for({rows, std::move(source), insert_axis(contiguous_layout(rows.kept), 0)}, problem, fold);
+
+  Candidates candidates;
+  const auto wide = widened(plain, problem, fold);
+  if (wide) candidates.push_back(build(problem.program, results, *wide, wide->seatings.front()));
+  // The best that takes one launch, and the best that takes two.
+  const auto is_split = [](const Seating& seating) { return seating.splits > 1; };
+  for (const bool wanted : {is_split(plain.seatings.front()), !is_split(plain.seatings.front())}) {
+    const auto best = std::ranges::find(plain.seatings, wanted, is_split);
+    if (best != plain.seatings.end()) candidates.push_back(build(problem.program, results, plain, *best));
+  }
+
+  plain.batching = {.unroll = 2};
+  plain.rows.is_32_bits = results.is_32_bits = false;
+  rank(plain, fold, problem.target);
+  candidates.push_back(build(problem.program, results, plain, plain.seatings.front()));
+  candidates.back().reason = kGeneralReason;
+  return candidates;
 }
 
 }  // namespace kiln

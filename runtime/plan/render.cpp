@@ -15,15 +15,14 @@ struct Config {{
 using Kernel = {kernel}<Config>;
 static_assert(sizeof(Kernel) == {bytes}, "the host lays out this many bytes");
 
-extern "C" __global__ void __launch_bounds__({threads})
+extern "C" __global__ void __launch_bounds__({bounds})
 {name}(const Kernel __grid_constant__ kernel) {{
-  kernel.run();
-}}
+{body}}}
 
 }}  // namespace kiln
 )";
 
-// From "reduce_rows" to "ReduceRows".
+// From "row_program" to "RowProgram".
 std::string struct_name(std::string_view family) {
   std::string name;
   bool starts_word = true;
@@ -34,22 +33,32 @@ std::string struct_name(std::string_view family) {
   return name;
 }
 
+std::string body_of(const Kernel& kernel) {
+  if (kernel.exact_words.empty()) return "  kernel.run();\n";
+  std::string body = "  Kernel exact = kernel;\n";
+  for (const auto& [word, value] : kernel.exact_words) {
+    body += fmt::format("  set_word(exact, {}, {}u);\n", word, value);
+  }
+  return body + "  exact.run();\n";
+}
+
 }  // namespace
 
 std::string render(const Kernel& kernel) {
-  std::string includes;
+  std::string includes(kernel.has_fast_math ? kFastMathLine : "");
   for (const auto header : kernel.headers) includes += fmt::format("#include \"prelude/{}\"\n", header);
+  std::string bounds = std::to_string(kernel.threads);
+  if (kernel.blocks_per_sm > 0) bounds += fmt::format(", {}", kernel.blocks_per_sm);
   std::string members;
   for (const auto& [name, type] : kernel.types) members += fmt::format("  using {} = {};\n", name, type);
   for (const auto& [name, value] : kernel.constants) {
     members += fmt::format("  static constexpr int {} = {};\n", name, value);
   }
   for (const std::string& formula : kernel.formulas) members += "\n" + formula;
-  return fmt::format(
-      kUnit, fmt::arg("includes", includes),
-      fmt::arg("family", kernel.family), fmt::arg("members", members),
-      fmt::arg("kernel", struct_name(kernel.family)), fmt::arg("bytes", kernel.parameter_bytes),
-      fmt::arg("threads", kernel.threads), fmt::arg("name", kernel.name));
+  return fmt::format(kUnit, fmt::arg("includes", includes), fmt::arg("family", kernel.family),
+                     fmt::arg("members", members), fmt::arg("kernel", struct_name(kernel.family)),
+                     fmt::arg("bytes", kernel.parameter_bytes), fmt::arg("bounds", bounds),
+                     fmt::arg("name", kernel.name), fmt::arg("body", body_of(kernel)));
 }
 
 }  // namespace kiln

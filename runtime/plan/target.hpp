@@ -15,6 +15,10 @@ struct Target {
 
   std::string name() const { return "sm_" + std::to_string(arch); }
 
+  /// In blocks: the most that every card with clusters allows.
+  static constexpr int kLargestCluster = 8;
+  int most_cluster_blocks() const { return arch >= 90 ? kLargestCluster : 1; }
+
   /// Enough threads, with a few loads in flight each, to keep the memory system busy.
   Int saturating_threads() const { return Int{nominal_sms} * 1024; }
 };

@@ -1,30 +1,9 @@
-// Reducers, and the one reduction across the threads of a block. The order is fixed, and so are the bits.
+// The one reduction across the threads of a block or a cluster. The order is fixed, and so are the bits.
 #pragma once
 
 #include "prelude/math.cuh"
 
 namespace kiln {
-
-template <class T>
-struct Sum {
-  using Value = T;
-  KILN_DEVICE T identity() const { return T{}; }
-  KILN_DEVICE T operator()(T x, T y) const { return add(x, y); }
-};
-
-template <class T>
-struct Max {
-  using Value = T;
-  KILN_DEVICE T identity() const { return lowest<T>(); }
-  KILN_DEVICE T operator()(T x, T y) const { return maximum(x, y); }
-};
-
-template <class T>
-struct Min {
-  using Value = T;
-  KILN_DEVICE T identity() const { return highest<T>(); }
-  KILN_DEVICE T operator()(T x, T y) const { return minimum(x, y); }
-};
 
 constexpr int kWarpSize = 32;
 
@@ -37,34 +16,42 @@ KILN_DEVICE T exchange_in_warp(T value, int lane_mask) {
   return bits_as<T>(parts);
 }
 
-// Combines `values`, element by element, over each team of Lanes threads that lie Stride apart, and
-// gives every member the result. The whole block must call it, and only once unless it syncs in between.
-template <int Threads, int Lanes, int Stride, class Reducer, class T, int N>
-KILN_DEVICE void reduce_across_lanes(Reducer reducer, T (&values)[N]) {
-  constexpr int kSpan = Lanes * Stride;
+// Each `count` threads that lie `stride` apart work together. Both are powers of two.
+struct Lanes {
+  int count;
+  int stride = 1;
+
+  KILN_DEVICE int span() const { return count * stride; }
+  KILN_DEVICE int first_thread() const { return thread_index() & ~(span() - stride); }
+};
+
+// Merges `values`, element by element, over the lanes, and gives the result to those that want it. The whole
+// block must call it. `exchange` is shared memory for N values a thread.
+template <int Threads, class Merge, class T, int N>
+KILN_DEVICE void reduce_across_lanes(Merge merge, T (&values)[N], Lanes lanes, T* exchange,
+                                     bool is_wanted = true) {
+#pragma unroll 1
+  for (int distance = lanes.stride; distance < minimum(lanes.span(), kWarpSize); distance *= 2) {
 #pragma unroll
-  for (int distance = Stride; distance < kSpan && distance < kWarpSize; distance *= 2) {
-#pragma unroll
-    for (T& value : values) value = reducer(value, exchange_in_warp(value, distance));
+    for (T& value : values) value = merge(value, exchange_in_warp(value, distance));
   }
 
-  constexpr int kStep = Stride > kWarpSize ? Stride : kWarpSize;
-  if constexpr (kSpan > kStep) {
-    __shared__ T partials[N][Threads];
-    const int thread = thread_index();
+  const int step = maximum(lanes.stride, kWarpSize);
+  if (lanes.span() <= step) return;
 #pragma unroll
-    for (int i = 0; i < N; ++i) partials[i][thread] = values[i];
-    sync_block();
-    const int first = thread / kSpan * kSpan + thread % kStep;
+  for (int i = 0; i < N; ++i) exchange[i * Threads + thread_index()] = values[i];
+  sync_block();
+  if (is_wanted) {
+    const T* first = exchange + lanes.first_thread();
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      values[i] = partials[i][first];
+    for (int i = 0; i < N; ++i) values[i] = first[i * Threads];
+#pragma unroll 1
+    for (int other = step; other < lanes.span(); other += step) {
 #pragma unroll
-      for (int other = kStep; other < kSpan; other += kStep) {
-        values[i] = reducer(values[i], partials[i][first + other]);
-      }
+      for (int i = 0; i < N; ++i) values[i] = merge(values[i], first[i * Threads + other]);
     }
   }
+  sync_block();
 }
 
 }  // namespace kiln

@@ -10,6 +10,8 @@ KILN_DEVICE int block_index() { return blockIdx.x; }
 KILN_DEVICE void sync_block() { __syncthreads(); }
 KILN_DEVICE u32 shuffle_xor(u32 value, int lane_mask) { return __shfl_xor_sync(~0u, value, lane_mask); }
 
+KILN_DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
+
 KILN_DEVICE char* dynamic_shared_memory() {
   extern __shared__ __align__(128) char bytes[];
   return bytes;
@@ -25,18 +27,10 @@ KILN_DEVICE void wait_for_previous_kernel() {
 #endif
 }
 
-#if __CUDA_ARCH__ >= 900
-KILN_DEVICE void sync_cluster() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+// Costs nothing unless `value` is a most unlikely one, but makes the compiler have it ready by this point.
+KILN_DEVICE void finish_computing(u32 value) {
+  asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0x9e3779b9; @p pmevent 0; }" ::"r"(value) : "memory");
 }
-
-// Where the block `rank` of this cluster has the shared variable that this block has at `own`.
-template <class T>
-KILN_DEVICE T* in_block(int rank, T* own) {
-  asm("mapa.u64 %0, %0, %1;" : "+l"(own) : "r"(rank));
-  return own;
-}
-#endif
 
 template <int Bytes>
 KILN_DEVICE Word<Bytes> load_global(const void* from) {
@@ -57,6 +51,12 @@ KILN_DEVICE void store_global(void* to, Word<Bytes> word) {
   } else {
     *static_cast<Word<Bytes>*>(to) = word;
   }
+}
+
+// Within 2 ulp, but 0 where the result is subnormal.
+KILN_DEVICE f32 quick_exp2(f32 x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
 }
 
 KILN_DEVICE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
@@ -135,8 +135,6 @@ KILN_DEVICE f32 minimum(f32 x, f32 y) {
   return smaller;
 }
 
-KILN_DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
-
 // Starts to fill 16 bytes of shared memory: from global memory if `is_present`, and else with zeros.
 KILN_DEVICE void copy_async(void* to, const void* from, bool is_present) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
@@ -188,5 +186,53 @@ KILN_DEVICE void multiply_accumulate(f32 (&sums)[4], const u32 (&a)[4], u32 b0, 
 
 #undef KILN_MMA
 #endif
+
+// The rest needs sm_90, and only kernels that run in clusters call it.
+
+// No block may send to another before both have passed this pair.
+KILN_DEVICE void arrive_in_cluster() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
+KILN_DEVICE void wait_for_cluster() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
+
+// `arrivals` is a barrier in shared memory that opens once, when the bytes that one thread expects are there.
+KILN_DEVICE void open_arrivals(u64* arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(
+                   shared_address(arrivals))
+               : "memory");
+}
+
+KILN_DEVICE void expect_bytes(u64* arrivals, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(arrivals)),
+               "r"(bytes)
+               : "memory");
+}
+
+KILN_DEVICE void wait_for_bytes(u64* arrivals) {
+  for (u32 is_open = 0; is_open == 0;) {
+    asm volatile(
+        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+        : "=r"(is_open)
+        : "r"(shared_address(arrivals))
+        : "memory");
+  }
+}
+
+// Writes to the cluster's block `rank`, at the places that these pointers name in this one.
+KILN_DEVICE void send_word(int rank, u32* to, u32 word, u64* arrivals) {
+  const auto in_block = [&](const void* own) {
+    u32 address;
+    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(own)), "r"(rank));
+    return address;
+  };
+  asm volatile(
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0  // It lacks st.async.
+      "st.shared::cluster.b32 [%0], %1; fence.acq_rel.cluster; "
+      "mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 [%2], 4;"
+#else
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];"
+#endif
+      ::"r"(in_block(to)),
+      "r"(word), "r"(in_block(arrivals))
+      : "memory");
+}
 
 }  // namespace kiln

@@ -67,6 +67,14 @@ KILN_DEVICE T minimum(T x, T y) {
   return x < y || is_nan(x) ? x : y;
 }
 
+// Three instructions instead of eight, and off by 2^-17 at most, which is far below a half's last place.
+// Squaring reaches the subnormals.
+KILN_DEVICE f32 half_exp(f32 x) {
+  constexpr f32 kHalfOfLog2E = 0.7213475204f;
+  const f32 root = quick_exp2(x * kHalfOfLog2E);
+  return root * root;
+}
+
 // Kernels are compiled without contraction, so a fused multiply-add has to be asked for.
 template <class T>
 KILN_DEVICE T multiply_add(T x, T y, T sum) {

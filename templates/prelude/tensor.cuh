@@ -1,5 +1,8 @@
 // The one way to index a strided tensor. Threads move chunks: runs of elements along the last axis.
 //
+// A formula is generated from the program. `load<N>(at)` starts the loads of a chunk of each of its inputs.
+// Then `apply(inputs, i)` computes element i, or `store(at, inputs)` computes and writes the whole chunk.
+//
 // These structs are kernel parameters. Every field is 8 bytes wide, so the host can lay them out as a
 // list of words (runtime/plan/parameters.hpp) whatever the index type is.
 #pragma once
@@ -59,11 +62,16 @@ struct Space {
     at.last() *= Width;
     return at;
   }
+};
 
-  // False for the chunk at the end of a row that Width does not divide.
-  KILN_DEVICE bool is_whole(Coord<Index, Rank> at) const {
-    return Width == 1 || at.last() + Width <= Index(row_length);
-  }
+// A row as whole chunks that start at `head`, and the single elements at both its ends.
+template <class Index, int Width>
+struct Cut {
+  Index head;
+  Index chunks;
+  Index edges;
+
+  KILN_DEVICE Index edge(Index number) const { return number < head ? number : number + chunks * Width; }
 };
 
 // How a tensor lies along its last axis: one of these two, or the number of bytes to which each of its
@@ -73,9 +81,6 @@ constexpr int kBroadcast = -1;
 
 template <class T, int Rank, int Access = kStrided>
 struct Tensor {
-  using Element = T;
-  static constexpr int kAccess = Access;
-
   T* data;
   i64 strides[Rank];
 
@@ -105,6 +110,15 @@ struct Tensor {
     return data + offset;
   }
 
+  // Cuts the contiguous row that starts at `at` so that its chunks are aligned.
+  template <int Width, class Index>
+  KILN_DEVICE Cut<Index, Width> cut(Coord<Index, Rank> at, Index length) const {
+    const u32 to_boundary = (0 - u32(reinterpret_cast<u64>(address(at)))) / sizeof(T) % Width;
+    const Index head = minimum(Index(to_boundary), length);
+    const auto chunks = Index(wrapping(length - head) / Width);
+    return {head, chunks, length - chunks * Width};
+  }
+
   template <int N, class Index>
   KILN_DEVICE Chunk<N> load(Coord<Index, Rank> at) const {
     const T* first = address(at);
@@ -127,6 +141,46 @@ struct Tensor {
     }
   }
 };
+
+// A tensor that lies nowhere: each element's value is its offset.
+template <class T, int Rank>
+struct Positions {
+  i64 origin;
+  i64 strides[Rank];
+
+  template <int N>
+  struct Chunk {
+    T first, step;
+
+    KILN_DEVICE T operator[](int i) const { return first + i * step; }
+  };
+
+  template <int N, class Index>
+  KILN_DEVICE Chunk<N> load(Coord<Index, Rank> at) const {
+    Index offset = 0;
+#pragma unroll
+    for (int i = 0; i < Rank; ++i) offset += at.axis[i] * Index(strides[i]);
+    return {T(origin + offset), T(strides[Rank - 1])};
+  }
+};
+
+// A small kernel spends much of its time on its first read of each line of parameters. This moves those reads
+// to where the previous kernel still runs.
+template <class Kernel>
+KILN_DEVICE void prefetch_parameters(const Kernel& kernel) {
+  constexpr int kWords = sizeof(Kernel) / 4;
+  constexpr int kWordsPerLine = 16;
+  u32 touched = bits_as<u32>(kernel, kWords - 1);
+#pragma unroll
+  for (int word = 0; word < kWords; word += kWordsPerLine) touched ^= bits_as<u32>(kernel, word);
+  finish_computing(touched);
+}
+
+// For exact shapes: a word that is set here is a constant to the compiler.
+template <class Kernel>
+KILN_DEVICE void set_word(Kernel& kernel, int word, u64 value) {
+  memcpy(reinterpret_cast<char*>(&kernel) + word * sizeof(value), &value, sizeof(value));
+}
 
 template <class Operand, int N>
 using Chunk = typename Operand::template Chunk<N>;

@@ -1,7 +1,7 @@
-// A libFuzzer target. Whatever the text, lowering gives a program or throws a kiln::Error.
+// A libFuzzer target. Whatever the text, lowering and planning give kernels or throw a kiln::Error.
 #include <cstdlib>
 
-#include "runtime/language/program.hpp"
+#include "runtime/plan/plan.hpp"
 
 namespace kiln {
 namespace {
@@ -15,6 +15,7 @@ Signature signature_with(std::string program) {
            {"i", TensorSpec{i32, {4}}},
            {"u", TensorSpec{u8, {Int{1} << 40, 1, 6}}},
            {"b", TensorSpec{boolean, {0, 6}}},
+           {"m", TensorSpec{f16, {3001, 4, 6}}},
            {"n", Scalar(2)},
            {"s", Scalar(0.5)}},
           {{"x", "h"}, {"x", "i", true}}};
@@ -22,6 +23,7 @@ Signature signature_with(std::string program) {
 
 // A view that leaves its buffer would be a kernel that does.
 void check_within_buffer(const Program& program, const View& view) {
+  if (view.buffer == kPositions) return;
   const Extent part = extent_of(view.layout);
   const Extent whole = extent_of(program.buffers.at(view.buffer).layout);
   if (part.begin < part.end && (part.begin < whole.begin || part.end > whole.end)) std::abort();
@@ -29,9 +31,10 @@ void check_within_buffer(const Program& program, const View& view) {
 
 void check_lowering(std::string text) {
   try {
-    const Program program = lower(signature_with(std::move(text)));
+    const Program program = plan(signature_with(std::move(text)), target_for(90)).program;
     for (const Step& step : program.steps) {
       for (const View& view : views_of(step)) check_within_buffer(program, view);
+      for (const Store& store : step.stores) check_within_buffer(program, store.target);
     }
   } catch (const Error& error) {
     if (*error.what() == '\0') std::abort();

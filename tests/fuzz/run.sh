@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fuzzes the parser and lowering on one core, for $1 seconds.
+# Fuzzes the parser, lowering and the planners on one core, for $1 seconds.
 set -euo pipefail
 source "$(dirname "$0")/../../tools/setup.sh"
 
@@ -8,7 +8,7 @@ require_headers fmt/format.h libfmt-dev
 compgen -G "$(clang++-19 -print-resource-dir)/lib/*/libclang_rt.fuzzer*" >/dev/null || install_packages libclang-rt-19-dev
 mkdir -p build/fuzz/corpus
 
-sources=(tests/fuzz/lower.cpp runtime/core/{dtype,layout}.cpp)
+sources=(tests/fuzz/lower.cpp runtime/core/{dtype,layout}.cpp runtime/plan/*.cpp)
 for source in runtime/language/*.cpp; do [[ $source == */expr.cpp ]] || sources+=("$source"); done
 clang++-19 -std=c++20 -O1 -g1 -I. -Iinclude -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer,address,undefined \
   -fno-sanitize-recover=all "${sources[@]}" -lfmt -o build/fuzz/lower

@@ -36,6 +36,10 @@ def find_misses(actual, precise, dtype, ulps, absolute=0):
     for (got, wanted), (_, other) in zip(parts, parts[::-1], strict=True):
         # Beside a NaN, C leaves most signs open.
         got, wanted = (np.where(np.isnan(other), np.abs(a), a) for a in (got, wanted))
+        # An error of an ulp takes the largest number to infinity.
+        got = np.where(
+            np.isinf(got) & np.isfinite(wanted), np.sign(got) * np.ldexp(np.longdouble(1), limits.maxexp), got
+        )
         misses |= ~((got == wanted) | (np.isnan(got) & np.isnan(wanted)) | (np.abs(got - wanted) <= bound))
     return misses
 

@@ -175,8 +175,6 @@ def rounded(name, x):
 
 
 def reduction(name, x, axes, keepdims):
-    if name in ("sum", "mean") and x.dtype in FP8:
-        x = cast(x, "bf16")
     text = f"{name}({x.text}, {axes}, keepdims={keepdims})"
     if name == "mean" or (name == "sum" and x.kind >= REAL and not is_tame(x.data)):
         dtype = floating(x.dtype)
@@ -193,6 +191,18 @@ def reduction(name, x, axes, keepdims):
         dtype,
         as_computed(getattr(np, name)(as_computed(x.data, dtype), axes, keepdims=keepdims), dtype),
     )
+
+
+def place_or_truth(name, x, axes, keepdims):
+    """argmax, argmin, any or all. A place counts over all the reduced axes, in row-major order."""
+    kept = [axis for axis in range(x.data.ndim) if axis not in axes]
+    extents = [x.data.shape[axis] for axis in kept]
+    rows = x.data.transpose([*kept, *axes]).reshape(
+        [*extents, math.prod(x.data.shape[axis] for axis in axes)]
+    )
+    data = np.asarray(getattr(np, name)(rows, -1))
+    text = f"{name}({x.text}, {axes}, keepdims={keepdims})"
+    return Value(text, "i64" if "arg" in name else "bool", np.expand_dims(data, axes) if keepdims else data)
 
 
 def product(a, b):

@@ -14,6 +14,7 @@ from oracle import COMPLEX, INTEGER, REAL, STORED, Value
 from random_arguments import random_argument
 
 EXTENTS = [3, 1, 2, 8, 5, 0, 16, 17, 33, 64, 130, 257, 1024, 4099]
+EXACT_REDUCERS = ["sum", "max", "min", "sum", "argmax", "argmin", "any", "all"]
 SCALARS = {2: "i64", -3: "i64", 300: "i64", 0.5: "f64", -0.1: "f64", 1j: "c128", True: "bool"}
 
 
@@ -117,7 +118,8 @@ class Program:
         if depth < 0:
             return self.leaf(shape)
         forms = [self.leaf, self.binary, self.binary, self.unary, self.cast, self.viewed, self.temporary]
-        return self.choose([*forms, self.where, self.reduction, self.product, self.pack])(shape, depth - 1)
+        forms += [self.where, self.counted, self.reduction, self.row_program, self.product, self.pack]
+        return self.choose(forms)(shape, depth - 1)
 
     def tame(self, value):
         if value.kind <= INTEGER or oracle.is_tame(value.data):
@@ -159,7 +161,9 @@ class Program:
         return oracle.cast(self.expression(shape, depth), self.choose(STORED))
 
     def temporary(self, shape, depth):
-        value = self.expression(shape, depth)
+        return self.name_value(self.expression(shape, depth))
+
+    def name_value(self, value):
         self.statements.append(f"_t{len(self.named)} = {value.text}")
         self.named.append(Value(f"_t{len(self.named)}", value.dtype, value.data))
         return self.named[-1]
@@ -194,9 +198,31 @@ class Program:
         return self.expression(tuple(extent for extent, _ in extents), depth), axes, keepdims
 
     def reduction(self, shape, depth):
-        name = self.choose(["sum", "max", "min"])
-        x, axes, keepdims = self.reduced(shape, depth, least=name != "sum")
-        return oracle.reduction(name, self.tame(x) if name == "sum" else self.real(x), axes, keepdims)
+        name = self.choose(EXACT_REDUCERS)
+        return self.exact_reduction(
+            name, *self.reduced(shape, depth, least=name not in ("sum", "any", "all"))
+        )
+
+    def exact_reduction(self, name, x, axes, keepdims):
+        reduce = oracle.reduction if name in ("sum", "max", "min") else oracle.place_or_truth
+        return reduce(name, self.tame(x) if name == "sum" else self.real(x), axes, keepdims)
+
+    def row_program(self, shape, depth):
+        """Reductions of a value, each subtracted from it."""
+        if not shape or 0 in shape:
+            return self.leaf(shape)
+        axes = tuple(sorted(self.draw(st.sets(st.integers(0, len(shape) - 1), min_size=1))))
+        x = self.expression(shape, depth)
+        for _ in range(self.choose([1, 2])):
+            x = self.name_value(oracle.cast(x, "i8") if x.dtype == "bool" else x)
+            x = oracle.binary(
+                "({} - {})", x, self.exact_reduction(self.choose(EXACT_REDUCERS), x, axes, True)
+            )
+        return x
+
+    def counted(self, shape, depth):
+        count = math.prod(shape)
+        return Value(f"reshape(arange({count}), {shape})", "i64", np.arange(count).reshape(shape))
 
     def inexact_reduction(self, shape, depth):
         return oracle.reduction(self.choose(["sum", "mean"]), *self.reduced(shape, depth - 1, least=0))

@@ -87,10 +87,11 @@ Signature signature_of(const std::string& program, const Inputs& inputs, const O
 
 Int candidate_count(const Signature& signature) {
   const cuda::Driver& driver = cuda::Driver::load(settings().driver);
-  const Program program = lower(signature);
+  const Target target = target_for(driver.arch(driver.device(0)));
+  const Program program = program_for(signature, target);
   Int count = 1;
   for (const Step& step : program.steps) {
-    count = std::max(count, std::ssize(plan_step(program, step, target_for(driver.arch(driver.device(0))))));
+    count = std::max(count, std::ssize(plan_step(program, step, target)));
   }
   return count;
 }
@@ -162,6 +163,15 @@ Signature signature_from(const std::string& program, const std::vector<std::stri
         {argument.substr(0, equals), read_argument(argument.substr(equals + 1), {})});
   }
   return signature;
+}
+
+std::string cut_of(const std::string& program, const std::vector<std::string>& arguments) {
+  const Plan planned = plan(signature_from(program, arguments), target_for(90));
+  std::string cut;
+  for (const Candidate& step : planned.steps) {
+    for (const Launch& launch : step.launches) cut += (cut.empty() ? "" : " ") + launch.kernel.family;
+  }
+  return planned.workspace_bytes > 0 ? cut + " +workspace" : cut;
 }
 
 }  // namespace kiln::test

@@ -37,4 +37,7 @@ void check_program(const std::string& program, const Inputs& inputs, const std::
 /// A signature from the command line's notation, such as {"x=f16[2,3]", "s=0.5"}.
 Signature signature_from(const std::string& program, const std::vector<std::string>& arguments);
 
+/// The templates that a program launches on sm_90, and " +workspace" if it needs one.
+std::string cut_of(const std::string& program, const std::vector<std::string>& arguments);
+
 }  // namespace kiln::test

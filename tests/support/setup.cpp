@@ -38,7 +38,8 @@ std::string where() { return describe_device(settings()); }
 bool is_full() { return std::getenv("KILN_TEST_FULL") != nullptr; }
 
 const std::vector<DType>& mixed_dtypes() {
-  static const std::vector dtypes = {f16, bf16, f32, i32, i64, c64, f64, u8, c128, i8, boolean, i16};
+  static const std::vector dtypes = {f16, bf16, f32, i32,     i64, c64,    f64,
+                                     u8,  c128, i8,  boolean, i16, f8e4m3, f8e5m2};
   return dtypes;
 }
 

@@ -48,6 +48,7 @@ Json describe(const Launch& launch, const Target& target, KernelCache& cache, co
   Json kernel = describe(cache.get(launch.kernel.name, source, target.arch), cache, request);
   kernel.update({{"template", launch.kernel.family},
                  {"blocks", launch.blocks},
+                 {"cluster", launch.cluster},
                  {"threads", launch.kernel.threads},
                  {"dynamic_shared_bytes", launch.shared_bytes}});
   for (const auto& [name, value] : launch.kernel.constants) kernel["constants"][name] = value;

@@ -17,10 +17,11 @@ namespace {
 
 constexpr std::string_view kMagic = "KILNEMU1";
 
-// Every kernel has a kiln::Config of its own, so none may see another's symbols.
+// Every kernel has a kiln::Config of its own, so none may see another's symbols. GCC 12 takes some of its
+// own loops' addresses for null pointers, and drops the stores after them.
 constexpr std::string_view kFlags =
     " -std=c++17 -O1 -w -pipe -shared -fPIC -fvisibility=hidden -fno-exceptions -fno-strict-aliasing "
-    "-ffp-contract=off";
+    "-ffp-contract=off -fno-delete-null-pointer-checks";
 
 constexpr std::string_view kEpilogue = R"(
 extern "C" __global__ const int kiln_parameter_bytes = sizeof(kiln::Kernel);

@@ -6,7 +6,7 @@
 #define __forceinline__ inline
 #define __noinline__
 #define __global__ __attribute__((visibility("default")))
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __grid_constant__ &
 
 // Blocks run one at a time.

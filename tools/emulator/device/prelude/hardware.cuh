@@ -15,6 +15,7 @@ inline int block_index() { return kiln_machine->block; }
 inline void sync_block() { kiln_machine->sync_block(); }
 inline char* dynamic_shared_memory() { return kiln_machine->shared_memory; }
 inline void wait_for_previous_kernel() {}
+inline void finish_computing(u32 /*value*/) {}
 
 inline u32 shuffle_xor(u32 value, int lane_mask) {
   return kiln_machine->exchange({value})[thread_index() % 32 ^ lane_mask].words[0];
@@ -31,6 +32,8 @@ void store_global(void* to, Word<Bytes> word) {
   kiln_machine->check_global(to, Bytes);
   *static_cast<Word<Bytes>*>(to) = word;
 }
+
+inline f32 quick_exp2(f32 x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 
 inline u32 multiply_high(u32 a, u32 b) { return u64(a) * b >> 32; }
 inline u64 multiply_high(u64 a, u64 b) { return __uint128_t(a) * b >> 64; }
@@ -114,5 +117,13 @@ __attribute__((noinline)) void multiply_accumulate(f32 (&sums)[4], const u32 (&a
     }
   }
 }
+
+// The emulated sm_80 has no clusters, so no kernel calls these.
+void arrive_in_cluster();
+void wait_for_cluster();
+void open_arrivals(u64* arrivals);
+void expect_bytes(u64* arrivals, u32 bytes);
+void wait_for_bytes(u64* arrivals);
+void send_word(int rank, u32* to, u32 word, u64* arrivals);
 
 }  // namespace kiln

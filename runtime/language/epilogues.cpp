@@ -1,0 +1,63 @@
+#include <map>
+
+#include "runtime/language/fusion.hpp"
+
+namespace kiln {
+namespace {
+
+// The consumer as the producer's epilogue, if it reads each result just once, and where it was written.
+std::optional<Step> fused(const Step& producer, const Step& consumer) {
+  const Store& results = producer.stores.front();
+  for (const View& view : views_of(consumer)) {
+    if (view.buffer == results.target.buffer &&
+        squeeze(broadcast_to(view.layout, consumer.shape())) != squeeze(results.target.layout)) {
+      return std::nullopt;
+    }
+  }
+  const auto aligned = [&](const View& view) { return reshaped(view, consumer.shape(), producer.shape()); };
+  Step step = {{}, {}, producer.text};
+  for (const Store& store : consumer.stores) {
+    const NodePtr value = replace_loads(store.value, [&](const View& view) {
+      return view.buffer == results.target.buffer ? results.value : load_node(aligned(view));
+    });
+    step.stores.push_back({value, aligned(store.target)});
+  }
+  if (!fits_one_kernel(roots_of(step), producer.shape(), step.stores.size())) return std::nullopt;
+  step.anchor = producer.anchor;
+  return step;
+}
+
+// An anchor that moves to its consumer must find its inputs unchanged, by that step's own stores too.
+bool can_move(const Program& program, std::size_t from, std::size_t to) {
+  // The limit keeps the time to schedule in proportion to the program.
+  constexpr std::size_t kFarthest = 64;
+  if (to - from > kFarthest) return false;
+  const auto inputs = views_of(program.steps[from].anchor);
+  for (std::size_t i = from + 1; i <= to; ++i) {
+    for (const Store& store : program.steps[i].stores) {
+      const auto is_overwritten = [&](const View& input) { return program.may_overlap(input, store.target); };
+      if (std::ranges::any_of(inputs, is_overwritten)) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+void fuse_epilogues(Program& program, const StepTest& is_producer) {
+  std::map<int, std::set<std::size_t>> readers;
+  for (std::size_t i = 0; i < program.steps.size(); ++i) {
+    for (const View& view : views_of(program.steps[i])) readers[view.buffer].insert(i);
+  }
+  // From the back, so that a step never moves past an anchor that reads it.
+  for (std::size_t i = program.steps.size(); i-- > 0;) {
+    const Step& producer = program.steps[i];
+    const auto& consumers = readers[producer.stores.front().target.buffer];
+    if (!is_producer(producer) || consumers.size() != 1) continue;
+    const std::size_t consumer = *consumers.begin();
+    if (!program.steps[consumer].is_elementwise() || !can_move(program, i, consumer)) continue;
+    if (auto step = fused(producer, program.steps[consumer])) program.steps[consumer] = std::move(*step);
+  }
+}
+
+}  // namespace kiln

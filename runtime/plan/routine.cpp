@@ -1,0 +1,99 @@
+#include "runtime/plan/routine.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "runtime/language/pointwise.hpp"
+
+namespace kiln {
+namespace {
+
+// Literals are never negative: a minus sign is a call.
+std::string real_literal(double value) {
+  if (std::isinf(value)) return "highest<f64>()";
+  if (std::isnan(value)) return "bits_as<f64>(0x7ff8000000000000ull)";
+  const std::string digits = fmt::format("{}", value);
+  return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
+}
+
+std::string literal(const Scalar& number) {
+  if (number.dtype() == boolean) return number.integer() != 0 ? "true" : "false";
+  if (number.dtype() == i64) return fmt::format("{}ll", number.integer());
+  if (number.dtype() == f64) return real_literal(number.number().real());
+  return fmt::format("c128{{{}, {}}}", real_literal(number.number().real()),
+                     real_literal(number.number().imag()));
+}
+
+std::string indented(const std::vector<std::string>& lines, int depth) {
+  std::string text;
+  for (const std::string& line : lines) text += std::string(depth, ' ') + line + "\n";
+  return text;
+}
+
+}  // namespace
+
+// Recursion is safe here because fits_one_kernel bounds every graph.
+std::string Routine::name_of(const Node& node) {
+  if (const auto found = names_.find(&node); found != names_.end()) return found->second;
+  if (kind_of(node.type) == Kind::complex) formula_.headers.insert("complex.cuh");
+  std::string name = known_(node);
+  if (name.empty()) name = compute(node);
+  return names_[&node] = name;
+}
+
+std::string Routine::compute(const Node& node) {
+  if (node.form == Node::Form::constant) return literal(node.number);
+  if (node.form == Node::Form::scalar) return fmt::format("s{}", formula_.add_scalar(node));
+  std::vector<std::string> operands;
+  operands.reserve(node.operands.size());
+  for (const NodePtr& operand : node.operands) operands.push_back(name_of(*operand));
+  const Function* function = node.function;
+  if (function != nullptr) {
+    if (!function->header.empty()) formula_.headers.insert(function->header);
+    auto& used = formula_.functions;
+    if (std::ranges::find(used, function->name) == used.end()) used.push_back(function->name);
+  }
+  const std::string_view type = kiln::name_of(node.type);
+  const std::string code =
+      fmt::format(fmt::runtime(function != nullptr ? function->code : "convert<{T}>({x})"),
+                  fmt::arg("x", operands.front()), fmt::arg("y", operands[operands.size() / 2]),
+                  fmt::arg("z", operands.back()), fmt::arg("T", type));
+  const auto [entry, is_new] =
+      names_by_code_.try_emplace(fmt::format("{} {}", type, code), fmt::format("v{}", names_by_code_.size()));
+  if (!is_new) return entry->second;
+  add(fmt::format("const {} {} = {};", type, entry->second, code));
+  constexpr int kWideFunctionWork = 16;
+  formula_.work += function != nullptr && size_of(node.type) >= 8 && kind_of(node.type) >= Kind::real
+                       ? kWideFunctionWork
+                       : 1;
+  return entry->second;
+}
+
+void Routine::give(const Roots& roots) {
+  const std::string value = name_of(*roots.front());
+  add(roots.size() == 1 ? fmt::format("return {};", value)
+                        : fmt::format("return placed({}, {});", value, name_of(*roots.back())));
+}
+
+std::string Routine::function(std::string_view head) const {
+  return fmt::format("    {} const {{\n{}    }}\n", head, indented(statements_, 6));
+}
+
+std::string Routine::storing_function(std::string_view head, const std::vector<Store>& stores) {
+  if (stores.empty()) return fmt::format("    {} const {{}}\n", head);
+  std::vector<std::string> arrays;
+  std::vector<std::string> writes;
+  for (const auto& [value, target] : stores) {
+    const std::size_t number = formula_.add_output(target);
+    const std::string_view dtype = kiln::name_of(target.dtype);
+    add(fmt::format("y{}[i] = convert<{}>({});", number, dtype, name_of(*value)));
+    arrays.push_back(fmt::format("{} y{}[N];", dtype, number));
+    writes.push_back(fmt::format("out{0}.store(at, y{0});", number));
+  }
+  return fmt::format(
+      "    {} const {{\n{}{}#pragma unroll\n      for (int i = 0; i < N; ++i) {{\n{}      }}\n{}    }}\n",
+      head, indented(preamble, 6), indented(arrays, 6), indented(statements_, 8), indented(writes, 6));
+}
+
+}  // namespace kiln

@@ -1,0 +1,172 @@
+#include <fmt/format.h>
+
+#include "runtime/plan/planners.hpp"
+#include "runtime/plan/teams.hpp"
+
+namespace kiln {
+namespace {
+
+// In the order of row_program.cuh.
+enum class Storage : std::uint8_t { registers, shared_memory, nowhere };
+
+// A cluster's teams sit in one row, of this many at most.
+constexpr int kMostClusterTeams = kWarpSize;
+
+struct Holding {
+  Storage storage;
+  Batching batching;
+  Seating seating;
+  Int shared_bytes = 0;
+};
+
+struct RowShape {
+  const std::vector<Fold>& folds;
+  Formula formula;
+  Rows rows;
+  int state_bytes;
+
+  RowShape(const Step& step, const RowProgram& program)
+      : folds(program.folds),
+        formula(Formula::of_rows(program, step.stores)),
+        rows(arrange_rows(gather({&formula}), program.reduced)),
+        state_bytes(std::ranges::max(folds, {}, &Fold::state_bytes).state_bytes) {}
+
+  // At least the size of the formula's `Inputs`, whatever padding lies between its chunks.
+  Int slot_bytes(int width) const {
+    Dims sizes = {};
+    for (const View& view : formula.held_inputs()) {
+      sizes.push_back(Int{view.buffer == kPositions ? 2 : width} * size_of(view.dtype));
+    }
+    if (sizes.empty()) return 1;
+    const Int alignment = std::min<Int>(std::ranges::max(sizes), kWidestAccess);
+    Int bytes = 0;
+    for (const Int size : sizes) bytes += round_up(size, alignment);
+    return bytes;
+  }
+
+  // What each block of a cluster sends to the others in a pass.
+  Int mail_bytes(const Batching& batching) const {
+    return round_up(Int{batching.rows_per_thread(rows)} * state_bytes, 4) *
+           (rows.by_columns ? kMostClusterTeams : 1);
+  }
+
+  // How many teams sit side by side to read `bytes` in a run.
+  int teams_for_run(const Batching& batching, int bytes) const {
+    const Int row = rows.by_columns ? ceil_power_of_two(rows.kept.back() / batching.width) : 1;
+    return static_cast<int>(std::clamp<Int>(bytes / (batching.width * formula.element_bytes()), 1, row));
+  }
+};
+
+std::optional<Holding> in_registers(const RowShape& shape, Batching batching) {
+  const Int lanes =
+      std::max<Int>(ceil_power_of_two(ceil_div(step_count(shape.rows, batching), batching.unroll)),
+                    batching.fewest_lanes());
+  if (lanes * shape.teams_for_run(batching, kCacheLine / 2) > batching.threads) return std::nullopt;
+  // Steps beyond the row are computed too, and a power of two could make them half of all.
+  const int shorter = batching.unroll / 4 * 3;
+  if (lanes >= kWarpSize && step_count(shape.rows, batching) <= lanes * shorter) batching.unroll = shorter;
+  return Holding{Storage::registers, batching, seat_in_block(shape.rows, batching, static_cast<int>(lanes))};
+}
+
+// By columns, it reads runs of `run_bytes`.
+std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& batching, int run_bytes,
+                                        Int most_bytes, const Target& target) {
+  const int lanes = batching.threads / std::min(shape.teams_for_run(batching, run_bytes), kMostClusterTeams);
+  Seating seating = seat_in_block(shape.rows, batching, lanes);
+  const auto slots = [&] { return ceil_div(step_count(shape.rows, batching), seating.all_lanes()); };
+  const auto bytes = [&] { return slots() * batching.threads * shape.slot_bytes(batching.width); };
+  const auto leaves_sms_idle = [&] {
+    return block_count(shape.rows, batching, seating) < target.nominal_sms && slots() > batching.unroll;
+  };
+  // While one block waits for its loads, others on its SM compute, so several should fit.
+  constexpr Int kComfortableBytes = 40 << 10;
+  while (seating.cluster < target.most_cluster_blocks() &&
+         (bytes() > kComfortableBytes || leaves_sms_idle())) {
+    seating.cluster *= 2;
+  }
+
+  // Static shared memory stops at 48 KB.
+  const Int static_bytes =
+      (Int{batching.threads} * batching.rows_per_thread(shape.rows) * shape.state_bytes) +
+      (shape.mail_bytes(batching) * 2 * target.most_cluster_blocks()) + 1024;
+  if (static_bytes > (48 << 10) || bytes() > std::min(most_bytes, target.shared_bytes - static_bytes)) {
+    return std::nullopt;
+  }
+  return Holding{Storage::shared_memory, batching, seating, bytes()};
+}
+
+std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
+  // More elements than these leave a thread no registers to compute in.
+  const Capacity capacity = {.elements = shape.state_bytes > 4 ? 8 : 32,
+                             .rows = std::clamp(32 / shape.state_bytes, 1, shape.rows.by_columns ? 8 : 4),
+                             .fewest_terms = shape.rows.by_columns ? 8 : 4};
+  Batching batching = choose_batching(problem.program, shape.rows, shape.formula, capacity, problem.target);
+  if (auto holding = in_registers(shape, batching)) return holding;
+  batching.teams = 1;
+  // A block that leaves no room for others must keep the SM busy by itself.
+  for (const auto& [threads, most_bytes] : {std::pair{256, 72 << 10}, {1024, problem.target.shared_bytes}}) {
+    batching.threads = threads;
+    for (const int run_bytes : {kCacheLine / 2, kCacheLine / 4}) {
+      if (auto holding = in_shared_memory(shape, batching, run_bytes, most_bytes, problem.target)) {
+        return holding;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Launch build(const Program& program, const RowShape& shape, const Holding& holding) {
+  const Batching& batching = holding.batching;
+  LaunchBuilder builder(program, "row_program", batching.threads);
+  builder.allow_registers(holding.storage == Storage::shared_memory ? 48 : 64);
+  builder.define("kPasses", std::ssize(shape.folds));
+  builder.define("kStorage", static_cast<int>(holding.storage));
+  builder.define("kSlotBytes", shape.slot_bytes(batching.width));
+  builder.define("kMostBlocks", Target::kLargestCluster);
+  builder.define("kMailBytes", shape.mail_bytes(batching));
+  describe_teams(builder, shape.rows, batching, holding.seating, shape.state_bytes);
+  builder.add_formula("Formula", shape.formula, batching.chunking(shape.formula));
+  std::vector<std::string_view> traits;
+  traits.reserve(shape.folds.size() + 1);
+  for (const Fold& fold : shape.folds) traits.push_back(fold.reducer);
+  traits.push_back(name_of(shape.formula.outputs.front().dtype));
+  return builder.finish(traits, block_count(shape.rows, batching, holding.seating),
+                        static_cast<int>(holding.shared_bytes));
+}
+
+std::string reason_for(const Holding& holding) {
+  const Seating& seating = holding.seating;
+  return fmt::format(
+      "a row fits in the {} of {}{}", holding.storage == Storage::registers ? "registers" : "shared memory",
+      seating.lanes_text(), seating.cluster > 1 ? fmt::format(" in {} blocks", seating.cluster) : "");
+}
+
+}  // namespace
+
+bool can_hold_rows(const Problem& problem) {
+  RowShape shape(problem.step, std::get<RowProgram>(problem.step.anchor));
+  // A tensor that lies across the rows is better left to the tiled kernel.
+  const auto lies_across = [&](const View* view) {
+    return distinct_bytes(*view) == product_of(view->layout.shape) * size_of(view->dtype) &&
+           fastest_axis(*view) != view->layout.rank() - 1;
+  };
+  return std::ranges::none_of(gather({&shape.formula}), lies_across) && on_chip(problem, shape);
+}
+
+Candidates plan_row_program(const Problem& problem, const RowProgram& anchor) {
+  RowShape shape(problem.step, anchor);
+  Candidates candidates;
+  if (const auto holding = on_chip(problem, shape)) {
+    candidates.push_back({reason_for(*holding), {build(problem.program, shape, *holding)}});
+  }
+  shape.rows.is_32_bits = false;
+  const Batching general = {.unroll = 4};
+  const Int lanes =
+      std::min<Int>(ceil_power_of_two(step_count(shape.rows, general) / general.unroll), general.threads);
+  const Holding rereading = {Storage::nowhere, general,
+                             seat_in_block(shape.rows, general, static_cast<int>(lanes))};
+  candidates.push_back({kGeneralReason, {build(problem.program, shape, rereading)}});
+  return candidates;
+}
+
+}  // namespace kiln

@@ -1,0 +1,140 @@
+#include "runtime/plan/teams.hpp"
+
+#include <cstdlib>
+
+namespace kiln {
+namespace {
+
+int bits_of(int power_of_two) { return std::countr_zero(static_cast<unsigned>(power_of_two)); }
+
+void choose_width(Batching& batching, const Program& program, const Rows& rows, const Formula& formula,
+                  Capacity capacity) {
+  const View* leader = formula.leader();
+  if (leader == nullptr) return;
+  // By columns, each element of a chunk has a total of its own to merge.
+  const int most_columns = std::min(capacity.rows, size_of(leader->dtype) == 1 ? 8 : 4);
+  const int full = std::min(full_width(formula), rows.by_columns ? most_columns : kWidestAccess);
+  const bool is_contiguous = leader->layout.strides.back() == 1;
+  const int load_width = whole_width(program, *leader, full);
+  std::optional<int> store_width;
+  bool can_peel = is_contiguous && !rows.by_columns && rows.reduced.size() == 1;
+  for (const View& output : formula.outputs) {
+    // One value for each row is not stored in chunks.
+    if (output.layout.strides.back() == 0) continue;
+    store_width = std::min(store_width.value_or(full), whole_width(program, output, full));
+    can_peel &= vector_width(program, output, {full, leader}) == full;
+  }
+  // The cache gathers narrow loads, but narrow stores each go on to L2.
+  batching.width =
+      is_contiguous && store_width ? *store_width : std::min(load_width, store_width.value_or(full));
+
+  constexpr int kFewestPeeledChunks = 32;
+  batching.peels = can_peel && load_width < full && rows.reduced.back() >= Int{kFewestPeeledChunks} * full;
+  if (batching.peels) batching.width = full;
+}
+
+// Neighbouring lanes should share a cache line, but each must also have some elements to show for merging.
+int unroll_for(const Rows& rows, int width, int element_bytes, Int steps, Capacity capacity) {
+  const Int step_bytes = (rows.by_columns ? rows.kept.back() : width) * element_bytes;
+  const Int lanes_in_line = std::min<Int>(floor_power_of_two(kCacheLine / step_bytes), kWarpSize);
+  // Rows of three are common enough for kernels of their own.
+  const Int whole_row = steps == 3 ? steps : ceil_power_of_two(steps);
+  const Int worthwhile = ceil_div(capacity.fewest_terms, rows.by_columns ? 1 : width);
+  constexpr Int kLongest = 64;
+  return static_cast<int>(std::clamp(whole_row / lanes_in_line, std::min(whole_row, worthwhile), kLongest));
+}
+
+}  // namespace
+
+Rows arrange_rows(const Views& views, const std::vector<bool>& is_reduced) {
+  const Layout& leader = views.front()->layout;
+  Dims order;
+  Dims reduced;
+  for (const Int axis : memory_order(leader)) (is_reduced[axis] ? reduced : order).push_back(axis);
+  const auto kept_axes = static_cast<int>(order.size());
+  order.insert(order.end(), reduced.begin(), reduced.end());
+  reorder(views, order);
+  collapse(views, kept_axes, leader.rank());
+  const int kept_rank = collapse(views, 0, kept_axes);
+
+  const Int kept_stride = std::abs(leader.strides[kept_rank - 1]);
+  const Int reduced_stride = std::abs(leader.strides.back());
+  Rows rows = {{leader.shape.begin(), leader.shape.begin() + kept_rank},
+               {leader.shape.begin() + kept_rank, leader.shape.end()},
+               kept_stride != 0 && (reduced_stride == 0 || kept_stride < reduced_stride),
+               fits_32_bits(views)};
+  // A lane counts on past the end of its row, by up to the row's length.
+  rows.is_32_bits &= element_count(rows.reduced) < (Int{1} << 29);
+  if (rows.by_columns) rotate_axes(views, kept_rank);
+  return rows;
+}
+
+Batching choose_batching(const Program& program, const Rows& rows, const Formula& formula, Capacity capacity,
+                         const Target& target) {
+  constexpr int kBytesInFlight = 128;
+  Batching batching;
+  choose_width(batching, program, rows, formula, capacity);
+  const int chunks = std::min(chunks_in_flight(formula.held_inputs(), batching.width, kBytesInFlight),
+                              std::max(capacity.elements / batching.width, 1));
+  batching.unroll = chunks;
+  const Int steps = step_count(rows, batching);
+  if (batching.peels || steps == 0) return batching;
+
+  batching.unroll =
+      std::min(chunks, unroll_for(rows, batching.width, formula.element_bytes(), steps, capacity));
+  batching.is_alone = steps <= batching.unroll;
+  // Threads that share nothing spread over more SMs in small blocks.
+  if (batching.is_alone) batching.threads = 128;
+
+  // More teams to a thread mean fewer threads, which only a large problem can spare.
+  const int teams = std::clamp(capacity.rows / batching.rows_per_thread(rows), 1, chunks / batching.unroll);
+  const Int threads = team_count(rows, batching) * ceil_div(steps, batching.unroll) / teams;
+  if (threads >= target.saturating_threads() / 2) batching.teams = teams;
+  return batching;
+}
+
+Int team_count(const Rows& rows, const Batching& batching) {
+  return element_count(rows.kept) / (rows.by_columns ? batching.width : 1);
+}
+
+Int step_count(const Rows& rows, const Batching& batching) {
+  return element_count(rows.reduced) / (rows.by_columns ? 1 : batching.width);
+}
+
+Seating seat_in_block(const Rows& rows, const Batching& batching, int lanes) {
+  const Int run = rows.by_columns ? rows.kept.back() / batching.width : 1;
+  const auto stride = static_cast<int>(std::min<Int>(batching.threads / lanes, ceil_power_of_two(run)));
+  // Teams that share their rows' cache lines stay together.
+  return {stride, static_cast<int>(lanes > 1 ? std::min<Int>(stride, run) : stride), lanes};
+}
+
+Int block_count(const Rows& rows, const Batching& batching, const Seating& seating) {
+  const Int seats = Int{batching.threads} / (Int{seating.stride} * seating.lanes) * seating.side_by_side;
+  return ceil_div(team_count(rows, batching), seats * batching.teams) * seating.cluster * seating.splits;
+}
+
+void describe_teams(LaunchBuilder& builder, const Rows& rows, const Batching& batching,
+                    const Seating& seating, int state_bytes) {
+  builder.define_index(rows.is_32_bits);
+  builder.define("kByColumns", rows.by_columns ? 1 : 0);
+  builder.define("kKeptRank", std::ssize(rows.kept));
+  builder.define("kReducedRank", std::ssize(rows.reduced));
+  builder.define("kWidth", batching.width);
+  builder.define("kUnroll", batching.unroll);
+  builder.define("kTeams", batching.teams);
+  builder.define("kPeels", batching.peels ? 1 : 0);
+  builder.define("kAlone", batching.is_alone ? 1 : 0);
+  builder.define("kSpansBlocks", seating.cluster * seating.splits > 1 ? 1 : 0);
+  builder.define("kExchangeBytes", Int{batching.threads} * batching.rows_per_thread(rows) * state_bytes);
+  builder.add_space(rows.kept, rows.by_columns ? batching.width : 1);
+  builder.add_space(rows.reduced, rows.by_columns ? 1 : batching.width);
+  builder.add_integer(bits_of(seating.stride));
+  builder.add_integer(seating.side_by_side);
+  builder.add_integer(bits_of(seating.lanes));
+  builder.add_integer(bits_of(seating.cluster));
+  builder.add_integer(seating.splits);
+  builder.add_divisor(block_count(rows, batching, seating) / (seating.cluster * seating.splits));
+  builder.set_cluster(seating.cluster);
+}
+
+}  // namespace kiln

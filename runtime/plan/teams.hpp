@@ -1,0 +1,75 @@
+// What the planners of the kernels on prelude/teams.cuh share.
+#pragma once
+
+#include "runtime/plan/axes.hpp"
+#include "runtime/plan/launch_builder.hpp"
+
+namespace kiln {
+
+/// A shape with its axes collapsed into kept and reduced ones.
+struct Rows {
+  Dims kept;
+  Dims reduced;
+  bool by_columns;  ///< The fastest axis is kept. Views are then indexed by (reduced, kept).
+  bool is_32_bits;
+};
+
+/// Reorders and collapses the views' axes to suit the first view.
+Rows arrange_rows(const Views& views, const std::vector<bool>& is_reduced);
+
+/// What a thread loads at once. It is compiled in, so it takes few values.
+struct Batching {
+  int threads = 256;
+  int width = 1;
+  int unroll = 1;
+  int teams = 1;
+  bool peels =
+      false;  ///< Chunks start at each row's first aligned element, and single elements are left over.
+  bool is_alone = false;  ///< A row is one batch, so threads share nothing.
+
+  int rows_per_thread(const Rows& rows) const { return teams * (rows.by_columns ? width : 1); }
+
+  Chunking chunking(const Formula& formula) const { return {width, peels ? formula.leader() : nullptr}; }
+
+  /// Each element that is left over needs a lane.
+  int fewest_lanes() const { return peels ? 2 * width : 1; }
+};
+
+/// What one thread should take on.
+struct Capacity {
+  int elements;      ///< In a batch, at most.
+  int rows;          ///< At most.
+  int fewest_terms;  ///< Of a row, before it shares that row with another thread.
+};
+
+/// The formula is indexed as `rows` says.
+Batching choose_batching(const Program& program, const Rows& rows, const Formula& formula, Capacity capacity,
+                         const Target& target);
+
+Int team_count(const Rows& rows, const Batching& batching);
+Int step_count(const Rows& rows, const Batching& batching);
+
+/// Which threads form a team. All but `side_by_side` and `splits` are powers of two.
+struct Seating {
+  int stride = 1;        ///< Between a team's lanes.
+  int side_by_side = 1;  ///< How many of those `stride` threads have a team.
+  int lanes = 1;         ///< In one block.
+  int cluster = 1;       ///< Blocks that merge their totals through shared memory. At most `lanes`.
+  Int splits = 1;        ///< Clusters whose totals a second launch merges.
+
+  Int all_lanes() const { return splits * cluster * lanes; }
+  std::string lanes_text() const {
+    return all_lanes() == 1 ? "one thread" : std::to_string(all_lanes()) + " threads";
+  }
+};
+
+/// With as many teams side by side as the block and the fastest axis allow.
+Seating seat_in_block(const Rows& rows, const Batching& batching, int lanes);
+
+Int block_count(const Rows& rows, const Batching& batching, const Seating& seating);
+
+/// Adds the `Teams` field and the constants that it reads.
+void describe_teams(LaunchBuilder& builder, const Rows& rows, const Batching& batching,
+                    const Seating& seating, int state_bytes);
+
+}  // namespace kiln

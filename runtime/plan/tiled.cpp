@@ -1,0 +1,193 @@
+#include <fmt/ranges.h>
+
+#include <numeric>
+#include <utility>
+
+#include "runtime/plan/axes.hpp"
+#include "runtime/plan/launch_builder.hpp"
+#include "runtime/plan/planners.hpp"
+
+namespace kiln {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kStagedBuffer = -3;
+constexpr int kBankRowBytes = 128;
+
+Dims in_order(std::size_t rank) {
+  Dims axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+// Whether threads that follow the outputs' order would read `input` in pieces smaller than a cache line.
+bool is_scattered(const View& input) {
+  const Layout& layout = input.layout;
+  Dims moving = memory_order(layout);
+  std::erase_if(moving, [&](Int axis) { return layout.strides[axis] == 0; });
+  if (input.buffer == kPositions || layout.strides.back() == 0) return false;
+  Dims wanted = moving;
+  std::ranges::sort(wanted);
+  Int bytes = size_of(input.dtype);
+  for (; !moving.empty() && moving.back() == wanted.back(); moving.pop_back(), wanted.pop_back()) {
+    bytes *= layout.shape[moving.back()];
+  }
+  return !moving.empty() && bytes < kCacheLine;
+}
+
+// Doubles, in turn, the shorter of the tile's runs in the two orders. Nothing if the tensor is too small.
+std::optional<Dims> tile_extents(const Dims& shape, const Dims& load_order, Int volume) {
+  Dims extents(shape.size(), 1);
+  // The run's length, and the axis along which it can grow.
+  const auto run_in = [&](const Dims& order) {
+    Int length = 1;
+    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+      if (extents[*axis] < shape[*axis]) return std::pair(length * extents[*axis], *axis);
+      length *= shape[*axis];
+    }
+    return std::pair(length, Int{-1});
+  };
+  for (Int size = 1; size < volume; size *= 2) {
+    const auto stored = run_in(in_order(shape.size()));
+    const auto loaded = run_in(load_order);
+    if (stored.second < 0) return std::nullopt;
+    extents[stored.first < loaded.first ? stored.second : loaded.second] *= 2;
+  }
+  return extents;
+}
+
+struct Tile {
+  Dims load_order;
+  Dims extents;
+  int load_width = 1;
+  int width = 1;
+
+  Int volume() const { return element_count(extents); }
+
+  // In shared memory the tile is contiguous in the order in which it is loaded.
+  Dims pitches() const {
+    Dims pitches(extents.size());
+    Int pitch = 1;
+    for (auto axis = load_order.rbegin(); axis != load_order.rend(); ++axis) {
+      pitches[*axis] = std::exchange(pitch, pitch * extents[*axis]);
+    }
+    return pitches;
+  }
+};
+
+// Large tiles read and write longer runs, but lengthen the last wave, which only a large tensor can afford.
+Int volume_for(const Tile& tile, int staged_bytes, Int elements) {
+  constexpr Int kLargeElements = 1 << 23;
+  const bool is_large = elements >= kLargeElements;
+  const Int tile_bytes = is_large || staged_bytes > 2 ? 16 << 10 : 8 << 10;
+  // A thread holds all its loads at once, each in a register at least.
+  const Int most_chunks = is_large || staged_bytes == 1 ? 16 : 8;
+  const auto [narrower, wider] = std::minmax(tile.load_width, tile.width);
+  return std::max(std::min(floor_power_of_two(tile_bytes / staged_bytes), kThreads * most_chunks * narrower),
+                  Int{kThreads} * wider);
+}
+
+struct Padding {
+  Int every;
+  Int elements;
+};
+
+// A warp reads along the first axis at which the two orders part. Its lanes there get a share of the banks
+// each.
+Padding padding_for(const Tile& tile, int element_bytes) {
+  auto axis = static_cast<int>(tile.extents.size()) - 1;
+  Int inner = 1;
+  for (; axis > 0 && tile.load_order[axis] == axis; --axis) inner *= tile.extents[axis];
+  const Int per_lane = inner == 1 ? tile.width : 1;
+  const Int lanes = std::clamp<Int>(tile.extents[axis] / per_lane, 1,
+                                    std::max<Int>(kWarpSize / ceil_div(inner, tile.width), 1));
+  const Int every = tile.pitches()[axis] * per_lane;
+  const Int elements = std::max<Int>({kBankRowBytes / lanes / element_bytes, tile.load_width, 1});
+  // Rows that short lie in different banks as they are.
+  return {every, every > elements ? elements : 0};
+}
+
+std::string list_of(const Dims& values) { return fmt::format("List<{}>", fmt::join(values, ", ")); }
+
+Launch build(const Program& program, Formula formula, const std::vector<std::size_t>& staged,
+             const Tile& tile) {
+  const Dims shape = formula.outputs.front().layout.shape;
+  const bool is_32_bits = fits_32_bits(gather({&formula}));
+  const Padding padding = padding_for(tile, size_of(formula.inputs[staged.front()].dtype));
+  const Int padded_volume = tile.volume() + (tile.volume() / padding.every * padding.elements);
+  std::vector<Store> copies;
+  Int shared_bytes = 0;
+  for (const std::size_t number : staged) {
+    View& input = formula.inputs[number];
+    const View source = {input.buffer, input.dtype, permute(input.layout, tile.load_order)};
+    input = {kStagedBuffer, input.dtype, {source.layout.shape, source.layout.strides, shared_bytes}};
+    copies.push_back({load_node(source), input});
+    shared_bytes += round_up(padded_volume * size_of(input.dtype), kWidestAccess);
+  }
+
+  LaunchBuilder builder(program, "tiled", kThreads);
+  builder.allow_registers(64);
+  builder.define_index(is_32_bits);
+  builder.define_type("Extents", list_of(tile.extents));
+  builder.define_type("Pitches", list_of(tile.pitches()));
+  builder.define_type("LoadOrder", list_of(tile.load_order));
+  builder.define_type("StoreOrder", list_of(in_order(shape.size())));
+  builder.define("kRank", std::ssize(shape));
+  builder.define("kVolume", tile.volume());
+  builder.define("kLoadWidth", tile.load_width);
+  builder.define("kWidth", tile.width);
+  builder.define("kPadEvery", padding.every);
+  builder.define("kPad", padding.elements);
+  Dims tiles(shape.size());
+  std::ranges::transform(shape, tile.extents, tiles.begin(), ceil_div);
+  builder.add_space(tiles);
+  for (const Int extent : shape) builder.add_integer(extent);
+  const auto operands_of_width = [&](int width) {
+    return [&builder, width](const View& view) {
+      if (view.buffer != kStagedBuffer) return builder.add_operand(view, {width});
+      builder.add_integer(view.layout.offset);
+      return fmt::format("Staged<{}>", name_of(view.dtype));
+    };
+  };
+  builder.add_formula("Stage", Formula::of_stores(copies), operands_of_width(tile.load_width));
+  builder.add_formula("Formula", formula, operands_of_width(tile.width));
+  return builder.finish(formula.traits(), element_count(tiles), static_cast<int>(shared_bytes));
+}
+
+}  // namespace
+
+std::optional<Candidate> plan_tiled(const Program& program, const Formula& formula) {
+  // The smallest tile takes 4 KB an input, and half as much again for padding.
+  constexpr std::size_t kMostStaged = 8;
+  std::vector<std::size_t> staged;
+  std::vector<View> sources;
+  Tile tile;
+  int staged_bytes = 0;
+  for (std::size_t i = 0; i < formula.inputs.size(); ++i) {
+    const View& input = formula.inputs[i];
+    if (!is_scattered(input) || staged.size() == kMostStaged) continue;
+    if (staged.empty()) tile.load_order = memory_order(input.layout);
+    if (fastest_axis(input) != tile.load_order.back()) continue;
+    staged.push_back(i);
+    sources.push_back({input.buffer, input.dtype, permute(input.layout, tile.load_order)});
+    staged_bytes += size_of(input.dtype);
+  }
+  if (staged.empty()) return std::nullopt;
+
+  tile.load_width = whole_width(program, sources.front(), full_width(sources));
+  tile.width = full_width(formula);
+  for (const View& output : formula.outputs) tile.width = whole_width(program, output, tile.width);
+
+  const Int volume = volume_for(tile, staged_bytes, element_count(formula.outputs.front().layout.shape));
+  const auto extents = tile_extents(formula.outputs.front().layout.shape, tile.load_order, volume);
+  if (!extents) return std::nullopt;
+  tile.extents = *extents;
+  tile.load_width = static_cast<int>(std::min<Int>(tile.load_width, tile.extents[tile.load_order.back()]));
+  tile.width = static_cast<int>(std::min<Int>(tile.width, tile.extents.back()));
+  return Candidate{
+      fmt::format("an input lies in another order than the output, so tiles of {} pass through shared memory",
+                  to_string(tile.extents)),
+      {build(program, formula, staged, tile)}};
+}
+
+}  // namespace kiln

@@ -1,0 +1,181 @@
+// How threads share the rows of a reduction. A team of lanes takes each row, and lane l takes its steps l,
+// l + lanes, and so on.
+//
+// Where the fastest axis in memory is reduced, a step is a chunk of the row, and lanes are neighbours. Where
+// it is kept (kByColumns), a team takes a chunk of neighbouring rows, a step is one element of each, and
+// teams sit side by side. Either way a warp reads neighbouring chunks.
+#pragma once
+
+#include "prelude/block_reduce.cuh"
+#include "prelude/reducers.cuh"
+#include "prelude/tensor.cuh"
+
+namespace kiln {
+
+// Given at launch, so that one kernel fills the card at any size. See runtime/plan/teams.hpp.
+struct Seating {
+  i64 stride_bits;
+  i64 side_by_side;
+  i64 lane_bits;
+  i64 cluster_bits;
+  i64 splits;
+  Divisor clusters_per_split;
+};
+
+template <class Config>
+struct Teams {
+  static constexpr int kRowsPerTeam = Config::kByColumns ? Config::kWidth : 1;
+
+  Space<typename Config::Index, Config::kKeptRank, kRowsPerTeam> rows;
+  Space<typename Config::Index, Config::kReducedRank, Config::kWidth / kRowsPerTeam> steps;
+  Seating seating;
+};
+
+// One thread's part. Short rows give it too few loads, so it is a member of kTeams teams at once.
+template <class Config>
+struct Member {
+  using Index = typename Config::Index;
+  using Kept = Coord<Index, Config::kKeptRank>;
+  using Reduced = Coord<Index, Config::kReducedRank>;
+  static constexpr int kThreads = Config::kThreads;
+  static constexpr int kWidth = Config::kWidth;
+  static constexpr int kTeams = Config::kTeams;
+  static constexpr bool kAlone = Config::kAlone;  // A team is one thread, and its row one batch.
+  static constexpr int kRowsPerTeam = Teams<Config>::kRowsPerTeam;
+  static constexpr int kRows = kTeams * kRowsPerTeam;
+
+  // Steps whose loads are all issued before the first is used.
+  template <class Formula, int Unroll, int Width = kWidth>
+  struct Batch {
+    Reduced where[Unroll];
+    bool exists[Unroll];
+    typename Formula::template Inputs<Width> inputs[kTeams][Unroll];
+  };
+
+  const Teams<Config>& teams;
+  Lanes in_block;
+  Index split;
+  Index lane;  // In the whole team, which may span a cluster and several splits.
+  Index lanes;
+  Index team[kTeams];
+  bool is_active[kTeams];  // An idle team reads the first row, and writes nothing.
+  Kept kept[kTeams];
+  Cut<Index, kWidth> cut;
+
+  KILN_DEVICE explicit Member(const Teams<Config>& all) : teams(all) {
+    const Seating& seating = teams.seating;
+    const int stride_bits = Config::kByColumns && !kAlone ? int(seating.stride_bits) : 0;
+    const int side_by_side = Config::kByColumns && !kAlone ? int(seating.side_by_side) : 1;
+    const int lane_bits = kAlone ? 0 : int(seating.lane_bits);
+    in_block = {1 << lane_bits, 1 << stride_bits};
+
+    const Index cluster = block_index() >> cluster_bits();
+    split = Config::kSpansBlocks ? seating.clusters_per_split.divide(cluster) : 0;
+    const Index block_in_team = (split << cluster_bits()) + (block_index() & ((1 << cluster_bits()) - 1));
+    lane = (block_in_team << lane_bits) + ((thread_index() >> stride_bits) & (in_block.count - 1));
+    lanes = Index(Config::kSpansBlocks ? seating.splits : 1) << (cluster_bits() + lane_bits);
+
+    const int beside = thread_index() & (in_block.stride - 1);
+    const int seat = (thread_index() >> (stride_bits + lane_bits)) * side_by_side + beside;
+    const int seats = (kThreads >> (stride_bits + lane_bits)) * side_by_side;
+    const Index group = cluster - split * Index(seating.clusters_per_split.value);
+#pragma unroll
+    for (int t = 0; t < kTeams; ++t) {
+      team[t] = (group * kTeams + t) * seats + seat;
+      is_active[t] = beside < side_by_side && team[t] < teams.rows.size();
+      kept[t] = teams.rows.locate(is_active[t] ? team[t] : 0);
+    }
+    cut = {0, teams.steps.size(), 0};
+  }
+
+  // With kPeels, chunks start where they are aligned in the formula's largest input.
+  template <class Formula>
+  KILN_DEVICE Member(const Teams<Config>& all, const Formula& formula) : Member(all) {
+    if constexpr (Config::kPeels) {
+      cut = formula.in0.template cut<kWidth>(at(0, {}), Index(teams.steps.row_length));
+    }
+  }
+
+  KILN_DEVICE int cluster_bits() const { return Config::kSpansBlocks ? int(teams.seating.cluster_bits) : 0; }
+  KILN_DEVICE int lane_in_block() const { return int(lane) & (in_block.count - 1); }
+
+  KILN_DEVICE auto at(int t, Reduced where) const {
+    if constexpr (Config::kByColumns) {
+      return join(where, kept[t]);
+    } else {
+      return join(kept[t], where);
+    }
+  }
+
+  // A step beyond the row stands for its last: the compiler would make conditional loads wait for each other.
+  template <class Formula, int Unroll>
+  KILN_DEVICE Batch<Formula, Unroll> batch_from(Index first) const {
+    Batch<Formula, Unroll> batch;
+#pragma unroll
+    for (int u = 0; u < Unroll; ++u) {
+      batch.exists[u] = first + u * lanes < cut.chunks;
+      batch.where[u] = teams.steps.locate(minimum(first + u * lanes, cut.chunks - 1));
+      batch.where[u].last() += cut.head;
+    }
+    return batch;
+  }
+
+  template <int Unroll, class Formula>
+  KILN_DEVICE Batch<Formula, Unroll> load(const Formula& formula, Index first) const {
+    Batch<Formula, Unroll> batch = batch_from<Formula, Unroll>(first);
+#pragma unroll
+    for (int t = 0; t < kTeams; ++t) {
+#pragma unroll
+      for (int u = 0; u < Unroll; ++u) {
+        batch.inputs[t][u] = formula.template load<kWidth>(at(t, batch.where[u]));
+      }
+    }
+    return batch;
+  }
+
+  // The elements before and after a peeled row's chunks, one to a lane.
+  template <class Formula>
+  KILN_DEVICE Batch<Formula, 1, 1> load_edge(const Formula& formula) const {
+    Batch<Formula, 1, 1> batch = {};
+    if constexpr (Config::kPeels) {
+      batch.exists[0] = lane < cut.edges;
+      batch.where[0].last() = batch.exists[0] ? cut.edge(lane) : 0;
+      batch.inputs[0][0] = formula.template load<1>(at(0, batch.where[0]));
+    }
+    return batch;
+  }
+
+  // `term(inputs, i, row)` computes element i of a chunk, which belongs to `totals[row]`.
+  template <class Reducer, class State, class Formula, int Unroll, int Width, class Term>
+  KILN_DEVICE void fold(Reducer reducer, State (&totals)[kRows], const Batch<Formula, Unroll, Width>& batch,
+                        Term term) const {
+    constexpr int kRun = Config::kByColumns ? 1 : Width;
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      typename Reducer::Term terms[Unroll * kRun];
+      bool exists[Unroll * kRun];
+#pragma unroll
+      for (int i = 0; i < Unroll * kRun; ++i) {
+        terms[i] = term(batch.inputs[row / kRowsPerTeam][i / kRun], row % kRowsPerTeam + i % kRun, row);
+        exists[i] = batch.exists[i / kRun];
+      }
+      totals[row] = reducer(totals[row], reducer.of(terms, exists));
+    }
+  }
+
+  KILN_DEVICE static void* exchange() {
+    __shared__ Word<16> words[Config::kExchangeBytes / 16];
+    return words;
+  }
+
+  // Merges the totals within the block. Those lanes that want the result get it.
+  template <class Reducer, class State>
+  KILN_DEVICE void merge(Reducer reducer, State (&totals)[kRows], bool is_wanted) const {
+    if constexpr (!kAlone) {
+      static_assert(kThreads * sizeof(totals) <= Config::kExchangeBytes);
+      reduce_across_lanes<kThreads>(reducer, totals, in_block, static_cast<State*>(exchange()), is_wanted);
+    }
+  }
+};
+
+}  // namespace kiln

@@ -1,0 +1,148 @@
+// Reductions whose results feed back into their own rows, such as a softmax. A team reads its row once and
+// holds it, makes a pass over it for each reduction, and a last one for the stores.
+//
+// Beside `load`, the formula has a `Row` of what the passes have found so far. For each pass it has a
+// `reducer`, a `term`, and `settle`, which works out all that is the same along the row.
+#pragma once
+
+#include "prelude/cluster_reduce.cuh"
+#include "prelude/teams.cuh"
+
+namespace kiln {
+
+template <int Number>
+struct Pass {};
+
+// Where a row is held.
+constexpr int kInRegisters = 0;
+constexpr int kInSharedMemory = 1;
+constexpr int kNowhere = 2;  // Each pass reads it again.
+
+template <class Config>
+struct RowProgram {
+  using Index = typename Config::Index;
+  using Formula = typename Config::Formula;
+  using Row = typename Formula::Row;
+  using Self = Member<Config>;
+  static constexpr int kUnroll = Config::kUnroll;
+  static constexpr int kStorage = Config::kStorage;
+
+  Teams<Config> teams;
+  Formula formula;
+
+  struct Held {
+    typename Self::template Batch<Formula, kUnroll> batch;
+    typename Self::template Batch<Formula, 1, 1> edge;
+  };
+
+  // What element i of one of a team's chunks belongs to.
+  struct RowsOfTeam {
+    const Row* first;
+
+    KILN_DEVICE const Row& operator[](int i) const { return first[i % Self::kRowsPerTeam]; }
+  };
+
+  KILN_DEVICE void run() const {
+    const Self self(teams, formula);
+    if constexpr (Config::kSpansBlocks) mailbox().open();
+    wait_for_previous_kernel();
+    Held held;
+    held.edge = self.load_edge(formula);
+    if constexpr (kStorage == kInRegisters) held.batch = self.template load<kUnroll>(formula, self.lane);
+    if constexpr (kStorage == kInSharedMemory) fill_shared_memory(self);
+
+    Row rows[Self::kRows] = {};
+    reduce(Pass<0>(), self, held, rows);
+    for_each_batch(self, held, [&](const auto& batch) { store(self, batch, rows); });
+#pragma unroll
+    for (int t = 0; t < Self::kTeams; ++t) {
+      if (!self.is_active[t] || self.lane != 0) continue;
+      formula.template store_row<Self::kRowsPerTeam>(self.at(t, {}),
+                                                     RowsOfTeam{rows + t * Self::kRowsPerTeam});
+    }
+  }
+
+  template <int Number>
+  KILN_DEVICE void reduce(Pass<Number> pass, const Self& self, const Held& held,
+                          Row (&rows)[Self::kRows]) const {
+    const auto reducer = formula.reducer(pass);
+    decltype(reducer.identity()) totals[Self::kRows];
+#pragma unroll
+    for (auto& total : totals) total = reducer.identity();
+    const auto term = [&](const auto& inputs, int i, int row) {
+      return formula.term(pass, inputs, i, rows[row]);
+    };
+    for_each_batch(self, held, [&](const auto& batch) { self.fold(reducer, totals, batch, term); });
+    if constexpr (Config::kSpansBlocks) {
+      const int blocks = 1 << self.cluster_bits();
+      self.merge(reducer, totals, self.lane_in_block() < blocks);
+      mailbox().template reduce<Number>(reducer, totals, self.in_block, blocks);
+    } else {
+      self.merge(reducer, totals, true);
+    }
+#pragma unroll
+    for (int row = 0; row < Self::kRows; ++row) formula.settle(pass, rows[row], reducer.finish(totals[row]));
+    if constexpr (Number + 1 < Config::kPasses) reduce(Pass<Number + 1>(), self, held, rows);
+  }
+
+  template <class Batch>
+  KILN_DEVICE void store(const Self& self, const Batch& batch, const Row* rows) const {
+#pragma unroll
+    for (int t = 0; t < Self::kTeams; ++t) {
+#pragma unroll
+      for (int u = 0; u < int(sizeof(batch.exists)); ++u) {
+        if (!self.is_active[t] || !batch.exists[u]) continue;
+        formula.store(self.at(t, batch.where[u]), batch.inputs[t][u],
+                      RowsOfTeam{rows + t * Self::kRowsPerTeam});
+      }
+    }
+  }
+
+  KILN_DEVICE static auto& mailbox() {
+    __shared__ Mailbox<Config::kMostBlocks, Config::kPasses, Config::kMailBytes> mail;
+    return mail;
+  }
+
+  // Each thread reads back only what it put there, so no barrier guards it.
+  KILN_DEVICE static auto& slot(int number) {
+    using Inputs = typename Formula::template Inputs<Config::kWidth>;
+    static_assert(sizeof(Inputs) <= Config::kSlotBytes && Self::kTeams == 1);
+    return reinterpret_cast<Inputs*>(dynamic_shared_memory())[number * Config::kThreads + thread_index()];
+  }
+
+  KILN_DEVICE void fill_shared_memory(const Self& self) const {
+#pragma unroll 1
+    for (int n = 0; self.lane + n * self.lanes < self.cut.chunks; n += kUnroll) {
+      const auto batch = self.template load<kUnroll>(formula, self.lane + n * self.lanes);
+#pragma unroll
+      for (int u = 0; u < kUnroll; ++u) {
+        if (batch.exists[u]) slot(n + u) = batch.inputs[0][u];
+      }
+    }
+  }
+
+  template <class Visit>
+  KILN_DEVICE void for_each_batch(const Self& self, const Held& held, Visit visit) const {
+    if constexpr (kStorage == kInRegisters) {
+      visit(held.batch);
+    } else if constexpr (kStorage == kInSharedMemory) {
+      // Shared memory is quick, and short batches waste less at the end of the row.
+      constexpr int kShort = (kUnroll + 3) / 4;
+#pragma unroll 1
+      for (int n = 0; self.lane + n * self.lanes < self.cut.chunks; n += kShort) {
+        auto batch = self.template batch_from<Formula, kShort>(self.lane + n * self.lanes);
+#pragma unroll
+        for (int u = 0; u < kShort; ++u) batch.inputs[0][u] = slot(batch.exists[u] ? n + u : n);
+        visit(batch);
+      }
+    } else {
+#pragma unroll 1
+      for (Index first = self.lane; first < self.cut.chunks; first += self.lanes * kUnroll) {
+        visit(self.template load<kUnroll>(formula, first));
+      }
+    }
+    if constexpr (Config::kPeels) visit(held.edge);
+  }
+};
+
+}  // namespace kiln

@@ -1,0 +1,131 @@
+// Where a program is cut into kernels, and that what fuses keeps its meaning.
+#include "runtime/plan/plan.hpp"
+#include "tests/support/harness.hpp"
+
+namespace kiln::test {
+namespace {
+
+TEST_CASE("views and pointwise work fuse into their neighbours") {
+  const std::vector<std::string> square = {"x=f16[64,64]", "b=f16[64]", "n=i32[4]"};
+  CHECK(cut_of("w[:-1] = c * v[1:]", {"w=c64[1000000]", "c=f32[999999]", "v=c64[1000000]"}) == "elementwise");
+  CHECK(cut_of("y = sum(x, 1)", {"x=f16[1000,8,2048]"}) == "reduce");
+  CHECK(cut_of("y = sqrt(mean(x * x, -1, keepdims=True) + 1e-5)", square) == "reduce");
+  CHECK(cut_of("y = gelu(x @ x.T + b)", square) == "gemm_mma");
+  CHECK(cut_of("y = pack_segments(x * 2, n, 8) + b", square) == "pack_segments");
+  CHECK(cut_of("y = pack_segments(x, n, 200)", {"x=f16[12800,128]", "n=i64[128]"}) == "pack_segments");
+  CHECK(cut_of("x += b", square) == "elementwise");
+  CHECK(cut_of("x[:32] = x[32:]", square) == "elementwise");
+  CHECK(cut_of("_unused = x @ x; y = b", square) == "elementwise");
+  CHECK(cut_of("y = x[:0] @ x", square).empty());
+}
+
+TEST_CASE("what cannot fuse goes through a temporary") {
+  const std::vector<std::string> square = {"x=f16[64,64]"};
+  CHECK(cut_of("x += x.T", square) == "tiled elementwise +workspace");
+  CHECK(cut_of("x = x @ x", square) == "gemm_mma elementwise +workspace");
+  CHECK(cut_of("y = x - max(x, 1)", square) == "reduce elementwise +workspace");
+  CHECK(cut_of("y = exp(x) @ x", square) == "elementwise gemm_mma +workspace");
+}
+
+TEST_CASE("temporaries that do not live at once share the workspace") {
+  std::string program = "_t = x";
+  for (int i = 0; i < 20; ++i) program += "; _t = _t @ x";
+  CHECK(plan(signature_from(program + "; y = _t", {"x=f32[64,64]"}), target_for(90)).workspace_bytes ==
+        Int{2} * 64 * 64 * 4);
+}
+
+TEST_CASE("statements over one shape share a kernel") {
+  const std::vector<std::string> arguments = {"x=f16[64,64]", "d=f32[64,128]", "b=f16[64]"};
+  CHECK(cut_of("y = exp(x); z = y + b; x = z", arguments) == "elementwise");
+  CHECK(cut_of("d[:, :64] = x; d[:, 64:] = -x", arguments) == "elementwise");
+  CHECK(cut_of("d[:, ::2] = d[:, 1::2]", arguments) == "elementwise");
+  CHECK(cut_of("s = sum(x, 0); t = s * b", arguments) == "reduce");
+  CHECK(cut_of("c = x @ x; e = exp(c)", arguments) == "gemm_mma");
+  CHECK(cut_of("y = exp(x); z = y[::-1]", arguments) == "elementwise elementwise");
+  CHECK(cut_of("y = x[::-1]; x = 2 * x", arguments) == "elementwise elementwise");
+}
+
+TEST_CASE("statements that share a kernel take effect in order") {
+  const Inputs inputs = {{"x", integers_of(i32, {1, 2, 3, 4, 5, 6})}};
+  const Results results = run("y = x * 2; x = y + x; z = x - y; x[::2] = x[1::2]; w = x[::-1]", inputs);
+  check_close(results.at("y"), integers_of(i32, {2, 4, 6, 8, 10, 12}));
+  check_close(results.at("z"), integers_of(i32, {1, 2, 3, 4, 5, 6}));
+  check_close(results.at("w"), integers_of(i32, {18, 18, 12, 12, 6, 6}));
+  check_program("y = x - min(x); x[0] = max(x); z = x + y", inputs, "z",
+                integers_of(i32, {6, 3, 5, 7, 9, 11}));
+  check_program("x[:3] = x[3:]; x[2:5] = x[3:] + 1", inputs, "x", integers_of(i32, {4, 5, 5, 6, 7, 6}));
+}
+
+TEST_CASE("a reduction that feeds back into its rows is one kernel, if they fit on the chip") {
+  const std::string centring = "y = x - mean(x, -1, keepdims=True)";
+  CHECK(cut_of(centring, {"x=f32[9,100]"}) == "row_program");
+  CHECK(cut_of(centring, {"x=bf16[1024,151936]"}) == "row_program");
+  CHECK(cut_of(centring, {"x=f32[100000000]"}) == "reduce reduce_splits elementwise +workspace");
+  for (const std::string call : {"softmax(x)", "log_softmax(x)", "rms_norm(x, g)", "layer_norm(x, g, g)"}) {
+    CHECK(cut_of("y = " + call, {"x=bf16[64,4096]", "g=bf16[4096]"}) == "row_program");
+  }
+  CHECK(cut_of("y = x - max(x, 0)", {"x=f16[64,64]"}) == "row_program");
+  CHECK(cut_of("y = softmax(x) + x.T", {"x=f16[512,512]"}) == "row_program tiled +workspace");
+  CHECK(cut_of("low = min(x, 1); high = max(x, 1)", {"x=f16[64,64]"}) == "row_program");
+  CHECK(cut_of("h = x @ x; y = h / sum(h, 1, keepdims=True)", {"x=f16[64,64]"}) == "gemm_mma row_program");
+}
+
+// How many kernels serve N = 1 to 4096.
+std::size_t kernels_for_any_n(const std::string& program, const std::vector<std::string>& arguments) {
+  std::set<std::string> sources;
+  for (int n = 1; n <= 4096; n += is_full() || n < 300 ? 1 : 7) {
+    std::vector<std::string> sized = arguments;
+    for (std::string& argument : sized) {
+      if (const auto at = argument.find('N'); at != std::string::npos) {
+        argument.replace(at, 1, std::to_string(n));
+      }
+    }
+    for (const Candidate& step : plan(signature_from(program, sized), target_for(90)).steps) {
+      for (const Launch& launch : step.launches) sources.insert(render(launch.kernel));
+    }
+  }
+  return sources.size();
+}
+
+TEST_CASE("sweeping an extent takes 20 kernels at most, and sweeping the batch 5") {
+  for (const std::string program : {"y = x * 2 + x[:1]", "y = sum(x, 1)", "y = argmax(x, -1)",
+                                    "y = permute(x, (0, 2, 1))", "y = softmax(x, 1)"}) {
+    for (const std::string& dtype : sample<std::string>({"f16", "u8", "f32", "f64"}, 4)) {
+      for (const std::string shape : {"[N,1024,1]", "[N,8,2048]", "[N,77,33]", "[4096,N,1]", "[512,N,1024]",
+                                      "[512,64,N]", "[3,N,5]", "[3,1,N]"}) {
+        INFO(program << " on " << dtype << shape);
+        CHECK(kernels_for_any_n(program, {"x=" + dtype + shape}) <= (shape[1] == 'N' ? 5 : 20));
+      }
+    }
+  }
+  CHECK(kernels_for_any_n("y = x @ w.T", {"x=f16[N,1024]", "w=f16[4096,1024]"}) <= 5);
+}
+
+TEST_CASE("exact shapes are compiled in") {
+  const auto source_for = [](const std::string& argument, bool exact_shapes) {
+    Signature signature = signature_from("y = sum(x, 1)", {argument});
+    signature.options.exact_shapes = exact_shapes;
+    return render(plan(signature, target_for(90)).steps.at(0).launches.at(0).kernel);
+  };
+  CHECK(source_for("x=f32[64,1024]", false) == source_for("x=f32[65,1024]", false));
+  CHECK(source_for("x=f32[64,1024]", true) != source_for("x=f32[65,1024]", true));
+
+  const Inputs inputs = {{"x", random(f32, {72, 130})}, {"s", 0.5}};
+  const std::string program = "t = x.T * s; m = mean(x, 0); y = x - max(x, 1, keepdims=True); c = x @ t";
+  const Results usual = run(program, inputs);
+  for (const auto& [name, exact] : run(program, inputs, {.exact_shapes = true})) {
+    check_close(exact, usual.at(name));
+  }
+}
+
+TEST_CASE("a view that spans 2^31 elements gets wide indices, even beside an empty axis") {
+  for (const char* program : {"y[::2147483648] = sum(x, 1)", "z = sum(x, 1) + y[::2147483648]",
+                              "z = sum(x[:, :0], 1) + y[::2147483648]", "y[::2147483648] = sum(x[:, :0], 1)",
+                              "y[::2147483648] = x[:, 0]"}) {
+    const Plan planned = plan(signature_from(program, {"x=i8[2,3]", "y=i8[2147483649]"}), target_for(90));
+    check_contains(render(planned.steps.at(0).launches.at(0).kernel), "using Index = i64");
+  }
+}
+
+}  // namespace
+}  // namespace kiln::test
