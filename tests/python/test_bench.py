@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import report, workloads
+from bench import report, sweep, workloads
 from support import ROOT, run
 
-ROWS = workloads.read_rows(workloads.OWN_WORKLOADS)
+ROWS = workloads.read_rows(workloads.OWN_WORKLOADS) + sweep.sweep_rows()
 
 
 def bench(*arguments, **keywords):
@@ -38,6 +38,16 @@ def test_a_losing_row_is_shown_against_its_best_peer(published):
     row = {"name": "map/slow", "kiln_us": 40, "kiln_no_pdl_us": 41, "floor_us": 8, "bytes": 10**8}
     text = report.tables(published | {"rows": [row | {"peers_us": {"torch": 50, "cupy": 10}}]})
     assert "| slow | 40.0 | 41.0 | 50.0 | 10.0 | **0.25** | 0.20 |" in text
+
+
+def test_the_sweep_has_the_sizes_and_the_variety_that_the_docs_say(published):
+    sizes = [row["bytes"] for row in published["rows"] if "case" in row]
+    assert len(sizes) == 200
+    assert all(8e6 <= size <= 500e6 for size in sizes)
+    rows = sweep.sweep_rows()
+    assert [row.description for row in rows] == [row["case"] for row in published["rows"] if "case" in row]
+    assert sum(bool(row.offsets) for row in rows) > 30
+    assert sum(row.tensors["x"][1][-1] % 2 for row in rows) > 30
 
 
 def test_what_a_program_assigns():

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from bench import ahead, report
+from bench.sweep import sweep_rows
 from bench.workloads import OWN_WORKLOADS, ROOT, read_rows
 
 HOST = "host"
@@ -43,6 +44,8 @@ def main() -> int:
         rows = read_rows(arguments.workloads)
     except (OSError, ValueError) as error:
         sys.exit(f"{arguments.workloads}: {error}")
+    if arguments.workloads == OWN_WORKLOADS:
+        rows += sweep_rows()
     names = set(arguments.names)
     families = dict.fromkeys([*(row.family for row in rows), HOST])
     if unknown := names - {*families, *(row.name for row in rows)}:

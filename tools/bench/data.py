@@ -12,6 +12,7 @@ DTYPES = {
     "bool": torch.bool, "i8": torch.int8, "u8": torch.uint8, "i16": torch.int16, "i32": torch.int32,
     "i64": torch.int64, "f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32,
     "f64": torch.float64, "c64": torch.complex64, "c128": torch.complex128,
+    "f8e4m3": torch.float8_e4m3fn, "f8e5m2": torch.float8_e5m2,
 }  # fmt: skip
 
 
@@ -28,12 +29,18 @@ def _lengths(row: Row) -> Any:
 
 def _random(dtype: Any, shape: Sequence[int]) -> Any:
     if dtype.is_floating_point or dtype.is_complex:
-        return torch.randn(shape, dtype=dtype, device="cuda")
+        return torch.randn(shape, dtype=dtype if dtype.itemsize > 1 else None, device="cuda").to(dtype)
     return torch.randint(0, 2 if dtype == torch.bool else 100, shape, dtype=dtype, device="cuda")
+
+
+def copy_at(tensor: Any, offset: int) -> Any:
+    """It starts `offset` elements past an aligned address."""
+    return tensor.new_empty(offset + tensor.numel())[offset:].view(tensor.shape).copy_(tensor)
 
 
 def inputs_of(row: Row) -> dict[str, Any]:
     tensors = {name: _random(DTYPES[dtype], shape) for name, (dtype, shape) in row.tensors.items()}
+    tensors |= {name: copy_at(tensors[name], offset) for name, offset in row.offsets.items()}
     return tensors | row.scalars | ({"lengths": _lengths(row)} if row.fill else {})
 
 
@@ -63,7 +70,7 @@ def error_of(row: Row, results: Sequence[Any], references: Sequence[Any]) -> flo
             continue
         # An ulp of the result, or else the error of thousands of additions in f32, or of operands in tf32.
         tolerance = max(torch.finfo(result.dtype).eps, 4e-3 if "tf32" in row.program else 5e-5)
-        scale = reference.abs() + reference.abs().square().mean().sqrt() + 1e-30
+        scale = reference.abs() + reference.abs().square().mean().sqrt() + torch.finfo(result.dtype).tiny
         errors = ((widened(result) - reference).abs() / scale).nan_to_num(math.inf, math.inf)
         worst = max(worst, errors.max().item() / tolerance)
     return worst

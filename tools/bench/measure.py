@@ -1,5 +1,6 @@
 """Checks and times rows."""
 
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,7 @@ import torch
 
 import kiln
 from bench import data, host, peers, timing
-from bench.workloads import Row
+from bench.workloads import SWEEP, Row
 
 LAUNCH_FLOOR_US = 1.5
 PEER_ALLOWANCE = 16  # Eager peers round between operations, and some add in halves.
@@ -20,12 +21,17 @@ class WrongResultError(Exception):
 
 
 def prepare(row: Row, dependent_launch: bool = True) -> kiln.Operation:
-    specs = {name: kiln.Spec(dtype, shape) for name, (dtype, shape) in row.tensors.items()}
+    specs = {
+        name: kiln.Spec(
+            dtype, shape, align=math.gcd(16, row.offsets.get(name, 0) * data.DTYPES[dtype].itemsize)
+        )
+        for name, (dtype, shape) in row.tensors.items()
+    }
     return kiln.prepare(row.program, kiln.Options(dependent_launch=dependent_launch), **specs, **row.scalars)
 
 
 def compile_only(row: Row) -> None:
-    if _why_missing(row) is None:
+    if _why_missing(row) is None and row.family != SWEEP:
         inputs = data.inputs_of(row)
         for name, function in peers.peers_of(row).items():
             function(**peers.arguments_for(name, inputs))
@@ -37,6 +43,7 @@ class Trial:
 
     def __init__(self, row: Row) -> None:
         self.row = row
+        self.round_us = timing.SWEEP_ROUND_US if row.family == SWEEP else timing.ROUND_US
         self.outputs = prepare(row).outputs
         torch.manual_seed(0)
         self.checked_inputs = data.inputs_of(row)
@@ -44,6 +51,7 @@ class Trial:
         self.references = peers.reference_of(row)(**widened)
         values = (self.checked_inputs | self._new_outputs()).values()
         self.bytes = sum(value.nbytes for value in values if torch.is_tensor(value))
+        self.bytes += sum(self.checked_inputs[name].nbytes for name in row.updated)
         self.sets = [data.inputs_of(row) for _ in range(timing.set_count(self.bytes))]
         self.contenders: dict[str, timing.Contender] = {}
 
@@ -52,7 +60,8 @@ class Trial:
 
     def _fresh_inputs(self) -> dict[str, Any]:
         inputs = self.checked_inputs
-        return inputs | {name: inputs[name].clone() for name in self.row.assigned if name in inputs}
+        written = inputs.keys() & self.row.assigned
+        return inputs | {name: data.copy_at(inputs[name], self.row.offsets.get(name, 0)) for name in written}
 
     def _check(self, results: Sequence[Any], allowance: float) -> None:
         if (error := data.error_of(self.row, results, self.references)) > allowance:
@@ -64,13 +73,13 @@ class Trial:
         kiln.synchronize()
         self._check([values[written] for written in self.row.assigned], 1)
         sets = [inputs | self._new_outputs() for inputs in self.sets]
-        self.contenders[name] = timing.Contender(operation.launch, sets)
+        self.contenders[name] = timing.Contender(operation.launch, sets, self.round_us)
 
     def enter_peer(self, name: str, function: peers.Function) -> None:
         results = function(**peers.arguments_for(name, self._fresh_inputs()))
         self._check([torch.from_dlpack(result) for result in results], PEER_ALLOWANCE)
         sets = [peers.arguments_for(name, inputs) for inputs in self.sets]
-        self.contenders[name] = timing.Contender(function, sets)
+        self.contenders[name] = timing.Contender(function, sets, self.round_us)
 
 
 def _first_line(error: Exception) -> str:
@@ -89,7 +98,8 @@ def _why_missing(row: Row) -> str | None:
 def measure(row: Row, copy_bytes_per_us: float) -> dict[str, Any]:
     trial = Trial(row)
     trial.enter_kiln("kiln", prepare(row))
-    trial.enter_kiln("kiln_no_pdl", prepare(row, dependent_launch=False))
+    if row.family != SWEEP:
+        trial.enter_kiln("kiln_no_pdl", prepare(row, dependent_launch=False))
     left_out = {}
     for name, function in peers.peers_of(row).items():
         try:
@@ -97,14 +107,17 @@ def measure(row: Row, copy_bytes_per_us: float) -> dict[str, Any]:
         except Exception as error:
             left_out[name] = _first_line(error)
     times = timing.race(trial.contenders)
-    return {
+    result = {
         "name": row.name,
+        "case": row.description if row.family == SWEEP else None,
         "kiln_us": times.pop("kiln"),
-        "kiln_no_pdl_us": times.pop("kiln_no_pdl"),
+        "kiln_no_pdl_us": times.pop("kiln_no_pdl", None),
         "peers_us": times,
+        "peers_left_out": left_out or None,
         "floor_us": round(LAUNCH_FLOOR_US + trial.bytes / copy_bytes_per_us, 3),
         "bytes": trial.bytes,
-    } | ({"peers_left_out": left_out} if left_out else {})
+    }
+    return {key: value for key, value in result.items() if value is not None}
 
 
 def everything(rows: Sequence[Row], with_host: bool) -> dict[str, Any]:

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from bench.chart import speed_up_chart
-from bench.workloads import OWN_WORKLOADS, ROOT, read_rows
+from bench.workloads import OWN_WORKLOADS, ROOT, SWEEP, read_rows
 
 PUBLISHED = ROOT / "docs/benchmarks/h100.json"
 PEERS = {"torch": "PyTorch", "compile": "torch.compile", "cupy": "CuPy", "cublas": "cuBLAS"}
 EFFICIENCY_BYTES = 8e6  # Below this, latency decides and the floor says little.
+WORST_CASES = 10
+SWEEP_SPEED_UP = 0.9
 
 HEADLINE_ROWS = [
     "reduce/sum-f16-1000x8x2048-axis1",
@@ -118,6 +120,37 @@ def _family_table(rows: Sequence[Results]) -> str:
     return _table(header[:columns], [line[:columns] for line in lines]) + "".join(notes)
 
 
+def _sweep_tables(rows: Sequence[Results]) -> str:
+    def efficiency(row: Results) -> float:
+        return float(row["floor_us"] / row["kiln_us"])
+
+    kinds: dict[str, list[Results]] = {"all": list(rows)}
+    for row in rows:
+        kinds.setdefault(row["name"].rpartition("-")[2], []).append(row)
+    summary = [
+        [
+            kind,
+            str(len(cases)),
+            *(_ratio(pick(filter(None, map(_speed_up, cases)))) for pick in (min, statistics.median)),
+            *(f"{pick(map(efficiency, cases)):.2f}" for pick in (min, statistics.median)),
+        ]
+        for kind, cases in kinds.items()
+    ]
+    ranked = sorted(rows, key=efficiency)
+    worst = [
+        [row["case"], _figure(row["kiln_us"]), _ratio(_speed_up(row)), f"{efficiency(row):.2f}"]
+        for rank, row in enumerate(ranked)
+        if rank < WORST_CASES or (_speed_up(row) or 0) < SWEEP_SPEED_UP
+    ]
+    return "\n\n".join(
+        [
+            _table(["Kind", "Cases", "Lowest speed-up", "Median", "Lowest efficiency", "Median"], summary),
+            f"The {WORST_CASES} least efficient, and any other with a speed-up below {SWEEP_SPEED_UP:.2f}:",
+            _table(["Case", "Kiln", "Speed-up", "Efficiency"], worst),
+        ]
+    )
+
+
 def _host_table(host: Results) -> str:
     lines = [
         [label.format(**host), f"{_figure(host[key])} {UNITS[key.rpartition('_')[2]]}"]
@@ -134,7 +167,8 @@ def tables(results: Results) -> str:
     ]
     if results["rows"]:
         parts.append(_summary(results))
-    parts += [f"### {name}\n\n{_family_table(rows)}" for name, rows in _families(results).items()]
+    for name, rows in _families(results).items():
+        parts.append(f"### {name}\n\n{(_sweep_tables if name == SWEEP else _family_table)(rows)}")
     for key, title in (("failed", "Rows that failed"), ("missing", "Rows that Kiln cannot run")):
         if results[key]:
             lines = [

@@ -13,6 +13,7 @@ MOST_LAUNCHES = 64
 ROTATED_BYTES = 256 << 20
 ROUNDS = 7
 ROUND_US = 10_000  # Slow rows get fewer launches.
+SWEEP_ROUND_US = 2_000  # Its rows are many.
 CYCLES_PER_SECOND = 2e9  # Near enough, since a hold that proves too short is lengthened.
 
 
@@ -23,7 +24,9 @@ def set_count(bytes_per_set: int) -> int:
 class Contender:
     """A function, and the sets of arguments that it rotates through."""
 
-    def __init__(self, function: Callable[..., Any], sets: Sequence[dict[str, Any]]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], sets: Sequence[dict[str, Any]], round_us: float = ROUND_US
+    ) -> None:
         self.function = function
         self.sets = itertools.cycle(enumerate(sets))
         # Keeping its results makes a peer's allocator rotate the outputs too.
@@ -33,7 +36,7 @@ class Contender:
         start = time.perf_counter()
         self._queue(1)
         self.host_seconds = time.perf_counter() - start
-        self.launches = max(1, min(int(ROUND_US / self.microseconds(1)), MOST_LAUNCHES))
+        self.launches = max(1, min(int(round_us / self.microseconds(1)), MOST_LAUNCHES))
 
     def _queue(self, launches: int) -> None:
         for index, arguments in itertools.islice(self.sets, launches):

@@ -3,13 +3,14 @@
 import ast
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[2]
 OWN_WORKLOADS = Path(__file__).with_name("workloads.json")
+SWEEP = "sweep"  # The family that sweep.py draws.
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Row:
     tensors: dict[str, tuple[str, tuple[int, ...]]]
     scalars: dict[str, int | float]
     fill: str | None  # How the argument `lengths` is drawn.
+    offsets: dict[str, int] = field(default_factory=dict)  # Elements past an aligned address.
 
     @property
     def family(self) -> str:
@@ -28,6 +30,24 @@ class Row:
     def is_bare_product(self) -> bool:
         """On one, every library makes the same call to cuBLAS."""
         return self.family.startswith("gemm") and self.family != "gemm-fused"
+
+    @property
+    def description(self) -> str:
+        tensors = [
+            f"{name}={dtype}[{','.join(map(str, shape))}]"
+            + (f"+{self.offsets[name]}" if name in self.offsets else "")
+            for name, (dtype, shape) in self.tensors.items()
+        ]
+        return f"`{self.program}` on {' '.join(tensors)}"
+
+    @cached_property
+    def updated(self) -> list[str]:
+        """Arguments that are both read and written whole."""
+        return [
+            ast.unparse(node.target)
+            for node in ast.parse(self.program).body
+            if isinstance(node, ast.AugAssign)
+        ]
 
     @cached_property
     def assigned(self) -> list[str]:
