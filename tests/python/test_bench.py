@@ -31,7 +31,7 @@ def test_every_row_is_published_or_listed_as_missing(published):
     names = [row["name"] for row in published["rows"] + published["missing"]]
     assert sorted(names) == sorted(row.name for row in ROWS)
     dots = ElementTree.parse(ROOT / "docs/benchmarks/h100.svg").findall("{*}circle")
-    assert len(dots) == len(published["rows"])
+    assert len(dots) == sum("case" not in row for row in published["rows"])
 
 
 def test_a_losing_row_is_shown_against_its_best_peer(published):

@@ -21,6 +21,7 @@ HEADLINE_ROWS = [
     "map/sliced-complex-1000000",
     "pack/128x200x128",
     "layout/transpose-f16",
+    "row/softmax",
     "gemm-half/bf16-4096x4096x4096-nt",
 ]
 
@@ -86,8 +87,9 @@ def _families(results: Results) -> dict[str, list[Results]]:
 
 
 def _speed_ups(results: Results) -> dict[str, list[float]]:
+    """Over the best peer, so without the sweep, which has only one."""
     families = {name: list(filter(None, map(_speed_up, rows))) for name, rows in _families(results).items()}
-    return {name: ratios for name, ratios in families.items() if ratios}
+    return {name: ratios for name, ratios in families.items() if ratios and name != SWEEP}
 
 
 def _summary(results: Results) -> str:
@@ -165,7 +167,7 @@ def tables(results: Results) -> str:
         f"Measured at commit `{results['commit']}` on an {results['device']}, with {software}. "
         f"A large copy moved {results['copy_bytes_per_us'] / 1e6:.2f} TB/s."
     ]
-    if results["rows"]:
+    if _speed_ups(results):
         parts.append(_summary(results))
     for name, rows in _families(results).items():
         parts.append(f"### {name}\n\n{(_sweep_tables if name == SWEEP else _family_table)(rows)}")
