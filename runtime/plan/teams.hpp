@@ -23,8 +23,7 @@ struct Batching {
   int width = 1;
   int unroll = 1;
   int teams = 1;
-  bool peels =
-      false;  ///< Chunks start at each row's first aligned element, and single elements are left over.
+  bool peels = false;     ///< Chunks start at each row's first aligned element.
   bool is_alone = false;  ///< A row is one batch, so threads share nothing.
 
   int rows_per_thread(const Rows& rows) const { return teams * (rows.by_columns ? width : 1); }
