@@ -118,7 +118,7 @@ def test_the_shared_library_exports_the_public_api_and_nothing_else(prefix, libd
     classes = set(re.findall(r"class KILN_API (\w+)", headers))
     functions = set(re.findall(r"^KILN_(?:API|FALLIBLE) .*?([\w+*/-]+)\(", headers, re.MULTILINE))
     symbols = run("nm", "--dynamic", "--defined-only", "--demangle", "-j", libdir / "libkiln.so").splitlines()
-    names = {re.sub(r"^(.* for )?(kiln::)?|(::|\().*", "", symbol) for symbol in symbols}
+    names = {re.sub(r"^(.* for )?(kiln::)?(detail::)?|(::|\().*", "", symbol) for symbol in symbols}
     assert names == classes | functions
 
 
