@@ -20,9 +20,11 @@ using cuda::setting_or_environment;
 
 // Contraction is off so that fusing two operations never changes how they round. Without
 // -default-device, NVRTC takes a generic lambda for host code.
-constexpr std::array kOptions = {"--std=c++17", "-default-device", "--fmad=false", "--ptxas-options=-v"};
-constexpr std::array kFastOptions = {"--std=c++17", "-default-device", "--use_fast_math",
-                                     "--ptxas-options=-v"};
+std::array<const char*, 4> options_for(const std::string& source) {
+  const bool is_fast = source.find(kFastMathLine) != std::string::npos;
+  return {"--std=c++17", "-default-device", is_fast ? "--use_fast_math" : "--fmad=false",
+          "--ptxas-options=-v"};
+}
 
 std::string home_folder() {
   std::string home = setting_or_environment({}, "HOME");
@@ -83,7 +85,7 @@ KernelCache::KernelCache(const Settings& settings, std::string object_format, in
 std::string KernelCache::key_of(const std::string& source, int arch) const {
   const std::string arch_name = std::to_string(arch);
   std::vector<std::string_view> parts = {object_format_, arch_name, source};
-  parts.insert(parts.end(), kOptions.begin(), kOptions.end());
+  for (const char* option : options_for(source)) parts.emplace_back(option);
   for (const cuda::Header& header : included_templates(source)) parts.push_back(header.text);
   return cache::digest(parts);
 }
@@ -164,9 +166,7 @@ void KernelCache::save(const cache::Record& record) {
 }
 
 cuda::Compilation KernelCache::compile(const std::string& name, const std::string& source, int arch) {
-  const bool is_fast = source.find(kFastMathLine) != std::string::npos;
-  return compiler().compile(name, source, included_templates(source), arch,
-                            is_fast ? kFastOptions : kOptions);
+  return compiler().compile(name, source, included_templates(source), arch, options_for(source));
 }
 
 const cuda::Nvrtc& KernelCache::compiler() {
