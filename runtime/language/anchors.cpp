@@ -1,7 +1,7 @@
 #include "runtime/language/anchors.hpp"
 
+#include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
-#include "runtime/language/pointwise.hpp"
 
 namespace kiln {
 namespace {

@@ -153,12 +153,14 @@ Object call(Program& program, std::string_view name, const std::vector<Object>& 
   if (const Builtin* builtin = find_builtin(name)) {
     return object_of(builtin->lower({program, text, bind_arguments(*builtin, arguments)}));
   }
-  if (const Definition* definition = find_definition(name)) {
+  const Function* function = find_function(name);
+  // Definitions come last, since the first look among them parses them all.
+  if (function == nullptr) {
+    const Definition* definition = find_definition(name);
+    if (definition == nullptr) fail(ErrorCode::name, "unknown function '{}'", name);
     const Builtin composite = {name, definition->parameters, definition->required(), nullptr};
     return expand(program, *definition, bind_arguments(composite, arguments));
   }
-  const Function* function = find_function(name);
-  if (function == nullptr) fail(ErrorCode::name, "unknown function '{}'", name);
   Builtin pointwise = {name, {"x", "y", "z"}, static_cast<std::size_t>(function->arity), nullptr};
   if (function->typing == Typing::selection) pointwise.parameters = {"condition", "x", "y"};
   pointwise.parameters.resize(function->arity);
