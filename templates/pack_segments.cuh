@@ -77,7 +77,7 @@ struct PackSegments {
         start[0] = sum(start[0], sum.clamp(element_at(lengths, i)));
       }
       __shared__ i64 exchange[kThreads];
-      reduce_across_lanes<kThreads>(sum, start, {kThreads}, exchange);
+      reduce_across_lanes<kThreads>(sum, start, {kThreads}, exchange, kThreads);
       return start[0];
     }
   }

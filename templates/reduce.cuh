@@ -1,9 +1,10 @@
-// A reduction over any axes, which reads its input where it lies. If it is split, this leaves a state for
-// each split of each row, and reduce_splits.cuh finishes the work.
+// A reduction over any axes, which reads its input where it lies. If it is split, a block sends on a state
+// for each of its rows, and the launch ends with the blocks of reduce_splits.cuh.
 #pragma once
 
 #include "prelude/epilogue.cuh"
 #include "prelude/teams.cuh"
+#include "reduce_splits.cuh"
 
 namespace kiln {
 
@@ -13,47 +14,80 @@ struct Reduce {
   using Reducer = typename Config::Reducer;
   using State = typename Reducer::State;
   using Self = Member<Config>;
+  static constexpr int kUnroll = Config::kUnroll;
 
   Teams<Config> teams;
   typename Config::Source source;
 
-  // An epilogue, indexed by the kept axes, or else a pointer to states, indexed by (split, row).
-  typename Config::Sink sink;
+  typename Config::Sink sink;  // An Epilogue, indexed by the kept axes, or ReduceSplits.
 
   KILN_DEVICE void run() const {
+    prefetch_parameters(*this);
+    if constexpr (is_same<decltype(sink), ReduceSplits<Config>>) {
+      if (block_index() >= int(sink.first_block)) return sink.run();
+    }
     const Reducer reducer;
     const Self self(teams, source);
     const auto term = [&](const auto& inputs, int i, int) { return source.apply(inputs, i); };
     State totals[Self::kRows];
 #pragma unroll
     for (State& total : totals) total = reducer.identity();
-    prefetch_parameters(*this);
-    wait_for_previous_kernel();
+    // Blocks that waited beside these long-lived ones would crowd onto the few SMs with room.
+    wait_for_previous_kernel(/*admits_next=*/false);
 
     const auto edge = self.load_edge(source);
     if constexpr (Config::kAlone) {
-      self.fold(reducer, totals, self.template load<Config::kUnroll>(source, 0), term);
+      self.fold(reducer, totals, self.template load<kUnroll>(source, 0), term);
+    } else if constexpr (Config::kLoadsAhead) {
+      fold_while_loading(self, totals, term);
     } else {
 #pragma unroll 1
-      for (Index first = self.lane; first < self.cut.chunks; first += self.lanes * Config::kUnroll) {
-        self.fold(reducer, totals, self.template load<Config::kUnroll>(source, first), term);
+      for (Index first = first_step(self); first < self.cut.chunks; first += stride(self)) {
+        self.fold(reducer, totals, self.template load<kUnroll>(source, first), term);
       }
     }
     if constexpr (Config::kPeels) self.fold(reducer, totals, edge, term);
-    self.merge(reducer, totals, self.lane_in_block() == 0);
+    admit_next_kernel();
+    self.template merge<0>(reducer, totals, 1);
 
 #pragma unroll
     for (int t = 0; t < Self::kTeams; ++t) {
-      if (self.is_active[t] && self.lane_in_block() == 0) {
+      if (self.is_active[t] && self.lane == 0) {
         store(self, t, totals + t * Self::kRowsPerTeam, sink);
       }
     }
   }
 
-  KILN_DEVICE void store(const Self& self, int t, const State* totals, State* states) const {
-    states += (i64(self.split) * teams.rows.size() + self.team[t]) * Self::kRowsPerTeam;
+  // Splits take turns by whole batches, so that each reads long runs.
+  KILN_DEVICE Index first_step(const Self& self) const {
+    return self.split * self.lanes * kUnroll + self.lane;
+  }
+  KILN_DEVICE Index stride(const Self& self) const {
+    return (Config::kIsSplit ? Index(teams.seating.splits) : 1) * self.lanes * kUnroll;
+  }
+
+  // Where folding takes long, the memory would idle meanwhile.
+  template <class Term>
+  KILN_DEVICE void fold_while_loading(const Self& self, State (&totals)[Self::kRows], Term term) const {
+    Index first = first_step(self);
+    if (first >= self.cut.chunks) return;
+    auto batch = self.template load<kUnroll>(source, first);
+#pragma unroll 1
+    for (first += stride(self); first < self.cut.chunks; first += stride(self)) {
+      const auto next = self.template load<kUnroll>(source, first);
+      self.fold(Reducer(), totals, batch, term);
+      batch = next;
+    }
+    self.fold(Reducer(), totals, batch, term);
+  }
+
+  template <class Merging>
+  KILN_DEVICE void store(const Self& self, int t, const State* totals,
+                         const ReduceSplits<Merging>& splits) const {
 #pragma unroll
-    for (int i = 0; i < Self::kRowsPerTeam; ++i) states[i] = totals[i];
+    for (int i = 0; i < Self::kRowsPerTeam; ++i) {
+      splits.send(self.split, self.team[t] * Self::kRowsPerTeam + i, totals[i]);
+    }
   }
 
   template <class Finishing>

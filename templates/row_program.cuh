@@ -5,7 +5,7 @@
 // `reducer`, a `term`, and `settle`, which works out all that is the same along the row.
 #pragma once
 
-#include "prelude/cluster_reduce.cuh"
+#include "prelude/collected.cuh"
 #include "prelude/teams.cuh"
 
 namespace kiln {
@@ -44,7 +44,6 @@ struct RowProgram {
 
   KILN_DEVICE void run() const {
     const Self self(teams, formula);
-    if constexpr (Config::kSpansBlocks) mailbox().open();
     wait_for_previous_kernel();
     Held held;
     held.edge = self.load_edge(formula);
@@ -54,6 +53,7 @@ struct RowProgram {
     Row rows[Self::kRows] = {};
     reduce(Pass<0>(), self, held, rows);
     for_each_batch(self, held, [&](const auto& batch) { store(self, batch, rows); });
+    if constexpr (Config::kCollects) formula.out0.template write<Config::kThreads>();
 #pragma unroll
     for (int t = 0; t < Self::kTeams; ++t) {
       if (!self.is_active[t] || self.lane != 0) continue;
@@ -73,13 +73,7 @@ struct RowProgram {
       return formula.term(pass, inputs, i, rows[row]);
     };
     for_each_batch(self, held, [&](const auto& batch) { self.fold(reducer, totals, batch, term); });
-    if constexpr (Config::kSpansBlocks) {
-      const int blocks = 1 << self.cluster_bits();
-      self.merge(reducer, totals, self.lane_in_block() < blocks);
-      mailbox().template reduce<Number>(reducer, totals, self.in_block, blocks);
-    } else {
-      self.merge(reducer, totals, true);
-    }
+    self.template merge<Number>(reducer, totals, Config::kThreads);
 #pragma unroll
     for (int row = 0; row < Self::kRows; ++row) formula.settle(pass, rows[row], reducer.finish(totals[row]));
     if constexpr (Number + 1 < Config::kPasses) reduce(Pass<Number + 1>(), self, held, rows);
@@ -91,16 +85,11 @@ struct RowProgram {
     for (int t = 0; t < Self::kTeams; ++t) {
 #pragma unroll
       for (int u = 0; u < int(sizeof(batch.exists)); ++u) {
-        if (!self.is_active[t] || !batch.exists[u]) continue;
-        formula.store(self.at(t, batch.where[u]), batch.inputs[t][u],
-                      RowsOfTeam{rows + t * Self::kRowsPerTeam});
+        const GuardedCoord<Index, Config::kKeptRank + Config::kReducedRank> at = {
+            self.at(t, batch.where[u]), self.is_active[t] && batch.exists[u]};
+        formula.store(at, batch.inputs[t][u], RowsOfTeam{rows + t * Self::kRowsPerTeam});
       }
     }
-  }
-
-  KILN_DEVICE static auto& mailbox() {
-    __shared__ Mailbox<Config::kMostBlocks, Config::kPasses, Config::kMailBytes> mail;
-    return mail;
   }
 
   // Each thread reads back only what it put there, so no barrier guards it.

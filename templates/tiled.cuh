@@ -18,7 +18,7 @@ struct List {
 
 // An element of the tensors, and where it and its neighbours along the last axis lie in a staged tile.
 template <class Index, int Rank>
-struct TileCoord : Coord<Index, Rank> {
+struct TileCoord : GuardedCoord<Index, Rank> {
   int place;
   int shift;  // Apart from `place`, since it is a constant that an instruction can hold.
   int pitch;
@@ -71,9 +71,9 @@ struct Tiled {
   KILN_DEVICE void run() const {
     const auto tile = tiles.locate(block_index());
     wait_for_previous_kernel();
-    walk<typename Config::LoadOrder, Config::kLoadWidth, true>(tile, stage);
+    walk<typename Config::LoadOrder, Config::kLoadWidth>(tile, stage);
     sync_block();
-    walk<typename Config::StoreOrder, Config::kWidth, false>(tile, formula);
+    walk<typename Config::StoreOrder, Config::kWidth>(tile, formula);
   }
 
   // The tile's element `number`. Padding spreads what a warp reads across the rows over all the banks.
@@ -92,12 +92,11 @@ struct Tiled {
 
   // Beyond the tensors' edge a thread reads the edge again: the compiler would make conditional loads wait
   // for each other.
-  template <class Order, int Width, bool IsStaging, class Formula>
+  template <class Order, int Width, class Formula>
   KILN_DEVICE void walk(Coord<Index, kRank> tile, const Formula& work) const {
     constexpr int kUnroll = Config::kVolume / (kThreads * Width);
     const auto own = locate<Order>(thread_index() * Width);
     TileCoord<Index, kRank> at[kUnroll];
-    bool exists[kUnroll];
     typename Formula::template Inputs<Width> inputs[kUnroll];
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
@@ -106,21 +105,19 @@ struct Tiled {
       at[u].place = own.place;
       at[u].shift = shift.place;
       at[u].pitch = Pitches::at(Order::at(kRank - 1));
-      exists[u] = true;
+      at[u].exists = true;
 #pragma unroll
       for (int i = 0; i < kRank; ++i) {
         const int axis = Order::at(i);
         const Index first = tile.axis[axis] * Extents::at(axis) + own.axis[i];
         const Index last = Index(shape[axis]) - (i == kRank - 1 ? Width : 1);
         at[u].axis[i] = Extents::at(axis) == 1 ? first : minimum(first + shift.axis[i], last);
-        exists[u] &= Extents::at(axis) == 1 || shift.axis[i] <= last - first;
+        at[u].exists = at[u].exists && (Extents::at(axis) == 1 || shift.axis[i] <= last - first);
       }
       inputs[u] = work.template load<Width>(at[u]);
     }
 #pragma unroll
-    for (int u = 0; u < kUnroll; ++u) {
-      if (IsStaging || exists[u]) work.store(at[u], inputs[u]);
-    }
+    for (int u = 0; u < kUnroll; ++u) work.store(at[u], inputs[u]);
   }
 };
 

@@ -60,7 +60,7 @@ TEST_CASE("a reduction that feeds back into its rows is one kernel, if they fit 
   const std::string centring = "y = x - mean(x, -1, keepdims=True)";
   CHECK(cut_of(centring, {"x=f32[9,100]"}) == "row_program");
   CHECK(cut_of(centring, {"x=bf16[1024,151936]"}) == "row_program");
-  CHECK(cut_of(centring, {"x=f32[100000000]"}) == "reduce reduce_splits elementwise +workspace");
+  CHECK(cut_of(centring, {"x=f32[100000000]"}) == "reduce elementwise +workspace");
   for (const std::string call : {"softmax(x)", "log_softmax(x)", "rms_norm(x, g)", "layer_norm(x, g, g)"}) {
     CHECK(cut_of("y = " + call, {"x=bf16[64,4096]", "g=bf16[4096]"}) == "row_program");
   }

@@ -119,6 +119,21 @@ TEST_CASE("a graph outlives the operation and the runtime that it was captured f
   check_close(to_host(runtime(), x, stream), integers_of(i32, {24, 16, 8}));
 }
 
+TEST_CASE("each replay of a split reduction takes its own states, and not the last one's") {
+  const Stream stream = runtime().create_stream();
+  constexpr Int kSize = 1 << 20;
+  const Tensor x = to_device(runtime(), filled(i32, {kSize}, 0), stream);
+  const Tensor total = to_device(runtime(), filled(i64, {}, 0), stream);
+  const Operation operation =
+      runtime().prepare("x += 1; total += sum(x[::-1])", {{"x", x}, {"total", total}});
+  REQUIRE(operation.workspace_bytes() > 0);
+  const Recording recording(driver(), stream, [&] { operation.launch({x, total}, stream); });
+  const Int replays = is_emulated(settings()) ? 3 : 2000;
+  for (Int i = 0; i < replays; ++i) recording.replay();
+  const Int expected = kSize * replays * (replays + 1) / 2;
+  check_close(to_host(runtime(), total, stream), filled(i64, {}, static_cast<double>(expected)));
+}
+
 TEST_CASE("a tensor outlives its runtime and its stream's last handle") {
   std::optional<Tensor> x;
   {

@@ -19,6 +19,7 @@ std::vector<Signature> assortment() {
           signature_from("y = log(exp(x / s)) - x * 1j", {"x=c64[1000]", "s=1+2j"}),
           signature_from("y = mean(x, 1); z = max(x, 2)", {"x=f16[64,512,512]"}),
           signature_from("y = argmin(x) + var(x, 0) + logsumexp(x, 0)", {"x=f32[30001,33]"}),
+          signature_from("y = argmax(x, 1); z = softmax(w)", {"x=bf16[64,151936]", "w=f32[999,7]"}),
           signature_from("y = softmax(x); z = x.T", {"x=bf16[64,50257]"}),
           signature_from("c = relu(a @ b.T)", {"a=bf16[4096,4096]", "b=bf16[4096,4096]"}),
           signature_from("c = a.T @ b", {"a=f16[99,70]", "b=f16[99,71]"}),

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "runtime/core/dtype.hpp"
+#include "runtime/plan/plan.hpp"
 #include "tests/support/harness.hpp"
 
 namespace kiln::test {
@@ -98,6 +99,32 @@ TEST_CASE("the first of equal extremes wins") {
   check_program("y = argmax(x)", {{"x", filled(f32, {1000000}, 7)}}, "y", filled(i64, {}, 0));
   check_program("y = argmin(x[::-1])", {{"x", vector_of(f32, {0, 1, -0.0, 1})}}, "y", filled(i64, {}, 1));
   check_program("y = argmax(x)", {{"x", filled(f32, {4}, -INFINITY)}}, "y", filled(i64, {}, 0));
+}
+
+TEST_CASE("the first of many equal extremes wins, however threads share them") {
+  const auto with_ties = [](const Dims& shape) {
+    HostArray x = random(bf16, shape);
+    for (Int i = 0; i < element_count(shape); ++i) x.set(i, std::min(x.real(i), 2.0));
+    return x;
+  };
+  check_reduction("argmax", with_ties({5, 40001}), {1});
+  check_reduction("argmax", with_ties({3000, 64}), {0});
+  check_reduction("argmax", with_ties({300, 99}), {1}, {{99, -1}});
+  check_reduction("argmax", with_ties({64, 256}), {0, 1}, {{1, 64}});
+}
+
+TEST_CASE("long rows, which a pair of blocks shares where there are clusters") {
+  for (const auto& [reducer, length] : {std::pair<std::string, Int>{"argmin", 80000}, {"var", 70001}}) {
+    const Signature signature =
+        signature_from("y = " + reducer + "(x, 1)", {"x=f16" + to_string({60, length})});
+    CHECK(plan(signature, target_for(90)).steps.front().launches.front().cluster == 2);
+    check_reduction(reducer, random(f16, {60, length}), {1});
+  }
+}
+
+TEST_CASE("a split reduction into a row of its own input") {
+  check_program("x[0] = sum(x, 0)", {{"x", filled(i32, {50000, 4}, 1)}}, "x",
+                tabulate(i32, {50000, 4}, [](const Index& i) { return i[0] == 0 ? 50000.0 : 1.0; }));
 }
 
 TEST_CASE("a variance far from zero") {

@@ -76,6 +76,19 @@ TEST_CASE("so many short rows that a thread holds several") {
   check_softmax(random(f32, {2, 600001}), 0);
 }
 
+TEST_CASE("short odd rows, which a block collects, into an output at any address") {
+  for (const DType dtype : {i8, i16, i32, i64}) {
+    for (const Int length : {3, 7}) {
+      const HostArray x = random(dtype, {1001, length});
+      const HostArray expected = along(x, 1, [](Line& line) {
+        const double peak = std::ranges::max(line);
+        for (double& value : line) value = value == peak ? 1 : 0;
+      });
+      check_program("x[...] = x == max(x, 1, keepdims=True)", {{"x", x, {{}, length}}}, "x", expected);
+    }
+  }
+}
+
 TEST_CASE("rows that take a cluster, and rows too long even for that") {
   if (!has_gpu_or_skip()) return;
   for (const Dims& shape : std::vector<Dims>{{5, 50257}, {3, 151936}, {1, 700001}, {1, 1000000}}) {

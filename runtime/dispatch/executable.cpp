@@ -1,6 +1,8 @@
 #include "runtime/dispatch/executable.hpp"
 
+#include <atomic>
 #include <numeric>
+#include <random>
 
 #include "runtime/core/fail.hpp"
 #include "runtime/core/tensor_state.hpp"
@@ -13,7 +15,20 @@ using Blank = Parameters::Blank;
 using Content = Blank::Content;
 using detail::TensorState;
 
+// Each launch has its own, so that none takes another's letters. The first is random, so that no data that
+// once lay in a workspace can have been made to match one.
+std::uint64_t next_seal() {
+  static std::atomic<std::uint64_t> count = [] {
+    std::random_device random;
+    return (std::uint64_t{random()} << 32U) | random();
+  }();
+  constexpr std::uint64_t kChangesBothHalves = 0x9e3779b97f4a7c16;
+  constexpr std::uint64_t kNeitherHalfZero = 0x100000001;
+  return count.fetch_add(kChangesBothHalves, std::memory_order_relaxed) | kNeitherHalfZero;
+}
+
 std::uint64_t fill(const Blank& blank, const ValueAt& values, cuda::Address workspace) {
+  if (blank.content == Content::seal) return next_seal();
   if (blank.source == kScratchBuffer) return workspace + blank.offset;
   const Value& value = values(blank.source);
   if (blank.content == Content::address) {
@@ -73,6 +88,10 @@ Parameters Executable::resolve_blanks(Parameters parameters, const Step& step,
     if (blank.content == Content::status_word || blank.content == Content::fault_site) {
       parameters.words[blank.word] =
           blank.content == Content::status_word ? status.device : fault_site(step.text);
+      continue;
+    }
+    if (blank.content == Content::seal) {
+      left.push_back(blank);
       continue;
     }
     const auto value = std::ranges::find(value_buffers_, blank.source);

@@ -11,9 +11,10 @@ namespace {
 constexpr int kCodeBits = 8;
 constexpr std::uint32_t kMostSites = 1U << (32 - kCodeBits);
 
-// By the values of Fault in prelude/segments.cuh.
+// By the values of Fault in prelude/faults.cuh.
 constexpr std::array kDescriptions = {"an unknown fault", "a length is negative",
-                                      "the lengths add up to more than the rows"};
+                                      "the lengths add up to more than the rows",
+                                      "launches that ran at the same time shared a workspace"};
 
 // Process-wide and never destroyed, like the graphs that may report a site.
 struct Sites {
@@ -29,6 +30,7 @@ Sites& sites() {
 }  // namespace
 
 std::uint32_t fault_site(const std::string& text) {
+  if (text.empty()) return 0;
   const std::scoped_lock lock(sites().mutex);
   const auto next = static_cast<std::uint32_t>(sites().numbers.size() + 1);
   return next < kMostSites ? sites().numbers.try_emplace(text, next).first->second : 0;

@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-/// The number by which kernels name the operation written as `text`.
+/// The number by which kernels name the operation written as `text`. 0 names none.
 std::uint32_t fault_site(const std::string& text);
 
 /// Clears the word, and throws what it held.

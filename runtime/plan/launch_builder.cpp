@@ -58,7 +58,11 @@ void LaunchBuilder::add_fault_reporter() {
   launch_.parameters.add_blank(Content::fault_site);
 }
 
-void LaunchBuilder::add_scratch_address() { launch_.parameters.add_blank(Content::address, kScratchBuffer); }
+void LaunchBuilder::add_post() {
+  launch_.parameters.add_blank(Content::address, kScratchBuffer);
+  launch_.parameters.add_blank(Content::seal);
+  add_fault_reporter();
+}
 
 void LaunchBuilder::add_tensor(const View& view) {
   if (view.buffer == kPositions) {
@@ -122,10 +126,9 @@ Launch LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int bl
     fail(ErrorCode::limit, "{} would need more than 4 KB of parameters; split the statement", kernel.name);
   }
   if (registers_ > 0) {
-    constexpr int kRegistersPerSm = 64 << 10;
     constexpr int kMostLightWork = 64;
     const int registers = work_ > kMostLightWork ? 128 : registers_;
-    kernel.blocks_per_sm = std::max(kRegistersPerSm / registers / kernel.threads, 1);
+    kernel.blocks_per_sm = std::max(Target::kRegistersPerSm / registers / kernel.threads, 1);
   }
   launch_.blocks = blocks;
   launch_.shared_bytes = shared_bytes;

@@ -28,7 +28,9 @@ class LaunchBuilder {
   void add_divisor(Int value);
   void add_space(const Dims& shape, int width = 1);
   void add_fault_reporter();
-  void add_scratch_address();
+
+  /// Its boxes are the scratch buffer.
+  void add_post();
 
   /// A tensor of a type that the template spells out.
   void add_tensor(const View& view);

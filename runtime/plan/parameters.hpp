@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// The buffer in which a step's launches pass results to each other.
+/// The buffer in which a step's blocks pass results to each other.
 constexpr int kScratchBuffer = -1;
 
 struct Parameters {
@@ -20,6 +20,7 @@ struct Parameters {
       imaginary_part,
       status_word,  ///< Where faults are reported.
       fault_site,
+      seal,  ///< Of prelude/post.cuh.
     };
 
     Content content;

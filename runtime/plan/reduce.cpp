@@ -1,15 +1,15 @@
-#include "runtime/plan/reduce.hpp"
-
 #include <fmt/format.h>
 
 #include <numeric>
 
+#include "runtime/plan/planners.hpp"
+#include "runtime/plan/reduce_splits.hpp"
 #include "runtime/plan/seating.hpp"
 
 namespace kiln {
 namespace {
 
-// What the first launch reads.
+// How a reduction reads its input.
 struct Reading {
   Rows rows;
   Formula source;
@@ -20,11 +20,19 @@ struct Reading {
   bool has_parts() const { return states.shape[0] > 1; }
 };
 
+bool is_laborious(const Fold& fold) { return fold.state_bytes > size_of(fold.operands.front()->type); }
+
+int registers_for(const Batching& batching, const Fold& fold) {
+  if (batching.loads_ahead) return 128;
+  return fold.state_bytes >= 16 ? 80 : 64;
+}
+
 void rank(Reading& reading, const Fold& fold, const Target& target) {
   Traffic traffic = {.element_bytes = reading.source.element_bytes(),
-                     .state_bytes = fold.state_bytes,
-                     .is_laborious = fold.state_bytes > size_of(fold.operands.front()->type),
-                     .has_second_launch = reading.has_parts()};
+                     .box_bytes = box_bytes(fold.state_bytes),
+                     .is_laborious = is_laborious(fold),
+                     .resident_threads = target.resident_threads(registers_for(reading.batching, fold)),
+                     .parts = reading.states.shape[0]};
   if (const View* leader = reading.source.leader()) {
     const Dims& strides = leader->layout.strides;
     traffic.is_dense = strides.back() == 1 &&
@@ -44,6 +52,13 @@ Reading tuned_for(Reading reading, const Problem& problem, const Fold& fold) {
                              .rows = std::min(64 / fold.state_bytes, 16),
                              .fewest_terms = 8};
   reading.batching = choose_batching(problem.program, reading.rows, reading.source, capacity, problem.target);
+  Batching& batching = reading.batching;
+  const Int steps = step_count(reading.rows, batching);
+  // A second batch in registers halves the threads on an SM, which only long rows of whole chunks repay.
+  batching.loads_ahead = is_laborious(fold) && batching.width > 1 && steps > 256;
+  // Larger blocks leave fewer states: parts multiply those, and a row that two SMs can share sends none.
+  const bool fills_sm = batching.loads_ahead && !reading.rows.by_columns && steps > 4096;
+  if (fills_sm || (reading.has_parts() && !is_laborious(fold) && !batching.is_alone)) batching.threads *= 2;
   rank(reading, fold, problem.target);
   return reading;
 }
@@ -102,42 +117,40 @@ std::optional<Reading> widened(const Reading& plain, const Problem& problem, con
 
 std::string reason_for(const Reading& reading, const Seating& seating) {
   const char* role = reading.rows.by_columns ? "kept" : "reduced";
-  return fmt::format("the fastest axis is {}, and each result is the work of {}{}",
-                     reading.has_parts() ? "thin" : role, seating.lanes_text(),
-                     seating.splits > 1 ? fmt::format(" in {} blocks", seating.splits) : "");
+  return fmt::format("the fastest axis is {}, and each result is the work of {}",
+                     reading.has_parts() ? "thin" : role, seating.text());
 }
 
-Candidate build(const Program& program, const Results& results, const Reading& reading,
+// `finish` is indexed by the kept axes.
+Candidate build(const Problem& problem, const Fold& fold, const Formula& finish, const Reading& reading,
                 const Seating& seating) {
   const Rows& rows = reading.rows;
   const Batching& batching = reading.batching;
-  const Fold& fold = results.fold;
-  const bool is_split = seating.splits > 1 || reading.has_parts();
-  LaunchBuilder builder(program, "reduce", batching.threads);
-  builder.allow_registers(64);
+  std::optional<ReduceSplits> splits;
+  if (seating.splits > 1 || reading.has_parts()) {
+    splits.emplace(reading.states, seating.splits, fold.state_bytes, batching.threads);
+  }
+  const Int reading_blocks = block_count(rows, batching, seating);
+  const Int blocks = reading_blocks + (splits ? splits->blocks() : 0);
+
+  LaunchBuilder builder(problem.program, "reduce", batching.threads);
+  builder.allow_registers(registers_for(batching, fold));
+  builder.define("kLoadsAhead", batching.loads_ahead ? 1 : 0);
   builder.define_type("Reducer", fold.type());
-  builder.define_type("Sink", is_split ? "Reducer::State*" : "Epilogue<Config>");
-  describe_teams(builder, rows, batching, seating, fold.state_bytes);
+  builder.define_type("Sink", splits ? "ReduceSplits<Config>" : "Epilogue<Config>");
+  describe_teams(builder, rows, batching, seating, fold.state_bytes, 1);
   builder.add_formula("Source", reading.source, batching.chunking(reading.source));
-  if (is_split) {
-    builder.add_scratch_address();
+  if (splits) {
+    splits->describe(builder, finish, reading_blocks);
   } else {
-    builder.add_formula("Finish", results.finish, {rows.by_columns ? batching.width : 1});
+    builder.add_formula("Finish", finish, {rows.by_columns ? batching.width : 1});
   }
 
   const DType dtype =
       reading.source.leader() != nullptr ? reading.source.leader()->dtype : fold.operands.front()->type;
-  Candidate candidate = {reason_for(reading, seating),
-                         {builder.finish({rows.by_columns ? "columns" : "rows", fold.reducer, name_of(dtype)},
-                                         block_count(rows, batching, seating))}};
-  if (is_split) {
-    Layout states = insert_axis(reading.states, 0);
-    states.shape[0] = seating.splits;
-    states.strides[0] = element_count(rows.kept);
-    candidate.launches.push_back(plan_reduce_splits(program, results, states));
-    candidate.scratch_bytes = product_of(states.shape) * fold.state_bytes;
-  }
-  return candidate;
+  return {reason_for(reading, seating),
+          {builder.finish({rows.by_columns ? "columns" : "rows", fold.reducer, name_of(dtype)}, blocks)},
+          splits ? splits->scratch_bytes() : 0};
 }
 
 }  // namespace
@@ -145,32 +158,31 @@ Candidate build(const Program& program, const Results& results, const Reading& r
 Candidates plan_reduction(const Problem& problem, const Reduction& reduction) {
   const Fold& fold = reduction.fold;
   Formula source = Formula::of_value(fold.operands, reduction.shape);
-  Results results = {fold, Formula::of_epilogue(problem.step.stores)};
-  const Views written = gather({&results.finish});
+  Formula finish = Formula::of_epilogue(problem.step.stores);
+  const Views written = gather({&finish});
   for (int axis = 0; axis < std::ssize(reduction.shape); ++axis) {
     if (reduction.reduced[axis]) add_axis(written, axis, reduction.shape[axis]);
   }
-  const Rows rows = arrange_rows(gather({&source, &results.finish}), reduction.reduced);
+  const Rows rows = arrange_rows(gather({&source, &finish}), reduction.reduced);
   const int first_reduced = rows.by_columns ? 0 : static_cast<int>(rows.kept.size());
   remove_axes(written, first_reduced, first_reduced + static_cast<int>(rows.reduced.size()));
-  results.is_32_bits = rows.is_32_bits;
   Reading plain =
       tuned_for({rows, std::move(source), insert_axis(contiguous_layout(rows.kept), 0)}, problem, fold);
 
   Candidates candidates;
   const auto wide = widened(plain, problem, fold);
-  if (wide) candidates.push_back(build(problem.program, results, *wide, wide->seatings.front()));
-  // The best that takes one launch, and the best that takes two.
-  const auto is_split = [](const Seating& seating) { return seating.splits > 1; };
+  if (wide) candidates.push_back(build(problem, fold, finish, *wide, wide->seatings.front()));
+  // The best that is split, and the best that is not.
+  const auto is_split = [](const Seating& seating) { return seating.all_lanes() > seating.lanes; };
   for (const bool wanted : {is_split(plain.seatings.front()), !is_split(plain.seatings.front())}) {
     const auto best = std::ranges::find(plain.seatings, wanted, is_split);
-    if (best != plain.seatings.end()) candidates.push_back(build(problem.program, results, plain, *best));
+    if (best != plain.seatings.end()) candidates.push_back(build(problem, fold, finish, plain, *best));
   }
 
   plain.batching = {.unroll = 2};
-  plain.rows.is_32_bits = results.is_32_bits = false;
+  plain.rows.is_32_bits = false;
   rank(plain, fold, problem.target);
-  candidates.push_back(build(problem.program, results, plain, plain.seatings.front()));
+  candidates.push_back(build(problem, fold, finish, plain, plain.seatings.front()));
   candidates.back().reason = kGeneralReason;
   return candidates;
 }

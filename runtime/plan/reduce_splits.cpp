@@ -1,30 +1,35 @@
-#include "runtime/plan/reduce.hpp"
+#include "runtime/plan/reduce_splits.hpp"
 
 namespace kiln {
 
-Launch plan_reduce_splits(const Program& program, const Results& results, const Layout& states) {
-  const auto first_kept = states.shape.begin() + 2;
-  const Rows rows = {{first_kept, states.shape.end()},
-                     {states.shape.begin(), first_kept},
-                     true,
-                     results.is_32_bits && product_of(states.shape) < (Int{1} << 29)};
-  const Batching batching = {.unroll = results.fold.state_bytes > 4 ? 4 : 8};
+ReduceSplits::ReduceSplits(const Layout& states, Int splits, int state_bytes, int threads)
+    : boxes_(insert_axis(states, 1)),
+      batching_{.threads = threads, .unroll = state_bytes > 16 ? 2 : 4},
+      box_bytes_(box_bytes(state_bytes)) {
+  boxes_.shape[1] = splits;
+  const auto first_kept = boxes_.shape.begin() + 2;
+  rows_ = {{first_kept, boxes_.shape.end()}, {boxes_.shape.begin(), first_kept}, true, false};
+  const auto lanes = static_cast<int>(
+      std::min<Int>(ceil_power_of_two(ceil_div(step_count(rows_, batching_), batching_.unroll)), threads));
 
-  // The states lie in L2, so while they are few, the shortest chain of loads matters more than whole lines.
-  const Int fewest_abreast = std::min<Int>(floor_power_of_two(element_count(rows.kept) / 64), 8);
-  const auto lanes =
-      static_cast<int>(std::min(ceil_power_of_two(ceil_div(step_count(rows, batching), batching.unroll)),
-                                batching.threads / fewest_abreast));
-  const Seating seating = {batching.threads / lanes, batching.threads / lanes, lanes};
+  // Neighbouring threads read neighbouring boxes: those of one result, if they fill a cache line.
+  const bool is_by_result = std::min<Int>(lanes, splits) * box_bytes_ >= kCacheLine;
+  const int side_by_side = is_by_result ? 1 : threads / lanes;
+  seating_ = {side_by_side, side_by_side, lanes};
+  row_stride_ = is_by_result ? splits : 1;
+  for (Int& stride : boxes_.strides) stride *= row_stride_;
+  boxes_.strides[1] = is_by_result ? 1 : product_of(states.shape);
+}
 
-  LaunchBuilder builder(program, "reduce_splits", batching.threads);
-  builder.allow_registers(64);
-  builder.define_type("Reducer", results.fold.type());
-  describe_teams(builder, rows, batching, seating, results.fold.state_bytes);
-  builder.add_scratch_address();
-  builder.add_tensor({kPositions, i64, states});
-  builder.add_formula("Finish", results.finish, {1});
-  return builder.finish({results.fold.reducer}, block_count(rows, batching, seating));
+void ReduceSplits::describe(LaunchBuilder& builder, const Formula& finish, Int first_block) const {
+  builder.define("kStatesAtOnce", batching_.unroll);
+  builder.define("kResultRank", std::ssize(rows_.kept));
+  builder.add_integer(first_block);
+  builder.add_integer(row_stride_);
+  add_teams(builder, rows_, batching_, seating_);
+  builder.add_post();
+  builder.add_tensor({kPositions, i64, boxes_});
+  builder.add_formula("Finish", finish, {1});
 }
 
 }  // namespace kiln

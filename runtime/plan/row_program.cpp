@@ -9,14 +9,12 @@ namespace {
 // In the order of row_program.cuh.
 enum class Storage : std::uint8_t { registers, shared_memory, nowhere };
 
-// A cluster's teams sit in one row, of this many at most.
-constexpr int kMostClusterTeams = kWarpSize;
-
 struct Holding {
   Storage storage;
   Batching batching;
   Seating seating;
   Int shared_bytes = 0;
+  Int stretch = 0;  // Of the first output, if a block collects it.
 };
 
 struct RowShape {
@@ -44,12 +42,6 @@ struct RowShape {
     return bytes;
   }
 
-  // What each block of a cluster sends to the others in a pass.
-  Int mail_bytes(const Batching& batching) const {
-    return round_up(Int{batching.rows_per_thread(rows)} * state_bytes, 4) *
-           (rows.by_columns ? kMostClusterTeams : 1);
-  }
-
   // How many teams sit side by side to read `bytes` in a run.
   int teams_for_run(const Batching& batching, int bytes) const {
     const Int row = rows.by_columns ? ceil_power_of_two(rows.kept.back() / batching.width) : 1;
@@ -65,7 +57,18 @@ std::optional<Holding> in_registers(const RowShape& shape, Batching batching) {
   // Steps beyond the row are computed too, and a power of two could make them half of all.
   const int shorter = batching.unroll / 4 * 3;
   if (lanes >= kWarpSize && step_count(shape.rows, batching) <= lanes * shorter) batching.unroll = shorter;
-  return Holding{Storage::registers, batching, seat_in_block(shape.rows, batching, static_cast<int>(lanes))};
+  Holding holding = {Storage::registers, batching,
+                     seat_in_block(shape.rows, batching, static_cast<int>(lanes))};
+
+  // Collecting takes instructions, so it pays only where a team's store would fill little of a sector.
+  const View& output = shape.formula.outputs.front();
+  const bool is_dense = is_contiguous(output.layout) && output.layout.strides.back() == 1;
+  if (is_dense && batching.width == 1 && !shape.rows.by_columns &&
+      lanes * size_of(output.dtype) < kWidestAccess) {
+    holding.stretch = batching.threads / lanes * batching.teams * step_count(shape.rows, batching);
+    holding.shared_bytes = ((holding.stretch + batching.threads) * size_of(output.dtype)) + kWidestAccess;
+  }
+  return holding;
 }
 
 // By columns, it reads runs of `run_bytes`.
@@ -88,7 +91,7 @@ std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& b
   // Static shared memory stops at 48 KB.
   const Int static_bytes =
       (Int{batching.threads} * batching.rows_per_thread(shape.rows) * shape.state_bytes) +
-      (shape.mail_bytes(batching) * 2 * target.most_cluster_blocks()) + 1024;
+      (mail_bytes(shape.rows, batching, shape.state_bytes) * 2 * target.most_cluster_blocks()) + 1024;
   if (static_bytes > (48 << 10) || bytes() > std::min(most_bytes, target.shared_bytes - static_bytes)) {
     return std::nullopt;
   }
@@ -118,14 +121,21 @@ std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
 Launch build(const Program& program, const RowShape& shape, const Holding& holding) {
   const Batching& batching = holding.batching;
   LaunchBuilder builder(program, "row_program", batching.threads);
-  builder.allow_registers(holding.storage == Storage::shared_memory ? 48 : 64);
-  builder.define("kPasses", std::ssize(shape.folds));
+  builder.allow_registers(64);
   builder.define("kStorage", static_cast<int>(holding.storage));
+  builder.define("kCollects", holding.stretch > 0 ? 1 : 0);
   builder.define("kSlotBytes", shape.slot_bytes(batching.width));
-  builder.define("kMostBlocks", Target::kLargestCluster);
-  builder.define("kMailBytes", shape.mail_bytes(batching));
-  describe_teams(builder, shape.rows, batching, holding.seating, shape.state_bytes);
-  builder.add_formula("Formula", shape.formula, batching.chunking(shape.formula));
+  describe_teams(builder, shape.rows, batching, holding.seating, shape.state_bytes,
+                 static_cast<int>(shape.folds.size()));
+  builder.add_formula("Formula", shape.formula, [&](const View& view) {
+    if (holding.stretch == 0 || &view != shape.formula.outputs.data()) {
+      return builder.add_operand(view, batching.chunking(shape.formula));
+    }
+    builder.add_tensor(view);
+    builder.add_integer(product_of(view.layout.shape));
+    builder.add_integer(holding.stretch);
+    return fmt::format("Collected<Index, {}, {}>", name_of(view.dtype), view.layout.rank());
+  });
   std::vector<std::string_view> traits;
   traits.reserve(shape.folds.size() + 1);
   for (const Fold& fold : shape.folds) traits.push_back(fold.reducer);
@@ -135,10 +145,9 @@ Launch build(const Program& program, const RowShape& shape, const Holding& holdi
 }
 
 std::string reason_for(const Holding& holding) {
-  const Seating& seating = holding.seating;
-  return fmt::format(
-      "a row fits in the {} of {}{}", holding.storage == Storage::registers ? "registers" : "shared memory",
-      seating.lanes_text(), seating.cluster > 1 ? fmt::format(" in {} blocks", seating.cluster) : "");
+  return fmt::format("a row fits in the {} of {}",
+                     holding.storage == Storage::registers ? "registers" : "shared memory",
+                     holding.seating.text());
 }
 
 }  // namespace

@@ -19,6 +19,13 @@ struct Target {
   static constexpr int kLargestCluster = 8;
   int most_cluster_blocks() const { return arch >= 90 ? kLargestCluster : 1; }
 
+  static constexpr int kRegistersPerSm = 64 << 10;
+
+  /// In blocks of 256 threads that have `registers` each.
+  Int resident_threads(int registers) const {
+    return Int{nominal_sms} * (kRegistersPerSm / registers / 256 * 256);
+  }
+
   /// Enough threads, with a few loads in flight each, to keep the memory system busy.
   Int saturating_threads() const { return Int{nominal_sms} * 1024; }
 };

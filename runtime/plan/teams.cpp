@@ -1,5 +1,7 @@
 #include "runtime/plan/teams.hpp"
 
+#include <fmt/format.h>
+
 #include <cstdlib>
 
 namespace kiln {
@@ -101,11 +103,22 @@ Int step_count(const Rows& rows, const Batching& batching) {
   return element_count(rows.reduced) / (rows.by_columns ? 1 : batching.width);
 }
 
+std::string Seating::text() const {
+  if (all_lanes() == 1) return "one thread";
+  return fmt::format("{} threads", all_lanes()) +
+         (all_lanes() > lanes ? fmt::format(" in {} blocks", splits * cluster) : "");
+}
+
 Seating seat_in_block(const Rows& rows, const Batching& batching, int lanes) {
   const Int run = rows.by_columns ? rows.kept.back() / batching.width : 1;
   const auto stride = static_cast<int>(std::min<Int>(batching.threads / lanes, ceil_power_of_two(run)));
   // Teams that share their rows' cache lines stay together.
   return {stride, static_cast<int>(lanes > 1 ? std::min<Int>(stride, run) : stride), lanes};
+}
+
+Int mail_bytes(const Rows& rows, const Batching& batching, int state_bytes) {
+  return round_up(Int{batching.rows_per_thread(rows)} * state_bytes, 4) *
+         (rows.by_columns ? kMostClusterTeams : 1);
 }
 
 Int block_count(const Rows& rows, const Batching& batching, const Seating& seating) {
@@ -114,7 +127,7 @@ Int block_count(const Rows& rows, const Batching& batching, const Seating& seati
 }
 
 void describe_teams(LaunchBuilder& builder, const Rows& rows, const Batching& batching,
-                    const Seating& seating, int state_bytes) {
+                    const Seating& seating, int state_bytes, int passes) {
   builder.define_index(rows.is_32_bits);
   builder.define("kByColumns", rows.by_columns ? 1 : 0);
   builder.define("kKeptRank", std::ssize(rows.kept));
@@ -124,8 +137,19 @@ void describe_teams(LaunchBuilder& builder, const Rows& rows, const Batching& ba
   builder.define("kTeams", batching.teams);
   builder.define("kPeels", batching.peels ? 1 : 0);
   builder.define("kAlone", batching.is_alone ? 1 : 0);
-  builder.define("kSpansBlocks", seating.cluster * seating.splits > 1 ? 1 : 0);
+  builder.define("kPasses", passes);
+  builder.define("kIsSplit", seating.splits > 1 ? 1 : 0);
+  builder.define("kInCluster", seating.cluster > 1 ? 1 : 0);
+  if (seating.cluster > 1) {
+    builder.define("kMostBlocks", Target::kLargestCluster);
+    builder.define("kMailBytes", mail_bytes(rows, batching, state_bytes));
+  }
   builder.define("kExchangeBytes", Int{batching.threads} * batching.rows_per_thread(rows) * state_bytes);
+  builder.set_cluster(seating.cluster);
+  add_teams(builder, rows, batching, seating);
+}
+
+void add_teams(LaunchBuilder& builder, const Rows& rows, const Batching& batching, const Seating& seating) {
   builder.add_space(rows.kept, rows.by_columns ? batching.width : 1);
   builder.add_space(rows.reduced, rows.by_columns ? 1 : batching.width);
   builder.add_integer(bits_of(seating.stride));
@@ -134,7 +158,6 @@ void describe_teams(LaunchBuilder& builder, const Rows& rows, const Batching& ba
   builder.add_integer(bits_of(seating.cluster));
   builder.add_integer(seating.splits);
   builder.add_divisor(block_count(rows, batching, seating) / (seating.cluster * seating.splits));
-  builder.set_cluster(seating.cluster);
 }
 
 }  // namespace kiln

@@ -23,8 +23,9 @@ struct Batching {
   int width = 1;
   int unroll = 1;
   int teams = 1;
-  bool peels = false;     ///< Chunks start at each row's first aligned element.
-  bool is_alone = false;  ///< A row is one batch, so threads share nothing.
+  bool peels = false;        ///< Chunks start at each row's first aligned element.
+  bool is_alone = false;     ///< A row is one batch, so threads share nothing.
+  bool loads_ahead = false;  ///< It asks for the next batch before it folds this one.
 
   int rows_per_thread(const Rows& rows) const { return teams * (rows.by_columns ? width : 1); }
 
@@ -54,21 +55,28 @@ struct Seating {
   int side_by_side = 1;  ///< How many of those `stride` threads have a team.
   int lanes = 1;         ///< In one block.
   int cluster = 1;       ///< Blocks that merge their totals through shared memory. At most `lanes`.
-  Int splits = 1;        ///< Clusters whose totals a second launch merges.
+  Int splits = 1;        ///< Clusters whose totals the launch's last blocks merge.
 
   Int all_lanes() const { return splits * cluster * lanes; }
-  std::string lanes_text() const {
-    return all_lanes() == 1 ? "one thread" : std::to_string(all_lanes()) + " threads";
-  }
+  std::string text() const;
 };
 
 /// With as many teams side by side as the block and the fastest axis allow.
 Seating seat_in_block(const Rows& rows, const Batching& batching, int lanes);
 
+/// A cluster's teams sit in one row, of this many at most.
+constexpr int kMostClusterTeams = kWarpSize;
+
+/// What each block of a cluster sends to the others in a pass.
+Int mail_bytes(const Rows& rows, const Batching& batching, int state_bytes);
+
 Int block_count(const Rows& rows, const Batching& batching, const Seating& seating);
 
-/// Adds the `Teams` field and the constants that it reads.
+/// Adds a `Teams` field.
+void add_teams(LaunchBuilder& builder, const Rows& rows, const Batching& batching, const Seating& seating);
+
+/// The same, with the constants that it reads.
 void describe_teams(LaunchBuilder& builder, const Rows& rows, const Batching& batching,
-                    const Seating& seating, int state_bytes);
+                    const Seating& seating, int state_bytes, int passes);
 
 }  // namespace kiln

@@ -81,7 +81,7 @@ Int volume_for(const Tile& tile, int staged_bytes, Int elements) {
   const bool is_large = elements >= kLargeElements;
   const Int tile_bytes = is_large || staged_bytes > 2 ? 16 << 10 : 8 << 10;
   // A thread holds all its loads at once, each in a register at least.
-  const Int most_chunks = is_large || staged_bytes == 1 ? 16 : 8;
+  const Int most_chunks = Int{is_large ? 16 : 8} * (staged_bytes == 1 ? 2 : 1);
   const auto [narrower, wider] = std::minmax(tile.load_width, tile.width);
   return std::max(std::min(floor_power_of_two(tile_bytes / staged_bytes), kThreads * most_chunks * narrower),
                   Int{kThreads} * wider);

@@ -24,19 +24,18 @@ struct Mailbox {
   template <int Round, class Merge, class T, int N>
   KILN_DEVICE void reduce(Merge merge, T (&values)[N], Lanes lanes, int blocks) {
     constexpr int kWords = (sizeof(values) + 3) / 4;
-    const int lane = thread_index() / lanes.stride;
     const auto slot = [&](int rank, int word) {
-      return &words[Round % 2][(rank * kWords + word) * lanes.stride + lanes.first_thread()];
+      return &words[Round % 2][(rank * kWords + word) * lanes.stride() + lanes.first_thread()];
     };
     u32 parts[kWords] = {};
     memcpy(parts, values, sizeof(values));
 
     if constexpr (Round == 0) wait_for_cluster();
-    if (thread_index() == 0) expect_bytes(&arrivals[Round], blocks * lanes.stride * sizeof(parts));
-    if (lane < blocks) {
+    if (thread_index() == 0) expect_bytes(&arrivals[Round], blocks * lanes.stride() * sizeof(parts));
+    if (lanes.own() < blocks) {
 #pragma unroll
       for (int i = 0; i < kWords; ++i) {
-        send_word(lane, slot(block_index() & (blocks - 1), i), parts[i], &arrivals[Round]);
+        send_word(lanes.own(), slot(block_index() & (blocks - 1), i), parts[i], &arrivals[Round]);
       }
     }
     wait_for_bytes(&arrivals[Round]);

@@ -17,14 +17,21 @@ KILN_DEVICE char* dynamic_shared_memory() {
   return bytes;
 }
 
-// With dependent launch a kernel starts while its predecessor still runs, so this comes before any
-// global access. No pointer in a template is __restrict__: a read-only load could move above the wait.
-KILN_DEVICE void wait_for_previous_kernel() {
+// Once every block has called this or ended, the next kernel's blocks take whatever room is free on the SMs.
+KILN_DEVICE void admit_next_kernel() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-  // Only now, so that one waiting kernel at most takes up room on the SMs.
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+// With dependent launch a kernel starts while its predecessor still runs, so this comes before any
+// global access. No pointer in a template is __restrict__: a read-only load could move above the wait.
+KILN_DEVICE void wait_for_previous_kernel(bool admits_next = true) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  // No sooner, so that one waiting kernel at most takes up room.
+  if (admits_next) admit_next_kernel();
 }
 
 // Costs nothing unless `value` is a most unlikely one, but makes the compiler have it ready by this point.
@@ -37,20 +44,51 @@ KILN_DEVICE Word<Bytes> load_global(const void* from) {
   return *static_cast<const Word<Bytes>*>(from);
 }
 
+#define KILN_STORE_IF(type, values, ...)                                                   \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global." type " [%1], " values \
+               "; }" ::"r"(u32(is_wanted)),                                                \
+               "l"(__cvta_generic_to_global(to)), __VA_ARGS__                              \
+               : "memory")
+
+// Around a plain store the compiler would branch, and work out the address and the value afresh in there.
+template <int Bytes>
+KILN_DEVICE void store_global_if(bool is_wanted, void* to, Word<Bytes> word) {
+  if constexpr (Bytes == 16) {
+    KILN_STORE_IF("v4.b32", "{%2, %3, %4, %5}", "r"(word.parts[0]), "r"(word.parts[1]), "r"(word.parts[2]),
+                  "r"(word.parts[3]));
+  }
+  if constexpr (Bytes == 8) KILN_STORE_IF("v2.b32", "{%2, %3}", "r"(word.parts[0]), "r"(word.parts[1]));
+  if constexpr (Bytes == 4) KILN_STORE_IF("b32", "%2", "r"(word.parts[0]));
+  if constexpr (Bytes == 2) KILN_STORE_IF("b16", "%2", "h"(word.part));
+  if constexpr (Bytes == 1) KILN_STORE_IF("b8", "%2", "h"(u16(word.part)));
+}
+
+#undef KILN_STORE_IF
+
 // Left to itself, the compiler may split a wide store into one for each part.
 template <int Bytes>
 KILN_DEVICE void store_global(void* to, Word<Bytes> word) {
-  if constexpr (Bytes == 16) {
-    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(to)),
-                 "r"(word.parts[0]), "r"(word.parts[1]), "r"(word.parts[2]), "r"(word.parts[3])
-                 : "memory");
-  } else if constexpr (Bytes == 8) {
-    asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(to)), "r"(word.parts[0]),
-                 "r"(word.parts[1])
-                 : "memory");
+  if constexpr (Bytes > 4) {
+    store_global_if(true, to, word);
   } else {
     *static_cast<Word<Bytes>*>(to) = word;
   }
+}
+
+// For words that another block writes or reads meanwhile. Each 8-byte half moves as one.
+KILN_DEVICE Word<16> load_volatile(const Word<16>* from) {
+  u64 halves[2];
+  asm volatile("ld.relaxed.gpu.global.v2.b64 {%0, %1}, [%2];"
+               : "=l"(halves[0]), "=l"(halves[1])
+               : "l"(__cvta_generic_to_global(from))
+               : "memory");
+  return bits_as<Word<16>>(halves);
+}
+
+KILN_DEVICE void store_volatile(Word<16>* to, Word<16> word) {
+  asm volatile("st.relaxed.gpu.global.v2.b64 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(to)),
+               "l"(bits_as<u64>(word, 0)), "l"(bits_as<u64>(word, 1))
+               : "memory");
 }
 
 // Within 2 ulp, but 0 where the result is subnormal.

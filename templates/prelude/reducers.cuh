@@ -1,7 +1,5 @@
-// How terms become a result. A reducer sums up a batch of terms as a State with `of`, merges two states with
+// How terms become a result. A reducer adds a batch of terms to a State with `fold`, merges two states with
 // its call operator, to the same bits in either order, and ends with `finish`.
-//
-// Where `exists` is false, the term repeats another of the same row, which an extreme can ignore.
 #pragma once
 
 #include "prelude/math.cuh"
@@ -19,17 +17,49 @@ KILN_DEVICE auto merge_pairwise(Merge merge, Value value) {
   }
 }
 
+// A batch of one row's terms, as Steps chunks of Width. The steps that exist come first. The others repeat
+// terms of the same row, which an extreme can ignore.
+template <class T, int Steps, int Width, bool IsInOrder>
+struct Terms {
+  static constexpr int kCount = Steps * Width;
+  static constexpr int kInOrder = IsInOrder ? kCount : Width;  // Runs this long keep the row's own order.
+
+  T values[kCount];
+  bool has_step[Steps];
+
+  KILN_DEVICE bool exists(int i) const { return has_step[i / Width]; }
+
+  // As merge_pairwise, for those that exist. The first must.
+  template <int N = kCount, int First = 0, class Merge>
+  KILN_DEVICE T merge_existing(Merge merge) const {
+    if constexpr (N == 1) {
+      return values[First];
+    } else {
+      constexpr int kMiddle = First + N / 2;
+      const T left = merge_existing<N / 2, First>(merge);
+      const T right = merge_existing<N - N / 2, kMiddle>(merge);
+      return kMiddle / Width == First / Width || exists(kMiddle) ? merge(left, right) : left;
+    }
+  }
+};
+
 // For reducers whose state is one term.
 template <class Reducer, class T, bool IgnoresRepeats>
 struct Plain {
   using Term = T;
   using State = T;
 
-  template <int N>
-  KILN_DEVICE T of(const T (&terms)[N], const bool (&exists)[N]) const {
-    return merge_pairwise<N>(
-        Reducer(), [&](int i) { return IgnoresRepeats || exists[i] ? terms[i] : Reducer().identity(); });
+  template <class Terms>
+  KILN_DEVICE T fold(T total, const Terms& terms) const {
+    const Reducer reducer;
+    if constexpr (IgnoresRepeats) {
+      return reducer(total, merge_pairwise<Terms::kCount>(reducer, [&](int i) { return terms.values[i]; }));
+    } else {
+      const T merged = terms.merge_existing(reducer);
+      return terms.exists(0) ? reducer(total, merged) : total;
+    }
   }
+
   KILN_DEVICE T finish(T state) const { return state; }
 };
 
@@ -76,18 +106,34 @@ struct PlaceOf {
 
   KILN_DEVICE State identity() const { return {Extreme().identity(), highest<Place>()}; }
 
-  template <int N>
-  KILN_DEVICE State of(const Term (&terms)[N], const bool (& /*exists*/)[N]) const {
-    const auto extreme = merge_pairwise<N>(Extreme(), [&](int i) { return terms[i].value; });
+  template <class Terms>
+  KILN_DEVICE State fold(State total, const Terms& terms) const {
+    const auto extreme = Extreme()(
+        total.value, merge_pairwise<Terms::kCount>(Extreme(), [&](int i) { return terms.values[i].value; }));
     const auto first_where = [&](auto is_hit) {
-      return merge_pairwise<N>(
-          Min<Place>(), [&](int i) { return is_hit(terms[i].value) ? terms[i].place : highest<Place>(); });
+      const auto first_in_run = [&](int run) {
+        Place first = highest<Place>();
+#pragma unroll
+        for (int i = (run + 1) * Terms::kInOrder - 1; i >= run * Terms::kInOrder; --i) {
+          if (is_hit(terms.values[i].value)) first = terms.values[i].place;
+        }
+        return first;
+      };
+      const Place first = merge_pairwise<Terms::kCount / Terms::kInOrder>(Min<Place>(), first_in_run);
+      return is_hit(total.value) ? minimum(total.place, first) : first;
     };
     if (is_nan(extreme)) return {extreme, first_where([](auto value) { return is_nan(value); })};
     return {extreme, first_where([&](auto value) { return value == extreme; })};
   }
 
-  KILN_DEVICE State operator()(State x, State y) const { return of<2>({x, y}, {true, true}); }
+  KILN_DEVICE State operator()(State x, State y) const {
+    const auto extreme = Extreme()(x.value, y.value);
+    const auto place_of = [&](State z) {
+      return z.value == extreme || is_nan(z.value) ? z.place : highest<Place>();
+    };
+    return {extreme, minimum(place_of(x), place_of(y))};
+  }
+
   KILN_DEVICE Place finish(State state) const { return state.place; }
 };
 
@@ -109,21 +155,21 @@ struct LogSumExp {
 
   KILN_DEVICE State identity() const { return {lowest<T>(), 0}; }
 
-  template <int N>
-  KILN_DEVICE State of(const T (&terms)[N], const bool (&exists)[N]) const {
-    const T peak = Max<T>().of(terms, exists);
-    T powers[N];
+  KILN_DEVICE static T rescaled(State part, T peak) {
+    return part.sum == 0 ? T(0) : part.sum * exp(part.peak - shift_for(peak));
+  }
+
+  template <class Terms>
+  KILN_DEVICE State fold(State total, Terms terms) const {
+    const T peak = Max<T>().fold(total.peak, terms);
 #pragma unroll
-    for (int i = 0; i < N; ++i) powers[i] = exp(terms[i] - shift_for(peak));
-    return {peak, Sum<T>().of(powers, exists)};
+    for (T& value : terms.values) value = exp(value - shift_for(peak));
+    return {peak, Sum<T>().fold(rescaled(total, peak), terms)};
   }
 
   KILN_DEVICE State operator()(State x, State y) const {
     const T peak = maximum(x.peak, y.peak);
-    const auto rescaled = [&](State part) {
-      return part.sum == 0 ? T(0) : part.sum * exp(part.peak - shift_for(peak));
-    };
-    return {peak, rescaled(x) + rescaled(y)};
+    return {peak, rescaled(x, peak) + rescaled(y, peak)};
   }
 
   KILN_DEVICE T finish(State state) const { return state.peak + log(state.sum); }
@@ -140,26 +186,47 @@ struct Spread {
 
   KILN_DEVICE State identity() const { return {}; }
 
-  template <int N>
-  KILN_DEVICE State of(const T (&terms)[N], const bool (&exists)[N]) const {
-    const auto total = [&](auto value) {
-      return merge_pairwise<N>(Sum<T>(),
-                               [&](int i) { return exists[i] ? value(terms[i] - terms[0]) : T(0); });
-    };
-    const T count = total([](T) { return T(1); });
-    const T mean = total([](T distance) { return distance; }) / fmax(count, T(1));
-    return {count, terms[0], mean, total([&](T distance) { return (distance - mean) * (distance - mean); })};
+  // Of a count, and finite for 0. A division would take longer than all the rest of a merge.
+  KILN_DEVICE static T inverse(T count) {
+    count = fmax(count, T(1));
+    T inverse = quick_reciprocal(f32(count));
+#pragma unroll
+    for (int step = 0; step < (sizeof(T) == 8 ? 2 : 0); ++step) {
+      inverse = fma(inverse, fma(-count, inverse, T(1)), inverse);
+    }
+    return inverse;
+  }
+
+  template <class Terms>
+  KILN_DEVICE State fold(State total, Terms terms) const {
+    const T origin = total.count == 0 ? terms.values[0] : total.origin;
+#pragma unroll
+    for (T& value : terms.values) value -= origin;
+    const T added = T(merge_pairwise<Terms::kCount>(Sum<int>(), [&](int i) { return int(terms.exists(i)); }));
+    const T mean = Sum<T>().fold(T(0), terms) * inverse(added);
+    T squares = 0;
+#pragma unroll
+    for (int i = 0; i < Terms::kCount; ++i) {
+      if (terms.exists(i)) squares = fma(terms.values[i] - mean, terms.values[i] - mean, squares);
+    }
+
+    const T count = total.count + added;
+    const T share = added * inverse(count);
+    const T gap = mean - total.mean;
+    return {count, origin, fma(gap, share, total.mean),
+            fma(gap * (total.count * share), gap, total.squares + squares)};
   }
 
   KILN_DEVICE State operator()(State x, State y) const {
-    if (x.count == 0 || y.count == 0) return x.count == 0 ? y : x;
+    if (x.count == 0) x.origin = y.origin;
+    if (y.count == 0) y.origin = x.origin;
     const T count = x.count + y.count;
     const T origin = fmin(x.origin, y.origin);
     const T x_mean = (x.origin - origin) + x.mean;
     const T y_mean = (y.origin - origin) + y.mean;
-    const T share = 1 / count;
+    const T share = inverse(count);
     return {count, origin, x_mean * (x.count * share) + y_mean * (y.count * share),
-            (x.squares + y.squares) + (x_mean - y_mean) * (x_mean - y_mean) * (x.count * y.count * share)};
+            (x.squares + y.squares) + (x_mean - y_mean) * (x.count * y.count * share) * (x_mean - y_mean)};
   }
 
   KILN_DEVICE T finish(State state) const { return state.squares; }

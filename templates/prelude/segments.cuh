@@ -2,22 +2,10 @@
 #pragma once
 
 #include "prelude/block_reduce.cuh"
+#include "prelude/faults.cuh"
 #include "prelude/tensor.cuh"
 
 namespace kiln {
-
-// The codes of runtime/dispatch/faults.cpp.
-enum class Fault : u32 { negative_length = 1, lengths_exceed_rows = 2 };
-
-// A word in mapped host memory, and the number by which the host knows this operation.
-struct FaultReporter {
-  u32* status;
-  u64 site;
-
-  KILN_DEVICE void report(Fault fault) const {
-    store_global(status, bits_as<Word<4>>(u32(site) << 8 | u32(fault)));
-  }
-};
 
 // Adds lengths, stopping one beyond the rows, so that no input can overflow the total or hide an excess.
 struct LengthSum {

@@ -6,7 +6,7 @@
 // teams sit side by side. Either way a warp reads neighbouring chunks.
 #pragma once
 
-#include "prelude/block_reduce.cuh"
+#include "prelude/cluster_reduce.cuh"
 #include "prelude/reducers.cuh"
 #include "prelude/tensor.cuh"
 
@@ -55,27 +55,26 @@ struct Member {
   const Teams<Config>& teams;
   Lanes in_block;
   Index split;
-  Index lane;  // In the whole team, which may span a cluster and several splits.
+  Index lane;  // In the cluster, if there is one. Each split has lanes of its own.
   Index lanes;
   Index team[kTeams];
   bool is_active[kTeams];  // An idle team reads the first row, and writes nothing.
   Kept kept[kTeams];
   Cut<Index, kWidth> cut;
 
-  KILN_DEVICE explicit Member(const Teams<Config>& all) : teams(all) {
+  KILN_DEVICE Member(const Teams<Config>& all, int block) : teams(all) {
     const Seating& seating = teams.seating;
     const int stride_bits = Config::kByColumns && !kAlone ? int(seating.stride_bits) : 0;
     const int side_by_side = Config::kByColumns && !kAlone ? int(seating.side_by_side) : 1;
     const int lane_bits = kAlone ? 0 : int(seating.lane_bits);
-    in_block = {1 << lane_bits, 1 << stride_bits};
+    in_block = {1 << lane_bits, stride_bits};
 
-    const Index cluster = block_index() >> cluster_bits();
-    split = Config::kSpansBlocks ? seating.clusters_per_split.divide(cluster) : 0;
-    const Index block_in_team = (split << cluster_bits()) + (block_index() & ((1 << cluster_bits()) - 1));
-    lane = (block_in_team << lane_bits) + ((thread_index() >> stride_bits) & (in_block.count - 1));
-    lanes = Index(Config::kSpansBlocks ? seating.splits : 1) << (cluster_bits() + lane_bits);
+    const Index cluster = block >> cluster_bits();
+    split = Config::kIsSplit ? seating.clusters_per_split.divide(cluster) : 0;
+    lane = ((block & ((1 << cluster_bits()) - 1)) << lane_bits) + in_block.own();
+    lanes = Index(1) << (cluster_bits() + lane_bits);
 
-    const int beside = thread_index() & (in_block.stride - 1);
+    const int beside = thread_index() & (in_block.stride() - 1);
     const int seat = (thread_index() >> (stride_bits + lane_bits)) * side_by_side + beside;
     const int seats = (kThreads >> (stride_bits + lane_bits)) * side_by_side;
     const Index group = cluster - split * Index(seating.clusters_per_split.value);
@@ -86,18 +85,18 @@ struct Member {
       kept[t] = teams.rows.locate(is_active[t] ? team[t] : 0);
     }
     cut = {0, teams.steps.size(), 0};
+    if constexpr (Config::kInCluster) mailbox().open();
   }
 
   // With kPeels, chunks start where they are aligned in the formula's largest input.
   template <class Formula>
-  KILN_DEVICE Member(const Teams<Config>& all, const Formula& formula) : Member(all) {
+  KILN_DEVICE Member(const Teams<Config>& all, const Formula& formula) : Member(all, block_index()) {
     if constexpr (Config::kPeels) {
       cut = formula.in0.template cut<kWidth>(at(0, {}), Index(teams.steps.row_length));
     }
   }
 
-  KILN_DEVICE int cluster_bits() const { return Config::kSpansBlocks ? int(teams.seating.cluster_bits) : 0; }
-  KILN_DEVICE int lane_in_block() const { return int(lane) & (in_block.count - 1); }
+  KILN_DEVICE int cluster_bits() const { return Config::kInCluster ? int(teams.seating.cluster_bits) : 0; }
 
   KILN_DEVICE auto at(int t, Reduced where) const {
     if constexpr (Config::kByColumns) {
@@ -138,7 +137,7 @@ struct Member {
   KILN_DEVICE Batch<Formula, 1, 1> load_edge(const Formula& formula) const {
     Batch<Formula, 1, 1> batch = {};
     if constexpr (Config::kPeels) {
-      batch.exists[0] = lane < cut.edges;
+      batch.exists[0] = split == 0 && lane < cut.edges;
       batch.where[0].last() = batch.exists[0] ? cut.edge(lane) : 0;
       batch.inputs[0][0] = formula.template load<1>(at(0, batch.where[0]));
     }
@@ -152,14 +151,14 @@ struct Member {
     constexpr int kRun = Config::kByColumns ? 1 : Width;
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
-      typename Reducer::Term terms[Unroll * kRun];
-      bool exists[Unroll * kRun];
+      Terms<typename Reducer::Term, Unroll, kRun, Config::kReducedRank == 1> terms;
 #pragma unroll
       for (int i = 0; i < Unroll * kRun; ++i) {
-        terms[i] = term(batch.inputs[row / kRowsPerTeam][i / kRun], row % kRowsPerTeam + i % kRun, row);
-        exists[i] = batch.exists[i / kRun];
+        terms.values[i] =
+            term(batch.inputs[row / kRowsPerTeam][i / kRun], row % kRowsPerTeam + i % kRun, row);
+        terms.has_step[i / kRun] = batch.exists[i / kRun];
       }
-      totals[row] = reducer(totals[row], reducer.of(terms, exists));
+      totals[row] = reducer.fold(totals[row], terms);
     }
   }
 
@@ -168,13 +167,21 @@ struct Member {
     return words;
   }
 
-  // Merges the totals within the block. Those lanes that want the result get it.
-  template <class Reducer, class State>
-  KILN_DEVICE void merge(Reducer reducer, State (&totals)[kRows], bool is_wanted) const {
+  KILN_DEVICE static auto& mailbox() {
+    __shared__ Mailbox<Config::kMostBlocks, Config::kPasses, Config::kMailBytes> mail;
+    return mail;
+  }
+
+  // Merges the totals within the block or the cluster. A block's first `wanting` lanes get the result.
+  template <int Pass, class Reducer, class State>
+  KILN_DEVICE void merge(Reducer reducer, State (&totals)[kRows], int wanting) const {
+    const int blocks = 1 << cluster_bits();
     if constexpr (!kAlone) {
       static_assert(kThreads * sizeof(totals) <= Config::kExchangeBytes);
-      reduce_across_lanes<kThreads>(reducer, totals, in_block, static_cast<State*>(exchange()), is_wanted);
+      reduce_across_lanes<kThreads>(reducer, totals, in_block, static_cast<State*>(exchange()),
+                                    Config::kInCluster ? blocks : wanting);
     }
+    if constexpr (Config::kInCluster) mailbox().template reduce<Pass>(reducer, totals, in_block, blocks);
   }
 };
 

@@ -18,6 +18,12 @@ struct Coord {
   KILN_DEVICE Index& last() { return axis[Rank - 1]; }
 };
 
+// Where a thread stands in for one beyond the edge: it reads there, but its stores are dropped.
+template <class Index, int Rank>
+struct GuardedCoord : Coord<Index, Rank> {
+  bool exists;
+};
+
 template <class Index, int Outer, int Inner>
 KILN_DEVICE Coord<Index, Outer + Inner> join(Coord<Index, Outer> outer, Coord<Index, Inner> inner) {
   Coord<Index, Outer + Inner> joined;
@@ -103,11 +109,16 @@ struct Tensor {
   }
 
   template <class Index>
-  KILN_DEVICE T* address(Coord<Index, Rank> at) const {
+  KILN_DEVICE Index offset(Coord<Index, Rank> at) const {
     Index offset = at.last() * last_stride<Index>();
 #pragma unroll
     for (int i = 0; i < Rank - 1; ++i) offset += at.axis[i] * Index(strides[i]);
-    return data + offset;
+    return offset;
+  }
+
+  template <class Index>
+  KILN_DEVICE T* address(Coord<Index, Rank> at) const {
+    return data + offset(at);
   }
 
   // Cuts the contiguous row that starts at `at` so that its chunks are aligned.
@@ -133,11 +144,21 @@ struct Tensor {
 
   template <int N, class Index>
   KILN_DEVICE void store(Coord<Index, Rank> at, const T (&values)[N]) const {
+    for_each_word(at, values, [](T* to, auto word) { store_global(to, word); });
+  }
+
+  template <int N, class Index>
+  KILN_DEVICE void store(GuardedCoord<Index, Rank> at, const T (&values)[N]) const {
+    for_each_word(at, values, [&](T* to, auto word) { store_global_if(at.exists, to, word); });
+  }
+
+  template <int N, class Index, class Visit>
+  KILN_DEVICE void for_each_word(Coord<Index, Rank> at, const T (&values)[N], Visit visit) const {
     T* first = address(at);
 #pragma unroll
     for (int i = 0; i < Chunk<N>::kWords; ++i) {
-      store_global(first + i * Chunk<N>::kPerWord * last_stride<Index>(),
-                   bits_as<Word<Chunk<N>::kWordBytes>>(values, i));
+      visit(first + i * Chunk<N>::kPerWord * last_stride<Index>(),
+            bits_as<Word<Chunk<N>::kWordBytes>>(values, i));
     }
   }
 };

@@ -14,7 +14,8 @@ inline int thread_index() { return kiln_machine->thread; }
 inline int block_index() { return kiln_machine->block; }
 inline void sync_block() { kiln_machine->sync_block(); }
 inline char* dynamic_shared_memory() { return kiln_machine->shared_memory; }
-inline void wait_for_previous_kernel() {}
+inline void wait_for_previous_kernel(bool /*admits_next*/ = true) {}
+inline void admit_next_kernel() {}
 inline void finish_computing(u32 /*value*/) {}
 
 inline u32 shuffle_xor(u32 value, int lane_mask) {
@@ -32,6 +33,14 @@ void store_global(void* to, Word<Bytes> word) {
   kiln_machine->check_global(to, Bytes);
   *static_cast<Word<Bytes>*>(to) = word;
 }
+
+template <int Bytes>
+void store_global_if(bool is_wanted, void* to, Word<Bytes> word) {
+  if (is_wanted) store_global(to, word);
+}
+
+inline Word<16> load_volatile(const Word<16>* from) { return load_global<16>(from); }
+inline void store_volatile(Word<16>* to, Word<16> word) { store_global(to, word); }
 
 inline f32 quick_exp2(f32 x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 

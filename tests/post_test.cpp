@@ -1,0 +1,76 @@
+// prelude/post.cuh on its own, since no program that is used rightly loses a letter.
+#include "runtime/cuda/context.hpp"
+#include "runtime/dispatch/kernel_cache.hpp"
+#include "tests/support/harness.hpp"
+
+namespace kiln::test {
+namespace {
+
+constexpr const char* kSource = R"(#include "prelude/post.cuh"
+namespace kiln {
+struct Kernel {
+  Post<i64, 10000> post;
+  i64 is_sent;
+  i64* received;
+};
+extern "C" __global__ void deliver(const Kernel __grid_constant__ kernel) {
+  if (thread_index() != 0) return;
+  if (block_index() == 0 && kernel.is_sent != 0) kernel.post.send(0, 42);
+  if (block_index() == 0) return;
+  const int box[] = {0};
+  i64 values[1];
+  kernel.post.receive(box, {true}, values);
+  *kernel.received = values[0];
+}
+})";
+
+constexpr Int kSealHalf = 7;
+constexpr Int kSite = 5;
+
+struct Delivery {
+  HostArray box;
+  double received;
+  double report;
+};
+
+Delivery deliver(const HostArray& old_box, bool is_sent) {
+  const Stream stream = runtime().create_stream();
+  const Tensor box = to_device(runtime(), old_box, stream);
+  const Tensor report = to_device(runtime(), filled(i32, {1}, 0), stream);
+  const Tensor received = to_device(runtime(), filled(i64, {1}, 0), stream);
+  const auto address = [](const Tensor& tensor) { return std::bit_cast<Int>(tensor.data()); };
+  std::array<Int, 6> words = {address(box),    (kSealHalf << 32) + kSealHalf,
+                              address(report), kSite,
+                              is_sent ? 1 : 0, address(received)};
+
+  const cuda::Driver& driver = cuda::Driver::load(settings().driver);
+  const cuda::ContextScope scope(driver, cuda::context_of(driver, stream.handle()));
+  KernelCache cache(settings(), driver.object_format, driver.major_version());
+  const cache::Record& record = cache.get("deliver", kSource, scope.context().arch());
+  const cuda::LaunchConfig config = {{2, 1, 1}, {32, 1, 1}, 0, stream.handle(), nullptr, 0};
+  void* parameter = words.data();
+  driver.check(driver.cuLaunchKernelEx(&config, scope.context().load(record.key, record.object, "deliver", 0),
+                                       &parameter, nullptr),
+               "launch");
+  return {to_host(runtime(), box, stream), to_host(runtime(), received, stream).real(0),
+          to_host(runtime(), report, stream).real(0)};
+}
+
+TEST_CASE("a letter arrives, and is erased") {
+  const Delivery delivery = deliver(filled(i32, {4}, -1), true);
+  CHECK(delivery.received == 42);
+  CHECK(delivery.report == 0);
+  check_close(delivery.box, filled(i32, {4}, 0));
+}
+
+TEST_CASE("a reader takes no letter with half of another seal, and reports that none came") {
+  constexpr Int kSharedWorkspace = 3;
+  CHECK(deliver(integers_of(i32, {9, kSealHalf, 0, kSealHalf}), false).received == 9);
+  for (const HostArray& box :
+       {integers_of(i32, {9, kSealHalf, 0, 1}), integers_of(i32, {9, 1, 0, kSealHalf})}) {
+    CHECK(deliver(box, false).report == (kSite << 8) + kSharedWorkspace);
+  }
+}
+
+}  // namespace
+}  // namespace kiln::test
