@@ -61,6 +61,9 @@ TEST_CASE("a reduction that feeds back into its rows is one kernel, if they fit 
   CHECK(cut_of(centring, {"x=f32[9,100]"}) == "row_program");
   CHECK(cut_of(centring, {"x=bf16[1024,151936]"}) == "row_program");
   CHECK(cut_of(centring, {"x=f32[100000000]"}) == "reduce elementwise +workspace");
+  for (const std::string call : {"softmax(x * 2)", "log_softmax(x)"}) {
+    CHECK(cut_of("y = " + call, {"x=bf16[2,9000000]"}) == "reduce elementwise +workspace");
+  }
   for (const std::string call : {"softmax(x)", "log_softmax(x)", "rms_norm(x, g)", "layer_norm(x, g, g)"}) {
     CHECK(cut_of("y = " + call, {"x=bf16[64,4096]", "g=bf16[4096]"}) == "row_program");
   }
@@ -88,8 +91,10 @@ std::size_t kernels_for_any_n(const std::string& program, const std::vector<std:
 }
 
 TEST_CASE("sweeping an extent takes 20 kernels at most, and sweeping the batch 5") {
-  for (const std::string program : {"y = x * 2 + x[:1]", "y = sum(x, 1)", "y = argmax(x, -1)",
-                                    "y = permute(x, (0, 2, 1))", "y = softmax(x, 1)"}) {
+  for (const std::string program :
+       {"y = x * 2 + x[:1]", "y = sum(x, 1)", "y = argmax(x, -1)", "y = permute(x, (0, 2, 1))",
+        "y = softmax(x, 1)", "y = var(x, 1)", "y = softmax(x)", "y = argmin(x, 1)", "y = rms_norm(x)",
+        "y = logsumexp(x, -1)"}) {
     for (const std::string& dtype : sample<std::string>({"f16", "u8", "f32", "f64"}, 4)) {
       for (const std::string shape : {"[N,1024,1]", "[N,8,2048]", "[N,77,33]", "[4096,N,1]", "[512,N,1024]",
                                       "[512,64,N]", "[3,N,5]", "[3,1,N]"}) {

@@ -164,5 +164,37 @@ TEST_CASE("a reduction beside a copy of its reversed rows") {
   check_program("m = max(x, 1, keepdims=True); y = x + 0", {{"x", x, {{-4099, 1}}}}, "y", x);
 }
 
+TEST_CASE("a peak and a sum of powers share one reading of rows that the chip cannot hold") {
+  HostArray x = random(f32, {60000, 8});
+  const std::vector<double> firsts = {80, INFINITY, NAN, -INFINITY};
+  for (Int column = 0; column < std::ssize(firsts); ++column) x.set(8000 + column, firsts[column]);
+  for (Int row = 0; row < x.shape[0]; ++row) x.set((row * 8) + 4, -INFINITY);
+  REQUIRE(cut_of("y = softmax(x, 0)", {"x=f32[60000,8]"}) == "reduce elementwise +workspace");
+  const auto finite_softmax = [](Line& line) {
+    softmax(line);
+    if (std::ranges::any_of(line, [](double value) { return std::isnan(value); })) {
+      std::ranges::fill(line, NAN);
+    }
+  };
+  check_program("y = softmax(x, 0)", {{"x", x}}, "y", along(x, 0, finite_softmax), {128});
+  check_softmax(random(f16, {70001, 24}), 0);
+}
+
+TEST_CASE("a sum of powers that is shifted by some other peak is left as it is") {
+  const Dims shape = {120000, 2, 2};
+  const HostArray x = tabulate(f32, shape, [](const Index& i) { return static_cast<double>(i[1]); });
+  const auto check_sums = [&](const std::string& difference, const std::vector<Number>& exponents) {
+    const HostArray expected = tabulate(
+        f32, {2, 2}, [&](const Index& i) { return 120000.0 * std::exp(exponents[(i[0] * 2) + i[1]]); });
+    check_program("y = sum(exp(" + difference + "), 0)", {{"x", x}, {"a", 2.0}, {"b", 3.0}}, "y", expected,
+                  {16});
+  };
+  check_sums("x - max(x, 0).T", {0, -1, 1, 0});
+  check_sums("x * 2 - max(x * 3, 0)", {0, 0, -1, -1});
+  check_sums("x * a - max(x * b, 0)", {0, 0, -1, -1});
+  check_sums("x - max(x[:, ::-1], 0)", {-1, -1, 1, 1});
+  check_sums("x * 2 - max(x * 2, 0)", {0, 0, 0, 0});
+}
+
 }  // namespace
 }  // namespace kiln::test

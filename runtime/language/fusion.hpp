@@ -11,6 +11,9 @@ void merge_elementwise(Program& program);
 /// Merges reductions over the same rows with the neighbours that read those rows or their results.
 void merge_rows(Program& program, const StepTest& is_worthwhile);
 
+/// Merges `m = max(t)` with a `sum(exp(t - m))` that follows it. The step then has two stores.
+void merge_peaks(Program& program);
+
 /// Makes an elementwise step the epilogue of the anchor whose results only it reads.
 void fuse_epilogues(Program& program, const StepTest& is_producer);
 

@@ -10,7 +10,9 @@ bool is_temporary(const Program& program, int buffer) {
   return program.buffers[buffer].role == Buffer::Role::temporary;
 }
 
-bool is_reduction(const Step& step) { return std::holds_alternative<Reduction>(step.anchor); }
+bool is_lone_reduction(const Step& step) {
+  return std::holds_alternative<Reduction>(step.anchor) && step.stores.size() == 1;
+}
 
 bool is_product_or_pack(const Step& step) {
   return std::holds_alternative<Product>(step.anchor) || std::holds_alternative<Pack>(step.anchor);
@@ -95,7 +97,9 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   fuse_epilogues(program, is_product_or_pack);
   drop_unused(program);
   merge_rows(program, can_hold_rows);
-  fuse_epilogues(program, is_reduction);
+  merge_peaks(program);
+  drop_unused(program);
+  fuse_epilogues(program, is_lone_reduction);
   drop_unused(program);
   place_temporaries(program);
 }

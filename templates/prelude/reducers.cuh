@@ -143,8 +143,8 @@ template <class T, class Place>
 using ArgMin = PlaceOf<Min<T>, Place>;
 
 // Sums e^(term - peak), which cannot overflow.
-template <class T>
-struct LogSumExp {
+template <class T, bool IsOfHalves>
+struct PeakAndSum {
   using Term = T;
   struct State {
     T peak, sum;
@@ -163,7 +163,9 @@ struct LogSumExp {
   KILN_DEVICE State fold(State total, Terms terms) const {
     const T peak = Max<T>().fold(total.peak, terms);
 #pragma unroll
-    for (T& value : terms.values) value = exp(value - shift_for(peak));
+    for (T& value : terms.values) {
+      value = IsOfHalves ? T(half_exp(f32(value - shift_for(peak)))) : exp(value - shift_for(peak));
+    }
     return {peak, Sum<T>().fold(rescaled(total, peak), terms)};
   }
 
@@ -172,7 +174,13 @@ struct LogSumExp {
     return {peak, rescaled(x, peak) + rescaled(y, peak)};
   }
 
-  KILN_DEVICE T finish(State state) const { return state.peak + log(state.sum); }
+  // As written, the sum would have subtracted an infinite peak from itself.
+  KILN_DEVICE State finish(State state) const { return {state.peak, state.sum + (state.peak - state.peak)}; }
+};
+
+template <class T>
+struct LogSumExp : PeakAndSum<T, false> {
+  KILN_DEVICE T finish(typename LogSumExp::State state) const { return state.peak + log(state.sum); }
 };
 
 // The sum of squared distances from the mean, merged by Chan's formula. The mean is kept as its distance

@@ -1,0 +1,93 @@
+// A row that does not fit on the chip is read once for each reduction. A softmax's two can share a reading,
+// if the sum is rescaled whenever the peak rises.
+#include "runtime/language/fusion.hpp"
+#include "runtime/language/pointwise.hpp"
+
+namespace kiln {
+namespace {
+
+// The members of what PeakAndSum gives.
+constexpr Function kPeak = {"peak", 1, "{x}.peak", Kind::real, Kind::real};
+constexpr Function kSum = {"sum", 1, "{x}.sum", Kind::real, Kind::real};
+
+// Remembers the pairs that match, since a graph may reach one node by very many paths.
+class Comparison {
+ public:
+  bool are_equal(const NodePtr& x, const NodePtr& y) {
+    if (x == y || equal_.contains({x.get(), y.get()})) return true;
+    const bool is_equal = x->form == y->form && x->type == y->type && x->view == y->view &&
+                          x->function == y->function && x->parameter == y->parameter &&
+                          is_same_number(x->number, y->number) &&
+                          std::ranges::equal(x->operands, y->operands,
+                                             [&](const auto& a, const auto& b) { return are_equal(a, b); });
+    if (is_equal) equal_.emplace(x.get(), y.get());
+    return is_equal;
+  }
+
+ private:
+  static bool is_same_number(const Scalar& x, const Scalar& y) {
+    const auto bits = [](const Scalar& scalar) { return std::bit_cast<std::array<Int, 2>>(scalar.number()); };
+    return x.dtype() == y.dtype() && bits(x) == bits(y) &&
+           (kind_of(x.dtype()) > Kind::integer || x.integer() == y.integer());
+  }
+
+  std::set<std::pair<const Node*, const Node*>> equal_;
+};
+
+bool calls(const Node& node, std::string_view name) {
+  return node.form == Node::Form::call && node.function->name == name;
+}
+
+// One step for `m = max(t)` and `s = sum(exp(t - m))`, if that is what these are.
+std::optional<Step> merged(const Program& program, const Step& first, const Step& second) {
+  const auto* peak = std::get_if<Reduction>(&first.anchor);
+  const auto* sum = std::get_if<Reduction>(&second.anchor);
+  if (peak == nullptr || sum == nullptr || peak->fold.reducer != "Max" || sum->fold.reducer != "Sum" ||
+      peak->shape != sum->shape || peak->reduced != sum->reduced) {
+    return std::nullopt;
+  }
+  const NodePtr& term = peak->fold.operands.front();
+  const Node& power = *sum->fold.operands.front();
+  if (!calls(power, "exp") || power.type != term->type || !calls(*power.operands[0], "subtract")) {
+    return std::nullopt;
+  }
+  const Roots& difference = power.operands[0]->operands;
+
+  Dims row_shape = peak->shape;
+  for (std::size_t i = 0; i < row_shape.size(); ++i) row_shape[i] = peak->reduced[i] ? 1 : row_shape[i];
+  const View peaks = reshaped(first.stores.front().target, first.shape(), row_shape);
+  const Node& shift = *difference[1];
+  if (shift.form != Node::Form::load || shift.view.buffer != peaks.buffer ||
+      !program.are_same_elements(shift.view, peaks, peak->shape) ||
+      !Comparison().are_equal(term, difference[0])) {
+    return std::nullopt;
+  }
+
+  const bool is_half = power.function != find_function("exp");
+  const Fold fold = {
+      "PeakAndSum", peak->fold.types + (is_half ? ", true" : ", false"), 2 * size_of(term->type), {term}};
+  const auto member = [&](const Function& function, const Step& step) {
+    const Store& store = step.stores.front();
+    return Store{
+        make_node(
+            {.form = Node::Form::call, .type = term->type, .operands = {store.value}, .function = &function}),
+        store.target};
+  };
+  return Step{Reduction{fold, peak->shape, peak->reduced}, {member(kPeak, first), member(kSum, second)}};
+}
+
+}  // namespace
+
+void merge_peaks(Program& program) {
+  std::vector<Step> steps;
+  for (Step& step : program.steps) {
+    if (auto both = steps.empty() ? std::nullopt : merged(program, steps.back(), step)) {
+      steps.back() = std::move(*both);
+    } else {
+      steps.push_back(std::move(step));
+    }
+  }
+  program.steps = std::move(steps);
+}
+
+}  // namespace kiln
