@@ -31,7 +31,7 @@ struct ReduceSplits {
   };
 
   i64 first_block;
-  i64 row_stride;  // In boxes.
+  i64 row_stride;  // What `boxes` moves by from one row of the reading blocks to the next.
   Teams<Merging> teams;
   Post<State> post;
   Positions<Index, 2 + Config::kResultRank> boxes;  // By (part, split, kept axes).
@@ -58,7 +58,7 @@ struct ReduceSplits {
         box[u] = boxes.template load<1>(self.at(0, teams.steps.locate(is_own[u] ? step : first)))[0];
       }
       State states[kUnroll];
-      post.receive(box, is_own, states);
+      if (!post.receive(box, is_own, states)) break;
       const auto state = [&](int u) { return is_own[u] ? states[u] : reducer.identity(); };
       total[0] = reducer(total[0], merge_pairwise<kUnroll>(reducer, state));
     }

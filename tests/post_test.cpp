@@ -68,7 +68,9 @@ TEST_CASE("a reader takes no letter with half of another seal, and reports that 
   CHECK(deliver(integers_of(i32, {9, kSealHalf, 0, kSealHalf}), false).received == 9);
   for (const HostArray& box :
        {integers_of(i32, {9, kSealHalf, 0, 1}), integers_of(i32, {9, 1, 0, kSealHalf})}) {
-    CHECK(deliver(box, false).report == (kSite << 8) + kSharedWorkspace);
+    const Delivery delivery = deliver(box, false);
+    CHECK(delivery.report == (kSite << 8) + kSharedWorkspace);
+    check_close(delivery.box, filled(i32, {4}, 0));
   }
 }
 

@@ -91,7 +91,17 @@ TEST_CASE("so many short rows that a thread takes several") {
 TEST_CASE("a thin fastest axis, kept or reduced") {
   for (const std::string reducer : {"sum", "argmin"}) {
     check_reduction(reducer, random(f16, {2, 90000, 3}), {1});
-    check_reduction(reducer, random(f16, {70, 5, 12, 3}), {0, 3});
+    check_reduction(reducer, random(f16, {130, 5, 12, 3}), {0, 3});
+  }
+}
+
+TEST_CASE("a thin reduction's workspace is small beside its input") {
+  for (const std::string reducer : {"max", "sum", "var"}) {
+    for (const Int steps : {64, 256, 1024}) {
+      const Signature signature =
+          signature_from("y = " + reducer + "(x, (0, 2))", {"x=i8" + to_string({steps, 1000000, 3})});
+      CHECK(plan(signature, target_for(90)).workspace_bytes <= steps * 3000000 / 16);
+    }
   }
 }
 

@@ -13,7 +13,7 @@ namespace {
 struct Reading {
   Rows rows;
   Formula source;
-  Layout states;  // Where a split leaves them, by (part, kept axes). A result may have several parts.
+  Layout states;  // Numbers the rows, by (part, kept axes). A result may have several parts.
   Batching batching = {};
   std::vector<Seating> seatings = {};
 
@@ -101,10 +101,10 @@ std::optional<Reading> widened(const Reading& plain, const Problem& problem, con
       neighbour_stride != thin * leader.layout.strides.back()) {
     return std::nullopt;
   }
-  // The states must be few beside the terms.
-  constexpr Int kFewestSteps = 64;
   if (!rows.by_columns) {
-    if (element_count(rows.reduced) / thin < kFewestSteps) return std::nullopt;
+    // Each part's box must be small beside its terms.
+    const Int part_bytes = element_count(rows.reduced) / thin * size_of(leader.dtype);
+    if (part_bytes < Int{16} * box_bytes(fold.state_bytes)) return std::nullopt;
     return tuned_for(in_parts(plain, thin, kept_rank), problem, fold);
   }
   constexpr Int kParts = 4;

@@ -8,7 +8,7 @@ ReduceSplits::ReduceSplits(const Layout& states, Int splits, int state_bytes, in
       box_bytes_(box_bytes(state_bytes)) {
   boxes_.shape[1] = splits;
   const auto first_kept = boxes_.shape.begin() + 2;
-  rows_ = {{first_kept, boxes_.shape.end()}, {boxes_.shape.begin(), first_kept}, true, false};
+  rows_ = {{first_kept, boxes_.shape.end()}, {boxes_.shape.begin(), first_kept}, true};
   const auto lanes = static_cast<int>(
       std::min<Int>(ceil_power_of_two(ceil_div(step_count(rows_, batching_), batching_.unroll)), threads));
 

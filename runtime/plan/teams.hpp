@@ -11,7 +11,7 @@ struct Rows {
   Dims kept;
   Dims reduced;
   bool by_columns;  ///< The fastest axis is kept. Views are then indexed by (reduced, kept).
-  bool is_32_bits;
+  bool is_32_bits = false;
 };
 
 /// Reorders and collapses the views' axes to suit the first view.

@@ -4,8 +4,7 @@
 // in 2^62 times. Each 8-byte half, which moves as one, carries half of the seal, so no fence is needed. A
 // graph replays its seal, so a letter's one reader erases it.
 //
-// Readers wait. Blocks start in the order of their numbers, so a reader must have a higher one than its
-// writers.
+// Readers wait, so they must have higher block numbers than their writers, which then start first.
 #pragma once
 
 #include "prelude/faults.cuh"
@@ -32,17 +31,18 @@ struct Post {
     }
   }
 
-  // Boxes that are not wanted must still exist.
+  // False if it gave up. Boxes that are not wanted must still exist.
   template <class Index, int N>
-  KILN_DEVICE void receive(const Index (&box)[N], const bool (&is_wanted)[N], T (&values)[N]) const {
+  KILN_DEVICE bool receive(const Index (&box)[N], const bool (&is_wanted)[N], T (&values)[N]) const {
     int tries = 0;
-    while (!look(box, is_wanted, values)) {
-      if (++tries == MostTries) return faults.report(Fault::shared_workspace);
+    while (!look(box, is_wanted, values) && ++tries < MostTries) {
     }
 #pragma unroll
     for (int i = 0; i < N * kLetters; ++i) {
       if (is_wanted[i / kLetters]) store_volatile(letter(box[i / kLetters], i % kLetters), {});
     }
+    if (tries == MostTries) faults.report(Fault::shared_workspace);
+    return tries < MostTries;
   }
 
   // Whether all that is wanted has come.
