@@ -45,7 +45,7 @@ struct Terms {
 
 // For reducers whose state is one term.
 template <class Reducer, class T, bool IgnoresRepeats>
-struct Plain {
+struct Plain {  // NOLINT(bugprone-crtp-constructor-accessibility): reducers are aggregates.
   using Term = T;
   using State = T;
 
