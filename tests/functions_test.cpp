@@ -1,4 +1,6 @@
 // The values of arithmetic and of casts. python/test_functions.py has the other functions.
+#include <fmt/format.h>
+
 #include <cmath>
 #include <limits>
 
@@ -101,6 +103,30 @@ TEST_CASE("integers wrap at each operation") {
                          {"y", integers_of(boolean, {0, 1, 0, 1})}};
   check_program("z = x + y", truths, "z", integers_of(boolean, {0, 1, 1, 1}));
   check_program("z = x * y", truths, "z", integers_of(boolean, {0, 0, 0, 1}));
+}
+
+TEST_CASE("the lowest integer is its own negative, also to what widens it") {
+  for (const DType dtype : {i8, i16, i32}) {
+    const double lowest = -std::ldexp(1.0, (8 * size_of(dtype)) - 1);
+    const std::string narrowed = "cast(-cast(x, i64), " + std::string(name_of(dtype)) + ")";
+    const std::vector<std::string> negatives = {"-x",      "0 - x",  "x * -1",         "~x + 1", "~(x - 1)",
+                                                "x // -1", "abs(x)", "maximum(x, -x)", narrowed};
+    std::string program;
+    for (std::size_t i = 0; i < negatives.size(); ++i) {
+      program += fmt::format(
+          "_n = {1}; a{0} = cast(_n, i64); b{0} = cast(_n, f64); c{0} = (_n >> 1) * 2.0; "
+          "d{0} = where(_n < 5, {2:.1f}, 0); e{0} = minimum(_n, 5) * 1.0\n",
+          i, negatives[i], lowest);
+    }
+    for (const int candidate : {0, 1}) {
+      const Results results = run(program, {{"x", filled(dtype, {67}, lowest)}}, {.candidate = candidate});
+      REQUIRE(results.size() == 5 * negatives.size());
+      for (const auto& [name, result] : results) {
+        INFO(name << " of " << name_of(dtype));
+        check_close(result, filled(result.dtype, {67}, lowest));
+      }
+    }
+  }
 }
 
 TEST_CASE("floor division and remainder") {

@@ -123,5 +123,16 @@ TEST_CASE("only fast math approximates a division or fuses a product with its su
   }
 }
 
+// The emulator cannot show what prelude/convert.cuh's `wrapped` guards against.
+TEST_CASE("no i16 is negated by a 16-bit instruction") {
+  if (!has_nvrtc_or_skip()) return;
+  const Signature signature = signature_from(
+      "y = cast(-x, i64) + abs(x) + (0 - x) + x * -1 + (~x + 1) + cast(-cast(x, i32), i16)", {"x=i16[64]"});
+  const Kernel kernel = plan(signature, target_for(90)).steps.front().launches.front().kernel;
+  const std::string ptx = KernelCache({}).compile(kernel.name, standalone(render(kernel)), 90).ptx;
+  CHECK(ptx.find("neg.s16") == std::string::npos);
+  CHECK(ptx.find("abs.s16") == std::string::npos);
+}
+
 }  // namespace
 }  // namespace kiln::test

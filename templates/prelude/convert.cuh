@@ -25,6 +25,17 @@ KILN_DEVICE T lowest() {
   }
 }
 
+// Keeps an integer's low bits. The work that led to an i16 must not shrink to 16-bit instructions: ptxas lets
+// its neg.s16 and abs.s16 of -32768 be +32768 to whatever widens them.
+template <class To, class From>
+KILN_DEVICE To wrapped(From value) {
+  if constexpr (is_same<To, i16> && !is_float<From>) {
+    return To(opaque(u32(value)));
+  } else {
+    return To(value);
+  }
+}
+
 // Rounds to odd: an inexact result has its last bit set, so that rounding it again to fewer bits gives what
 // rounding `value` directly would.
 template <class From>
@@ -75,7 +86,7 @@ KILN_DEVICE To convert(From value) {
     if (value >= From(highest<To>())) return highest<To>();
     return value <= From(lowest<To>()) ? lowest<To>() : To(value);
   } else {
-    return To(value);
+    return wrapped<To>(value);
   }
 }
 

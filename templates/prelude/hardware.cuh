@@ -39,6 +39,12 @@ KILN_DEVICE void finish_computing(u32 value) {
   asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0x9e3779b9; @p pmevent 0; }" ::"r"(value) : "memory");
 }
 
+// The same value, of which the compiler then knows nothing.
+KILN_DEVICE u32 opaque(u32 value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 template <int Bytes>
 KILN_DEVICE Word<Bytes> load_global(const void* from) {
   return *static_cast<const Word<Bytes>*>(from);

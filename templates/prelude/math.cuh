@@ -19,22 +19,22 @@ KILN_DEVICE auto wrapping(T x) {
 
 template <class T>
 KILN_DEVICE T add(T x, T y) {
-  return T(wrapping(x) + wrapping(y));
+  return wrapped<T>(wrapping(x) + wrapping(y));
 }
 
 template <class T>
 KILN_DEVICE T subtract(T x, T y) {
-  return T(wrapping(x) - wrapping(y));
+  return wrapped<T>(wrapping(x) - wrapping(y));
 }
 
 template <class T>
 KILN_DEVICE T multiply(T x, T y) {
-  return T(wrapping(x) * wrapping(y));
+  return wrapped<T>(wrapping(x) * wrapping(y));
 }
 
 template <class T>
 KILN_DEVICE T negative(T x) {
-  return T(-wrapping(x));
+  return wrapped<T>(-wrapping(x));
 }
 
 KILN_DEVICE bool has_sign_bit(f32 x) { return bits_as<i32>(x) < 0; }

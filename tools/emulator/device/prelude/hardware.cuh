@@ -17,6 +17,7 @@ inline char* dynamic_shared_memory() { return kiln_machine->shared_memory; }
 inline void wait_for_previous_kernel(bool /*admits_next*/ = true) {}
 inline void admit_next_kernel() {}
 inline void finish_computing(u32 /*value*/) {}
+inline u32 opaque(u32 value) { return value; }
 
 inline u32 shuffle_xor(u32 value, int lane_mask) {
   return kiln_machine->exchange({value})[thread_index() % 32 ^ lane_mask].words[0];
