@@ -62,12 +62,7 @@ class Group {
     });
   }
 
-  // The shape of what there is one of for each row.
-  Dims row_shape() const {
-    Dims shape = rows_.shape;
-    for (std::size_t i = 0; i < rows_.reduced.size(); ++i) shape[i] = rows_.reduced[i] ? 1 : shape[i];
-    return shape;
-  }
+  Dims row_shape() const { return shape_per_row(rows_.shape, rows_.reduced); }
 
   bool add(const Reduction& reduction, const std::vector<Store>& stores) {
     if (rows_.folds.empty()) rows_.reduced = reduction.reduced;

@@ -53,8 +53,7 @@ std::optional<Step> merged(const Program& program, const Step& first, const Step
   }
   const Roots& difference = power.operands[0]->operands;
 
-  Dims row_shape = peak->shape;
-  for (std::size_t i = 0; i < row_shape.size(); ++i) row_shape[i] = peak->reduced[i] ? 1 : row_shape[i];
+  const Dims row_shape = shape_per_row(peak->shape, peak->reduced);
   const View peaks = reshaped(first.stores.front().target, first.shape(), row_shape);
   const Node& shift = *difference[1];
   if (shift.form != Node::Form::load || shift.view.buffer != peaks.buffer ||

@@ -66,4 +66,9 @@ Roots roots_of(const Step& step) {
 std::vector<View> views_of(const Anchor& anchor) { return views_of(roots_of(anchor)); }
 std::vector<View> views_of(const Step& step) { return views_of(roots_of(step)); }
 
+Dims shape_per_row(Dims shape, const std::vector<bool>& reduced) {
+  for (std::size_t i = 0; i < reduced.size(); ++i) shape[i] = reduced[i] ? 1 : shape[i];
+  return shape;
+}
+
 }  // namespace kiln

@@ -45,6 +45,9 @@ struct RowProgram {
   std::vector<bool> reduced;
 };
 
+/// The shape of what there is one of for each row: extent 1 along the reduced axes.
+Dims shape_per_row(Dims shape, const std::vector<bool>& reduced);
+
 /// The result is [batch..., m, n].
 struct Product {
   View a;  ///< [batch..., m, k]
