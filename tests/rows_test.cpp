@@ -170,13 +170,7 @@ TEST_CASE("a peak and a sum of powers share one reading of rows that the chip ca
   for (Int column = 0; column < std::ssize(firsts); ++column) x.set(8000 + column, firsts[column]);
   for (Int row = 0; row < x.shape[0]; ++row) x.set((row * 8) + 4, -INFINITY);
   REQUIRE(cut_of("y = softmax(x, 0)", {"x=f32[60000,8]"}) == "reduce elementwise +workspace");
-  const auto finite_softmax = [](Line& line) {
-    softmax(line);
-    if (std::ranges::any_of(line, [](double value) { return std::isnan(value); })) {
-      std::ranges::fill(line, NAN);
-    }
-  };
-  check_program("y = softmax(x, 0)", {{"x", x}}, "y", along(x, 0, finite_softmax), {128});
+  check_program("y = softmax(x, 0)", {{"x", x}}, "y", along(x, 0, softmax), {128});
   check_softmax(random(f16, {70001, 24}), 0);
 }
 
