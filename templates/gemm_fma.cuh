@@ -1,5 +1,7 @@
 // A matrix product on the ordinary cores, for any dtype and any strides. f32 keeps all its bits here.
-// The block is 16x16 threads, and each owns patches of 4x4 results, 64 apart.
+//
+// A thread owns patches of 4x4 results. Operands reach it in three stages, each a step ahead of the next: from
+// global memory to registers, on to shared memory, and back to registers as the factors of one outer product.
 #pragma once
 
 #include "prelude/product.cuh"
@@ -11,107 +13,167 @@ struct GemmFma {
   using Element = typename Config::Element;
   using Sum = typename Config::Sum;
   static constexpr int kThreads = Config::kThreads;
-  static constexpr int kDepth = 8;
+  static constexpr int kDepth = Config::kDepth;
   static constexpr int kPatch = 4;
-  static constexpr int kPatchPitch = 16 * kPatch;
 
-  Product<Config> product;
+  StridedProduct<Config> product;
 
-  // Carries kDepth values of k from global memory through registers into shared memory.
-  template <int Lines, bool KMajor>
-  struct Operand {
-    static constexpr int kPerThread = Lines * kDepth / kThreads;
-    static constexpr int kOwned = Lines / 16;
-
+  // `Seats` threads lie along the tile's `Lines`. A load brings `Width` neighbours in memory.
+  template <int Lines, int Seats, bool KMajor, int Width>
+  class Operand {
     // The padding spreads a K-major operand's transposing stores over the banks.
-    struct alignas(16) Stage {
-      Sum values[kDepth][Lines + kPatch];
+    static constexpr int kPitch = Lines + kPatch;
+    static constexpr int kLoads = Lines * kDepth / Width / kThreads;
+    static constexpr int kLoadsPerRun = (KMajor ? kDepth : Lines) / Width;
+
+    struct alignas(16) Patch {
+      Sum values[kPatch];
     };
 
-    const Panel<Element> panel;
-    Word<sizeof(Element)> fetched[kPerThread];
+   public:
+    static constexpr int kOwned = Lines / Seats;
+    static constexpr int kStageSize = kDepth * kPitch;
 
-    // Neighbouring threads take neighbours in memory.
-    KILN_DEVICE static int line_of(int i) {
-      return KMajor ? thread_index() / kDepth + i * (kThreads / kDepth) : thread_index() % Lines;
-    }
-    KILN_DEVICE static int k_of(int i) {
-      return KMajor ? thread_index() % kDepth : thread_index() / Lines + i * (kThreads / Lines);
-    }
+    KILN_DEVICE static int owned_line(int seat, int i) { return (i / kPatch * Seats + seat) * kPatch + i % kPatch; }
 
-    KILN_DEVICE void fetch(i64 first_k) {
+    // Lines beyond the edge repeat the last, since their results are dropped.
+    KILN_DEVICE explicit Operand(const Panel<Element>& panel)
+        : step_(kDepth * (KMajor && Width > 1 ? 1 : panel.k_stride)) {
 #pragma unroll
-      for (int i = 0; i < kPerThread; ++i) {
-        const i64 k = first_k + k_of(i);
-        fetched[i] = {};
-        if (line_of(i) < panel.lines && k < panel.depth) {
-          fetched[i] =
-              load_global<sizeof(Element)>(panel.data + line_of(i) * panel.line_stride + k * panel.k_stride);
-        }
+      for (int i = 0; i < kLoads; ++i) {
+        const int line = minimum(line_of(i), panel.lines - (KMajor ? 1 : Width));
+        next_[i] = panel.data + line * panel.line_stride + k_of(i) * panel.k_stride;
       }
     }
 
-    KILN_DEVICE void publish(Stage& stage) const {
+    KILN_DEVICE void fetch_next(int depth_left) {
 #pragma unroll
-      for (int i = 0; i < kPerThread; ++i) {
-        stage.values[k_of(i)][line_of(i)] = convert<Sum>(bits_as<Element>(fetched, i));
+      for (int i = 0; i < kLoads; ++i) {
+        fetched_[i] = {};
+        if (k_of(i) < depth_left) fetched_[i] = load_global<Width * sizeof(Element)>(next_[i]);
+        next_[i] += step_;
+      }
+    }
+
+    KILN_DEVICE void publish(Sum* stage) const {
+#pragma unroll
+      for (int i = 0; i < kLoads; ++i) {
+        Sum* const to = stage + k_of(i) * kPitch + line_of(i);
+        Patch patch;
+#pragma unroll
+        for (int j = 0; j < Width; ++j) {
+          patch.values[j] = convert<Sum>(bits_as<Element>(fetched_[i], j));
+          if (KMajor || Width == 1) to[j * kPitch] = patch.values[j];
+        }
+        if (!KMajor && Width > 1) *reinterpret_cast<Patch*>(to) = patch;
+      }
+    }
+
+    KILN_DEVICE static void load_factors(Sum (&factors)[kOwned], const Sum* stage, int seat, int k) {
+#pragma unroll
+      for (int i = 0; i < kOwned; i += kPatch) {
+        const Patch patch = *reinterpret_cast<const Patch*>(stage + k * kPitch + owned_line(seat, i));
+        memcpy(factors + i, patch.values, sizeof(patch.values));
+      }
+    }
+
+   private:
+    // Neighbouring threads take neighbours in memory.
+    KILN_DEVICE static int run_of(int i) { return (i * kThreads + u32(thread_index())) / kLoadsPerRun; }
+    KILN_DEVICE static int place_of(int i) { return (i * kThreads + u32(thread_index())) % kLoadsPerRun * Width; }
+    KILN_DEVICE static int line_of(int i) { return KMajor ? run_of(i) : place_of(i); }
+    KILN_DEVICE static int k_of(int i) { return KMajor ? place_of(i) : run_of(i); }
+
+    const i64 step_;
+    const Element* next_[kLoads];
+    Word<Width * sizeof(Element)> fetched_[kLoads];
+  };
+
+  static constexpr int kSeatsAcross = Config::kSeatsAcross;
+  using A = Operand<Config::kTileM, kThreads / kSeatsAcross, Config::kKMajorA, Config::kLoadWidthA>;
+  using B = Operand<Config::kTileN, kSeatsAcross, Config::kKMajorB, Config::kLoadWidthB>;
+  using Sums = Sum[A::kOwned][B::kOwned];
+  static constexpr int kStageSize = A::kStageSize + B::kStageSize;
+
+  // A warp is 4 seats down by 8 across, and four neighbouring lanes are 2 by 2. Shared memory then serves a
+  // load of 16 bytes in two passes instead of four.
+  KILN_DEVICE static int seat_down() {
+    const int thread = thread_index();
+    return thread / (4 * kSeatsAcross) * 4 + (thread >> 3 & 2) + (thread >> 1 & 1);
+  }
+  KILN_DEVICE static int seat_across() {
+    const int thread = thread_index();
+    return thread / 32 % (kSeatsAcross / 8) * 8 + (thread >> 1 & 6) + (thread & 1);
+  }
+
+  struct Factors {
+    Sum a[A::kOwned];
+    Sum b[B::kOwned];
+
+    KILN_DEVICE void load(const Sum* stage, int k) {
+      A::load_factors(a, stage, seat_down(), k);
+      B::load_factors(b, stage + A::kStageSize, seat_across(), k);
+    }
+
+    // Going to and fro lets each instruction reuse a factor that the last one read.
+    KILN_DEVICE void multiply_into(Sums& sums) const {
+#pragma unroll
+      for (int i = 0; i < A::kOwned; ++i) {
+#pragma unroll
+        for (int step = 0; step < B::kOwned; ++step) {
+          const int j = i % 2 == 0 ? step : B::kOwned - 1 - step;
+          sums[i][j] = multiply_add(a[i], b[j], sums[i][j]);
+        }
       }
     }
   };
 
-  using A = Operand<Config::kTileM, Config::kKMajorA>;
-  using B = Operand<Config::kTileN, Config::kKMajorB>;
-
-  KILN_DEVICE static int row_of(int i) {
-    return i / kPatch * kPatchPitch + thread_index() / 16 * kPatch + i % kPatch;
-  }
-  KILN_DEVICE static int column_of(int j) {
-    return j / kPatch * kPatchPitch + thread_index() % 16 * kPatch + j % kPatch;
-  }
-
   KILN_DEVICE void run() const {
-    // With two stages, one barrier a round is enough.
-    __shared__ typename A::Stage stages_a[2];
-    __shared__ typename B::Stage stages_b[2];
     const auto tile = product.this_tile();
-    A a = {product.panel_of_a(tile)};
-    B b = {product.panel_of_b(tile)};
-    Sum sums[A::kOwned][B::kOwned] = {};
-    wait_for_previous_kernel();
-
-    a.fetch(0);
-    b.fetch(0);
-    int stage = 0;
-#pragma unroll 1
-    for (i64 first_k = 0; first_k < product.k; first_k += kDepth, stage ^= 1) {
-      a.publish(stages_a[stage]);
-      b.publish(stages_b[stage]);
-      sync_block();
-      a.fetch(first_k + kDepth);
-      b.fetch(first_k + kDepth);
-#pragma unroll
-      for (int k = 0; k < kDepth; ++k) {
-        add_outer_product(sums, stages_a[stage].values[k], stages_b[stage].values[k]);
-      }
-    }
-
+    Sums sums = {};
+    accumulate(A(product.panel_of_a(tile)), B(product.panel_of_b(tile)), sums);
 #pragma unroll
     for (int i = 0; i < A::kOwned; ++i) {
 #pragma unroll
       for (int j = 0; j < B::kOwned; j += Config::kWidth) {
         Sum results[Config::kWidth];
         memcpy(results, &sums[i][j], sizeof(results));
-        product.store(tile, row_of(i), column_of(j), results);
+        product.store(tile, A::owned_line(seat_down(), i), B::owned_line(seat_across(), j), results);
       }
     }
   }
 
-  KILN_DEVICE static void add_outer_product(Sum (&sums)[A::kOwned][B::kOwned], const Sum* a, const Sum* b) {
+  KILN_DEVICE void accumulate(A a, B b, Sums& sums) const {
+    // With two stages, one barrier a round is enough.
+    Sum* const stages = reinterpret_cast<Sum*>(dynamic_shared_memory());
+    int stage = 0;
+    const auto fetch = [&](i64 depth_left) {
+      const int depth = int(minimum<i64>(depth_left, kDepth));
+      a.fetch_next(depth);
+      b.fetch_next(depth);
+    };
+    const auto publish = [&] {
+      a.publish(stages + stage);
+      b.publish(stages + stage + A::kStageSize);
+      sync_block();
+    };
+    wait_for_previous_kernel();
+
+    fetch(product.k);
+    publish();
+    Factors factors[2];
+    factors[0].load(stages, 0);
+#pragma unroll 1
+    for (i64 depth_left = product.k; depth_left > 0; depth_left -= kDepth) {
+      fetch(depth_left - kDepth);
 #pragma unroll
-    for (int i = 0; i < A::kOwned; ++i) {
-#pragma unroll
-      for (int j = 0; j < B::kOwned; ++j) {
-        sums[i][j] = multiply_add(a[row_of(i)], b[column_of(j)], sums[i][j]);
+      for (int k = 0; k < kDepth; ++k) {
+        if (k == kDepth - 1) {
+          stage = kStageSize - stage;
+          publish();
+        }
+        factors[(k + 1) % 2].load(stages + stage, (k + 1) % kDepth);
+        factors[k % 2].multiply_into(sums);
       }
     }
   }

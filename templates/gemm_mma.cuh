@@ -22,7 +22,7 @@ struct GemmMma {
   using Sums = f32[kWarpM / 16][kWarpN / 8][4];
   static constexpr int kStageBytes = A::kStageBytes + B::kStageBytes;
 
-  Product<Config> product;
+  StridedProduct<Config> product;
 
   struct Fragments {
     u32 a[kWarpM / 16][4];

@@ -30,6 +30,7 @@ TEST_CASE("an expression runs the same kernels as its text") {
       {layer_norm(softmax(x, 0), {}, x, 0.5), "layer_norm(softmax(x, 0), bias=x, eps=s)"},
       {rms_norm(log_softmax(x), x), "rms_norm(log_softmax(x), x)"},
       {matmul(x, x.transpose()), "x @ x.T"},
+      {matmul(x, x, Precision::split), "matmul(x, x, precision='split')"},
       {matmul(x, x, Precision::tf32), "matmul(x, x, precision='tf32')"},
       {pack_segments(x, n, 4), "pack_segments(x, n, 4)"},
       {pack_segments(x, n, 4, 0.5), "pack_segments(x, n, 4, s)"},

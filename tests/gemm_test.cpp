@@ -1,53 +1,18 @@
 #include <cmath>
 
 #include "runtime/core/dtype.hpp"
-#include "tests/support/harness.hpp"
+#include "tests/support/products.hpp"
 
 namespace kiln::test {
 namespace {
 
-using Finish = std::function<Number(Number, const Index&)>;
-
-// `shape` is [batch..., m, n].
-HostArray product_of(const HostArray& a, const HostArray& b, const Dims& shape, const Finish& finish = {}) {
-  const Int n = b.shape.back();
-  const Int depth = a.shape.back();
-  const HostArray wide_a = tabulate(c128, a.shape, [&](const Index& i) { return element(a, i); });
-  const HostArray wide_b = tabulate(c128, b.shape, [&](const Index& i) { return element(b, i); });
-  return tabulate(promote(a.dtype, a.dtype), shape, [&](const Index& at) {
-    Index in_a = at;
-    Index in_b = at;
-    in_a.back() = in_b.end()[-2] = 0;
-    Number total = 0;
-    const Int first_a = depth > 0 ? position_of(a.shape, in_a) : 0;
-    const Int first_b = depth > 0 ? position_of(b.shape, in_b) : 0;
-    for (Int k = 0; k < depth; ++k) total += wide_a.at(first_a + k) * wide_b.at(first_b + (k * n));
-    return finish ? finish(total, at) : total;
-  });
-}
-
-Tolerance tolerance_for(DType dtype, Int depth, bool tf32 = false) {
-  const double epsilon = dtype == f64 || dtype == c128 ? 2e-16 : 1e-7;
-  return {1, tf32 ? 3e-3 * std::sqrt(depth) : 6 * epsilon * static_cast<double>(depth)};
-}
-
-Placement stored(const HostArray& matrix, bool is_transposed) {
-  return is_transposed ? Placement{{1, matrix.shape[0]}} : Placement{};
-}
-
 TEST_CASE("either operand transposed, aligned or not, over ragged tiles") {
   std::size_t row = 0;
   for (const std::string kind : {"bf16", "tf32", "f16", "f32"}) {
-    const DType dtype = kind == "tf32" ? f32 : parse_dtype(kind);
     for (const Int odd : {0, 1}) {
-      // More than one of the largest tiles each way, and more stages of K than any pipeline holds.
-      const HostArray a = random(dtype, {136 + odd, 280 + odd});
-      const HostArray b = random(dtype, {280 + odd, 264 + odd});
-      const HostArray expected = product_of(a, b, {136 + odd, 264 + odd});
       for (const int transposes : sample<int>({0, 1, 2, 3}, kind == "f16" || odd == 1 ? 3 : 1, row++)) {
-        check_program(kind == "tf32" ? "c = matmul(a, b, precision='tf32')" : "c = a @ b",
-                      {{"a", a, stored(a, transposes / 2 == 1)}, {"b", b, stored(b, transposes % 2 == 1)}},
-                      "c", expected, tolerance_for(dtype, 280, kind == "tf32"));
+        // More than one of the largest tiles each way, and more stages of K than the portable pipelines hold.
+        check_product(kind, 136 + odd, 264 + odd, 280 + odd, transposes);
       }
     }
   }
@@ -63,17 +28,36 @@ TEST_CASE("aligned rows that end within a chunk") {
 TEST_CASE("small, thin and tall products") {
   for (const auto& [m, n, k] : std::vector<std::array<Int, 3>>{
            {1, 1, 1}, {1, 72, 64}, {72, 1, 8}, {16, 8, 1}, {64, 64, 64}, {5, 6, 1000}, {2200, 264, 8}}) {
-    const HostArray a = random(f16, {m, k});
-    const HostArray b = random(f16, {k, n});
-    check_program("c = a @ b", {{"a", a}, {"b", b}}, "c", product_of(a, b, {m, n}), tolerance_for(f16, k));
+    check_product("f16", m, n, k, 0);
   }
+  check_product("f32", 20, 136, 300, 1);
+  check_product("f32", 136, 20, 300, 2);
 }
 
-TEST_CASE("large f32 tiles") {
-  const HostArray a = random(f32, {1500, 19});
-  const HostArray b = random(f32, {19, 1412});
-  check_program("c = a @ b", {{"a", a}, {"b", b}}, "c", product_of(a, b, {1500, 1412}),
-                tolerance_for(f32, 19));
+TEST_CASE("a long K is shared out, and the epilogue follows the sum") {
+  const HostArray a = random(f32, {2, 9, 700});
+  const HostArray b = random(f32, {700, 12});
+  const HostArray c = random(f32, {2, 9, 12});
+  const auto plus_c = [&](Number total, const Index& i) { return total + element(c, i); };
+  check_program("c += a @ b", {{"a", a}, {"b", b}, {"c", c}}, "c", product_of(a, b, c.shape, plus_c),
+                tolerance_for(f32, 700));
+}
+
+TEST_CASE("fp8 multiplies, with a batch that repeats one operand") {
+  const HostArray a = random(f8e4m3, {2, 1, 12, 35});
+  const HostArray b = random(f8e5m2, {3, 35, 20});
+  check_program("c = a @ b", {{"a", a}, {"b", b}}, "c", product_of(a, b, {2, 3, 12, 20}), tolerance_for(f8e4m3, 35));
+  check_program("c = a[..., :0] @ b[:, :0]", {{"a", a}, {"b", b}}, "c", filled(bf16, {2, 3, 12, 20}, 0));
+}
+
+TEST_CASE("operands that run backwards or repeat a line") {
+  const HostArray a = random(f16, {2, 24, 40});
+  const HostArray line = random(f16, {40, 1});
+  const HostArray b = tabulate(f16, {40, 16}, [&](const Index& i) { return element(line, i); });
+  for (const Dims& strides : {Dims{-960, 40, 1}, Dims{960, -40, 1}, Dims{960, 40, -1}}) {
+    check_program("c = a @ b", {{"a", a, {strides}}, {"b", b, {{1, 0}}}}, "c", product_of(a, b, {2, 24, 16}),
+                  tolerance_for(f16, 40));
+  }
 }
 
 TEST_CASE("every dtype multiplies") {
@@ -89,6 +73,23 @@ TEST_CASE("f32 keeps all its bits unless tf32 is asked for") {
   check_program("c = a @ b", inputs, "c", filled(f32, {16, 16}, 16 + 0x1p-15));
   check_close(run("c = matmul(a, b, precision='tf32')", inputs).at("c"), filled(f32, {16, 16}, 16),
               {0, 0x1p-15});
+}
+
+TEST_CASE("a split keeps all the bits of f32, at both ends of its range") {
+  const std::vector<double> values = {1 + 0x1p-23, -0x1.fffffep127, 0x1.555556p-100, 0x1.7f7f7ep0, 0};
+  const HostArray a = tabulate(f32, {16, 16}, [&](const Index& i) { return values[(i[0] + i[1]) % values.size()]; });
+  const HostArray identity = tabulate(f32, {16, 16}, [](const Index& i) { return i[0] == i[1] ? 1 : 0; });
+  for (const std::string operands : {"a, i", "i, a"}) {
+    check_program("c = matmul(" + operands + ", precision='split')", {{"a", a}, {"i", identity}}, "c", a);
+  }
+}
+
+TEST_CASE("a split treats infinities and NaN as f32 does") {
+  // One term to a result: each of these by each. 1 - 2^-20 has pieces of both signs.
+  const std::vector<Number> values = {INFINITY, -INFINITY, NAN, 0, 1, -(1 - 0x1p-20), 0x1p-60, 0x1p60, -3};
+  const HostArray a = tabulate(f32, {9, 1}, [&](const Index& i) { return values[i[0]]; });
+  const HostArray b = tabulate(f32, {1, 9}, [&](const Index& i) { return values[i[1]]; });
+  check_program("c = matmul(a, b, precision='split')", {{"a", a}, {"b", b}}, "c", product_of(a, b, {9, 9}), {1});
 }
 
 TEST_CASE("batches broadcast") {

@@ -19,7 +19,7 @@ TEST_CASE("a workload in format 1 expands") {
   const auto signatures = signatures_in(R"({"version": 1, "ops": [
     {"name": "up", "program": "y = x @ w.T", "args": {"x": "T[M, 2*(M+1)]", "w": "T[8,4]", "n": "M-1"},
      "for": {"T": ["f16", "bf16"], "M": [1, "4..9:4"]}, "fill": "skewed"},
-    {"program": "w = x * s", "options": {"dependent_launch": false, "candidate": 1, "fast_math": true},
+    {"program": "w = x * s", "options": {"dependent_launch": false, "candidate": 1, "fast_math": true, "portable": true},
      "args": {"x": {"dtype": "f32", "shape": [4, "N"], "strides": [1, "N+1"], "align": 4}, "w": "f32[]", "s": 2.0},
      "for": {"N": 4}, "overlaps": [["w", "x"]]}]})");
   REQUIRE(signatures.size() == 7);
@@ -28,7 +28,7 @@ TEST_CASE("a workload in format 1 expands") {
   CHECK(op_of(signatures[6]) == Json::parse(R"({"program": "w = x * s",
     "args": {"x": {"dtype": "f32", "shape": [4, 4], "strides": [1, 5], "align": 4}, "w": "f32[]", "s": "2.0"},
     "overlaps": [["w", "x"]],
-    "options": {"dependent_launch": false, "candidate": 1, "exact_shapes": false, "fast_math": true}})"));
+    "options": {"dependent_launch": false, "candidate": 1, "exact_shapes": false, "fast_math": true, "portable": true}})"));
 }
 
 TEST_CASE("a signature goes to JSON and back") {

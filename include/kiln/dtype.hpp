@@ -32,4 +32,11 @@ KILN_API std::string_view name_of(DType dtype);
 /// Bytes per element.
 KILN_API int size_of(DType dtype);
 
+/// How a matrix product treats f32 operands.
+enum class Precision : std::uint8_t {
+  exact,  ///< They keep all their bits.
+  tf32,   ///< They may be rounded to 10 bits of fraction, for the tensor cores.
+  split,  ///< They may be cut into three bf16 pieces, for the tensor cores. That is as accurate as `exact`.
+};
+
 }  // namespace kiln

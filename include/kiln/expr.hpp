@@ -125,11 +125,6 @@ KILN_API Expr layer_norm(const Expr& x, const OptionalExpr& weight = {}, const O
 KILN_API Expr clamped_swiglu(const Expr& x, const OptionalExpr& limit = {}, const OptionalExpr& alpha = {},
                              const OptionalExpr& offset = {});
 
-enum class Precision {
-  exact,  ///< f32 operands keep all their bits.
-  tf32,   ///< f32 operands are rounded to 10 bits of fraction and use the tensor cores.
-};
-
 KILN_API Expr matmul(const Expr& a, const Expr& b, Precision precision = Precision::exact);
 
 KILN_API Expr pack_segments(const Expr& x, const Expr& lengths, std::int64_t max_length);

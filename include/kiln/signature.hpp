@@ -39,6 +39,9 @@ struct Options {
 
   /// Lets f32 division, roots and functions be approximate, fuses products with sums, and flushes subnormals.
   bool fast_math = false;
+
+  /// Runs the kernels that other architectures get: without wgmma, TMA or clusters.
+  bool portable = false;
 };
 
 /// Two tensor arguments that may share memory.

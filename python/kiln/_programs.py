@@ -33,6 +33,9 @@ class Options:
     fast_math: bool = False
     """Approximates f32 division, roots and functions, fuses products with sums, and flushes subnormals."""
 
+    portable: bool = False
+    """Runs the kernels that other architectures get: without wgmma, TMA or clusters."""
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -75,6 +78,7 @@ def _native_options(options: Options | None) -> _native.Options:
         operator.index(options.candidate),
         bool(options.exact_shapes),
         bool(options.fast_math),
+        bool(options.portable),
     )
 
 

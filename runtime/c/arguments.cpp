@@ -65,7 +65,8 @@ Options options_of(const kiln_options* options) {
   return {.dependent_launch = known.no_dependent_launch == 0,
           .candidate = known.candidate,
           .exact_shapes = known.exact_shapes != 0,
-          .fast_math = known.fast_math != 0};
+          .fast_math = known.fast_math != 0,
+ .portable = known.portable != 0};
 }
 
 Value value_of(const DLTensor& value) {

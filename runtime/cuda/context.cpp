@@ -7,6 +7,7 @@ namespace kiln::cuda {
 Context::Context(const Driver& driver, ContextHandle handle) : driver_(driver), handle_(handle) {
   driver.check(driver.cuCtxGetDevice(&device_), "find the context's GPU");
   arch_ = driver.arch(device_);
+  sm_count_ = driver.attribute(device_, kSmCount);
   heap_ = std::make_unique<Heap>(*this);
 }
 

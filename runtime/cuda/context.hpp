@@ -31,6 +31,7 @@ class Context {
   ContextHandle handle() const { return handle_; }
   int device() const { return device_; }
   int arch() const { return arch_; }
+  int sm_count() const { return sm_count_; }
   Heap& heap() const { return *heap_; }
 
   /// Loads each key once.
@@ -43,6 +44,7 @@ class Context {
   ContextHandle handle_;
   int device_ = 0;
   int arch_ = 0;
+  int sm_count_ = 0;
   std::unique_ptr<Heap> heap_;
 
   std::mutex mutex_;

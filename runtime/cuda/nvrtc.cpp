@@ -99,7 +99,7 @@ Nvrtc Nvrtc::load(const std::string& setting, int driver_major) {
 }
 
 Compilation Nvrtc::compile(const std::string& name, const std::string& source,
-                           std::span<const Header> headers, int arch,
+                           std::span<const Header> headers, int arch, bool is_chip_specific,
                            std::span<const char* const> options) const {
   if (std::ranges::find(archs, arch) == archs.end()) {
     fail(ErrorCode::no_compiler, "NVRTC {} ({}) cannot compile for sm_{}; it knows sm_{}", version(), path,
@@ -111,7 +111,7 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
     names.push_back(header.name.data());
     texts.push_back(header.text.data());
   }
-  const std::string arch_option = fmt::format("--gpu-architecture=sm_{}", arch);
+  const std::string arch_option = fmt::format("--gpu-architecture=sm_{}{}", arch, is_chip_specific ? "a" : "");
   std::vector<const char*> all_options(options.begin(), options.end());
   all_options.push_back(arch_option.c_str());
   // From 12.9 NVRTC's own cache calls cuInit, which breaks a later fork. Earlier versions reject the flag.

@@ -38,8 +38,9 @@ struct Nvrtc : NvrtcApi {
 
   std::string version() const { return std::to_string(major) + "." + std::to_string(minor); }
 
+  /// `is_chip_specific` adds the "a" of sm_90a.
   Compilation compile(const std::string& name, const std::string& source, std::span<const Header> headers,
-                      int arch, std::span<const char* const> options) const;
+                      int arch, bool is_chip_specific, std::span<const char* const> options) const;
 };
 
 }  // namespace kiln::cuda

@@ -40,6 +40,27 @@ std::uint64_t fill(const Blank& blank, const ValueAt& values, cuda::Address work
                                                                           : scalar.number().imag());
 }
 
+cuda::TensorMap encode(const cuda::Driver& driver, const Parameters::TensorMap& map, cuda::Address address) {
+  int type = map.element_bytes == 1 ? cuda::kMapOfBytes : cuda::kMapOfHalves;
+  if (map.element_bytes == 4) type = map.rounds_to_tf32 ? cuda::kMapOfTf32 : cuda::kMapOfWords;
+  const std::array<std::uint32_t, 3> box = {static_cast<std::uint32_t>(kBoxRowBytes / map.element_bytes),
+                                            static_cast<std::uint32_t>(map.box_rows), 1};
+  const std::array<std::uint32_t, 3> steps = {1, 1, 1};
+  cuda::TensorMap encoded;
+  driver.check(driver.cuTensorMapEncodeTiled(&encoded, type, box.size(), std::bit_cast<void*>(address),
+                                             map.extents.data(), map.byte_strides.data(), box.data(), steps.data(),
+                                             cuda::kNotInterleaved, cuda::kSwizzleOf128Bytes,
+                                             cuda::kL2FetchOf256Bytes, cuda::kFillWithZeros),
+               "describe a tensor to TMA");
+  return encoded;
+}
+
+// The plan is for any card of the architecture, and only this depends on the one at hand.
+unsigned blocks_for(const Launch& launch, int sm_count) {
+  const Int resident = Int{std::max(sm_count / launch.cluster, 1)} * launch.cluster;
+  return static_cast<unsigned>(launch.is_persistent ? std::min(launch.blocks, resident) : launch.blocks);
+}
+
 void check_writable(const Tensor& tensor, std::string_view name) {
   if (TensorState::of(tensor).memory.is_read_only) {
     fail(ErrorCode::argument, "'{}' is read-only, but the program writes to it", name);
@@ -71,7 +92,7 @@ Executable::Executable(const Signature& signature, KernelCache& cache, cuda::Con
       const Kernel& kernel = launch.kernel;
       const cache::Record& record = cache.get(kernel.name, render(kernel), context.arch());
       cuda::LaunchConfig config = {};
-      config.grid = {static_cast<unsigned>(launch.blocks), 1, 1};
+      config.grid = {blocks_for(launch, context.sm_count()), 1, 1};
       config.block = {static_cast<unsigned>(kernel.threads), 1, 1};
       config.shared_bytes = launch.shared_bytes;
       kernels_.push_back({context.load(record.key, record.object, kernel.name, launch.shared_bytes), config,
@@ -84,28 +105,29 @@ Executable::Executable(const Signature& signature, KernelCache& cache, cuda::Con
 Parameters Executable::resolve_blanks(Parameters parameters, const Step& step,
                                       const cuda::StatusWord& status) const {
   std::vector<Blank> left;
-  for (Blank blank : parameters.blanks) {
+  for (const Blank& blank : parameters.blanks) {
     if (blank.content == Content::status_word || blank.content == Content::fault_site) {
       parameters.words[blank.word] =
           blank.content == Content::status_word ? status.device : fault_site(step.text);
-      continue;
-    }
-    if (blank.content == Content::seal) {
-      left.push_back(blank);
-      continue;
-    }
-    const auto value = std::ranges::find(value_buffers_, blank.source);
-    if (value != value_buffers_.end()) {
-      blank.source = static_cast<int>(value - value_buffers_.begin());
     } else {
-      blank.offset += blank.source == kScratchBuffer ? program_.workspace_bytes
-                                                     : program_.buffers[blank.source].workspace_offset;
-      blank.source = kScratchBuffer;
+      left.push_back(blank.content == Content::seal ? blank : resolve_source(blank));
     }
-    left.push_back(blank);
   }
   parameters.blanks = std::move(left);
+  for (Parameters::TensorMap& map : parameters.maps) map.address = resolve_source(map.address);
   return parameters;
+}
+
+Blank Executable::resolve_source(Blank blank) const {
+  const auto value = std::ranges::find(value_buffers_, blank.source);
+  if (value != value_buffers_.end()) {
+    blank.source = static_cast<int>(value - value_buffers_.begin());
+  } else {
+    blank.offset += blank.source == kScratchBuffer ? program_.workspace_bytes
+                                                   : program_.buffers[blank.source].workspace_offset;
+    blank.source = kScratchBuffer;
+  }
+  return blank;
 }
 
 void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::StreamHandle stream) const {
@@ -116,17 +138,21 @@ void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::St
   std::array<cuda::LaunchAttribute, 2> attributes = {
       {{cuda::kClusterShape, {1, 1, 1}}, {cuda::kDependentLaunch, {1}}}};
   std::array<std::uint64_t, kMaxParameterWords> words;
+  std::array<cuda::TensorMap, kMaxTensorMaps> maps;
+  std::array<void*, 2> parameters = {words.data(), maps.data()};
   for (const LoadedKernel& kernel : kernels_) {
     std::ranges::copy(kernel.parameters.words, words.begin());
     for (const Blank& blank : kernel.parameters.blanks) words[blank.word] = fill(blank, values, workspace);
+    std::ranges::transform(kernel.parameters.maps, maps.begin(), [&](const Parameters::TensorMap& map) {
+      return encode(driver, map, fill(map.address, values, workspace));
+    });
     cuda::LaunchConfig config = kernel.config;
     config.stream = stream;
     const bool has_cluster = kernel.cluster > 1;
     attributes[0].value[0] = kernel.cluster;
     config.attributes = &attributes.at(has_cluster ? 0 : 1);
     config.attribute_count = (has_cluster ? 1 : 0) + (is_dependent_launch_ ? 1 : 0);
-    void* parameter = words.data();
-    driver.check(driver.cuLaunchKernelEx(&config, kernel.function, &parameter, nullptr), kernel.action);
+    driver.check(driver.cuLaunchKernelEx(&config, kernel.function, parameters.data(), nullptr), kernel.action);
   }
 }
 

@@ -41,6 +41,7 @@ class Executable {
   };
 
   Parameters resolve_blanks(Parameters parameters, const Step& step, const cuda::StatusWord& status) const;
+  Parameters::Blank resolve_source(Parameters::Blank blank) const;
 
   cuda::Context& context_;
   Program program_;

@@ -21,13 +21,14 @@ Array add_anchor(Program& program, Anchor anchor, DType type, DType dtype, const
   return {load_node(results), dtype, shape};
 }
 
-Array multiply_matrices(Program& program, const Array& left, const Array& right, bool tf32) {
+Array multiply_matrices(Program& program, const Array& left, const Array& right, Precision precision, std::string_view text) {
   if (left.shape.empty() || right.shape.empty()) {
     fail(ErrorCode::shape, "a matrix product needs rank 1 or more");
   }
   const DType dtype = promote(as_tensor(left).dtype, as_tensor(right).dtype);
-  View a = stored_view(program, cast(left, dtype));
-  View b = stored_view(program, cast(right, dtype));
+  const bool are_fp8 = is_fp8(left.dtype) && is_fp8(right.dtype);
+  View a = stored_view(program, are_fp8 ? left : cast(left, dtype));
+  View b = stored_view(program, are_fp8 ? right : cast(right, dtype));
   if (a.layout.rank() == 1) a.layout = insert_axis(a.layout, 0);
   if (b.layout.rank() == 1) b.layout = insert_axis(b.layout, 1);
   std::swap(b.layout.shape.end()[-1], b.layout.shape.end()[-2]);
@@ -45,8 +46,8 @@ Array multiply_matrices(Program& program, const Array& left, const Array& right,
   Dims shape = broadcast_shapes(batch_of(a), batch_of(b));
   a.layout = broadcast_to(a.layout, with_tail(shape, {m, k}));
   b.layout = broadcast_to(b.layout, with_tail(shape, {n, k}));
-  const Product product = {a, b, tf32 && dtype == f32};
-  const Array result = add_anchor(program, product, compute_dtype(dtype), dtype, with_tail(shape, {m, n}));
+  const Product product = {a, b, dtype == f32 ? precision : Precision::exact};
+  const Array result = add_anchor(program, product, compute_dtype(dtype), dtype, with_tail(shape, {m, n}), text);
 
   if (left.shape.size() > 1) shape.push_back(m);
   if (right.shape.size() > 1) shape.push_back(n);

@@ -30,7 +30,7 @@ struct Builtin {
 
 ReducedAxes reduced_axes(const Call& call) {
   return {call.has(1) ? std::optional(call.integers(1)) : std::nullopt,
-          call.has(2) && call.arguments[2].as_truth()};
+          call.has(2) && call.arguments[2].as_truth(), call.text};
 }
 
 template <Reducer Which>
@@ -62,11 +62,12 @@ Array lower_arange(const Call& call) {
 }
 
 Array lower_matmul(const Call& call) {
-  const std::string precision = call.has(2) ? call.arguments[2].string : "exact";
-  if (precision != "exact" && precision != "tf32") {
-    fail(ErrorCode::name, R"(precision must be "exact" or "tf32")");
+  const std::string name = call.has(2) ? call.arguments[2].string : "exact";
+  const Precision precision = name == "tf32" ? Precision::tf32 : name == "split" ? Precision::split : Precision::exact;
+  if (precision == Precision::exact && name != "exact") {
+    fail(ErrorCode::name, R"(precision must be "exact", "tf32" or "split")");
   }
-  return multiply_matrices(call.program, call.array(0), call.array(1), precision == "tf32");
+  return multiply_matrices(call.program, call.array(0), call.array(1), precision, call.text);
 }
 
 Array lower_pack(const Call& call) {

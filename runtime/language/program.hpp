@@ -48,11 +48,11 @@ struct RowProgram {
 /// The shape of what there is one of for each row: extent 1 along the reduced axes.
 Dims shape_per_row(Dims shape, const std::vector<bool>& reduced);
 
-/// The result is [batch..., m, n].
+/// The result is [batch..., m, n]. The operands have one dtype, or are both fp8.
 struct Product {
   View a;  ///< [batch..., m, k]
   View b;  ///< [batch..., n, k]
-  bool tf32;
+  Precision precision;
 };
 
 /// The result is [segments, max_length, trailing...].

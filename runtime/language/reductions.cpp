@@ -20,7 +20,7 @@ bool is_integral(const Array& x) { return kind_of(x.dtype) <= Kind::integer; }
 class Reducing {
  public:
   Reducing(Program& program, const Array& input, const ReducedAxes& over)
-      : program_(program), x_(as_tensor(input)), reduced_(x_.shape.size(), !over.axes) {
+      : program_(program), text_(over.text), x_(as_tensor(input)), reduced_(x_.shape.size(), !over.axes) {
     for (const Int axis : over.axes.value_or(Dims{})) {
       const int at = checked_axis(axis, static_cast<int>(x_.shape.size()));
       if (reduced_[at]) fail(ErrorCode::shape, "axis {} is named twice", at);
@@ -117,10 +117,11 @@ class Reducing {
 
   Array add_step(const Fold& fold, DType type, DType dtype) {
     const Reduction reduction = {fold, x_.shape, reduced_};
-    return reshaped(program_, add_anchor(program_, reduction, type, dtype, kept_), shape_);
+    return reshaped(program_, add_anchor(program_, reduction, type, dtype, kept_, text_), shape_);
   }
 
   Program& program_;
+  std::string_view text_;
   Array x_;
   std::vector<bool> reduced_;
   Dims kept_;

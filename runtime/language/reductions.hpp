@@ -9,6 +9,7 @@ enum class Reducer : std::uint8_t { sum, prod, mean, max, min, argmax, argmin, a
 struct ReducedAxes {
   std::optional<Dims> axes;  ///< Without them, all.
   bool keepdims = false;
+  std::string_view text = {};  ///< The reduction as the program wrote it, for fault reports.
 };
 
 /// Adds a step that writes a temporary, and returns its value.

@@ -1,30 +1,28 @@
-// Picks between the tensor cores and the ordinary ones.
+// Gathers the ways to run a matrix product, and ranks them.
 #include "runtime/plan/gemm.hpp"
 
 #include <cstdlib>
 
 #include "runtime/core/dtype.hpp"
-#include "runtime/plan/axes.hpp"
-#include "runtime/plan/planners.hpp"
+#include "runtime/plan/repack.hpp"
 
 namespace kiln {
 namespace {
 
 ProductShape collapsed_shape(const Step& step, const Product& product) {
-  const Dims& extents = step.shape();
-  ProductShape shape = {{},
-                        0,
-                        extents.back(),
-                        product.a.layout.shape.back(),
-                        product.a,
-                        product.b,
-                        Formula::of_epilogue(step.stores)};
+  ProductShape shape = {{}, 0, 0, product.a.layout.shape.back(), product.a, product.b, Formula::of_epilogue(step.stores), product.precision};
   const Layout& output = shape.finish.outputs.front().layout;
+  // Kernels write along N, so an output that lies along M is computed as its transpose.
+  if (output.shape.end()[-2] > 1 && output.strides.end()[-2] == 1 && output.strides.back() != 1) {
+    std::swap(shape.a, shape.b);
+    for (View* view : gather({&shape.finish})) *view = transposed(*view);
+  }
+  shape.n = output.shape.back();
   const Views views = gather({&shape.finish}, {&shape.a, &shape.b});
 
   // M is collapsed with the batch axes, so that a batch which shares one B becomes one tall product.
   const int m_axis = output.rank() - 2;
-  add_axis({&shape.b}, m_axis, extents[m_axis]);
+  add_axis({&shape.b}, m_axis, output.shape[m_axis]);
   int rank = collapse(views, 0, m_axis + 1);
   if (shape.b.layout.strides[rank - 1] != 0) add_axis(views, rank++, 1);
   if (rank == 1) add_axis(views, 0, 1);
@@ -36,7 +34,61 @@ ProductShape collapsed_shape(const Step& step, const Product& product) {
   return shape;
 }
 
+void add_tile_order(LaunchBuilder& builder, const ProductShape& shape, int height, int width) {
+  // The tiles that a card works on at once cover about this many rows and columns.
+  constexpr Int kBandRows = 2048;
+  const Int down = ceil_div(shape.m, height);
+  const Int across = ceil_div(shape.n, width);
+  const Int band_height = ceil_div(down, ceil_div(down, kBandRows / height));
+  builder.add_space(shape.batches);
+  for (const Int value : Dims{shape.tiles(height, width), height, width, down, across}) builder.add_integer(value);
+  for (const Int value : {down * across, band_height * across, band_height, ((down - 1) % band_height) + 1}) {
+    builder.add_divisor(value);
+  }
+}
+
+bool suits_hopper(const Target& target, const Product& product) {
+  return target.has_wgmma() && (is_half(product.a.dtype) || is_fp8(product.a.dtype) || product.precision != Precision::exact);
+}
+
+// To give each SM a few small tiles. Hopper's clusters share out K in one launch, and need help only when
+// even the largest cannot fill the card.
+Int wanted_parts(const Problem& problem, const Product& product) {
+  const Dims& shape = problem.step.shape();
+  const Int tiles = element_count(shape) / shape.back() / shape.end()[-2] * ceil_div(shape.back(), 64) * ceil_div(shape.end()[-2], 64);
+  const Int sms = problem.target.nominal_sms;
+  if (!suits_hopper(problem.target, product)) return Int{8} * sms / tiles;
+  return tiles * Target::kLargestCluster <= sms ? sms / tiles : 1;
+}
+
+void append(Choices& choices, Choices more) { std::ranges::move(more, std::back_inserter(choices)); }
+
+// The last is the general kernel.
+Choices plan_portably(const Problem& problem, ProductShape shape) {
+  Repacker repacker(problem);
+  if (is_fp8(shape.a.dtype)) {
+    for (View* operand : {&shape.a, &shape.b}) *operand = repacker.copy(*operand, bf16, is_k_major(*operand));
+  }
+  Choices choices;
+  if (problem.target.arch >= 80 && (is_half(shape.a.dtype) || shape.precision == Precision::tf32)) {
+    choices = plan_gemm_mma(problem, shape);
+  }
+  append(choices, plan_gemm_fma(problem, shape));
+  return repacker.before(std::move(choices));
+}
+
 }  // namespace
+
+std::string_view ProductShape::element_name() const {
+  if (precision == Precision::exact) return name_of(a.dtype);
+  return precision == Precision::tf32 ? "tf32" : "split";
+}
+
+View transposed(View view) {
+  std::swap(view.layout.shape.end()[-2], view.layout.shape.back());
+  std::swap(view.layout.strides.end()[-2], view.layout.strides.back());
+  return view;
+}
 
 bool is_k_major(const View& operand) {
   const Layout& layout = operand.layout;
@@ -45,30 +97,49 @@ bool is_k_major(const View& operand) {
   return layout.shape.end()[-2] == 1 || k_stride == 1 || (line_stride != 1 && k_stride <= line_stride);
 }
 
-void describe_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n) {
-  // A thread of either kernel holds four neighbouring sums when it writes.
-  const int width = power_of_two_in(shape.n, 4);
-  builder.define_type("Element", shape.a.dtype);
+bool has_whole_chunks(const Program& program, const View& operand, int bytes) {
+  const int axis = operand.layout.rank() - (is_k_major(operand) ? 1 : 2);
+  return operand.layout.strides[axis] == 1 && run_alignment(program, operand, axis) >= bytes &&
+         operand.layout.shape[axis] * size_of(operand.dtype) % bytes == 0;
+}
+
+void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n, int abreast) {
   builder.define("kBatchRank", std::ssize(shape.batches));
   builder.define("kTileM", tile_m);
   builder.define("kTileN", tile_n);
   builder.define("kKMajorA", is_k_major(shape.a) ? 1 : 0);
   builder.define("kKMajorB", is_k_major(shape.b) ? 1 : 0);
-  builder.define("kWidth", width);
-  builder.add_space(shape.batches);
+  add_tile_order(builder, shape, tile_m, tile_n * abreast);
   for (const Int extent : {shape.m, shape.n, shape.k}) builder.add_integer(extent);
+}
+
+void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n) {
+  // A thread of either kernel holds four neighbouring sums when it writes.
+  const int width = power_of_two_in(shape.n, 4);
+  builder.define_type("Element", shape.a.dtype);
+  begin_product(builder, shape, tile_m, tile_n);
+  builder.define("kWidth", width);
+  builder.add_formula("Finish", shape.finish, {width});
   builder.add_tensor(shape.a);
   builder.add_tensor(shape.b);
-  builder.add_formula("Finish", shape.finish, {width});
+}
+
+Choices plan_whole_product(const Problem& problem, const Product& product) {
+  const ProductShape shape = collapsed_shape(problem.step, product);
+  Choices choices = plan_product_as_sum(problem, product);
+  if (suits_hopper(problem.target, product)) append(choices, plan_for_hopper(problem, shape));
+  append(choices, plan_portably(problem, shape));
+  return choices;
 }
 
 Candidates plan_product(const Problem& problem, const Product& product) {
-  const ProductShape shape = collapsed_shape(problem.step, product);
+  Choices choices = plan_product_in_parts(problem, product, wanted_parts(problem, product));
+  append(choices, plan_whole_product(problem, product));
+  const Candidate general = choices.back().candidate;
+  std::ranges::stable_sort(choices, {}, &Choice::microseconds);
   Candidates candidates;
-  if (problem.target.arch >= 80 && (is_half(product.a.dtype) || product.tf32)) {
-    candidates = plan_gemm_mma(problem.program, shape, problem.target);
-  }
-  std::ranges::move(plan_gemm_fma(problem.program, shape, problem.target), std::back_inserter(candidates));
+  for (Choice& choice : choices) candidates.push_back(std::move(choice.candidate));
+  if (candidates.back().reason != general.reason) candidates.push_back(general);
   return candidates;
 }
 

@@ -1,7 +1,8 @@
-// What the two matrix product planners share.
+// What the matrix product planners share.
 #pragma once
 
 #include "runtime/plan/launch_builder.hpp"
+#include "runtime/plan/planners.hpp"
 
 namespace kiln {
 
@@ -12,19 +13,59 @@ struct ProductShape {
   View a;
   View b;
   Formula finish;
+  Precision precision;
 
   Int tiles(int tile_m, int tile_n) const {
     return element_count(batches) * ceil_div(m, tile_m) * ceil_div(n, tile_n);
   }
+
+  /// For a kernel's name.
+  std::string_view element_name() const;
 };
+
+/// A candidate, and an estimate of its time on an H100. Other cards rank their candidates alike.
+struct Choice {
+  double microseconds;
+  Candidate candidate;
+};
+
+using Choices = std::vector<Choice>;
+
+constexpr double kLaunchMicroseconds = 1.5;
+constexpr double kBytesPerMicrosecond = 3e6;
+
+/// With its last two axes exchanged.
+View transposed(View view);
 
 /// Whether neighbours in memory are neighbours along K.
 bool is_k_major(const View& operand);
 
-/// Adds the `Product` field and the constants that it reads.
-void describe_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n);
+/// Whether the operand's contiguous runs consist of whole, aligned chunks of `bytes`.
+bool has_whole_chunks(const Program& program, const View& operand, int bytes);
 
-Candidates plan_gemm_mma(const Program& program, const ProductShape& shape, const Target& target);
-Candidates plan_gemm_fma(const Program& program, const ProductShape& shape, const Target& target);
+/// Adds the constants of a `Product`, and its fields up to the epilogue. Its order takes `abreast` tiles as one.
+void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n, int abreast = 1);
+
+/// Adds a whole `StridedProduct`.
+void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n);
+
+Choices plan_gemm_mma(const Problem& problem, const ProductShape& shape);
+
+/// The last is the general kernel.
+Choices plan_gemm_fma(const Problem& problem, const ProductShape& shape);
+
+/// A sum over the products of the elements reads an operand again for each of the other's lines. But it takes
+/// any strides at the speed of memory, and shares out a long K over the whole card. Nothing, unless the product
+/// is thin.
+Choices plan_product_as_sum(const Problem& problem, const Product& product);
+
+/// For too few tiles: a batch of products over parts of K, and their sum. Nothing, if K is too short.
+Choices plan_product_in_parts(const Problem& problem, const Product& product, Int wanted_parts);
+
+/// Every way but in parts. The last is the general kernel.
+Choices plan_whole_product(const Problem& problem, const Product& product);
+
+/// Nothing, for a shape that TMA cannot index.
+Choices plan_for_hopper(const Problem& problem, ProductShape shape);
 
 }  // namespace kiln

@@ -1,32 +1,78 @@
 #include <fmt/format.h>
 
+#include <array>
+
 #include "runtime/core/dtype.hpp"
 #include "runtime/plan/gemm.hpp"
 
 namespace kiln {
 namespace {
 
-Candidate with_tile(const Program& program, const ProductShape& shape, int tile, std::string reason) {
-  LaunchBuilder builder(program, "gemm_fma", 256);
-  describe_product(builder, shape, tile, tile);
-  builder.define_type("Sum", compute_dtype(shape.a.dtype));
-  const std::string size = fmt::format("{0}x{0}", tile);
-  return {std::move(reason), {builder.finish({name_of(shape.a.dtype), size}, shape.tiles(tile, tile))}};
+constexpr int kPatch = 4;
+
+struct Tiling {
+  int tile_m, tile_n;
+  int threads, seats_across;
+  int depth;
+  int blocks_per_sm;
+  double speed;  ///< On a full GPU, relative to the fastest.
+};
+
+// 16x8 sums a thread read the least shared memory per product that the registers allow.
+constexpr auto kTilingsOfF32 = std::to_array<Tiling>({
+    {128, 128, 128, 16, 8, 2, 1.0},
+    {32, 128, 128, 16, 16, 0, 0.7},
+    {128, 32, 128, 8, 16, 0, 0.7},
+});
+
+constexpr Tiling kGeneralTiling = {64, 64, 128, 16, 16, 0, 0.8};
+
+Launch build(const Program& program, const ProductShape& shape, const Tiling& tiling) {
+  const DType dtype = shape.a.dtype;
+  const auto load_width = [&](const View& operand) {
+    return size_of(dtype) <= 4 && has_whole_chunks(program, operand, kPatch * size_of(dtype)) ? kPatch : 1;
+  };
+  LaunchBuilder builder(program, "gemm_fma", tiling.threads);
+  builder.set_blocks_per_sm(tiling.blocks_per_sm);
+  add_strided_product(builder, shape, tiling.tile_m, tiling.tile_n);
+  builder.define_type("Sum", compute_dtype(dtype));
+  builder.define("kDepth", tiling.depth);
+  builder.define("kSeatsAcross", tiling.seats_across);
+  builder.define("kLoadWidthA", load_width(shape.a));
+  builder.define("kLoadWidthB", load_width(shape.b));
+  const int stage_size = tiling.depth * (tiling.tile_m + tiling.tile_n + (2 * kPatch));
+  const std::string tile = fmt::format("{}x{}", tiling.tile_m, tiling.tile_n);
+  return builder.finish({name_of(dtype), tile}, shape.tiles(tiling.tile_m, tiling.tile_n),
+                        2 * stage_size * size_of(compute_dtype(dtype)));
+}
+
+Choice choice_for(const Problem& problem, const ProductShape& shape, const Tiling& tiling) {
+  constexpr double kProductsPerMicrosecond = 185e3;
+  // A block alone on its SM has nothing to hide its waits behind.
+  constexpr double kLoneBlock = 1.4;
+  constexpr Int kOverheadInK = 32;
+  const Int tiles_per_sm = ceil_div(shape.tiles(tiling.tile_m, tiling.tile_n), problem.target.nominal_sms);
+  const double products = std::max(static_cast<double>(tiles_per_sm), kLoneBlock) * tiling.tile_m * tiling.tile_n * static_cast<double>(shape.k + kOverheadInK);
+  return {kLaunchMicroseconds + (products / tiling.speed / kProductsPerMicrosecond),
+          {fmt::format("ordinary cores, where tiles of {}x{} give the busiest SM {} of them", tiling.tile_m, tiling.tile_n, tiles_per_sm),
+           {build(problem.program, shape, tiling)}}};
 }
 
 }  // namespace
 
-Candidates plan_gemm_fma(const Program& program, const ProductShape& shape, const Target& target) {
-  Candidates candidates;
-  // A large tile holds 64 sums a thread, which only 4-byte ones leave registers for.
-  if (size_of(shape.a.dtype) <= 4 && std::min(shape.m, shape.n) > 64 &&
-      shape.tiles(128, 128) >= target.nominal_sms) {
-    candidates.push_back(
-        with_tile(program, shape, 128, "ordinary cores, with enough large tiles for every SM"));
+Choices plan_gemm_fma(const Problem& problem, const ProductShape& shape) {
+  Choices choices;
+  // Other dtypes are too wide for the registers, or go to the tensor cores.
+  if (shape.a.dtype == f32 || (is_half(shape.a.dtype) && problem.target.arch < 80)) {
+    const auto side_for = [](Int extent, Int other) { return extent <= 32 ? 32 : extent > 64 || other <= 32 ? 128 : 0; };
+    for (const Tiling& tiling : kTilingsOfF32) {
+      if (tiling.tile_m == side_for(shape.m, shape.n) && tiling.tile_n == side_for(shape.n, shape.m)) {
+        choices.push_back(choice_for(problem, shape, tiling));
+      }
+    }
   }
-  candidates.push_back(
-      with_tile(program, shape, 64, "ordinary cores with small tiles suit any dtype and size"));
-  return candidates;
+  choices.push_back(choice_for(problem, shape, kGeneralTiling));
+  return choices;
 }
 
 }  // namespace kiln

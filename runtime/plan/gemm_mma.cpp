@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "runtime/plan/axes.hpp"
 #include "runtime/plan/gemm.hpp"
 
 namespace kiln {
@@ -28,45 +27,45 @@ constexpr auto kTilings = std::to_array<Tiling>({
     {64, 64, 2, 2, 4, 0.5},
 });
 
-// cp.async moves 16 aligned bytes.
-bool is_aligned(const Program& program, const View& operand) {
-  const int axis = operand.layout.rank() - (is_k_major(operand) ? 1 : 2);
-  return operand.layout.strides[axis] == 1 && run_alignment(program, operand, axis) == 16 &&
-         operand.layout.shape[axis] * size_of(operand.dtype) % 16 == 0;
-}
+// Of a cp.async.
+constexpr int kCopyBytes = 16;
 
 Launch build(const Program& program, const ProductShape& shape, const Tiling& tiling) {
   LaunchBuilder builder(program, "gemm_mma", tiling.warps_m * tiling.warps_n * 32);
-  describe_product(builder, shape, tiling.tile_m, tiling.tile_n);
-  builder.define("kAlignedA", is_aligned(program, shape.a) ? 1 : 0);
-  builder.define("kAlignedB", is_aligned(program, shape.b) ? 1 : 0);
+  // Left to itself, the compiler may spill the sums in order to fit more blocks.
+  builder.set_blocks_per_sm(1);
+  add_strided_product(builder, shape, tiling.tile_m, tiling.tile_n);
+  builder.define("kAlignedA", has_whole_chunks(program, shape.a, kCopyBytes) ? 1 : 0);
+  builder.define("kAlignedB", has_whole_chunks(program, shape.b, kCopyBytes) ? 1 : 0);
   builder.define("kWarpsM", tiling.warps_m);
   builder.define("kWarpsN", tiling.warps_n);
   builder.define("kStages", tiling.stages);
   builder.define("kStagingPitch", tiling.staging_pitch());
   const std::string tile = fmt::format("{}x{}", tiling.tile_m, tiling.tile_n);
-  return builder.finish({shape.a.dtype == f32 ? "tf32" : name_of(shape.a.dtype), tile},
+  return builder.finish({shape.element_name(), tile},
                         shape.tiles(tiling.tile_m, tiling.tile_n), tiling.shared_bytes());
 }
 
 }  // namespace
 
-Candidates plan_gemm_mma(const Program& program, const ProductShape& shape, const Target& target) {
-  const auto tiles_per_sm = [&](const Tiling& tiling) {
-    return ceil_div(shape.tiles(tiling.tile_m, tiling.tile_n), target.nominal_sms);
-  };
-  auto tilings = kTilings;
-  std::ranges::stable_sort(tilings, {}, [&](const Tiling& tiling) {
-    return static_cast<double>(tiles_per_sm(tiling)) * tiling.tile_m * tiling.tile_n / tiling.speed;
-  });
-  Candidates candidates;
-  for (const Tiling& tiling : tilings) {
-    if (tiling.shared_bytes() > target.shared_bytes) continue;
-    candidates.push_back({fmt::format("tensor cores, where tiles of {}x{} give the busiest SM {} of them",
-                                      tiling.tile_m, tiling.tile_n, tiles_per_sm(tiling)),
-                          {build(program, shape, tiling)}});
+Choices plan_gemm_mma(const Problem& problem, const ProductShape& shape) {
+  // For each 128 bytes of K. Elements that are fetched one by one wait for memory at every step.
+  constexpr double kSumsPerMicrosecond = 27000;
+  constexpr double kUnalignedSlowdown = 12;
+  const Program& program = problem.program;
+  const bool is_aligned = has_whole_chunks(program, shape.a, kCopyBytes) && has_whole_chunks(program, shape.b, kCopyBytes);
+  const double steps = static_cast<double>(ceil_div(shape.k * size_of(shape.a.dtype), 128)) * (is_aligned ? 1 : kUnalignedSlowdown);
+  Choices choices;
+  for (const Tiling& tiling : kTilings) {
+    if (tiling.shared_bytes() > problem.target.shared_bytes) continue;
+    const Int tiles_per_sm = ceil_div(shape.tiles(tiling.tile_m, tiling.tile_n), problem.target.nominal_sms);
+    const double sums = static_cast<double>(tiles_per_sm) * tiling.tile_m * tiling.tile_n;
+    choices.push_back({kLaunchMicroseconds + ((steps + 4) * sums / tiling.speed / kSumsPerMicrosecond),
+                       {fmt::format("mma.sync, where tiles of {}x{} give the busiest SM {} of them",
+                                    tiling.tile_m, tiling.tile_n, tiles_per_sm),
+                        {build(program, shape, tiling)}}});
   }
-  return candidates;
+  return choices;
 }
 
 }  // namespace kiln

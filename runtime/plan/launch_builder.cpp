@@ -6,6 +6,7 @@
 
 #include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
+#include "runtime/plan/tensor_map.hpp"
 
 namespace kiln {
 
@@ -73,6 +74,10 @@ void LaunchBuilder::add_tensor(const View& view) {
   for (const Int stride : view.layout.strides) add_integer(stride);
 }
 
+void LaunchBuilder::add_tensor_map(const View& view, int box_rows, bool rounds_to_tf32) {
+  launch_.parameters.maps.push_back(tensor_map_of(view, box_rows, rounds_to_tf32));
+}
+
 std::string LaunchBuilder::add_operand(const View& view, Chunking chunking) {
   add_tensor(view);
   const Layout& layout = view.layout;
@@ -118,11 +123,13 @@ Launch LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int bl
   kernel.name = fmt::format("{}_{}", kernel.family, fmt::join(traits, "_"));
   for (char& c : kernel.name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   kernel.parameter_bytes = launch_.parameters.words.size() * sizeof(std::uint64_t);
+  kernel.tensor_maps = launch_.parameters.maps.size();
   if (blocks > std::numeric_limits<int>::max()) {
     fail(ErrorCode::limit, "{} would need {} blocks, and a launch holds fewer than 2^31", kernel.name,
          blocks);
   }
-  if (launch_.parameters.words.size() > kMaxParameterWords) {
+  constexpr std::size_t kWordsPerMap = 16;
+  if (launch_.parameters.words.size() + (kernel.tensor_maps * kWordsPerMap) > kMaxParameterWords) {
     fail(ErrorCode::limit, "{} would need more than 4 KB of parameters; split the statement", kernel.name);
   }
   if (registers_ > 0) {

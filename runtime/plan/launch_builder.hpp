@@ -24,6 +24,10 @@ class LaunchBuilder {
 
   void set_cluster(int blocks) { launch_.cluster = blocks; }
 
+  void make_persistent() { launch_.is_persistent = true; }
+
+  void set_blocks_per_sm(int blocks) { launch_.kernel.blocks_per_sm = blocks; }
+
   void add_integer(Int value);
   void add_divisor(Int value);
   void add_space(const Dims& shape, int width = 1);
@@ -34,6 +38,9 @@ class LaunchBuilder {
 
   /// A tensor of a type that the template spells out.
   void add_tensor(const View& view);
+
+  /// For a view that `fits_tensor_map`.
+  void add_tensor_map(const View& view, int box_rows, bool rounds_to_tf32 = false);
 
   /// Returns the type that accesses `view` in these chunks.
   std::string add_operand(const View& view, Chunking chunking);

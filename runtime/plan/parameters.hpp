@@ -1,6 +1,7 @@
-// A kernel's one parameter, as the list of 8-byte words that its struct in templates/ lays out.
+// A kernel's parameters: the 8-byte words that its struct in templates/ lays out, and any tensor maps.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "runtime/core/integers.hpp"
@@ -29,8 +30,19 @@ struct Parameters {
     Int offset = 0;
   };
 
+  /// Planes of rows, which TMA moves in swizzled boxes whose rows are 128 bytes long.
+  struct TensorMap {
+    Blank address;
+    int element_bytes;
+    bool rounds_to_tf32;
+    std::array<std::uint64_t, 3> extents;      ///< Columns, rows and planes.
+    std::array<std::uint64_t, 2> byte_strides;  ///< Of rows and planes.
+    int box_rows;
+  };
+
   std::vector<std::uint64_t> words;
   std::vector<Blank> blanks;
+  std::vector<TensorMap> maps;
 
   void add(Int value) { words.push_back(static_cast<std::uint64_t>(value)); }
 
@@ -39,6 +51,9 @@ struct Parameters {
     words.push_back(0);
   }
 };
+
+constexpr int kBoxRowBytes = 128;
+constexpr std::size_t kMaxTensorMaps = 5;
 
 /// Every driver takes 4 KB of parameters.
 constexpr std::size_t kMaxParameterWords = 512;

@@ -33,7 +33,8 @@ Candidates plan_step(const Program& program, const Step& step, const Target& tar
   return plan_elementwise(problem);
 }
 
-Plan plan(const Signature& signature, const Target& target) {
+Plan plan(const Signature& signature, Target target) {
+  target.is_portable = signature.options.portable;
   Plan plan = {program_for(signature, target), {}};
   Int scratch_bytes = 0;
   for (const Step& step : plan.program.steps) {

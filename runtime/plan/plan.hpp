@@ -22,12 +22,16 @@ struct Kernel {
   std::size_t parameter_bytes = 0;
   std::map<int, std::uint64_t> exact_words;  ///< Of the parameter, which are compiled in.
   bool has_fast_math = false;
+
+  /// In a second parameter. A kernel that has any is for sm_90a.
+  std::size_t tensor_maps = 0;
 };
 
 struct Launch {
   Kernel kernel;
   Int blocks = 0;
   int cluster = 1;  ///< Blocks in each.
+  bool is_persistent = false;  ///< Any number of clusters can do the work, and it wants one block an SM.
   int shared_bytes = 0;
   Parameters parameters;
 };
@@ -54,10 +58,11 @@ struct Plan {
 Program program_for(const Signature& signature, const Target& target);
 
 Candidates plan_step(const Program& program, const Step& step, const Target& target);
-Plan plan(const Signature& signature, const Target& target);
+Plan plan(const Signature& signature, Target target);
 
-/// The line by which a source asks for fast math, so that the source alone says what it compiles to.
+/// The lines by which a source asks for these, so that the source alone says what it compiles to.
 constexpr std::string_view kFastMathLine = "// Compile with --use_fast_math.\n";
+constexpr std::string_view kHopperLine = "// Compile for sm_90a.\n";
 
 /// A translation unit that includes the kernel's template.
 std::string render(const Kernel& kernel);

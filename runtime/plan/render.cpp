@@ -16,7 +16,7 @@ using Kernel = {kernel}<Config>;
 static_assert(sizeof(Kernel) == {bytes}, "the host lays out this many bytes");
 
 extern "C" __global__ void __launch_bounds__({bounds})
-{name}(const Kernel __grid_constant__ kernel) {{
+{name}(const Kernel __grid_constant__ kernel{maps}) {{
 {body}}}
 
 }}  // namespace kiln
@@ -34,18 +34,24 @@ std::string struct_name(std::string_view family) {
 }
 
 std::string body_of(const Kernel& kernel) {
-  if (kernel.exact_words.empty()) return "  kernel.run();\n";
+  const std::string call = kernel.tensor_maps > 0 ? ".run(maps.of);\n" : ".run();\n";
+  if (kernel.exact_words.empty()) return "  kernel" + call;
   std::string body = "  Kernel exact = kernel;\n";
   for (const auto& [word, value] : kernel.exact_words) {
     body += fmt::format("  set_word(exact, {}, {}u);\n", word, value);
   }
-  return body + "  exact.run();\n";
+  return body + "  exact" + call;
 }
 
 }  // namespace
 
 std::string render(const Kernel& kernel) {
   std::string includes(kernel.has_fast_math ? kFastMathLine : "");
+  std::string maps;
+  if (kernel.tensor_maps > 0) {
+    includes += kHopperLine;
+    maps = fmt::format(", const TensorMaps<{}> __grid_constant__ maps", kernel.tensor_maps);
+  }
   for (const auto header : kernel.headers) includes += fmt::format("#include \"prelude/{}\"\n", header);
   std::string bounds = std::to_string(kernel.threads);
   if (kernel.blocks_per_sm > 0) bounds += fmt::format(", {}", kernel.blocks_per_sm);
@@ -58,7 +64,7 @@ std::string render(const Kernel& kernel) {
   return fmt::format(kUnit, fmt::arg("includes", includes), fmt::arg("family", kernel.family),
                      fmt::arg("members", members), fmt::arg("kernel", struct_name(kernel.family)),
                      fmt::arg("bytes", kernel.parameter_bytes), fmt::arg("bounds", bounds),
-                     fmt::arg("name", kernel.name), fmt::arg("body", body_of(kernel)));
+                     fmt::arg("name", kernel.name), fmt::arg("maps", maps), fmt::arg("body", body_of(kernel)));
 }
 
 }  // namespace kiln

@@ -12,12 +12,16 @@ struct Target {
   int arch;  ///< 90 for sm_90.
   int nominal_sms;
   int shared_bytes;  ///< The most that one block can ask for.
+  bool is_portable = false;  ///< As in Options.
 
   std::string name() const { return "sm_" + std::to_string(arch); }
 
   /// In blocks: the most that every card with clusters allows.
   static constexpr int kLargestCluster = 8;
-  int most_cluster_blocks() const { return arch >= 90 ? kLargestCluster : 1; }
+  int most_cluster_blocks() const { return arch >= 90 && !is_portable ? kLargestCluster : 1; }
+
+  /// Neither earlier nor later chips have it.
+  bool has_wgmma() const { return arch == 90 && !is_portable; }
 
   static constexpr int kRegistersPerSm = 64 << 10;
 
@@ -25,9 +29,6 @@ struct Target {
   Int resident_threads(int registers) const {
     return Int{nominal_sms} * (kRegistersPerSm / registers / 256 * 256);
   }
-
-  /// Enough threads, with a few loads in flight each, to keep the memory system busy.
-  Int saturating_threads() const { return Int{nominal_sms} * 1024; }
 };
 
 constexpr int kOldestArch = 75;

@@ -91,7 +91,8 @@ Batching choose_batching(const Program& program, const Rows& rows, const Formula
   // More teams to a thread mean fewer threads, which only a large problem can spare.
   const int teams = std::clamp(capacity.rows / batching.rows_per_thread(rows), 1, chunks / batching.unroll);
   const Int threads = team_count(rows, batching) * ceil_div(steps, batching.unroll) / teams;
-  if (threads >= target.saturating_threads() / 2) batching.teams = teams;
+  constexpr Int kEnoughPerSm = 512;
+  if (threads >= target.nominal_sms * kEnoughPerSm) batching.teams = teams;
   return batching;
 }
 

@@ -57,7 +57,7 @@ std::variant<TensorSpec, Scalar> read_type(const Json& type, const Bindings& bin
 }
 
 Options read_options(const Json& fields) {
-  check_fields(fields, "'options'", {"dependent_launch", "candidate", "exact_shapes", "fast_math"});
+  check_fields(fields, "'options'", {"dependent_launch", "candidate", "exact_shapes", "fast_math", "portable"});
   const auto read_switch = [&](const std::string& name, bool usual) {
     const Json value = fields.value(name, Json(usual));
     require(value.is_boolean(), "the option '" + name + "'", "true or false");
@@ -66,7 +66,8 @@ Options read_options(const Json& fields) {
   return {.dependent_launch = read_switch("dependent_launch", true),
           .candidate = read_small_integer(fields.value("candidate", Json(0)), "the option 'candidate'"),
           .exact_shapes = read_switch("exact_shapes", false),
-          .fast_math = read_switch("fast_math", false)};
+          .fast_math = read_switch("fast_math", false),
+ .portable = read_switch("portable", false)};
 }
 
 std::vector<Overlap> read_overlaps(const Json& op) {
@@ -206,7 +207,8 @@ Json op_of(const Signature& signature) {
   op["options"] = {{"dependent_launch", signature.options.dependent_launch},
                    {"candidate", signature.options.candidate},
                    {"exact_shapes", signature.options.exact_shapes},
-                   {"fast_math", signature.options.fast_math}};
+                   {"fast_math", signature.options.fast_math},
+ {"portable", signature.options.portable}};
   return op;
 }
 

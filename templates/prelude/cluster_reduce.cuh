@@ -16,7 +16,7 @@ struct Mailbox {
 
   // The whole block calls it, as early as it can.
   KILN_DEVICE void open() {
-    if (thread_index() < Rounds) open_arrivals(&arrivals[thread_index()]);
+    if (thread_index() < Rounds) open_barrier(&arrivals[thread_index()], 1);
     arrive_in_cluster();
   }
 
@@ -38,7 +38,7 @@ struct Mailbox {
         send_word(lanes.own(), slot(block_index() & (blocks - 1), i), parts[i], &arrivals[Round]);
       }
     }
-    wait_for_bytes(&arrivals[Round]);
+    wait_for_phase(&arrivals[Round], 0);
 
 #pragma unroll
     for (int rank = 0; rank < MostBlocks; ++rank) {

@@ -1,4 +1,5 @@
-// Every instruction that plain C++ cannot name. The emulator replaces this file, and no other.
+// The instructions that plain C++ cannot name, apart from those in hopper/. The emulator replaces this file,
+// and no other.
 #pragma once
 
 #include "prelude/words.cuh"
@@ -237,36 +238,41 @@ KILN_DEVICE void multiply_accumulate(f32 (&sums)[4], const u32 (&a)[4], u32 b0, 
 KILN_DEVICE void arrive_in_cluster() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
 KILN_DEVICE void wait_for_cluster() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
-// `arrivals` is a barrier in shared memory that opens once, when the bytes that one thread expects are there.
-KILN_DEVICE void open_arrivals(u64* arrivals) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(
-                   shared_address(arrivals))
+// A barrier in shared memory ends a phase when `arrivals` threads have come, and the bytes that they expect.
+KILN_DEVICE void open_barrier(u64* barrier, u32 arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1; fence.mbarrier_init.release.cluster;" ::"r"(
+                   shared_address(barrier)),
+               "r"(arrivals)
                : "memory");
 }
 
-KILN_DEVICE void expect_bytes(u64* arrivals, u32 bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(arrivals)),
+// Counts as an arrival.
+KILN_DEVICE void expect_bytes(u64* barrier, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
                "r"(bytes)
                : "memory");
 }
 
-KILN_DEVICE void wait_for_bytes(u64* arrivals) {
-  for (u32 is_open = 0; is_open == 0;) {
+// Phases count from 0. On a new barrier, a wait for an odd one returns at once.
+KILN_DEVICE void wait_for_phase(u64* barrier, u32 parity) {
+  for (u32 has_ended = 0; has_ended == 0;) {
     asm volatile(
-        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
-        : "=r"(is_open)
-        : "r"(shared_address(arrivals))
+        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+        : "=r"(has_ended)
+        : "r"(shared_address(barrier)), "r"(parity)
         : "memory");
   }
 }
 
-// Writes to the cluster's block `rank`, at the places that these pointers name in this one.
-KILN_DEVICE void send_word(int rank, u32* to, u32 word, u64* arrivals) {
-  const auto in_block = [&](const void* own) {
-    u32 address;
-    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(own)), "r"(rank));
-    return address;
-  };
+// The address, in the cluster's block `rank`, of the place that `own` names in this one.
+KILN_DEVICE u32 address_in_block(int rank, const void* own) {
+  u32 address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(own)), "r"(rank));
+  return address;
+}
+
+// Writes to the cluster's block `rank`, and counts the bytes at its barrier.
+KILN_DEVICE void send_word(int rank, u32* to, u32 word, u64* barrier) {
   asm volatile(
 #if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0  // It lacks st.async.
       "st.shared::cluster.b32 [%0], %1; fence.acq_rel.cluster; "
@@ -274,8 +280,8 @@ KILN_DEVICE void send_word(int rank, u32* to, u32 word, u64* arrivals) {
 #else
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];"
 #endif
-      ::"r"(in_block(to)),
-      "r"(word), "r"(in_block(arrivals))
+      ::"r"(address_in_block(rank, to)),
+      "r"(word), "r"(address_in_block(rank, barrier))
       : "memory");
 }
 

@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import report, sweep, workloads
+from bench import llama, report, sweep, workloads
 from support import ROOT, run
 
-ROWS = workloads.read_rows(workloads.OWN_WORKLOADS) + sweep.sweep_rows()
+ROWS = workloads.read_rows(workloads.OWN_WORKLOADS) + llama.llama_rows() + sweep.sweep_rows()
 
 
 def bench(*arguments, **keywords):

@@ -1,6 +1,7 @@
 #include "tests/support/harness.hpp"
 
 #include <cstring>
+#include <future>
 #include <numeric>
 
 #include "runtime/core/dtype.hpp"
@@ -96,6 +97,15 @@ Int candidate_count(const Signature& signature) {
   return count;
 }
 
+// The runtime keeps the kernels. An error comes up again when its candidate is run.
+void compile_side_by_side(Signature signature, Int candidates) {
+  std::vector<std::future<void>> jobs;
+  for (int candidate = 0; candidate < candidates; ++candidate) {
+    signature.options.candidate = candidate;
+    jobs.push_back(std::async(std::launch::async, [signature, &shared = runtime()] { shared.prepare(signature); }));
+  }
+}
+
 }  // namespace
 
 Results run(const std::string& program, const Inputs& inputs, const Options& options) {
@@ -149,6 +159,7 @@ void check_program(const std::string& program, const Inputs& inputs, const std::
                    to_string(input.placement.strides) + " offset " + std::to_string(input.placement.offset);
   }
   const Int count = candidate_count(signature_of(program, inputs, {}));
+  compile_side_by_side(signature_of(program, inputs, {}), count);
   for (int candidate = 0; candidate < count; ++candidate) {
     INFO(description << "\ncandidate " << candidate);
     check_close(run(program, inputs, {.candidate = candidate}).at(name), expected, tolerance);

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from bench import ahead, report
+from bench.llama import llama_rows
 from bench.sweep import sweep_rows
 from bench.workloads import OWN_WORKLOADS, ROOT, read_rows
 
@@ -45,7 +46,7 @@ def main() -> int:
     except (OSError, ValueError) as error:
         sys.exit(f"{arguments.workloads}: {error}")
     if arguments.workloads == OWN_WORKLOADS:
-        rows += sweep_rows()
+        rows += llama_rows() + sweep_rows()
     names = set(arguments.names)
     families = dict.fromkeys([*(row.family for row in rows), HOST])
     if unknown := names - {*families, *(row.name for row in rows)}:

@@ -59,6 +59,11 @@ def widened(value: Any) -> Any:
     return value.to(wide or value.dtype, copy=True)
 
 
+def relative_error(result: Any, reference: Any) -> float:
+    """In the Euclidean norm."""
+    return float((widened(result) - reference).norm() / reference.norm())
+
+
 def error_of(row: Row, results: Sequence[Any], references: Sequence[Any]) -> float:
     """The worst element's error, as a multiple of what rounding explains."""
     worst = 0.0

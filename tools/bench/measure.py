@@ -54,6 +54,7 @@ class Trial:
         self.bytes += sum(self.checked_inputs[name].nbytes for name in row.updated)
         self.sets = [data.inputs_of(row) for _ in range(timing.set_count(self.bytes))]
         self.contenders: dict[str, timing.Contender] = {}
+        self.relative_errors: dict[str, float] = {}
 
     def _new_outputs(self) -> dict[str, Any]:
         return {name: data.poisoned(spec.dtype, spec.shape) for name, spec in self.outputs.items()}
@@ -63,21 +64,23 @@ class Trial:
         written = inputs.keys() & self.row.assigned
         return inputs | {name: data.copy_at(inputs[name], self.row.offsets.get(name, 0)) for name in written}
 
-    def _check(self, results: Sequence[Any], allowance: float) -> None:
+    def _check(self, name: str, results: Sequence[Any], allowance: float) -> None:
         if (error := data.error_of(self.row, results, self.references)) > allowance:
             raise WrongResultError(f"an element is off by {error:.3g} times the tolerance")
+        if self.row.family == "gemm-split":
+            self.relative_errors[name] = float(f"{data.relative_error(results[0], self.references[0]):.2g}")
 
     def enter_kiln(self, name: str, operation: kiln.Operation) -> None:
         values = self._fresh_inputs() | self._new_outputs()
         operation.launch(**values)
         kiln.synchronize()
-        self._check([values[written] for written in self.row.assigned], 1)
+        self._check(name, [values[written] for written in self.row.assigned], 1)
         sets = [inputs | self._new_outputs() for inputs in self.sets]
         self.contenders[name] = timing.Contender(operation.launch, sets, self.round_us)
 
     def enter_peer(self, name: str, function: peers.Function) -> None:
         results = function(**peers.arguments_for(name, self._fresh_inputs()))
-        self._check([torch.from_dlpack(result) for result in results], PEER_ALLOWANCE)
+        self._check(name, [torch.from_dlpack(result) for result in results], PEER_ALLOWANCE)
         sets = [peers.arguments_for(name, inputs) for inputs in self.sets]
         self.contenders[name] = timing.Contender(function, sets, self.round_us)
 
@@ -114,6 +117,7 @@ def measure(row: Row, copy_bytes_per_us: float) -> dict[str, Any]:
         "kiln_no_pdl_us": times.pop("kiln_no_pdl", None),
         "peers_us": times,
         "peers_left_out": left_out or None,
+        "relative_errors": trial.relative_errors or None,
         "floor_us": round(LAUNCH_FLOOR_US + trial.bytes / copy_bytes_per_us, 3),
         "bytes": trial.bytes,
     }

@@ -55,6 +55,14 @@ Status cuFuncSetAttribute(Function function, int attribute, int value) {
   return give(&function->most_shared_bytes, value);
 }
 
+// The emulated sm_80 has no TMA.
+Status cuTensorMapEncodeTiled(TensorMap* /*map*/, int /*type*/, std::uint32_t /*rank*/, void* /*address*/,
+                              const std::uint64_t* /*extents*/, const std::uint64_t* /*strides*/,
+                              const std::uint32_t* /*box*/, const std::uint32_t* /*steps*/, int /*interleave*/,
+                              int /*swizzle*/, int /*fetch*/, int /*fill*/) {
+  return kNotSupported;
+}
+
 Status cuLaunchKernelEx(const LaunchConfig* config, Function function, void** parameters, void** extra) {
   ContextHandle context = nullptr;
   cuStreamGetCtx(config->stream, &context);

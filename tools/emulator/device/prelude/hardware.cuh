@@ -131,9 +131,9 @@ __attribute__((noinline)) void multiply_accumulate(f32 (&sums)[4], const u32 (&a
 // The emulated sm_80 has no clusters, so no kernel calls these.
 void arrive_in_cluster();
 void wait_for_cluster();
-void open_arrivals(u64* arrivals);
-void expect_bytes(u64* arrivals, u32 bytes);
-void wait_for_bytes(u64* arrivals);
-void send_word(int rank, u32* to, u32 word, u64* arrivals);
+void open_barrier(u64* barrier, u32 arrivals);
+void expect_bytes(u64* barrier, u32 bytes);
+void wait_for_phase(u64* barrier, u32 parity);
+void send_word(int rank, u32* to, u32 word, u64* barrier);
 
 }  // namespace kiln

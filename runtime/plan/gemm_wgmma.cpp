@@ -1,0 +1,101 @@
+#include <fmt/format.h>
+
+#include <array>
+
+#include "runtime/plan/pipeline.hpp"
+#include "runtime/plan/tensor_map.hpp"
+
+namespace kiln {
+namespace {
+
+constexpr auto kTiles = std::to_array<Pipeline>({{128, 256}, {128, 192}, {128, 128, 2}, {64, 128, 2}, {128, 64, 2}, {64, 64, 2}});
+
+// Promotion takes another tile_n / 2 registers, and needs two warpgroups at work to keep the tensor cores busy.
+constexpr auto kPromotingTiles = std::to_array<Pipeline>({{256, 128}, {128, 128}, {128, 64}});
+
+// For each warp: two boxes, or 16 rows by 64 columns of f32.
+constexpr int kStagingBytes = 4096;
+
+// The formula is unrolled over all of a thread's sums, and loads only two elements at a time. That suits
+// little work on vectors.
+bool suits_boxes(const Program& program, const ProductShape& shape) {
+  constexpr int kMostWork = 8;
+  constexpr std::size_t kMostInputs = 2;
+  const Formula& finish = shape.finish;
+  const View& output = finish.outputs.front();
+  const auto is_vector = [](const View& input) {
+    return input.layout.strides.back() == 0 || input.layout.strides.end()[-2] == 0;
+  };
+  const auto is_light = [](std::string_view name) {
+    return name == "add" || name == "subtract" || name == "multiply" || name == "maximum" || name == "minimum" || name == "relu";
+  };
+  const int size = size_of(output.dtype);
+  return finish.outputs.size() == 1 && (size == 2 || size == 4) && shape.n * size % kWidestAccess == 0 &&
+         fits_tensor_map(program, output) && finish.work <= kMostWork && std::ranges::all_of(finish.functions, is_light) &&
+         finish.inputs.size() <= kMostInputs && std::ranges::all_of(finish.inputs, is_vector);
+}
+
+void add_chunked_epilogue(LaunchBuilder& builder, const Program& program, const ProductShape& shape) {
+  const Formula& finish = shape.finish;
+  const int width = whole_width(program, finish.outputs.front(), std::min(full_width(finish), 8));
+  builder.define_type("Writer", "ChunkWriter<Config>");
+  builder.define("kWidth", width);
+  builder.define("kUnroll", std::max(epilogue_unroll(shape, width, 32 / width), 2 / width));
+  builder.add_formula("Finish", finish, {width});
+}
+
+void add_boxed_epilogue(LaunchBuilder& builder, const ProductShape& shape) {
+  constexpr int kRowsPerWarp = 16;
+  builder.define_type("Writer", "BoxWriter<Config>");
+  builder.add_formula("Finish", shape.finish, [&](const View& view) {
+    if (&view != shape.finish.outputs.data()) return builder.add_operand(view, {2});
+    builder.add_tensor_map(view, kRowsPerWarp);
+    builder.add_tensor(planes_of(view));
+    return fmt::format("Boxed<{}, {}>", name_of(view.dtype), shape.batches.size());
+  });
+}
+
+Choice choice_for(const Problem& problem, const ProductShape& shape, Pipeline pipeline) {
+  constexpr int kMostStages = 8;
+  const Program& program = problem.program;
+  const int staging_bytes = pipeline.consumer_warps() * kStagingBytes;
+  pipeline.stages = std::min((problem.target.shared_bytes - staging_bytes) / pipeline.stage_bytes(), kMostStages);
+  const int shared_bytes = staging_bytes + (pipeline.stages * pipeline.stage_bytes());
+
+  LaunchBuilder builder(program, "gemm_wgmma", (pipeline.consumer_warps() + 4) * kWarpSize);
+  builder.set_blocks_per_sm(1);
+  builder.set_cluster(pipeline.abreast);
+  builder.make_persistent();
+  builder.define("kStagingBytes", kStagingBytes);
+  begin_product(builder, shape, pipeline.tile_m, pipeline.tile_n, pipeline.abreast);
+  if (suits_boxes(program, shape)) {
+    add_boxed_epilogue(builder, shape);
+  } else {
+    add_chunked_epilogue(builder, program, shape);
+  }
+  add_feed(builder, shape, pipeline, shared_bytes);
+  builder.add_integer(pipeline.abreast - 1);
+
+  const Int tiles = pipeline.tiles(shape);
+  const Int sms = problem.target.nominal_sms;
+  const Int waves = ceil_div(tiles, sms);
+  const double tile_time = (static_cast<double>(step_count(shape)) * step_microseconds(shape, pipeline, std::min(tiles, sms))) + (pipeline.sums_per_thread() / 128.0);
+  const std::string tile = fmt::format("{}x{}", pipeline.tile_m, pipeline.tile_n);
+  return {2 + std::max(static_cast<double>(waves) * tile_time, reading_microseconds(shape)),
+          {fmt::format("wgmma on {}, which give the busiest SM {} of them", pipeline.text(), waves),
+           {builder.finish({shape.element_name(), tile}, tiles, shared_bytes)}}};
+}
+
+}  // namespace
+
+Choices plan_gemm_wgmma(const Problem& problem, const ProductShape& shape) {
+  Choices choices;
+  for (Pipeline pipeline : promotes(shape) ? std::span<const Pipeline>(kPromotingTiles) : kTiles) {
+    choices.push_back(choice_for(problem, shape, pipeline));
+    pipeline.abreast = 2;
+    if (shape.n > pipeline.tile_n) choices.push_back(choice_for(problem, shape, pipeline));
+  }
+  return choices;
+}
+
+}  // namespace kiln

@@ -1,0 +1,103 @@
+#include "runtime/plan/repack.hpp"
+
+#include <array>
+
+#include "runtime/language/pointwise.hpp"
+
+namespace kiln {
+namespace {
+
+constexpr auto kPieces = std::to_array<Function>({
+    {"piece", 1, "piece_of<0>({x})", Kind::real, Kind::real, "pieces.cuh"},
+    {"piece", 1, "piece_of<1>({x})", Kind::real, Kind::real, "pieces.cuh"},
+    {"piece", 1, "piece_of<2>({x})", Kind::real, Kind::real, "pieces.cuh"},
+});
+
+// Matrices that the batch axes repeat are copied once.
+View without_repeats(View view) {
+  for (int axis = 0; axis < view.layout.rank() - 2; ++axis) {
+    if (view.layout.strides[axis] == 0) view.layout.shape[axis] = 1;
+  }
+  return view;
+}
+
+View repeated(View view, const Dims& shape) {
+  for (int axis = 0; axis < view.layout.rank(); ++axis) {
+    if (view.layout.shape[axis] == 1 && shape[axis] != 1) view.layout.strides[axis] = 0;
+  }
+  view.layout.shape = shape;
+  return view;
+}
+
+// The planners' extra axes may take a view beyond the highest rank.
+View squeezed(View view) {
+  view.layout = squeeze(view.layout);
+  return view;
+}
+
+}  // namespace
+
+View Repacker::copy(const View& operand, DType dtype, bool k_major) {
+  const View source = without_repeats(operand);
+  const View target = allocate(source, dtype, k_major);
+  add_launches({{load_node(squeezed(source)), squeezed(target)}}, source);
+  return repeated(target, operand.layout.shape);
+}
+
+View Repacker::split(const View& operand) {
+  const int axis = operand.layout.rank() - 3;
+  const auto with_pieces = [&](View view) {
+    view.layout.shape[axis] = kPieces.size();
+    return view;
+  };
+  const View source = without_repeats(operand);
+  const View target = allocate(with_pieces(source), bf16, is_k_major(operand));
+  const NodePtr whole = load_node(squeezed(source));
+  std::vector<Store> stores;
+  for (Int number = 0; const Function& piece : kPieces) {
+    stores.push_back({make_node({.form = Node::Form::call, .type = f32, .operands = {whole}, .function = &piece}),
+                      squeezed({target.buffer, bf16, select(target.layout, axis, number++)})});
+  }
+  add_launches(stores, source);
+  return repeated(target, with_pieces(operand).layout.shape);
+}
+
+View Repacker::allocate(const View& like, DType dtype, bool k_major) {
+  Dims padded = (k_major ? like : transposed(like)).layout.shape;
+  // Long rows start on cache lines, so that a row of a box is one line and not parts of two.
+  const Int row_bytes = padded.back() * size_of(dtype);
+  padded.back() = round_up(row_bytes, row_bytes >= Int{4} * kCacheLine ? kCacheLine : kWidestAccess) / size_of(dtype);
+  View view = {kScratchBuffer, dtype, {padded, Dims(padded.size()), scratch_bytes_ / size_of(dtype)}};
+  Int bytes = size_of(dtype);
+  for (auto axis = padded.size(); axis-- > 0;) {
+    view.layout.strides[axis] = bytes / size_of(dtype);
+    bytes *= padded[axis];
+  }
+  scratch_bytes_ += round_up(bytes, kCacheLine);
+  if (!k_major) view = transposed(view);
+  view.layout.shape = like.layout.shape;
+  return view;
+}
+
+void Repacker::add_launches(const std::vector<Store>& stores, const View& source) {
+  if (product_of(source.layout.shape) == 0) return;
+  const Step step = {{}, stores};
+  Candidates candidates = plan_elementwise({problem_.program, step, problem_.target});
+  std::ranges::move(candidates.front().launches, std::back_inserter(launches_));
+  Int bytes = distinct_bytes(source);
+  for (const Store& store : stores) bytes += distinct_bytes(store.target);
+  microseconds_ += kLaunchMicroseconds + (static_cast<double>(bytes) / kBytesPerMicrosecond);
+}
+
+Choices Repacker::before(Choices choices) const {
+  if (launches_.empty()) return choices;
+  for (auto& [microseconds, candidate] : choices) {
+    microseconds += microseconds_;
+    candidate.reason = "operands are repacked for " + candidate.reason;
+    candidate.launches.insert(candidate.launches.begin(), launches_.begin(), launches_.end());
+    candidate.scratch_bytes = scratch_bytes_;
+  }
+  return choices;
+}
+
+}  // namespace kiln

@@ -1,0 +1,135 @@
+// Hopper's instructions for the tensor memory accelerator (TMA), for warps with roles, and for clusters.
+#pragma once
+
+#include "prelude/hardware.cuh"
+
+namespace kiln {
+
+// The driver encodes it. Kiln's describe planes of rows, and move boxes whose rows are 128 bytes long.
+struct alignas(64) TensorMap {
+  u64 words[16];
+};
+
+template <int Count>
+struct TensorMaps {
+  TensorMap of[Count];
+};
+
+// Where a box starts. Whatever of it lies beyond the tensor is read as zero, and is not written.
+struct Corner {
+  int column, row, plane;
+};
+
+// The swizzle repeats every 1024 bytes, and counts from address 0.
+KILN_DEVICE char* swizzled_shared_memory() {
+  extern __shared__ __align__(1024) char swizzled_bytes[];
+  return swizzled_bytes;
+}
+
+// The shuffle tells the compiler that a warp's lanes agree, so that it can use uniform registers.
+KILN_DEVICE int warp_index() { return __shfl_sync(~0u, thread_index() / 32, 0); }
+KILN_DEVICE int lane_index() { return thread_index() & 31; }
+KILN_DEVICE void sync_warp() { __syncwarp(); }
+
+// True in one lane of the warp, and always in the same one.
+KILN_DEVICE bool is_elected() {
+  u32 is_chosen;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(is_chosen));
+  return is_chosen != 0;
+}
+
+KILN_DEVICE int block_count() { return gridDim.x; }
+
+// Also lets each block see what the others have written to their shared memory. A full release, which is all
+// that older compilers have, waits for the SM's global stores too.
+KILN_DEVICE void sync_cluster() {
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 8
+  asm volatile("barrier.cluster.arrive.aligned;" ::: "memory");
+#else
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+  arrive_in_cluster();
+#endif
+  wait_for_cluster();
+}
+
+// One of the block's numbered barriers, which opens when `Threads` have signalled or waited.
+template <int Threads>
+KILN_DEVICE void signal_barrier(int number) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(number), "n"(Threads) : "memory");
+}
+
+template <int Threads>
+KILN_DEVICE void wait_at_barrier(int number) {
+  asm volatile("bar.sync %0, %1;" ::"r"(number), "n"(Threads) : "memory");
+}
+
+KILN_DEVICE void arrive_in_block(int rank, u64* barrier) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_block(rank, barrier))
+               : "memory");
+}
+
+// Like address_in_block, for ordinary loads.
+template <class T>
+KILN_DEVICE const T* pointer_in_block(int rank, const T* own) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(own) : "r"(rank));
+  return own;
+}
+
+// The compiler would merge plain stores from several branches, and index the registers to do so.
+KILN_DEVICE void store_shared(f32* to, f32 first, f32 second) {
+  asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(shared_address(to)), "f"(first), "f"(second)
+               : "memory");
+}
+
+// A warpgroup gives registers back to the block, or waits until it can take them.
+template <int Count>
+KILN_DEVICE void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Count));
+}
+
+template <int Count>
+KILN_DEVICE void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Count));
+}
+
+KILN_DEVICE void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+// Starts to copy a box to shared memory, and counts its bytes at `barrier`.
+KILN_DEVICE void load_box(char* to, const TensorMap& map, Corner from, u64* barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(to)),
+      "l"(&map), "r"(from.column), "r"(from.row), "r"(from.plane), "r"(shared_address(barrier))
+      : "memory");
+}
+
+// The same, in both blocks of a cluster of two.
+KILN_DEVICE void multicast_box(char* to, const TensorMap& map, Corner from, u64* barrier) {
+  constexpr u16 kBothBlocks = 3;
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+      "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared_address(to)),
+      "l"(&map), "r"(from.column), "r"(from.row), "r"(from.plane), "r"(shared_address(barrier)), "h"(kBothBlocks)
+      : "memory");
+}
+
+// Each thread that has written part of a box calls this before the box is stored.
+KILN_DEVICE void show_writes_to_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+KILN_DEVICE void store_box(const TensorMap& map, Corner to, const char* from) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"
+      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(to.column), "r"(to.row), "r"(to.plane), "r"(shared_address(from))
+      : "memory");
+}
+
+// Waits until all but the last few of this thread's boxes have left shared memory.
+template <int LeftPending>
+KILN_DEVICE void wait_for_stored_boxes() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(LeftPending) : "memory");
+}
+
+}  // namespace kiln

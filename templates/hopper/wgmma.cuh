@@ -1,0 +1,86 @@
+// wgmma: four warps multiply 64 lines of A by N lines of B, over 32 bytes of K, straight from shared memory.
+//
+// Warp w holds rows 16w to 16w + 15 of the sums. Of each 8 columns, lane 4r + q holds 2q and 2q + 1: first in
+// row r, and then in row r + 8.
+#pragma once
+
+#include "prelude/words.cuh"
+
+namespace kiln {
+
+// A batch of wgmma lies between these two, and runs in the background.
+KILN_DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+KILN_DEVICE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int BatchesLeftPending>
+KILN_DEVICE void wait_for_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(BatchesLeftPending) : "memory");
+}
+
+// Keeps the compiler, which takes a wgmma's sums for ready at once, from reading them above this point.
+template <int Count>
+KILN_DEVICE void hold_back(f32 (&sums)[Count]) {
+#pragma unroll
+  for (f32& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+}
+
+// An asm statement has to spell out each of its operands, in the text and again in the list.
+// clang-format off
+#define KILN_TEXT_8 "%0, %1, %2, %3"
+#define KILN_TEXT_16 KILN_TEXT_8 ", %4, %5, %6, %7"
+#define KILN_TEXT_32 KILN_TEXT_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define KILN_TEXT_64 KILN_TEXT_32 \
+  ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define KILN_TEXT_128 KILN_TEXT_64 \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
+  ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define KILN_TEXT_192 KILN_TEXT_128 \
+  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79" \
+  ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define KILN_TEXT_256 KILN_TEXT_192 \
+  ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
+  ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+
+#define KILN_LIST_8(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
+#define KILN_LIST_16(i) KILN_LIST_8(i), KILN_LIST_8((i) + 4)
+#define KILN_LIST_32(i) KILN_LIST_16(i), KILN_LIST_16((i) + 8)
+#define KILN_LIST_64(i) KILN_LIST_32(i), KILN_LIST_32((i) + 16)
+#define KILN_LIST_128(i) KILN_LIST_64(i), KILN_LIST_64((i) + 32)
+#define KILN_LIST_192(i) KILN_LIST_128(i), KILN_LIST_64((i) + 64)
+#define KILN_LIST_256(i) KILN_LIST_128(i), KILN_LIST_128((i) + 64)
+
+#define KILN_WGMMA(n, depth, types, descriptors, condition, transposes)                                  \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, " condition ", 0; wgmma.mma_async.sync.aligned.m64n" #n   \
+               "k" #depth ".f32." types " {" KILN_TEXT_##n "}, " descriptors ", p, 1, 1" transposes "; }" \
+               : KILN_LIST_##n(0)                                                                        \
+               : "l"(a), "l"(b), "r"(u32(adds)), "n"(int(!A::kKMajor)), "n"(int(!B::kKMajor)))
+
+// Takes the numbers of the operands that follow the sums.
+#define KILN_WGMMA_OF_WIDTH(n, descriptors, condition, transposes)                                       \
+  if constexpr (2 * Count == (n)) {                                                                      \
+    if constexpr (is_same<X, f16>) KILN_WGMMA(n, 16, "f16.f16", descriptors, condition, transposes);     \
+    if constexpr (is_same<X, bf16>) KILN_WGMMA(n, 16, "bf16.bf16", descriptors, condition, transposes);  \
+    if constexpr (is_same<X, f32>) KILN_WGMMA(n, 8, "tf32.tf32", descriptors, condition, "");            \
+    if constexpr (is_same<X, f8e4m3> && kAlike) KILN_WGMMA(n, 32, "e4m3.e4m3", descriptors, condition, "");  \
+    if constexpr (is_same<X, f8e4m3> && !kAlike) KILN_WGMMA(n, 32, "e4m3.e5m2", descriptors, condition, ""); \
+    if constexpr (is_same<X, f8e5m2> && kAlike) KILN_WGMMA(n, 32, "e5m2.e5m2", descriptors, condition, "");  \
+    if constexpr (is_same<X, f8e5m2> && !kAlike) KILN_WGMMA(n, 32, "e5m2.e4m3", descriptors, condition, ""); \
+  }
+// clang-format on
+
+// Starts to put the product in `sums`, or to add it to them. `a` and `b` are descriptors of operands with
+// the layouts A and B. Only halves may lie other than K-major, and only fp8 may mix.
+template <class A, class B, int Count>
+KILN_DEVICE void start_product(f32 (&sums)[Count], u64 a, u64 b, bool adds) {
+  using X = typename A::Element;
+  constexpr bool kAlike = is_same<X, typename B::Element>;
+  KILN_WGMMA_OF_WIDTH(8, "%4, %5", "%6", ", %7, %8")
+  KILN_WGMMA_OF_WIDTH(16, "%8, %9", "%10", ", %11, %12")
+  KILN_WGMMA_OF_WIDTH(32, "%16, %17", "%18", ", %19, %20")
+  KILN_WGMMA_OF_WIDTH(64, "%32, %33", "%34", ", %35, %36")
+  KILN_WGMMA_OF_WIDTH(128, "%64, %65", "%66", ", %67, %68")
+  KILN_WGMMA_OF_WIDTH(192, "%96, %97", "%98", ", %99, %100")
+  KILN_WGMMA_OF_WIDTH(256, "%128, %129", "%130", ", %131, %132")
+}
+
+}  // namespace kiln
