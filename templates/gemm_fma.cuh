@@ -1,7 +1,8 @@
 // A matrix product on the ordinary cores, for any dtype and any strides. f32 keeps all its bits here.
 //
-// A thread owns patches of 4x4 results. Operands reach it in three stages, each a step ahead of the next: from
-// global memory to registers, on to shared memory, and back to registers as the factors of one outer product.
+// A thread owns patches of 4x4 results. Operands reach it in three stages, each a step ahead of the next:
+// from global memory to registers, on to shared memory, and back to registers as the factors of one outer
+// product.
 #pragma once
 
 #include "prelude/product.cuh"
@@ -26,7 +27,7 @@ struct GemmFma {
     static constexpr int kLoads = Lines * kDepth / Width / kThreads;
     static constexpr int kLoadsPerRun = (KMajor ? kDepth : Lines) / Width;
 
-    struct alignas(16) Patch {
+    struct alignas(sizeof(Sum) < 4 ? kPatch * sizeof(Sum) : 16) Patch {
       Sum values[kPatch];
     };
 
@@ -34,7 +35,9 @@ struct GemmFma {
     static constexpr int kOwned = Lines / Seats;
     static constexpr int kStageSize = kDepth * kPitch;
 
-    KILN_DEVICE static int owned_line(int seat, int i) { return (i / kPatch * Seats + seat) * kPatch + i % kPatch; }
+    KILN_DEVICE static int owned_line(int seat, int i) {
+      return (i / kPatch * Seats + seat) * kPatch + i % kPatch;
+    }
 
     // Lines beyond the edge repeat the last, since their results are dropped.
     KILN_DEVICE explicit Operand(const Panel<Element>& panel)
@@ -80,7 +83,9 @@ struct GemmFma {
    private:
     // Neighbouring threads take neighbours in memory.
     KILN_DEVICE static int run_of(int i) { return (i * kThreads + u32(thread_index())) / kLoadsPerRun; }
-    KILN_DEVICE static int place_of(int i) { return (i * kThreads + u32(thread_index())) % kLoadsPerRun * Width; }
+    KILN_DEVICE static int place_of(int i) {
+      return (i * kThreads + u32(thread_index())) % kLoadsPerRun * Width;
+    }
     KILN_DEVICE static int line_of(int i) { return KMajor ? run_of(i) : place_of(i); }
     KILN_DEVICE static int k_of(int i) { return KMajor ? place_of(i) : run_of(i); }
 

@@ -1,5 +1,5 @@
-// A matrix product on Hopper with too few tiles to fill the card. The blocks of a cluster share out K, and then
-// add up their sums in order of rank, straight from each other's shared memory.
+// A matrix product on Hopper with too few tiles to fill the card. The blocks of a cluster share out K, and
+// then add up their sums in order of rank, straight from each other's shared memory.
 //
 // wgmma takes 64 lines of A but as few as 8 of B. So for a small M the operands are swapped, and the sums are
 // transposed on their way to the epilogue.
@@ -105,7 +105,8 @@ struct GemmSplitK {
       for (int i = 0; i < int(splits.value); ++i) {
         const f32* sums = pointer_in_block(i, staging() + first * kPitch + column);
 #pragma unroll
-        for (int u = 0; u < kUnroll; ++u) add_chunk(totals[u], sums + u * kRowsPerPass * kPitch, at[u].exists);
+        for (int u = 0; u < kUnroll; ++u)
+          add_chunk(totals[u], sums + u * kRowsPerPass * kPitch, at[u].exists);
       }
 #pragma unroll
       for (int u = 0; u < kUnroll; ++u) formula.store(at[u], inputs[u], totals[u]);

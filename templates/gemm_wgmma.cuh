@@ -1,7 +1,7 @@
 // A matrix product on Hopper's tensor cores, for f16, bf16, tf32, fp8 and split f32.
 //
-// A block stays on its SM and takes tile after tile. Its last warpgroup is the producer, which runs ahead into
-// the next tile while the consumers write this one. Where the registers hold two tiles, two teams of
+// A block stays on its SM and takes tile after tile. Its last warpgroup is the producer, which runs ahead
+// into the next tile while the consumers write this one. Where the registers hold two tiles, two teams of
 // consumers take them in turn, so that one multiplies while the other writes.
 #pragma once
 
@@ -68,7 +68,8 @@ struct GemmWgmma {
     Writer writer(product, pipeline, maps);
     wait_for_previous_kernel();
 #pragma unroll 1
-    for (u32 number = own_cluster() + team * cluster_count(); exists(number); number += Config::kTeams * cluster_count()) {
+    for (u32 number = own_cluster() + team * cluster_count(); exists(number);
+         number += Config::kTeams * cluster_count()) {
       const auto tile = own_tile(number);
       writer.expect(tile);
       // Barrier 0 is the whole block's, and barrier 1 + t gives team t its turn.

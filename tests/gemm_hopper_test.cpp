@@ -14,7 +14,8 @@ TEST_CASE("each kind and order of operand, with ragged tiles and an odd number o
   std::size_t row = 1;
   for (const std::string kind : {"f16", "f8e4m3", "tf32", "split", "f8e5m2"}) {
     // More steps than any pipeline has stages, and the last one short.
-    for (const int transposes : sample<int>({0, 1, 2, 3}, 4, row++)) check_product(kind, 272, 528, 1168, transposes);
+    for (const int transposes : sample<int>({0, 1, 2, 3}, 4, row++))
+      check_product(kind, 272, 528, 1168, transposes);
   }
 }
 
@@ -70,7 +71,12 @@ TEST_CASE("a light epilogue on vectors writes into part of a wider dtype") {
   };
   const HostArray c(f32, {136, 268});
   check_program("c[:] = (a @ b) * s + rows - columns",
-                {{"a", a}, {"b", b, stored(b, true)}, {"s", 0.5}, {"rows", rows}, {"columns", columns, {{}, 1}}, {"c", c, stored(c, false, 4)}},
+                {{"a", a},
+                 {"b", b, stored(b, true)},
+                 {"s", 0.5},
+                 {"rows", rows},
+                 {"columns", columns, {{}, 1}},
+                 {"c", c, stored(c, false, 4)}},
                 "c", product_of(a, b, c.shape, finish, f32), tolerance_for(f16, 72));
 }
 
@@ -95,7 +101,9 @@ TEST_CASE("a split is nearer to the true product than a running sum in f32") {
   const HostArray b = random(f32, {4096, 72});
   const HostArray truth = product_of(a, b, {72, 72}, {}, f64);
   const auto squared_error = [&](const std::string& precision, int candidate) {
-    const HostArray c = run("c = matmul(a, b, precision='" + precision + "')", {{"a", a}, {"b", b}}, {.candidate = candidate}).at("c");
+    const HostArray c =
+        run("c = matmul(a, b, precision='" + precision + "')", {{"a", a}, {"b", b}}, {.candidate = candidate})
+            .at("c");
     double total = 0;
     for (Int i = 0; i < c.size(); ++i) total += std::norm(c.at(i) - truth.at(i));
     return total;

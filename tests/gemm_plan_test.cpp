@@ -15,7 +15,8 @@ Launch last_launch(const std::string& program, const std::vector<std::string>& a
 }
 
 TEST_CASE("M from 1 to 16384 takes 16 kernels at most") {
-  for (const auto& [n, k] : sample<std::pair<Int, Int>>({{4096, 4096}, {14336, 4096}, {1024, 4096}, {4096, 14336}, {768, 768}, {128, 8192}}, 2)) {
+  for (const auto& [n, k] : sample<std::pair<Int, Int>>(
+           {{4096, 4096}, {14336, 4096}, {1024, 4096}, {4096, 14336}, {768, 768}, {128, 8192}}, 2)) {
     std::set<std::string> sources;
     for (Int m = 1; m <= 16384; m += is_full() || m < 300 ? 1 : 31) {
       const Signature signature = signature_from("c = a @ b.T", {matrix("a", m, k), matrix("b", n, k)});

@@ -46,7 +46,8 @@ TEST_CASE("a long K is shared out, and the epilogue follows the sum") {
 TEST_CASE("fp8 multiplies, with a batch that repeats one operand") {
   const HostArray a = random(f8e4m3, {2, 1, 12, 35});
   const HostArray b = random(f8e5m2, {3, 35, 20});
-  check_program("c = a @ b", {{"a", a}, {"b", b}}, "c", product_of(a, b, {2, 3, 12, 20}), tolerance_for(f8e4m3, 35));
+  check_program("c = a @ b", {{"a", a}, {"b", b}}, "c", product_of(a, b, {2, 3, 12, 20}),
+                tolerance_for(f8e4m3, 35));
   check_program("c = a[..., :0] @ b[:, :0]", {{"a", a}, {"b", b}}, "c", filled(bf16, {2, 3, 12, 20}, 0));
 }
 
@@ -68,6 +69,14 @@ TEST_CASE("every dtype multiplies") {
   }
 }
 
+TEST_CASE("narrow integers are loaded four at a time") {
+  for (const DType dtype : {i8, i16, boolean}) {
+    const HostArray a = random(dtype, {9, 20});
+    const HostArray b = random(dtype, {20, 72});
+    check_program("c = a @ b", {{"a", a}, {"b", b}}, "c", product_of(a, b, {9, 72}));
+  }
+}
+
 TEST_CASE("f32 keeps all its bits unless tf32 is asked for") {
   const Inputs inputs = {{"a", filled(f32, {16, 16}, 1 + 0x1p-19)}, {"b", filled(f32, {16, 16}, 1)}};
   check_program("c = a @ b", inputs, "c", filled(f32, {16, 16}, 16 + 0x1p-15));
@@ -77,7 +86,8 @@ TEST_CASE("f32 keeps all its bits unless tf32 is asked for") {
 
 TEST_CASE("a split keeps all the bits of f32, at both ends of its range") {
   const std::vector<double> values = {1 + 0x1p-23, -0x1.fffffep127, 0x1.555556p-100, 0x1.7f7f7ep0, 0};
-  const HostArray a = tabulate(f32, {16, 16}, [&](const Index& i) { return values[(i[0] + i[1]) % values.size()]; });
+  const HostArray a =
+      tabulate(f32, {16, 16}, [&](const Index& i) { return values[(i[0] + i[1]) % values.size()]; });
   const HostArray identity = tabulate(f32, {16, 16}, [](const Index& i) { return i[0] == i[1] ? 1 : 0; });
   for (const std::string operands : {"a, i", "i, a"}) {
     check_program("c = matmul(" + operands + ", precision='split')", {{"a", a}, {"i", identity}}, "c", a);
@@ -89,7 +99,8 @@ TEST_CASE("a split treats infinities and NaN as f32 does") {
   const std::vector<Number> values = {INFINITY, -INFINITY, NAN, 0, 1, -(1 - 0x1p-20), 0x1p-60, 0x1p60, -3};
   const HostArray a = tabulate(f32, {9, 1}, [&](const Index& i) { return values[i[0]]; });
   const HostArray b = tabulate(f32, {1, 9}, [&](const Index& i) { return values[i[1]]; });
-  check_program("c = matmul(a, b, precision='split')", {{"a", a}, {"b", b}}, "c", product_of(a, b, {9, 9}), {1});
+  check_program("c = matmul(a, b, precision='split')", {{"a", a}, {"b", b}}, "c", product_of(a, b, {9, 9}),
+                {1});
 }
 
 TEST_CASE("batches broadcast") {

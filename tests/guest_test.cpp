@@ -50,8 +50,12 @@ TEST_CASE("a thread with no context is left with none") {
 
 TEST_CASE("a call with other options never takes an earlier call's plan") {
   const cuda::ContextScope scope(driver(), cuda::primary_context(driver(), 0));
-  const std::vector<Options> each = {
-      {}, {.dependent_launch = false}, {.candidate = 1}, {.exact_shapes = true}, {.fast_math = true}, {.portable = true}};
+  const std::vector<Options> each = {{},
+                                     {.dependent_launch = false},
+                                     {.candidate = 1},
+                                     {.exact_shapes = true},
+                                     {.fast_math = true},
+                                     {.portable = true}};
   std::set<std::string> keys;
   for (const Options& options : each) keys.insert(CallCache::key_of(scope.context(), "y = 1", {}, options));
   CHECK(keys.size() == each.size());

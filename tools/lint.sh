@@ -14,8 +14,8 @@ tidy() {
   # -w: compiler warnings are the build's business, and its flags are GCC's.
   local command=(clang-tidy-19 --quiet --extra-arg=-w "$1") output
   case $1 in
-    # Headers are checked where they are included. The next two need NVIDIA's compiler or headers.
-    *.h | *.hpp | templates/prelude/hardware.cuh | tests/abi_check.cpp) return ;;
+    # Headers are checked where they are included. The last needs NVIDIA's headers.
+    *.h | *.hpp | *builtins.cuh | tests/abi_check.cpp) return ;;
     *.c) command+=(-- -std=c11 -Iinclude) ;;
     examples/*.cpp)
       local toolkit=${CUDA_HOME:-/usr/local/cuda}/include
@@ -23,8 +23,7 @@ tidy() {
       command+=(-- -std=c++20 -Iinclude -isystem "$toolkit")
       ;;
     *.cpp) command+=(-p build) ;;
-    # Device code is read as the emulator reads it.
-    *builtins.cuh) command+=(-- -x c++-header -std=c++17) ;;
+    templates/*.cuh) command+=(-- -x c++-header -std=c++17 --target=nvptx64 -Itemplates -include tools/lint_builtins.cuh) ;;
     *.cuh) command+=(-- -x c++-header -std=c++17 -Itools/emulator/device -Itemplates -include builtins.cuh) ;;
   esac
   output=$("${command[@]}" 2>&1) || { echo "$output" && return 1; }

@@ -38,14 +38,14 @@ using UserObject = struct OpaqueUserObject*;
   X(kDependentLaunch, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6) \
   X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                        \
   X(kClusterShape, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                    \
-  X(kMapOfBytes, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0) \
-  X(kMapOfHalves, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1) \
-  X(kMapOfWords, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2) \
-  X(kMapOfTf32, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, 11) \
-  X(kNotInterleaved, CU_TENSOR_MAP_INTERLEAVE_NONE, 0) \
-  X(kSwizzleOf128Bytes, CU_TENSOR_MAP_SWIZZLE_128B, 3) \
-  X(kL2FetchOf256Bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, 3) \
-  X(kFillWithZeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0) \
+  X(kMapOfBytes, CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                              \
+  X(kMapOfHalves, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                            \
+  X(kMapOfWords, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                             \
+  X(kMapOfTf32, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, 11)                           \
+  X(kNotInterleaved, CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                          \
+  X(kSwizzleOf128Bytes, CU_TENSOR_MAP_SWIZZLE_128B, 3)                          \
+  X(kL2FetchOf256Bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, 3)                  \
+  X(kFillWithZeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                       \
   X(kOnDevice, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                  \
   X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                    \
   X(kMappedHostMemory, CU_MEMHOSTALLOC_DEVICEMAP, 2)                            \
@@ -140,7 +140,9 @@ struct PoolProperties {
   X(cuModuleLoadData, (Module*, const void*))                                                            \
   X(cuModuleGetFunction, (Function*, Module, const char*))                                               \
   X(cuFuncSetAttribute, (Function, int, int))                                                            \
-  X(cuTensorMapEncodeTiled, (TensorMap*, int, std::uint32_t, void*, const std::uint64_t*, const std::uint64_t*, const std::uint32_t*, const std::uint32_t*, int, int, int, int)) \
+  X(cuTensorMapEncodeTiled,                                                                              \
+    (TensorMap*, int, std::uint32_t, void*, const std::uint64_t*, const std::uint64_t*,                  \
+     const std::uint32_t*, const std::uint32_t*, int, int, int, int))                                    \
   X(cuLaunchKernelEx, (const LaunchConfig*, Function, void**, void**))
 
 #define KILN_NVRTC_FUNCTIONS(X)                                                             \

@@ -111,7 +111,8 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
     names.push_back(header.name.data());
     texts.push_back(header.text.data());
   }
-  const std::string arch_option = fmt::format("--gpu-architecture=sm_{}{}", arch, is_chip_specific ? "a" : "");
+  const std::string arch_option =
+      fmt::format("--gpu-architecture=sm_{}{}", arch, is_chip_specific ? "a" : "");
   std::vector<const char*> all_options(options.begin(), options.end());
   all_options.push_back(arch_option.c_str());
   // From 12.9 NVRTC's own cache calls cuInit, which breaks a later fork. Earlier versions reject the flag.

@@ -48,8 +48,8 @@ cuda::TensorMap encode(const cuda::Driver& driver, const Parameters::TensorMap& 
   const std::array<std::uint32_t, 3> steps = {1, 1, 1};
   cuda::TensorMap encoded;
   driver.check(driver.cuTensorMapEncodeTiled(&encoded, type, box.size(), std::bit_cast<void*>(address),
-                                             map.extents.data(), map.byte_strides.data(), box.data(), steps.data(),
-                                             cuda::kNotInterleaved, cuda::kSwizzleOf128Bytes,
+                                             map.extents.data(), map.byte_strides.data(), box.data(),
+                                             steps.data(), cuda::kNotInterleaved, cuda::kSwizzleOf128Bytes,
                                              cuda::kL2FetchOf256Bytes, cuda::kFillWithZeros),
                "describe a tensor to TMA");
   return encoded;
@@ -152,7 +152,8 @@ void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::St
     attributes[0].value[0] = kernel.cluster;
     config.attributes = &attributes.at(has_cluster ? 0 : 1);
     config.attribute_count = (has_cluster ? 1 : 0) + (is_dependent_launch_ ? 1 : 0);
-    driver.check(driver.cuLaunchKernelEx(&config, kernel.function, parameters.data(), nullptr), kernel.action);
+    driver.check(driver.cuLaunchKernelEx(&config, kernel.function, parameters.data(), nullptr),
+                 kernel.action);
   }
 }
 

@@ -167,7 +167,8 @@ void KernelCache::save(const cache::Record& record) {
 
 cuda::Compilation KernelCache::compile(const std::string& name, const std::string& source, int arch) {
   const bool is_for_hopper = source.find(kHopperLine) != std::string::npos;
-  return compiler().compile(name, source, included_templates(source), arch, is_for_hopper, options_for(source));
+  return compiler().compile(name, source, included_templates(source), arch, is_for_hopper,
+                            options_for(source));
 }
 
 const cuda::Nvrtc& KernelCache::compiler() {

@@ -21,7 +21,8 @@ Array add_anchor(Program& program, Anchor anchor, DType type, DType dtype, const
   return {load_node(results), dtype, shape};
 }
 
-Array multiply_matrices(Program& program, const Array& left, const Array& right, Precision precision, std::string_view text) {
+Array multiply_matrices(Program& program, const Array& left, const Array& right, Precision precision,
+                        std::string_view text) {
   if (left.shape.empty() || right.shape.empty()) {
     fail(ErrorCode::shape, "a matrix product needs rank 1 or more");
   }
@@ -47,7 +48,8 @@ Array multiply_matrices(Program& program, const Array& left, const Array& right,
   a.layout = broadcast_to(a.layout, with_tail(shape, {m, k}));
   b.layout = broadcast_to(b.layout, with_tail(shape, {n, k}));
   const Product product = {a, b, dtype == f32 ? precision : Precision::exact};
-  const Array result = add_anchor(program, product, compute_dtype(dtype), dtype, with_tail(shape, {m, n}), text);
+  const Array result =
+      add_anchor(program, product, compute_dtype(dtype), dtype, with_tail(shape, {m, n}), text);
 
   if (left.shape.size() > 1) shape.push_back(m);
   if (right.shape.size() > 1) shape.push_back(n);

@@ -9,7 +9,8 @@ namespace kiln {
 Array add_anchor(Program& program, Anchor anchor, DType type, DType dtype, const Dims& shape,
                  std::string_view text);
 
-Array multiply_matrices(Program& program, const Array& left, const Array& right, Precision precision, std::string_view text);
+Array multiply_matrices(Program& program, const Array& left, const Array& right, Precision precision,
+                        std::string_view text);
 
 Array pack(Program& program, const Array& input, const Array& lengths, Int max_length, const Array& padding,
            std::string_view text);

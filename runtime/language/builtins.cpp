@@ -63,7 +63,9 @@ Array lower_arange(const Call& call) {
 
 Array lower_matmul(const Call& call) {
   const std::string name = call.has(2) ? call.arguments[2].string : "exact";
-  const Precision precision = name == "tf32" ? Precision::tf32 : name == "split" ? Precision::split : Precision::exact;
+  const Precision precision = name == "tf32"    ? Precision::tf32
+                              : name == "split" ? Precision::split
+                                                : Precision::exact;
   if (precision == Precision::exact && name != "exact") {
     fail(ErrorCode::name, R"(precision must be "exact", "tf32" or "split")");
   }

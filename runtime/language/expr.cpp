@@ -146,7 +146,8 @@ Expr clamped_swiglu(const Expr& x, const OptionalExpr& limit, const OptionalExpr
 Expr matmul(const Expr& a, const Expr& b, Precision precision) {
   if (precision == Precision::exact) return ExprNode::make("matmul($, $)", {a, b});
   return ExprNode::make(
-      precision == Precision::tf32 ? "matmul($, $, precision='tf32')" : "matmul($, $, precision='split')", {a, b});
+      precision == Precision::tf32 ? "matmul($, $, precision='tf32')" : "matmul($, $, precision='split')",
+      {a, b});
 }
 
 Expr pack_segments(const Expr& x, const Expr& lengths, std::int64_t max_length) {

@@ -72,7 +72,8 @@ std::optional<Step> merged(const Program& program, const Step& first, const Step
             {.form = Node::Form::call, .type = term->type, .operands = {store.value}, .function = &function}),
         store.target};
   };
-  return Step{Reduction{fold, peak->shape, peak->reduced}, {member(kPeak, first), member(kSum, second)}, second.text};
+  return Step{
+      Reduction{fold, peak->shape, peak->reduced}, {member(kPeak, first), member(kSum, second)}, second.text};
 }
 
 }  // namespace

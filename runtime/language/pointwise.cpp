@@ -1,6 +1,8 @@
 // How a pointwise function's call gets its dtype, its shape and its node.
 #include "runtime/language/pointwise.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "runtime/core/fail.hpp"
@@ -69,7 +71,14 @@ NodePtr call_node(const Function& function, const std::vector<Array>& operands, 
   return kind_of(types.result) == integer ? convert_node(node, types.result) : node;
 }
 
-constexpr Function kHalfExp = {"exp", 1, "half_exp({x})", real, real};
+// Cheaper forms, whose errors are far below a half's last place.
+constexpr auto kOfHalves = std::to_array<Function>({
+    {"exp", 1, "half_exp({x})", real, real},
+    {"sigmoid", 1, "half_logistic({x})", real, real, "activations.cuh"},
+    {"silu", 1, "half_swish({x}, 1.0f)", real, real, "activations.cuh"},
+    {"qgelu", 1, "half_swish({x}, 1.702f)", real, real, "activations.cuh"},
+    {"gelu_tanh", 1, "half_gelu_tanh({x})", real, real, "activations.cuh"},
+});
 
 // The value of a real or an integer that no scalar argument goes into, and else NaN.
 double literal_of(const Array& x) {
@@ -114,7 +123,8 @@ Array apply(Program& program, const Function& function, std::vector<Array> opera
 
   const Function* cheaper = fixed_power(exponent, kind_of(types.result));
   if (cheaper != nullptr) operands.pop_back();
-  if (function.name == "exp" && compute_dtype(types.result) != types.result) cheaper = &kHalfExp;
+  const auto* of_halves = std::ranges::find(kOfHalves, function.name, &Function::name);
+  if (of_halves != kOfHalves.end() && compute_dtype(types.result) != types.result) cheaper = of_halves;
   const Function& called = cheaper != nullptr ? *cheaper : function;
   result.node = call_node(called, operands, types);
   while (!fits_one_kernel(result.node, result.shape)) {

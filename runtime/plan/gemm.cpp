@@ -10,7 +10,14 @@ namespace kiln {
 namespace {
 
 ProductShape collapsed_shape(const Step& step, const Product& product) {
-  ProductShape shape = {{}, 0, 0, product.a.layout.shape.back(), product.a, product.b, Formula::of_epilogue(step.stores), product.precision};
+  ProductShape shape = {{},
+                        0,
+                        0,
+                        product.a.layout.shape.back(),
+                        product.a,
+                        product.b,
+                        Formula::of_epilogue(step.stores),
+                        product.precision};
   const Layout& output = shape.finish.outputs.front().layout;
   // Kernels write along N, so an output that lies along M is computed as its transpose.
   if (output.shape.end()[-2] > 1 && output.strides.end()[-2] == 1 && output.strides.back() != 1) {
@@ -41,27 +48,44 @@ void add_tile_order(LaunchBuilder& builder, const ProductShape& shape, int heigh
   const Int across = ceil_div(shape.n, width);
   const Int band_height = ceil_div(down, ceil_div(down, kBandRows / height));
   builder.add_space(shape.batches);
-  for (const Int value : Dims{shape.tiles(height, width), height, width, down, across}) builder.add_integer(value);
+  for (const Int value : Dims{shape.tiles(height, width), height, width, down, across})
+    builder.add_integer(value);
   for (const Int value : {down * across, band_height * across, band_height, ((down - 1) % band_height) + 1}) {
     builder.add_divisor(value);
   }
 }
 
 bool suits_hopper(const Target& target, const Product& product) {
-  return target.has_wgmma() && (is_half(product.a.dtype) || is_fp8(product.a.dtype) || product.precision != Precision::exact);
+  return target.has_wgmma() &&
+         (is_half(product.a.dtype) || is_fp8(product.a.dtype) || product.precision != Precision::exact);
 }
 
-// To give each SM a few small tiles. Hopper's clusters share out K in one launch, and need help only when
-// even the largest cannot fill the card.
-Int wanted_parts(const Problem& problem, const Product& product) {
-  const Dims& shape = problem.step.shape();
-  const Int tiles = element_count(shape) / shape.back() / shape.end()[-2] * ceil_div(shape.back(), 64) * ceil_div(shape.end()[-2], 64);
-  const Int sms = problem.target.nominal_sms;
-  if (!suits_hopper(problem.target, product)) return Int{8} * sms / tiles;
-  return tiles * Target::kLargestCluster <= sms ? sms / tiles : 1;
+Int tile_count(const Dims& shape, int side) {
+  const Int m = shape.end()[-2];
+  const Int n = shape.back();
+  return element_count(shape) / m / n * ceil_div(m, side) * ceil_div(n, side);
 }
 
 void append(Choices& choices, Choices more) { std::ranges::move(more, std::back_inserter(choices)); }
+
+Choices plan_in_parts(const Problem& problem, const Product& product) {
+  constexpr Int kLargestEvenCluster = 4;
+  const Dims& shape = problem.step.shape();
+  const Int sms = problem.target.nominal_sms;
+  const bool is_for_hopper = suits_hopper(problem.target, product);
+  Choices choices;
+  // A tile for each SM. Clusters share out K in one launch, but large ones cannot fill the card.
+  if (const Int parts = sms / tile_count(shape, 128); is_for_hopper && parts > kLargestEvenCluster) {
+    choices = plan_product_in_parts(problem, product, parts);
+  }
+  // A few small tiles for each. Where a split would spend its time on making pieces, these are faster.
+  if (!is_for_hopper || product.precision == Precision::split) {
+    append(choices, plan_product_in_parts(
+                        problem, {product.a, product.b, is_for_hopper ? Precision::exact : product.precision},
+                        8 * sms / tile_count(shape, 64)));
+  }
+  return choices;
+}
 
 // The last is the general kernel.
 Choices plan_portably(const Problem& problem, ProductShape shape) {
@@ -133,7 +157,7 @@ Choices plan_whole_product(const Problem& problem, const Product& product) {
 }
 
 Candidates plan_product(const Problem& problem, const Product& product) {
-  Choices choices = plan_product_in_parts(problem, product, wanted_parts(problem, product));
+  Choices choices = plan_in_parts(problem, product);
   append(choices, plan_whole_product(problem, product));
   const Candidate general = choices.back().candidate;
   std::ranges::stable_sort(choices, {}, &Choice::microseconds);

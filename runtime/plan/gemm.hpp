@@ -23,16 +23,12 @@ struct ProductShape {
   std::string_view element_name() const;
 };
 
-/// A candidate, and an estimate of its time on an H100. Other cards rank their candidates alike.
 struct Choice {
-  double microseconds;
+  double microseconds;  ///< See estimates.hpp.
   Candidate candidate;
 };
 
 using Choices = std::vector<Choice>;
-
-constexpr double kLaunchMicroseconds = 1.5;
-constexpr double kBytesPerMicrosecond = 3e6;
 
 /// With its last two axes exchanged.
 View transposed(View view);
@@ -43,8 +39,10 @@ bool is_k_major(const View& operand);
 /// Whether the operand's contiguous runs consist of whole, aligned chunks of `bytes`.
 bool has_whole_chunks(const Program& program, const View& operand, int bytes);
 
-/// Adds the constants of a `Product`, and its fields up to the epilogue. Its order takes `abreast` tiles as one.
-void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n, int abreast = 1);
+/// Adds the constants of a `Product`, and its fields up to the epilogue. Its order takes `abreast` tiles as
+/// one.
+void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n,
+                   int abreast = 1);
 
 /// Adds a whole `StridedProduct`.
 void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n);
@@ -55,8 +53,8 @@ Choices plan_gemm_mma(const Problem& problem, const ProductShape& shape);
 Choices plan_gemm_fma(const Problem& problem, const ProductShape& shape);
 
 /// A sum over the products of the elements reads an operand again for each of the other's lines. But it takes
-/// any strides at the speed of memory, and shares out a long K over the whole card. Nothing, unless the product
-/// is thin.
+/// any strides at the speed of memory, and shares out a long K over the whole card. Nothing, unless the
+/// product is thin.
 Choices plan_product_as_sum(const Problem& problem, const Product& product);
 
 /// For too few tiles: a batch of products over parts of K, and their sum. Nothing, if K is too short.

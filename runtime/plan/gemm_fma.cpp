@@ -3,7 +3,7 @@
 #include <array>
 
 #include "runtime/core/dtype.hpp"
-#include "runtime/plan/gemm.hpp"
+#include "runtime/plan/estimates.hpp"
 
 namespace kiln {
 namespace {
@@ -15,17 +15,18 @@ struct Tiling {
   int threads, seats_across;
   int depth;
   int blocks_per_sm;
-  double speed;  ///< On a full GPU, relative to the fastest.
+  double speed;         ///< On a full GPU, relative to the fastest.
+  double fewest_tiles;  ///< An SM with fewer takes as long, since it cannot hide its waits.
 };
 
 // 16x8 sums a thread read the least shared memory per product that the registers allow.
 constexpr auto kTilingsOfF32 = std::to_array<Tiling>({
-    {128, 128, 128, 16, 8, 2, 1.0},
-    {32, 128, 128, 16, 16, 0, 0.7},
-    {128, 32, 128, 8, 16, 0, 0.7},
+    {128, 128, 128, 16, 8, 2, 1.0, 1.4},
+    {32, 128, 128, 16, 16, 0, 0.7, 1.9},
+    {128, 32, 128, 8, 16, 0, 0.7, 1.9},
 });
 
-constexpr Tiling kGeneralTiling = {64, 64, 128, 16, 16, 0, 0.8};
+constexpr Tiling kGeneralTiling = {64, 64, 128, 16, 16, 0, 0.8, 2.3};
 
 Launch build(const Program& program, const ProductShape& shape, const Tiling& tiling) {
   const DType dtype = shape.a.dtype;
@@ -48,13 +49,13 @@ Launch build(const Program& program, const ProductShape& shape, const Tiling& ti
 
 Choice choice_for(const Problem& problem, const ProductShape& shape, const Tiling& tiling) {
   constexpr double kProductsPerMicrosecond = 185e3;
-  // A block alone on its SM has nothing to hide its waits behind.
-  constexpr double kLoneBlock = 1.4;
   constexpr Int kOverheadInK = 32;
   const Int tiles_per_sm = ceil_div(shape.tiles(tiling.tile_m, tiling.tile_n), problem.target.nominal_sms);
-  const double products = std::max(static_cast<double>(tiles_per_sm), kLoneBlock) * tiling.tile_m * tiling.tile_n * static_cast<double>(shape.k + kOverheadInK);
-  return {kLaunchMicroseconds + (products / tiling.speed / kProductsPerMicrosecond),
-          {fmt::format("ordinary cores, where tiles of {}x{} give the busiest SM {} of them", tiling.tile_m, tiling.tile_n, tiles_per_sm),
+  const double products = std::max(static_cast<double>(tiles_per_sm), tiling.fewest_tiles) * tiling.tile_m *
+                          tiling.tile_n * static_cast<double>(shape.k + kOverheadInK);
+  return {portable_microseconds(shape, products / tiling.speed / kProductsPerMicrosecond),
+          {fmt::format("ordinary cores, where tiles of {}x{} give the busiest SM {} of them", tiling.tile_m,
+                       tiling.tile_n, tiles_per_sm),
            {build(problem.program, shape, tiling)}}};
 }
 
@@ -64,7 +65,9 @@ Choices plan_gemm_fma(const Problem& problem, const ProductShape& shape) {
   Choices choices;
   // Other dtypes are too wide for the registers, or go to the tensor cores.
   if (shape.a.dtype == f32 || (is_half(shape.a.dtype) && problem.target.arch < 80)) {
-    const auto side_for = [](Int extent, Int other) { return extent <= 32 ? 32 : extent > 64 || other <= 32 ? 128 : 0; };
+    const auto side_for = [](Int extent, Int other) {
+      return extent <= 32 ? 32 : extent > 64 || other <= 32 ? 128 : 0;
+    };
     for (const Tiling& tiling : kTilingsOfF32) {
       if (tiling.tile_m == side_for(shape.m, shape.n) && tiling.tile_n == side_for(shape.n, shape.m)) {
         choices.push_back(choice_for(problem, shape, tiling));

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "runtime/plan/gemm.hpp"
+#include "runtime/plan/estimates.hpp"
 
 namespace kiln {
 namespace {
@@ -11,7 +11,8 @@ struct Tiling {
   int tile_m, tile_n;
   int warps_m, warps_n;
   int stages;
-  double speed;  ///< On a full GPU, relative to the fastest.
+  double speed;         ///< On a full GPU, relative to the fastest.
+  double fewest_tiles;  ///< An SM with fewer takes as long, since it cannot hide its waits.
 
   // 8 floats of padding put the rows that a warp stores at once in different banks.
   int staging_pitch() const { return tile_n + 8; }
@@ -22,9 +23,9 @@ struct Tiling {
 
 // A warp tile of 64x64 reads the least shared memory per product that the register file allows.
 constexpr auto kTilings = std::to_array<Tiling>({
-    {128, 256, 2, 4, 3, 1.0},
-    {128, 128, 2, 2, 3, 0.95},
-    {64, 64, 2, 2, 4, 0.5},
+    {128, 256, 2, 4, 3, 1.0, 1},
+    {128, 128, 2, 2, 3, 0.95, 1.8},
+    {64, 64, 2, 2, 4, 0.5, 1.1},
 });
 
 // Of a cp.async.
@@ -42,8 +43,8 @@ Launch build(const Program& program, const ProductShape& shape, const Tiling& ti
   builder.define("kStages", tiling.stages);
   builder.define("kStagingPitch", tiling.staging_pitch());
   const std::string tile = fmt::format("{}x{}", tiling.tile_m, tiling.tile_n);
-  return builder.finish({shape.element_name(), tile},
-                        shape.tiles(tiling.tile_m, tiling.tile_n), tiling.shared_bytes());
+  return builder.finish({shape.element_name(), tile}, shape.tiles(tiling.tile_m, tiling.tile_n),
+                        tiling.shared_bytes());
 }
 
 }  // namespace
@@ -53,14 +54,17 @@ Choices plan_gemm_mma(const Problem& problem, const ProductShape& shape) {
   constexpr double kSumsPerMicrosecond = 27000;
   constexpr double kUnalignedSlowdown = 12;
   const Program& program = problem.program;
-  const bool is_aligned = has_whole_chunks(program, shape.a, kCopyBytes) && has_whole_chunks(program, shape.b, kCopyBytes);
-  const double steps = static_cast<double>(ceil_div(shape.k * size_of(shape.a.dtype), 128)) * (is_aligned ? 1 : kUnalignedSlowdown);
+  const bool is_aligned =
+      has_whole_chunks(program, shape.a, kCopyBytes) && has_whole_chunks(program, shape.b, kCopyBytes);
+  const double steps = static_cast<double>(ceil_div(shape.k * size_of(shape.a.dtype), 128)) *
+                       (is_aligned ? 1 : kUnalignedSlowdown);
   Choices choices;
   for (const Tiling& tiling : kTilings) {
     if (tiling.shared_bytes() > problem.target.shared_bytes) continue;
     const Int tiles_per_sm = ceil_div(shape.tiles(tiling.tile_m, tiling.tile_n), problem.target.nominal_sms);
-    const double sums = static_cast<double>(tiles_per_sm) * tiling.tile_m * tiling.tile_n;
-    choices.push_back({kLaunchMicroseconds + ((steps + 4) * sums / tiling.speed / kSumsPerMicrosecond),
+    const double sums =
+        std::max(static_cast<double>(tiles_per_sm), tiling.fewest_tiles) * tiling.tile_m * tiling.tile_n;
+    choices.push_back({portable_microseconds(shape, (steps + 4) * sums / tiling.speed / kSumsPerMicrosecond),
                        {fmt::format("mma.sync, where tiles of {}x{} give the busiest SM {} of them",
                                     tiling.tile_m, tiling.tile_n, tiles_per_sm),
                         {build(program, shape, tiling)}}});

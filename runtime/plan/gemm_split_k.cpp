@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "runtime/plan/pipeline.hpp"
+#include "runtime/plan/estimates.hpp"
 
 namespace kiln {
 namespace {
@@ -8,20 +8,31 @@ namespace {
 // It spreads a warp's transposing stores over the banks.
 constexpr int kPadding = 4;
 
+// Larger clusters are placed so badly that they are slower.
+constexpr int kMostSplits = 6;
+
+constexpr std::size_t kChoicesPerTile = 3;
+
 struct Sharing {
   Pipeline pipeline;
   bool is_swapped;
   int splits;
-  int blocks_per_sm;
+  double microseconds;
 };
 
-Choice choice_for(const Problem& problem, const ProductShape& shape, Sharing sharing) {
+// Where half of an SM's shared memory makes a deep pipeline, the rest lets the next kernel start.
+int stage_count(const Pipeline& pipeline, const Target& target) {
+  constexpr int kDeepEnough = 8;
   constexpr int kMostStages = 16;
-  constexpr int kReservedBytes = 1024;
+  constexpr int kReservedPerBlock = 1024;
+  const int in_half = (target.shared_bytes - kReservedPerBlock) / 2 / pipeline.stage_bytes();
+  return std::min(in_half >= kDeepEnough ? in_half : target.shared_bytes / pipeline.stage_bytes(),
+                  kMostStages);
+}
+
+Choice choice_for(const Problem& problem, const ProductShape& shape, Sharing sharing) {
   Pipeline& pipeline = sharing.pipeline;
-  const Int steps = ceil_div(step_count(shape), sharing.splits);
-  const int room = ((problem.target.shared_bytes + kReservedBytes) / sharing.blocks_per_sm) - kReservedBytes;
-  pipeline.stages = std::min(room / pipeline.stage_bytes(), kMostStages);
+  pipeline.stages = stage_count(pipeline, problem.target);
   const int shared_bytes = pipeline.stages * pipeline.stage_bytes();
   const int width = power_of_two_in(sharing.is_swapped ? shape.m : shape.n, 4);
 
@@ -31,19 +42,19 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, Sharing sha
   builder.define("kIsSwapped", sharing.is_swapped ? 1 : 0);
   builder.define("kPadding", kPadding);
   builder.define("kWidth", width);
-  builder.define("kUnroll", epilogue_unroll(shape, width, std::clamp(pipeline.sums_per_thread() / width / 2, 1, 8)));
+  builder.define("kUnroll",
+                 epilogue_unroll(shape, width, std::clamp(pipeline.sums_per_thread() / width / 2, 1, 8)));
   begin_product(builder, shape, pipeline.tile_m, pipeline.tile_n);
   builder.add_formula("Finish", shape.finish, {width});
   add_feed(builder, shape, pipeline, shared_bytes);
   builder.add_divisor(sharing.splits);
 
-  const Int blocks = pipeline.tiles(shape) * sharing.splits;
-  const Int sms = problem.target.nominal_sms;
-  const double time = static_cast<double>(ceil_div(blocks, sms) * steps) * step_microseconds(shape, pipeline, std::min(blocks, sms));
   const std::string tile = fmt::format("{}x{}", pipeline.tile_m, pipeline.tile_n);
-  return {2 + (pipeline.sums_per_thread() / 32.0) + std::max(time, reading_microseconds(shape)),
-          {fmt::format("wgmma on {}{}, with K in {} parts", sharing.is_swapped ? "swapped operands and " : "", pipeline.text(), sharing.splits),
-           {builder.finish({shape.element_name(), tile}, blocks, shared_bytes)}}};
+  return {
+      sharing.microseconds,
+      {fmt::format("wgmma on {}{}, with K in {} parts", sharing.is_swapped ? "swapped operands and " : "",
+                   pipeline.text(), sharing.splits),
+       {builder.finish({shape.element_name(), tile}, pipeline.tiles(shape) * sharing.splits, shared_bytes)}}};
 }
 
 }  // namespace
@@ -61,18 +72,17 @@ Choices plan_gemm_split_k(const Problem& problem, const ProductShape& shape) {
   Choices choices;
   std::vector<Pipeline> pipelines = {{64, widest}};
   if (widest == 128) pipelines.insert(pipelines.end(), {{64, 64}, {128, 128}});
-  {
-    for (const Pipeline& pipeline : pipelines) {
-      for (const int splits : {1, 2, 3, 4, 5, 6, 8}) {
-        const Int blocks = pipeline.tiles(oriented) * splits;
-        if (splits > step_count(shape) || blocks > (splits > 1 ? 2 : 16) * sms) continue;
-        if (blocks < 40 && splits < 4) continue;
-        for (const int per_sm : {1, 2}) {
-          if (per_sm == 1 && blocks > sms) continue;
-          choices.push_back(choice_for(problem, oriented, {pipeline, is_swapped, splits, per_sm}));
-        }
-      }
+  for (const Pipeline& pipeline : pipelines) {
+    std::vector<Sharing> sharings;
+    for (int splits = 1; splits <= std::min<Int>(kMostSplits, step_count(shape)); ++splits) {
+      // All must run at once. A cluster lies within one group of SMs, so larger ones leave some unused.
+      if (pipeline.tiles(oriented) * splits > (splits <= 2 ? sms : sms * 3 / 4)) break;
+      sharings.push_back(
+          {pipeline, is_swapped, splits, split_k_microseconds(oriented, pipeline, splits, sms)});
     }
+    std::ranges::stable_sort(sharings, {}, &Sharing::microseconds);
+    sharings.resize(std::min(sharings.size(), kChoicesPerTile));
+    for (const Sharing& sharing : sharings) choices.push_back(choice_for(problem, oriented, sharing));
   }
   return choices;
 }

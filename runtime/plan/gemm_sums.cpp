@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include "runtime/language/pointwise.hpp"
-#include "runtime/plan/gemm.hpp"
+#include "runtime/plan/estimates.hpp"
 
 namespace kiln {
 namespace {
@@ -74,7 +74,7 @@ Choices plan_product_as_sum(const Problem& problem, const Product& product) {
   candidate.reason = "a thin product is a sum, in which " + candidate.reason;
   // Bytes take as long to convert as halves do.
   const double bytes = static_cast<double>(element_count(extents)) * std::max(size_of(product.a.dtype), 2);
-  return {{kLaunchMicroseconds + (bytes / kBytesPerMicrosecond), std::move(candidate)}};
+  return {{streaming_microseconds(bytes), std::move(candidate)}};
 }
 
 Choices plan_product_in_parts(const Problem& problem, const Product& product, Int wanted_parts) {
@@ -90,7 +90,9 @@ Choices plan_product_in_parts(const Problem& problem, const Product& product, In
   const View partial_sums = {kPartialSums, type, contiguous_layout(extents)};
   const NodePtr result = make_node({.form = Node::Form::result, .type = type});
   const Int bytes = distinct_bytes(partial_sums);
-  Choice whole = {kLaunchMicroseconds + (static_cast<double>(bytes) / kBytesPerMicrosecond), {}};
+  // The sum reads what is in L2, but in few, long chains.
+  constexpr double kSlowStart = 1;
+  Choice whole = {kSlowStart + streaming_microseconds(static_cast<double>(bytes)), {}};
   const auto add = [&](Candidate candidate) {
     std::ranges::move(candidate.launches, std::back_inserter(whole.candidate.launches));
     whole.candidate.scratch_bytes = std::max(whole.candidate.scratch_bytes, candidate.scratch_bytes);
@@ -103,7 +105,8 @@ Choices plan_product_in_parts(const Problem& problem, const Product& product, In
     Choices choices = plan_whole_product({problem.program, step, problem.target}, parts);
     Choice& best = *std::ranges::min_element(choices, {}, &Choice::microseconds);
     if (first == 0) {
-      whole.candidate.reason = fmt::format("{} parts of K are a batch for {}", extents.front(), best.candidate.reason);
+      whole.candidate.reason =
+          fmt::format("{} parts of K are a batch for {}", extents.front(), best.candidate.reason);
     }
     whole.microseconds += best.microseconds;
     add(std::move(best.candidate));

@@ -2,15 +2,17 @@
 
 #include <array>
 
-#include "runtime/plan/pipeline.hpp"
+#include "runtime/plan/estimates.hpp"
 #include "runtime/plan/tensor_map.hpp"
 
 namespace kiln {
 namespace {
 
-constexpr auto kTiles = std::to_array<Pipeline>({{128, 256}, {128, 192}, {128, 128, 2}, {64, 128, 2}, {128, 64, 2}, {64, 64, 2}});
+constexpr auto kTiles =
+    std::to_array<Pipeline>({{128, 256}, {128, 192}, {128, 128, 2}, {64, 128, 2}, {128, 64, 2}, {64, 64, 2}});
 
-// Promotion takes another tile_n / 2 registers, and needs two warpgroups at work to keep the tensor cores busy.
+// Promotion takes another tile_n / 2 registers, and needs two warpgroups at work to keep the tensor cores
+// busy.
 constexpr auto kPromotingTiles = std::to_array<Pipeline>({{256, 128}, {128, 128}, {128, 64}});
 
 // For each warp: two boxes, or 16 rows by 64 columns of f32.
@@ -27,12 +29,14 @@ bool suits_boxes(const Program& program, const ProductShape& shape) {
     return input.layout.strides.back() == 0 || input.layout.strides.end()[-2] == 0;
   };
   const auto is_light = [](std::string_view name) {
-    return name == "add" || name == "subtract" || name == "multiply" || name == "maximum" || name == "minimum" || name == "relu";
+    return name == "add" || name == "subtract" || name == "multiply" || name == "maximum" ||
+           name == "minimum" || name == "relu";
   };
   const int size = size_of(output.dtype);
   return finish.outputs.size() == 1 && (size == 2 || size == 4) && shape.n * size % kWidestAccess == 0 &&
-         fits_tensor_map(program, output) && finish.work <= kMostWork && std::ranges::all_of(finish.functions, is_light) &&
-         finish.inputs.size() <= kMostInputs && std::ranges::all_of(finish.inputs, is_vector);
+         fits_tensor_map(program, output) && finish.work <= kMostWork &&
+         std::ranges::all_of(finish.functions, is_light) && finish.inputs.size() <= kMostInputs &&
+         std::ranges::all_of(finish.inputs, is_vector);
 }
 
 void add_chunked_epilogue(LaunchBuilder& builder, const Program& program, const ProductShape& shape) {
@@ -59,7 +63,8 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, Pipeline pi
   constexpr int kMostStages = 8;
   const Program& program = problem.program;
   const int staging_bytes = pipeline.consumer_warps() * kStagingBytes;
-  pipeline.stages = std::min((problem.target.shared_bytes - staging_bytes) / pipeline.stage_bytes(), kMostStages);
+  pipeline.stages =
+      std::min((problem.target.shared_bytes - staging_bytes) / pipeline.stage_bytes(), kMostStages);
   const int shared_bytes = staging_bytes + (pipeline.stages * pipeline.stage_bytes());
 
   LaunchBuilder builder(program, "gemm_wgmma", (pipeline.consumer_warps() + 4) * kWarpSize);
@@ -68,7 +73,8 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, Pipeline pi
   builder.make_persistent();
   builder.define("kStagingBytes", kStagingBytes);
   begin_product(builder, shape, pipeline.tile_m, pipeline.tile_n, pipeline.abreast);
-  if (suits_boxes(program, shape)) {
+  const bool is_boxed = suits_boxes(program, shape);
+  if (is_boxed) {
     add_boxed_epilogue(builder, shape);
   } else {
     add_chunked_epilogue(builder, program, shape);
@@ -78,11 +84,10 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, Pipeline pi
 
   const Int tiles = pipeline.tiles(shape);
   const Int sms = problem.target.nominal_sms;
-  const Int waves = ceil_div(tiles, sms);
-  const double tile_time = (static_cast<double>(step_count(shape)) * step_microseconds(shape, pipeline, std::min(tiles, sms))) + (pipeline.sums_per_thread() / 128.0);
   const std::string tile = fmt::format("{}x{}", pipeline.tile_m, pipeline.tile_n);
-  return {2 + std::max(static_cast<double>(waves) * tile_time, reading_microseconds(shape)),
-          {fmt::format("wgmma on {}, which give the busiest SM {} of them", pipeline.text(), waves),
+  return {persistent_microseconds(shape, pipeline, is_boxed, sms),
+          {fmt::format("wgmma on {}, which give the busiest SM {} of them", pipeline.text(),
+                       ceil_div(tiles, sms)),
            {builder.finish({shape.element_name(), tile}, tiles, shared_bytes)}}};
 }
 

@@ -35,7 +35,7 @@ struct Parameters {
     Blank address;
     int element_bytes;
     bool rounds_to_tf32;
-    std::array<std::uint64_t, 3> extents;      ///< Columns, rows and planes.
+    std::array<std::uint64_t, 3> extents;       ///< Columns, rows and planes.
     std::array<std::uint64_t, 2> byte_strides;  ///< Of rows and planes.
     int box_rows;
   };

@@ -25,16 +25,6 @@ std::string Pipeline::text() const {
   return fmt::format("{}tiles of {}x{} in {} stages", abreast > 1 ? "pairs of " : "", tile_m, tile_n, stages);
 }
 
-double step_microseconds(const ProductShape& shape, const Pipeline& pipeline, Int busy_sms) {
-  const double clocks = std::max(pipeline.tile_m * pipeline.tile_n / 32.0, pipeline.tile_m + (pipeline.tile_m * pipeline.tile_n / 64.0));
-  const double bytes = kBoxRowBytes * (1.0 * pipeline.tile_m / pipeline.abreast + pipeline.tile_n);
-  return std::max(clocks / 1600, bytes / std::min(90e3, 6e6 / static_cast<double>(busy_sms))) * (shape.precision == Precision::split ? 6 : 1);
-}
-
-double reading_microseconds(const ProductShape& shape) {
-  return static_cast<double>(distinct_bytes(shape.a) + distinct_bytes(shape.b)) / kBytesPerMicrosecond;
-}
-
 int epilogue_unroll(const ProductShape& shape, int width, int most) {
   // What the sums leave of a thread's registers holds two rounds of inputs.
   const int bytes = promotes(shape) ? 64 : 128;
@@ -55,7 +45,8 @@ void add_feed(LaunchBuilder& builder, const ProductShape& shape, const Pipeline&
     const View view = as_rows(operand);
     const int rows = (is_k_major(operand) ? lines : kBoxRowBytes / size_of(operand.dtype)) / sharers;
     const auto last_rows = static_cast<int>(((view.layout.shape.end()[-2] - 1) % rows) + 1);
-    for (const int box_rows : {rows, last_rows}) builder.add_tensor_map(view, box_rows, shape.precision == Precision::tf32);
+    for (const int box_rows : {rows, last_rows})
+      builder.add_tensor_map(view, box_rows, shape.precision == Precision::tf32);
     builder.add_tensor(planes_of(view));
   };
   add_operand(shape.a, pipeline.tile_m, pipeline.abreast);

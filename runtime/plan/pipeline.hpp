@@ -32,13 +32,9 @@ inline bool promotes(const ProductShape& shape) {
 }
 
 /// A step takes one stage.
-inline Int step_count(const ProductShape& shape) { return ceil_div(shape.k * size_of(shape.a.dtype), kBoxRowBytes); }
-
-/// The time that one of `busy_sms` takes for a step, with each of its pairs of pieces.
-double step_microseconds(const ProductShape& shape, const Pipeline& pipeline, Int busy_sms);
-
-/// The time to read the operands from memory once.
-double reading_microseconds(const ProductShape& shape);
+inline Int step_count(const ProductShape& shape) {
+  return ceil_div(shape.k * size_of(shape.a.dtype), kBoxRowBytes);
+}
 
 /// How many chunks of `width` a thread takes through the epilogue at once, up to `most`.
 int epilogue_unroll(const ProductShape& shape, int width, int most);

@@ -30,7 +30,7 @@ struct Kernel {
 struct Launch {
   Kernel kernel;
   Int blocks = 0;
-  int cluster = 1;  ///< Blocks in each.
+  int cluster = 1;             ///< Blocks in each.
   bool is_persistent = false;  ///< Any number of clusters can do the work, and it wants one block an SM.
   int shared_bytes = 0;
   Parameters parameters;

@@ -64,7 +64,8 @@ std::string render(const Kernel& kernel) {
   return fmt::format(kUnit, fmt::arg("includes", includes), fmt::arg("family", kernel.family),
                      fmt::arg("members", members), fmt::arg("kernel", struct_name(kernel.family)),
                      fmt::arg("bytes", kernel.parameter_bytes), fmt::arg("bounds", bounds),
-                     fmt::arg("name", kernel.name), fmt::arg("maps", maps), fmt::arg("body", body_of(kernel)));
+                     fmt::arg("name", kernel.name), fmt::arg("maps", maps),
+                     fmt::arg("body", body_of(kernel)));
 }
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "runtime/language/pointwise.hpp"
+#include "runtime/plan/estimates.hpp"
 
 namespace kiln {
 namespace {
@@ -55,8 +56,9 @@ View Repacker::split(const View& operand) {
   const NodePtr whole = load_node(squeezed(source));
   std::vector<Store> stores;
   for (Int number = 0; const Function& piece : kPieces) {
-    stores.push_back({make_node({.form = Node::Form::call, .type = f32, .operands = {whole}, .function = &piece}),
-                      squeezed({target.buffer, bf16, select(target.layout, axis, number++)})});
+    stores.push_back(
+        {make_node({.form = Node::Form::call, .type = f32, .operands = {whole}, .function = &piece}),
+         squeezed({target.buffer, bf16, select(target.layout, axis, number++)})});
   }
   add_launches(stores, source);
   return repeated(target, with_pieces(operand).layout.shape);
@@ -66,7 +68,8 @@ View Repacker::allocate(const View& like, DType dtype, bool k_major) {
   Dims padded = (k_major ? like : transposed(like)).layout.shape;
   // Long rows start on cache lines, so that a row of a box is one line and not parts of two.
   const Int row_bytes = padded.back() * size_of(dtype);
-  padded.back() = round_up(row_bytes, row_bytes >= Int{4} * kCacheLine ? kCacheLine : kWidestAccess) / size_of(dtype);
+  padded.back() =
+      round_up(row_bytes, row_bytes >= Int{4} * kCacheLine ? kCacheLine : kWidestAccess) / size_of(dtype);
   View view = {kScratchBuffer, dtype, {padded, Dims(padded.size()), scratch_bytes_ / size_of(dtype)}};
   Int bytes = size_of(dtype);
   for (auto axis = padded.size(); axis-- > 0;) {
@@ -86,7 +89,7 @@ void Repacker::add_launches(const std::vector<Store>& stores, const View& source
   std::ranges::move(candidates.front().launches, std::back_inserter(launches_));
   Int bytes = distinct_bytes(source);
   for (const Store& store : stores) bytes += distinct_bytes(store.target);
-  microseconds_ += kLaunchMicroseconds + (static_cast<double>(bytes) / kBytesPerMicrosecond);
+  microseconds_ += streaming_microseconds(static_cast<double>(bytes));
 }
 
 Choices Repacker::before(Choices choices) const {

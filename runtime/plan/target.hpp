@@ -11,7 +11,7 @@ namespace kiln {
 struct Target {
   int arch;  ///< 90 for sm_90.
   int nominal_sms;
-  int shared_bytes;  ///< The most that one block can ask for.
+  int shared_bytes;          ///< The most that one block can ask for.
   bool is_portable = false;  ///< As in Options.
 
   std::string name() const { return "sm_" + std::to_string(arch); }

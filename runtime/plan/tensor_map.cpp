@@ -43,7 +43,8 @@ Parameters::TensorMap tensor_map_of(const View& view, int box_rows, bool rounds_
   return {{Parameters::Blank::Content::address, 0, view.buffer, layout.offset * size},
           size,
           rounds_to_tf32,
-          {count(layout.shape.back()), count(layout.shape.end()[-2]), count(extent_of(planes_of(view).layout).end)},
+          {count(layout.shape.back()), count(layout.shape.end()[-2]),
+           count(extent_of(planes_of(view).layout).end)},
           {bytes(stride_of(view, layout.rank() - 2)), bytes(plane_stride(view))},
           box_rows};
 }

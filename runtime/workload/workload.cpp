@@ -57,7 +57,8 @@ std::variant<TensorSpec, Scalar> read_type(const Json& type, const Bindings& bin
 }
 
 Options read_options(const Json& fields) {
-  check_fields(fields, "'options'", {"dependent_launch", "candidate", "exact_shapes", "fast_math", "portable"});
+  check_fields(fields, "'options'",
+               {"dependent_launch", "candidate", "exact_shapes", "fast_math", "portable"});
   const auto read_switch = [&](const std::string& name, bool usual) {
     const Json value = fields.value(name, Json(usual));
     require(value.is_boolean(), "the option '" + name + "'", "true or false");
@@ -67,7 +68,7 @@ Options read_options(const Json& fields) {
           .candidate = read_small_integer(fields.value("candidate", Json(0)), "the option 'candidate'"),
           .exact_shapes = read_switch("exact_shapes", false),
           .fast_math = read_switch("fast_math", false),
- .portable = read_switch("portable", false)};
+          .portable = read_switch("portable", false)};
 }
 
 std::vector<Overlap> read_overlaps(const Json& op) {
@@ -208,7 +209,7 @@ Json op_of(const Signature& signature) {
                    {"candidate", signature.options.candidate},
                    {"exact_shapes", signature.options.exact_shapes},
                    {"fast_math", signature.options.fast_math},
- {"portable", signature.options.portable}};
+                   {"portable", signature.options.portable}};
   return op;
 }
 

@@ -36,7 +36,8 @@ class BoxWriter {
  public:
   static constexpr int kMaps = 1;
 
-  KILN_DEVICE BoxWriter(const Product<Config>& product, const Pipeline<Config>& pipeline, const TensorMap* maps)
+  KILN_DEVICE BoxWriter(const Product<Config>& product, const Pipeline<Config>& pipeline,
+                        const TensorMap* maps)
       : product_(product),
         pipeline_(pipeline),
         map_(maps[0]),

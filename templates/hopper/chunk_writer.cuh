@@ -32,7 +32,8 @@ class ChunkWriter {
                           const TensorMap* /*maps*/)
       : product_(product),
         pipeline_(pipeline),
-        staging_(reinterpret_cast<f32*>(pipeline.end_of_stages() + pipeline.warp() * Config::kStagingBytes)) {}
+        staging_(reinterpret_cast<f32*>(pipeline.end_of_stages() + pipeline.warp() * Config::kStagingBytes)) {
+  }
 
   // The formula's inputs are loaded a round ahead, and the first round's while the tile is multiplied.
   // Promotion leaves no registers for that.

@@ -1,8 +1,8 @@
 // Has TMA bring one operand's lines of a tile into stage after stage.
 //
 // TMA takes three times as long to fill a row beyond the edge with zeros as to fetch one. So lines beyond the
-// edge are not asked for: a second tensor map has boxes as short as the last. Their places hold anything, which
-// reaches only sums that are dropped.
+// edge are not asked for: a second tensor map has boxes as short as the last. Their places hold anything,
+// which reaches only sums that are dropped.
 #pragma once
 
 #include "hopper/instructions.cuh"

@@ -111,7 +111,8 @@ KILN_DEVICE void multicast_box(char* to, const TensorMap& map, Corner from, u64*
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
       "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared_address(to)),
-      "l"(&map), "r"(from.column), "r"(from.row), "r"(from.plane), "r"(shared_address(barrier)), "h"(kBothBlocks)
+      "l"(&map), "r"(from.column), "r"(from.row), "r"(from.plane), "r"(shared_address(barrier)),
+      "h"(kBothBlocks)
       : "memory");
 }
 

@@ -44,14 +44,16 @@ class Pipeline {
   static constexpr int kSlabs = Config::kTileM / 64 / Config::kGroups;
   using Sums = f32[kSlabs][Config::kTileN / 2];
 
-  // Every thread of the cluster makes one. `maps` are two for A and two for B, and `rank` is the block's in the cluster.
+  // Every thread of the cluster makes one. `maps` are two for A and two for B, and `rank` is the block's in
+  // the cluster.
   KILN_DEVICE Pipeline(const Feed<Config>& feed, const TensorMap* maps, int rank, bool is_paired)
       : feed_(feed),
         maps_(maps),
         warp_(warp_index()),
         rank_(rank),
         is_paired_(is_paired),
-        barriers_(reinterpret_cast<u64*>(swizzled_shared_memory() + int(feed.shared_bytes)) - 2 * int(feed.stages)) {
+        barriers_(reinterpret_cast<u64*>(swizzled_shared_memory() + int(feed.shared_bytes)) -
+                  2 * int(feed.stages)) {
     if (warp_ == kConsumerWarps && is_elected()) {
       for (int i = 0; i < 4; ++i) prefetch_map(maps[i]);
     }
@@ -111,7 +113,9 @@ class Pipeline {
   }
 
  private:
-  KILN_DEVICE int top_of(int slab) const { return ((warp_ >> 2 & (Config::kGroups - 1)) * kSlabs + slab) * 64; }
+  KILN_DEVICE int top_of(int slab) const {
+    return ((warp_ >> 2 & (Config::kGroups - 1)) * kSlabs + slab) * 64;
+  }
 
   KILN_DEVICE char* stage(int number) const { return swizzled_shared_memory() + number * kStageBytes; }
   KILN_DEVICE u64* full(int number) const { return barriers_ + 2 * number; }
@@ -165,8 +169,8 @@ class Pipeline {
     for (auto& slab : sums) hold_back(slab);
   }
 
-  // The tensor cores truncate as they add, and keep only about 14 bits of a sum of fp8 products. So each step's
-  // sums leave them for the ordinary adders, while another warpgroup takes its turn.
+  // The tensor cores truncate as they add, and keep only about 14 bits of a sum of fp8 products. So each
+  // step's sums leave them for the ordinary adders, while another warpgroup takes its turn.
   KILN_DEVICE void multiply_and_promote(Sums& sums, int steps) {
 #pragma unroll
     for (auto& slab : sums) {

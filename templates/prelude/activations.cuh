@@ -36,6 +36,15 @@ KILN_DEVICE Gate<T> logistic(T x) {
   return {x < 0 ? lower : upper, lower * upper};
 }
 
+// The value alone, in under half the instructions, and off by 2^-14 at most. The two quick functions flush
+// subnormals, which the scaling keeps them from meeting.
+KILN_DEVICE f32 half_logistic(f32 x) {
+  constexpr f32 kLog2E = 1.442695041f;
+  return 0x1p-24f * quick_reciprocal(0x1p-24f + quick_exp2(fma(x, -kLog2E, -24.0f)));
+}
+
+KILN_DEVICE f32 half_swish(f32 x, f32 scale) { return bounded_below(x) * half_logistic(scale * x); }
+
 template <class T>
 KILN_DEVICE T swish(T x, T scale) {
   return bounded_below(x) * logistic(scale * x).value;
@@ -56,6 +65,8 @@ template <class T>
 KILN_DEVICE T gelu_tanh(T x) {
   return bounded_below(x) * logistic(x * fma(x * x, T(kGeluCubic), T(kGeluLinear))).value;
 }
+
+KILN_DEVICE f32 half_gelu_tanh(f32 x) { return half_swish(x, fma(x * x, f32(kGeluCubic), f32(kGeluLinear))); }
 
 template <class T>
 KILN_DEVICE T gelu_tanh_grad(T x) {

@@ -5,8 +5,8 @@
 
 namespace kiln {
 
-// An infinity goes in the last piece, with 1 in the first. The last piece meets only the other factor's first,
-// whose sign is right, and not the rest, which may be 0 or of the other sign.
+// An infinity goes in the last piece, with 1 in the first. The last piece meets only the other factor's
+// first, whose sign is right, and not the rest, which may be 0 or of the other sign.
 template <int Number>
 KILN_DEVICE f32 piece_of(f32 x) {
   if (is_infinite(x)) return Number == 0 ? copysign(1.0f, x) : Number == 1 ? 0 : x;

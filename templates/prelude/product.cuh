@@ -58,7 +58,8 @@ struct StridedProduct : Product<Config> {
   KILN_DEVICE Panel<Element> panel(const Operand& operand, const Tile& tile, i64 first_line,
                                    i64 lines) const {
     return {operand.address(join(tile.batch, Coord<i64, 2>{first_line, 0})),
-            operand.strides[Config::kBatchRank], operand.strides[Config::kBatchRank + 1], int(lines), this->k};
+            operand.strides[Config::kBatchRank], operand.strides[Config::kBatchRank + 1], int(lines),
+            this->k};
   }
 };
 

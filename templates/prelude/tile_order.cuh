@@ -1,8 +1,8 @@
 // The order in which a matrix product visits its tiles.
 //
-// Tiles go down a band of rows before they go across, so that the blocks that run together cover a near-square
-// patch and find most of their operands in L2. Every other band goes backwards, and so starts with the columns
-// that the last one left there.
+// Tiles go down a band of rows before they go across, so that the blocks that run together cover a
+// near-square patch and find most of their operands in L2. Every other band goes backwards, and so starts
+// with the columns that the last one left there.
 #pragma once
 
 #include "prelude/tensor.cuh"

@@ -92,6 +92,13 @@ def test_reals(dtype):
     check_table(exact(functions.COMMON | functions.ORDERED) | functions.REAL, dtype, *real_pairs(dtype))
 
 
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+def test_the_cheaper_forms_on_every_half(dtype):
+    x = np.arange(1 << 16, dtype=np.uint16).view(STORED[dtype])
+    table = {f"{name}(x)": (functions.ACTIVATIONS[name][0], 1) for name in ("silu", "qgelu", "gelu_tanh")}
+    check_table(table | {name: functions.REAL[name] for name in ("exp(x)", "sigmoid(x)")}, dtype, x, x)
+
+
 @pytest.mark.parametrize("dtype", ["c64", "c128"])
 def test_complex_numbers(dtype):
     x = as_complex(*real_pairs({"c64": "f32", "c128": "f64"}[dtype]), dtype)

@@ -102,7 +102,8 @@ void compile_side_by_side(Signature signature, Int candidates) {
   std::vector<std::future<void>> jobs;
   for (int candidate = 0; candidate < candidates; ++candidate) {
     signature.options.candidate = candidate;
-    jobs.push_back(std::async(std::launch::async, [signature, &shared = runtime()] { shared.prepare(signature); }));
+    jobs.push_back(
+        std::async(std::launch::async, [signature, &shared = runtime()] { shared.prepare(signature); }));
   }
 }
 

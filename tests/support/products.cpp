@@ -47,7 +47,8 @@ Tolerance tolerance_for(DType dtype, Int depth, std::string_view precision) {
 }
 
 Placement stored(const HostArray& matrix, bool is_transposed, Int padding) {
-  return is_transposed ? Placement{{1, matrix.shape[0] + padding}} : Placement{{matrix.shape[1] + padding, 1}};
+  return is_transposed ? Placement{{1, matrix.shape[0] + padding}}
+                       : Placement{{matrix.shape[1] + padding, 1}};
 }
 
 void check_product(const std::string& kind, Int m, Int n, Int k, int transposes) {

@@ -17,7 +17,13 @@ PROJECTIONS = {
 
 def llama_rows() -> list[Row]:
     return [
-        Row(f"gemm-llama/{name}-{m}x{n}x{k}", "c = a @ b.T", {"a": ("bf16", (m, k)), "b": ("bf16", (n, k))}, {}, None)
+        Row(
+            f"gemm-llama/{name}-{m}x{n}x{k}",
+            "c = a @ b.T",
+            {"a": ("bf16", (m, k)), "b": ("bf16", (n, k))},
+            {},
+            None,
+        )
         for name, (n, k) in PROJECTIONS.items()
         for m in TOKENS
     ]

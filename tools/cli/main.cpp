@@ -28,8 +28,9 @@ CLI::App& add_command(CLI::App& app, Request& request, const std::string& name, 
     command.add_option("INPUT", request.inputs, inputs)->required();
     add_repeatable(command, "--arch", request.archs, "sm_90",
                    "An architecture; repeatable. By default, the GPU's");
-    add_repeatable(command, "--option", request.options, "NAME=VALUE",
-                   "exact_shapes=true, fast_math=true, portable=true, dependent_launch=false, or candidate=N");
+    add_repeatable(
+        command, "--option", request.options, "NAME=VALUE",
+        "exact_shapes=true, fast_math=true, portable=true, dependent_launch=false, or candidate=N");
   }
   command
       .add_option("--cache-dir", request.settings.cache_dir, "By default KILN_CACHE_DIR, or ~/.cache/kiln")

@@ -58,8 +58,8 @@ Status cuFuncSetAttribute(Function function, int attribute, int value) {
 // The emulated sm_80 has no TMA.
 Status cuTensorMapEncodeTiled(TensorMap* /*map*/, int /*type*/, std::uint32_t /*rank*/, void* /*address*/,
                               const std::uint64_t* /*extents*/, const std::uint64_t* /*strides*/,
-                              const std::uint32_t* /*box*/, const std::uint32_t* /*steps*/, int /*interleave*/,
-                              int /*swizzle*/, int /*fetch*/, int /*fill*/) {
+                              const std::uint32_t* /*box*/, const std::uint32_t* /*steps*/,
+                              int /*interleave*/, int /*swizzle*/, int /*fetch*/, int /*fill*/) {
   return kNotSupported;
 }
 
