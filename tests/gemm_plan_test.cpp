@@ -16,7 +16,8 @@ Launch last_launch(const std::string& program, const std::vector<std::string>& a
 
 TEST_CASE("M from 1 to 16384 takes 16 kernels at most") {
   for (const auto& [n, k] : sample<std::pair<Int, Int>>(
-           {{4096, 4096}, {14336, 4096}, {1024, 4096}, {4096, 14336}, {768, 768}, {128, 8192}}, 2)) {
+           {{4096, 4096}, {14336, 4096}, {640, 32768}, {1024, 4096}, {4096, 14336}, {768, 768}, {128, 8192}},
+           2)) {
     std::set<std::string> sources;
     for (Int m = 1; m <= 16384; m += is_full() || m < 300 ? 1 : 31) {
       const Signature signature = signature_from("c = a @ b.T", {matrix("a", m, k), matrix("b", n, k)});
@@ -76,6 +77,29 @@ TEST_CASE("one stride of planes serves batch axes that interleave or repeat") {
   CHECK(map.extents == decltype(map.extents){72, 24, (4 * 96) + 4});
   CHECK(map.byte_strides == decltype(map.byte_strides){4 * 72 * 2, 72 * 2});
   CHECK(map.address.offset == 16);
+}
+
+TEST_CASE("a repeated line is not copied out") {
+  const std::string program = "c = broadcast_to(v, (1000000, 4096)) @ b";
+  for (const std::string dtype : {"bf16", "f8e4m3"}) {
+    const Signature signature =
+        signature_from(program, {"v=" + dtype + "[4096]", "b=" + dtype + "[4096,2048]"});
+    CHECK(plan(signature, target_for(90)).workspace_bytes < (32 << 20));
+  }
+}
+
+TEST_CASE("every candidate fits the shared memory of every architecture") {
+  for (const int arch : {75, 80, 86, 90, 120}) {
+    const Target target = target_for(arch);
+    for (const DType dtype : mixed_dtypes()) {
+      const Program program =
+          program_for(signature_from("c = a @ a.T", {"a=" + to_string(dtype, {256, 1024})}), target);
+      for (const Candidate& candidate : plan_step(program, program.steps.at(0), target)) {
+        INFO(candidate.reason << ", on " << target.name());
+        for (const Launch& launch : candidate.launches) CHECK(launch.shared_bytes <= target.shared_bytes);
+      }
+    }
+  }
 }
 
 TEST_CASE("an extent beyond TMA's coordinates gets a portable kernel") {

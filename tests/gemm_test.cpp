@@ -48,6 +48,10 @@ TEST_CASE("fp8 multiplies, with a batch that repeats one operand") {
   const HostArray b = random(f8e5m2, {3, 35, 20});
   check_program("c = a @ b", {{"a", a}, {"b", b}}, "c", product_of(a, b, {2, 3, 12, 20}),
                 tolerance_for(f8e4m3, 35));
+  const HostArray line = random(f8e5m2, {35, 1});
+  const HostArray repeats = tabulate(f8e5m2, {35, 20}, [&](const Index& i) { return element(line, i); });
+  check_program("c = a @ b", {{"a", a}, {"b", repeats, {{1, 0}}}}, "c",
+                product_of(a, repeats, {2, 1, 12, 20}), tolerance_for(f8e4m3, 35));
   check_program("c = a[..., :0] @ b[:, :0]", {{"a", a}, {"b", b}}, "c", filled(bf16, {2, 3, 12, 20}, 0));
 }
 

@@ -91,7 +91,9 @@ TEST_CASE("a kernel's source compiles on its own, and loads nothing through the 
     CHECK(source.find("#include") == std::string::npos);
     // Such a load could move above the wait for the previous kernel. Only math tables, which never change,
     // use it.
-    const std::string ptx = cache.compile(kernel.name, source, 90).ptx;
+    const cuda::Compilation compiled = cache.compile(kernel.name, source, 90);
+    CHECK(compiled.log.find("Performance Loss") == std::string::npos);
+    const std::string& ptx = compiled.ptx;
     check_contains(ptx, "griddepcontrol.wait");
     CHECK(ptx.find("ld.global") > ptx.find("griddepcontrol.wait"));
     if (kernel.family != "elementwise") CHECK(ptx.find("ld.global.nc") == std::string::npos);

@@ -59,12 +59,13 @@ std::pair<int, int> version_of(const std::string& variant) {
 
 // The number that ptxas prints just before `unit`, as in "Used 32 registers"; 0 if it prints none.
 std::int64_t figure_in(std::string_view log, std::string_view unit) {
-  const std::size_t end = log.find(unit);
-  std::int64_t figure = 0;
-  if (end != std::string_view::npos) {
-    std::from_chars(log.data() + log.rfind(' ', end - 1) + 1, log.data() + end, figure);
+  // Its remarks use the same words.
+  for (std::size_t end = log.find(unit); end != std::string_view::npos; end = log.find(unit, end + 1)) {
+    std::int64_t figure = 0;
+    const char* word = log.data() + (log.rfind(' ', end - 1) + 1);
+    if (std::from_chars(word, log.data() + end, figure).ec == std::errc()) return figure;
   }
-  return figure;
+  return 0;
 }
 
 void print_note(const std::string& note) {

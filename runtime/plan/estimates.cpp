@@ -54,8 +54,9 @@ class Occupation {
     constexpr double kClocksPerMicrosecond = 1640;
     constexpr double kFewestClocks = 217;
     constexpr double kPromotionSlowdown = 1.23;
+    constexpr double kClocksPerLineRead = 1.26;
     const double sums = pipeline_.tile_m * pipeline_.tile_n;
-    const double reading_stages = 1.26 * (pipeline_.tile_m + (sums / 64));
+    const double reading_stages = kClocksPerLineRead * (pipeline_.tile_m + (sums / 64));
     const double clocks = std::max(sums / 32, reading_stages) * (promotes(shape_) ? kPromotionSlowdown : 1);
     return waves_ * steps_ * std::max(clocks, kFewestClocks) / kClocksPerMicrosecond;
   }
@@ -68,15 +69,17 @@ class Occupation {
   // From L2.
   double fetching() const {
     constexpr double kFetchedBytesPerMicrosecond = 13.7e6;
+    constexpr double kCostOfStraddlingLines = 2.5;
+    constexpr double kGainOfSharing = 1.32;
     const auto cost_of_row = [](const View& operand) {
       const Int pitch = operand.layout.strides.end()[is_k_major(operand) ? -2 : -1] * size_of(operand.dtype);
-      return kBoxRowBytes * (pitch % kCacheLine == 0 ? 1 : 2.5);
+      return kBoxRowBytes * (pitch % kCacheLine == 0 ? 1 : kCostOfStraddlingLines);
     };
     // Over several tiles, warpgroups that take turns drift out of step with their neighbours.
     const bool keeps_step = waves_ == 1 || (pipeline_.teams == 1 && !promotes(shape_));
     const double bytes =
         (lines_of_a_ * cost_of_row(shape_.a) / pipeline_.abreast) +
-        (lines_of_b_ * cost_of_row(shape_.b) / (neighbours_share_b() && keeps_step ? 1.32 : 1));
+        (lines_of_b_ * cost_of_row(shape_.b) / (neighbours_share_b() && keeps_step ? kGainOfSharing : 1));
     return blocks_ * steps_ * bytes / kFetchedBytesPerMicrosecond;
   }
 
@@ -84,12 +87,15 @@ class Occupation {
   // of results, which leave in bursts.
   double streaming() const {
     constexpr double kStreamedBytesPerMicrosecond = 3.3e6;
+    constexpr double kCostOfScattering = 0.44;
+    constexpr double kCostOfBursts = 0.3;
+    constexpr double kCostOfIdling = 0.25;
     Int scattered = 0;
     if (pipeline_.abreast == 1 && shape_.n > pipeline_.tile_n) scattered += distinct_bytes(shape_.a);
     if (!neighbours_share_b() && shape_.m > pipeline_.tile_m) scattered += distinct_bytes(shape_.b);
-    const double bytes = operand_bytes(shape_) + (0.44 * real(scattered)) +
-                         (epilogue_bytes(shape_) * (1 + (0.3 * std::min(area(), 1.0))));
-    return bytes * (1 + (idle_share_ / 4)) / kStreamedBytesPerMicrosecond;
+    const double bytes = operand_bytes(shape_) + (kCostOfScattering * real(scattered)) +
+                         (epilogue_bytes(shape_) * (1 + (kCostOfBursts * std::min(area(), 1.0))));
+    return bytes * (1 + (kCostOfIdling * idle_share_)) / kStreamedBytesPerMicrosecond;
   }
 
   const ProductShape& shape_;
@@ -115,17 +121,20 @@ double portable_microseconds(const ProductShape& shape, double computing) {
 double persistent_microseconds(const ProductShape& shape, const Pipeline& pipeline, bool has_light_epilogue,
                                Int sms) {
   constexpr double kStartOfTile = 0.11;
+  constexpr double kCostOfLastTile = 1.6;
+  const double per_byte_of_element = has_light_epilogue ? 0.26 : 0.75;
   const Occupation launch(shape, pipeline, 1, sms);
-  const double writing =
-      launch.area() * size_of(shape.finish.outputs.front().dtype) * (has_light_epilogue ? 0.26 : 0.75);
+  const double writing = launch.area() * size_of(shape.finish.outputs.front().dtype) * per_byte_of_element;
   // A second team hides all the writing but the last.
   const double exposed = pipeline.teams == 1 ? (launch.waves() - 1) * writing : 0;
-  return launch.microseconds((launch.waves() * kStartOfTile) + exposed) + (1.6 * writing);
+  return launch.microseconds((launch.waves() * kStartOfTile) + exposed) + (kCostOfLastTile * writing);
 }
 
 double split_k_microseconds(const ProductShape& shape, const Pipeline& pipeline, int splits, Int sms) {
+  constexpr double kMergeOfTile = 1.95;
+  constexpr double kMergeOfSplit = 0.24;
   const Occupation launch(shape, pipeline, splits, sms);
-  const double merging = (1.95 * launch.area()) + (0.24 * splits);
+  const double merging = (kMergeOfTile * launch.area()) + (kMergeOfSplit * splits);
   return launch.microseconds(0) + merging;
 }
 

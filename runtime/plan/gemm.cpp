@@ -91,7 +91,7 @@ Choices plan_in_parts(const Problem& problem, const Product& product) {
 Choices plan_portably(const Problem& problem, ProductShape shape) {
   Repacker repacker(problem);
   if (is_fp8(shape.a.dtype)) {
-    for (View* operand : {&shape.a, &shape.b}) *operand = repacker.copy(*operand, bf16, is_k_major(*operand));
+    for (View* operand : {&shape.a, &shape.b}) *operand = repacker.widen(*operand);
   }
   Choices choices;
   if (problem.target.arch >= 80 && (is_half(shape.a.dtype) || shape.precision == Precision::tf32)) {
@@ -148,22 +148,31 @@ void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int 
   builder.add_tensor(shape.b);
 }
 
-Choices plan_whole_product(const Problem& problem, const Product& product) {
+Choice plan_parts(const Problem& problem, const Product& product) {
   const ProductShape shape = collapsed_shape(problem.step, product);
-  Choices choices = plan_product_as_sum(problem, product);
-  if (suits_hopper(problem.target, product)) append(choices, plan_for_hopper(problem, shape));
-  append(choices, plan_portably(problem, shape));
-  return choices;
+  Choices choices;
+  if (suits_hopper(problem.target, product)) choices = plan_for_hopper(problem, shape, Tiles::one_shape);
+  if (choices.empty()) choices = plan_portably(problem, shape);
+  return std::move(*std::ranges::min_element(choices, {}, &Choice::microseconds));
 }
 
 Candidates plan_product(const Problem& problem, const Product& product) {
+  const ProductShape shape = collapsed_shape(problem.step, product);
   Choices choices = plan_in_parts(problem, product);
-  append(choices, plan_whole_product(problem, product));
-  const Candidate general = choices.back().candidate;
+  append(choices, plan_product_as_sum(problem, product));
+  if (suits_hopper(problem.target, product)) append(choices, plan_for_hopper(problem, shape, Tiles::any));
+  append(choices, plan_portably(problem, shape));
+
+  // The general kernel comes last, and first too if it is the fastest.
+  Choice general = std::move(choices.back());
+  choices.pop_back();
   std::ranges::stable_sort(choices, {}, &Choice::microseconds);
   Candidates candidates;
+  if (!choices.empty() && general.microseconds < choices.front().microseconds) {
+    candidates.push_back(general.candidate);
+  }
   for (Choice& choice : choices) candidates.push_back(std::move(choice.candidate));
-  if (candidates.back().reason != general.reason) candidates.push_back(general);
+  candidates.push_back(std::move(general.candidate));
   return candidates;
 }
 

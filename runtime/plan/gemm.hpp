@@ -60,10 +60,13 @@ Choices plan_product_as_sum(const Problem& problem, const Product& product);
 /// For too few tiles: a batch of products over parts of K, and their sum. Nothing, if K is too short.
 Choices plan_product_in_parts(const Problem& problem, const Product& product, Int wanted_parts);
 
-/// Every way but in parts. The last is the general kernel.
-Choices plan_whole_product(const Problem& problem, const Product& product);
+/// The best way to run such a batch.
+Choice plan_parts(const Problem& problem, const Product& product);
 
-/// Nothing, for a shape that TMA cannot index.
-Choices plan_for_hopper(const Problem& problem, ProductShape shape);
+/// Parts of K keep to one shape of tile, since they add to the kernels that a varying M needs.
+enum class Tiles { any, one_shape };
+
+/// Nothing, for operands that TMA cannot index and that are not worth copying.
+Choices plan_for_hopper(const Problem& problem, ProductShape shape, Tiles tiles);
 
 }  // namespace kiln

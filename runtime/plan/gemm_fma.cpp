@@ -74,7 +74,10 @@ Choices plan_gemm_fma(const Problem& problem, const ProductShape& shape) {
       }
     }
   }
-  choices.push_back(choice_for(problem, shape, kGeneralTiling));
+  // Half the depth keeps c128 within the shared memory of sm_75.
+  Tiling general = kGeneralTiling;
+  if (shape.a.dtype == c128) general.depth /= 2;
+  choices.push_back(choice_for(problem, shape, general));
   return choices;
 }
 

@@ -7,9 +7,6 @@
 namespace kiln {
 namespace {
 
-// Stands for a place in the scratch buffer that is settled once the other planners have taken theirs.
-constexpr int kPartialSums = -4;
-
 Candidate plan_sum(const Problem& problem, const NodePtr& term, const Dims& extents, std::size_t axis) {
   const DType type = term->type;
   Reduction reduction = {
@@ -102,8 +99,7 @@ Choices plan_product_in_parts(const Problem& problem, const Product& product, In
                            in_stretches(product.b, first * length, count, depth), product.precision};
     const View target = {kPartialSums, type, slice(partial_sums.layout, 0, first, first + count, 1)};
     const Step step = {parts, {{result, target}}};
-    Choices choices = plan_whole_product({problem.program, step, problem.target}, parts);
-    Choice& best = *std::ranges::min_element(choices, {}, &Choice::microseconds);
+    Choice best = plan_parts({problem.program, step, problem.target}, parts);
     if (first == 0) {
       whole.candidate.reason =
           fmt::format("{} parts of K are a batch for {}", extents.front(), best.candidate.reason);

@@ -93,9 +93,10 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, Pipeline pi
 
 }  // namespace
 
-Choices plan_gemm_wgmma(const Problem& problem, const ProductShape& shape) {
+Choices plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Tiles tiles) {
   Choices choices;
   for (Pipeline pipeline : promotes(shape) ? std::span<const Pipeline>(kPromotingTiles) : kTiles) {
+    if (tiles == Tiles::one_shape && (pipeline.tile_m != 128 || pipeline.tile_n != 128)) continue;
     choices.push_back(choice_for(problem, shape, pipeline));
     pipeline.abreast = 2;
     if (shape.n > pipeline.tile_n) choices.push_back(choice_for(problem, shape, pipeline));

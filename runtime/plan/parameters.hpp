@@ -11,6 +11,9 @@ namespace kiln {
 /// The buffer in which a step's blocks pass results to each other.
 constexpr int kScratchBuffer = -1;
 
+/// A place in the scratch buffer that is settled once other planners have taken theirs.
+constexpr int kPartialSums = -4;
+
 struct Parameters {
   /// A word that is known only at launch.
   struct Blank {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <optional>
+
 #include "runtime/plan/repack.hpp"
 #include "runtime/plan/tensor_map.hpp"
 
@@ -11,12 +13,26 @@ namespace {
 // With its contiguous axis last.
 View as_rows(const View& operand) { return is_k_major(operand) ? operand : transposed(operand); }
 
-View readable(const View& operand, Precision precision, const Program& program, Repacker& repacker) {
-  if (precision == Precision::split) return repacker.split(operand);
+// A copy spells out the lines that an operand repeats or overlaps, which may take any amount of workspace.
+bool is_worth_copying(const View& operand) {
+  constexpr Int kMostGrowth = 4;
+  constexpr Int kFewElements = Int{1} << 22;
+  const Int copied = element_count(without_repeats(operand).layout.shape);
+  const Extent extent = extent_of(operand.layout);
+  const Int stored = std::min(distinct_bytes(operand) / size_of(operand.dtype), extent.end - extent.begin);
+  return copied <= kFewElements || copied / kMostGrowth <= stored;
+}
+
+std::optional<View> readable(const View& operand, Precision precision, const Program& program,
+                             Repacker& repacker) {
   // wgmma transposes only halves.
   const bool k_major = is_k_major(operand) || !is_half(operand.dtype);
-  if (k_major == is_k_major(operand) && fits_tensor_map(program, as_rows(operand))) return operand;
-  return repacker.copy(operand, operand.dtype, k_major);
+  const bool is_split = precision == Precision::split;
+  if (!is_split && k_major == is_k_major(operand) && fits_tensor_map(program, as_rows(operand)))
+    return operand;
+  if (!is_worth_copying(operand)) return {};
+  const View copy = is_split ? repacker.split(operand) : repacker.copy(operand, k_major);
+  return fits_tensor_map(program, as_rows(copy)) ? std::optional(copy) : std::nullopt;
 }
 
 }  // namespace
@@ -55,16 +71,17 @@ void add_feed(LaunchBuilder& builder, const ProductShape& shape, const Pipeline&
   builder.add_integer(shared_bytes);
 }
 
-Choices plan_for_hopper(const Problem& problem, ProductShape shape) {
+Choices plan_for_hopper(const Problem& problem, ProductShape shape, Tiles tiles) {
   if (shape.k == 0) return {};
   Repacker repacker(problem);
   for (View* operand : {&shape.a, &shape.b}) {
     add_axis({operand}, operand->layout.rank() - 2, 1);
-    *operand = readable(*operand, shape.precision, problem.program, repacker);
-    if (!fits_tensor_map(problem.program, as_rows(*operand))) return {};
+    const std::optional<View> view = readable(*operand, shape.precision, problem.program, repacker);
+    if (!view) return {};
+    *operand = *view;
   }
-  Choices choices = plan_gemm_wgmma(problem, shape);
-  std::ranges::move(plan_gemm_split_k(problem, shape), std::back_inserter(choices));
+  Choices choices = plan_gemm_wgmma(problem, shape, tiles);
+  if (tiles == Tiles::any) std::ranges::move(plan_gemm_split_k(problem, shape), std::back_inserter(choices));
   return repacker.before(std::move(choices));
 }
 

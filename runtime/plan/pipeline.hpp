@@ -42,7 +42,7 @@ int epilogue_unroll(const ProductShape& shape, int width, int most);
 /// Adds a `Feed`, and the constants of the pipeline.
 void add_feed(LaunchBuilder& builder, const ProductShape& shape, const Pipeline& pipeline, int shared_bytes);
 
-Choices plan_gemm_wgmma(const Problem& problem, const ProductShape& shape);
+Choices plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Tiles tiles);
 Choices plan_gemm_split_k(const Problem& problem, const ProductShape& shape);
 
 }  // namespace kiln

@@ -14,14 +14,6 @@ constexpr auto kPieces = std::to_array<Function>({
     {"piece", 1, "piece_of<2>({x})", Kind::real, Kind::real, "pieces.cuh"},
 });
 
-// Matrices that the batch axes repeat are copied once.
-View without_repeats(View view) {
-  for (int axis = 0; axis < view.layout.rank() - 2; ++axis) {
-    if (view.layout.strides[axis] == 0) view.layout.shape[axis] = 1;
-  }
-  return view;
-}
-
 View repeated(View view, const Dims& shape) {
   for (int axis = 0; axis < view.layout.rank(); ++axis) {
     if (view.layout.shape[axis] == 1 && shape[axis] != 1) view.layout.strides[axis] = 0;
@@ -38,8 +30,22 @@ View squeezed(View view) {
 
 }  // namespace
 
-View Repacker::copy(const View& operand, DType dtype, bool k_major) {
-  const View source = without_repeats(operand);
+View without_repeats(View view, int kept_axes) {
+  for (int axis = 0; axis < view.layout.rank() - kept_axes; ++axis) {
+    if (view.layout.strides[axis] == 0) view.layout.shape[axis] = std::min<Int>(view.layout.shape[axis], 1);
+  }
+  return view;
+}
+
+View Repacker::widen(const View& operand) {
+  return copy_of(without_repeats(operand, 0), operand, bf16, is_k_major(operand));
+}
+
+View Repacker::copy(const View& operand, bool k_major) {
+  return copy_of(without_repeats(operand), operand, operand.dtype, k_major);
+}
+
+View Repacker::copy_of(const View& source, const View& operand, DType dtype, bool k_major) {
   const View target = allocate(source, dtype, k_major);
   add_launches({{load_node(squeezed(source)), squeezed(target)}}, source);
   return repeated(target, operand.layout.shape);

@@ -4,13 +4,19 @@
 
 namespace kiln {
 
+/// With an extent of 1 where a stride is 0, but for the last axes: TMA cannot repeat a line or an element.
+View without_repeats(View view, int kept_axes = 2);
+
 /// Copies a product's operands into the scratch buffer, with aligned rows, for a kernel that cannot read them
 /// as they are.
 class Repacker {
  public:
   explicit Repacker(const Problem& problem) : problem_(problem) {}
 
-  View copy(const View& operand, DType dtype, bool k_major);
+  View copy(const View& operand, bool k_major);
+
+  /// From fp8 to bf16, for the portable kernels.
+  View widen(const View& operand);
 
   /// `operand` is f32, and indexed by (batch axes, 1, line, k). The result has three bf16 pieces in place of
   /// that 1.
@@ -20,6 +26,7 @@ class Repacker {
   Choices before(Choices choices) const;
 
  private:
+  View copy_of(const View& source, const View& operand, DType dtype, bool k_major);
   View allocate(const View& like, DType dtype, bool k_major);
   void add_launches(const std::vector<Store>& stores, const View& source);
 

@@ -29,7 +29,8 @@ class Pipeline {
   static constexpr int kStageBytes = A::kBytes + B::kBytes;
 
   // A split f32 is the sum of three pieces. Six products of pieces matter, and the smallest come first.
-  static constexpr int kPairs = Config::kIsSplit ? 6 : 1;
+  // Each hexadecimal digit, from the lowest up, names a piece.
+  static constexpr int kTerms = Config::kIsSplit ? 6 : 1;
   static constexpr u32 kPiecesOfA = Config::kIsSplit ? 0x001102 : 0;
   static constexpr u32 kPiecesOfB = Config::kIsSplit ? 0x010120 : 0;
 
@@ -76,9 +77,9 @@ class Pipeline {
     const Fetcher<A> a(maps_, int(tile.row), int(product.m), is_paired_, rank_);
     const Fetcher<B> b(maps_ + 2, int(tile.column), int(product.n), false, 0);
 #pragma unroll 1
-    for (int pair = 0; pair < kPairs; ++pair) {
-      const int plane_of_a = plane(feed_.planes_of_a, tile, kPiecesOfA >> 4 * pair & 3);
-      const int plane_of_b = plane(feed_.planes_of_b, tile, kPiecesOfB >> 4 * pair & 3);
+    for (int term = 0; term < kTerms; ++term) {
+      const int plane_of_a = plane(feed_.planes_of_a, tile, kPiecesOfA >> 4 * term & 3);
+      const int plane_of_b = plane(feed_.planes_of_b, tile, kPiecesOfB >> 4 * term & 3);
 #pragma unroll 1
       for (int step = first_step; step < first_step + steps; ++step, advance()) {
         wait_for_phase(empty(stage_), parity_ ^ 1);
@@ -98,7 +99,7 @@ class Pipeline {
   template <class HandOver>
   KILN_DEVICE void multiply(Sums& sums, int steps, HandOver hand_over) {
     if constexpr (Config::kPromotes) {
-      multiply_and_promote(sums, steps * kPairs);
+      multiply_and_promote(sums, steps * kTerms);
       hand_over();
     } else {
       multiply_in_place(sums, steps, hand_over);
@@ -107,7 +108,7 @@ class Pipeline {
 
   // Passes over the stages that the other team takes.
   KILN_DEVICE void skip(int steps) {
-    const u32 ahead = stage_ + steps * kPairs;
+    const u32 ahead = stage_ + steps * kTerms;
     stage_ = int(ahead % u32(feed_.stages));
     parity_ ^= ahead / u32(feed_.stages) & 1;
   }
@@ -138,6 +139,14 @@ class Pipeline {
     if (lane <= int(is_paired_)) arrive_in_block(rank_ ^ lane, empty(number));
   }
 
+  KILN_DEVICE static void clear(Sums& sums) {
+#pragma unroll
+    for (auto& slab : sums) {
+#pragma unroll
+      for (f32& sum : slab) sum = 0;
+    }
+  }
+
   KILN_DEVICE void start_slab(f32 (&sums)[Config::kTileN / 2], int slab, bool adds) const {
     const u32 address = shared_address(stage(stage_));
 #pragma unroll
@@ -150,6 +159,12 @@ class Pipeline {
   // One step's products are queued before the last step's are awaited, so the tensor cores never run dry.
   template <class HandOver>
   KILN_DEVICE void multiply_in_place(Sums& sums, int steps, HandOver hand_over) {
+#if __CUDACC_VER_MAJOR__ == 12
+    // The first step overwrites the sums, but if they start undefined, older compilers wait for each wgmma.
+    clear(sums);
+#pragma unroll
+    for (auto& slab : sums) hold_back(slab);
+#endif
     int previous = 0;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, advance()) {
@@ -172,11 +187,7 @@ class Pipeline {
   // The tensor cores truncate as they add, and keep only about 14 bits of a sum of fp8 products. So each
   // step's sums leave them for the ordinary adders, while another warpgroup takes its turn.
   KILN_DEVICE void multiply_and_promote(Sums& sums, int steps) {
-#pragma unroll
-    for (auto& slab : sums) {
-#pragma unroll
-      for (f32& sum : slab) sum = 0;
-    }
+    clear(sums);
     f32 partial[Config::kTileN / 2];
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, advance()) {

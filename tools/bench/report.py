@@ -120,7 +120,8 @@ def _family_table(rows: Sequence[Results]) -> str:
         for peer, reason in row.get("peers_left_out", {}).items()
     ]
     notes += [
-        f"\n\nThe relative error of {row['name']} is {errors['kiln']:.1e}, and that of cuBLAS {errors['cublas']:.1e}."
+        f"\n\nThe relative error of {row['name']} is {errors['kiln']:.1e}, "
+        f"and that of cuBLAS {errors['cublas']:.1e}."
         for row in rows
         if (errors := row.get("relative_errors", {})).keys() >= {"kiln", "cublas"}
     ]
