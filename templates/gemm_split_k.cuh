@@ -105,8 +105,9 @@ struct GemmSplitK {
       for (int i = 0; i < int(splits.value); ++i) {
         const f32* sums = pointer_in_block(i, staging() + first * kPitch + column);
 #pragma unroll
-        for (int u = 0; u < kUnroll; ++u)
+        for (int u = 0; u < kUnroll; ++u) {
           add_chunk(totals[u], sums + u * kRowsPerPass * kPitch, at[u].exists);
+        }
       }
 #pragma unroll
       for (int u = 0; u < kUnroll; ++u) formula.store(at[u], inputs[u], totals[u]);

@@ -14,8 +14,9 @@ TEST_CASE("each kind and order of operand, with ragged tiles and an odd number o
   std::size_t row = 1;
   for (const std::string kind : {"f16", "f8e4m3", "tf32", "split", "f8e5m2"}) {
     // More steps than any pipeline has stages, and the last one short.
-    for (const int transposes : sample<int>({0, 1, 2, 3}, 4, row++))
+    for (const int transposes : sample<int>({0, 1, 2, 3}, 4, row++)) {
       check_product(kind, 272, 528, 1168, transposes);
+    }
   }
 }
 

@@ -48,8 +48,9 @@ void add_tile_order(LaunchBuilder& builder, const ProductShape& shape, int heigh
   const Int across = ceil_div(shape.n, width);
   const Int band_height = ceil_div(down, ceil_div(down, kBandRows / height));
   builder.add_space(shape.batches);
-  for (const Int value : Dims{shape.tiles(height, width), height, width, down, across})
+  for (const Int value : Dims{shape.tiles(height, width), height, width, down, across}) {
     builder.add_integer(value);
+  }
   for (const Int value : {down * across, band_height * across, band_height, ((down - 1) % band_height) + 1}) {
     builder.add_divisor(value);
   }

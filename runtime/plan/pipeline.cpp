@@ -28,8 +28,9 @@ std::optional<View> readable(const View& operand, Precision precision, const Pro
   // wgmma transposes only halves.
   const bool k_major = is_k_major(operand) || !is_half(operand.dtype);
   const bool is_split = precision == Precision::split;
-  if (!is_split && k_major == is_k_major(operand) && fits_tensor_map(program, as_rows(operand)))
+  if (!is_split && k_major == is_k_major(operand) && fits_tensor_map(program, as_rows(operand))) {
     return operand;
+  }
   if (!is_worth_copying(operand)) return {};
   const View copy = is_split ? repacker.split(operand) : repacker.copy(operand, k_major);
   return fits_tensor_map(program, as_rows(copy)) ? std::optional(copy) : std::nullopt;
@@ -61,8 +62,9 @@ void add_feed(LaunchBuilder& builder, const ProductShape& shape, const Pipeline&
     const View view = as_rows(operand);
     const int rows = (is_k_major(operand) ? lines : kBoxRowBytes / size_of(operand.dtype)) / sharers;
     const auto last_rows = static_cast<int>(((view.layout.shape.end()[-2] - 1) % rows) + 1);
-    for (const int box_rows : {rows, last_rows})
+    for (const int box_rows : {rows, last_rows}) {
       builder.add_tensor_map(view, box_rows, shape.precision == Precision::tf32);
+    }
     builder.add_tensor(planes_of(view));
   };
   add_operand(shape.a, pipeline.tile_m, pipeline.abreast);

@@ -61,6 +61,7 @@ View Repacker::split(const View& operand) {
   const View target = allocate(with_pieces(source), bf16, is_k_major(operand));
   const NodePtr whole = load_node(squeezed(source));
   std::vector<Store> stores;
+  stores.reserve(kPieces.size());
   for (Int number = 0; const Function& piece : kPieces) {
     stores.push_back(
         {make_node({.form = Node::Form::call, .type = f32, .operands = {whole}, .function = &piece}),

@@ -255,6 +255,7 @@ KILN_DEVICE void expect_bytes(u64* barrier, u32 bytes) {
 
 // Phases count from 0. On a new barrier, a wait for an odd one returns at once.
 KILN_DEVICE void wait_for_phase(u64* barrier, u32 parity) {
+  // NOLINTNEXTLINE(bugprone-infinite-loop): the asm sets it.
   for (u32 has_ended = 0; has_ended == 0;) {
     asm volatile(
         "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
