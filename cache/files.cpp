@@ -1,13 +1,13 @@
 #include "cache/files.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
 #include <random>
+
+#include "runtime/core/formatted.hpp"
 
 namespace kiln::cache {
 namespace {
@@ -35,7 +35,7 @@ std::optional<std::string> read_file(const std::filesystem::path& path) {
 void replace_file(const std::filesystem::path& path, std::string_view contents) {
   // Process ids repeat among containers that share a folder, so the name is random.
   std::random_device random;
-  const std::string draft = fmt::format("{}.{:08x}{:08x}.tmp", path.string(), random(), random());
+  const std::string draft = formatted("{}.{:08x}{:08x}.tmp", path.string(), random(), random());
   File file(std::fopen(draft.c_str(), "wbxe"));
   if (file && std::fwrite(contents.data(), 1, contents.size(), file.get()) == contents.size() &&
       std::fclose(file.release()) == 0 && std::rename(draft.c_str(), path.c_str()) == 0) {

@@ -1,10 +1,9 @@
 // The values of arithmetic and of casts. python/test_functions.py has the other functions.
-#include <fmt/format.h>
-
 #include <cmath>
 #include <limits>
 
 #include "runtime/core/dtype.hpp"
+#include "runtime/core/formatted.hpp"
 #include "tests/support/harness.hpp"
 
 namespace kiln::test {
@@ -113,7 +112,7 @@ TEST_CASE("the lowest integer is its own negative, also to what widens it") {
                                                 "x // -1", "abs(x)", "maximum(x, -x)", narrowed};
     std::string program;
     for (std::size_t i = 0; i < negatives.size(); ++i) {
-      program += fmt::format(
+      program += formatted(
           "_n = {1}; a{0} = cast(_n, i64); b{0} = cast(_n, f64); c{0} = (_n >> 1) * 2.0; "
           "d{0} = where(_n < 5, {2:.1f}, 0); e{0} = minimum(_n, 5) * 1.0\n",
           i, negatives[i], lowest);

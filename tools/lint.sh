@@ -3,7 +3,7 @@
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
-require_commands clang-format-19 clang-format-19 clang-tidy-19 clang-tidy-19
+require_commands clang-format-19 clang-format-19 clang-tidy-22 clang-tidy-22
 files=("$@")
 if (($# == 0)); then
   mapfile -t files < <(find cache examples include python runtime templates tests tools \
@@ -12,7 +12,7 @@ fi
 
 tidy() {
   # -w: compiler warnings are the build's business, and its flags are GCC's.
-  local command=(clang-tidy-19 --quiet --extra-arg=-w "$1") output
+  local command=(clang-tidy-22 --quiet --extra-arg=-w "$1") output
   case $1 in
     # Headers are checked where they are included. The last needs NVIDIA's headers.
     *.h | *.hpp | *builtins.cuh | tests/abi_check.cpp) return ;;

@@ -2,6 +2,7 @@
 #include "runtime/c/arguments.hpp"
 #include "runtime/c/status.hpp"
 #include "runtime/core/dlpack.hpp"
+#include "runtime/core/formatted.hpp"
 #include "runtime/dispatch/operation_state.hpp"
 #include "runtime/dispatch/signature.hpp"
 
@@ -63,7 +64,7 @@ kiln_status* kiln_prepare(kiln_runtime* runtime, const char* program, const char
     *required(operation, "operation") = nullptr;
     std::vector<std::pair<std::string, Example>> examples;
     for (size_t i = 0; i < count; ++i) {
-      const char* name = required(required(names, "names")[i], fmt::format("names[{}]", i));
+      const char* name = required(required(names, "names")[i], formatted("names[{}]", i));
       required(arguments, "arguments");
       examples.emplace_back(name, about(name, [&] { return example_of(arguments[i]); }));
     }

@@ -28,9 +28,9 @@ DLDataType type_of(DType dtype) {
 std::string spelling_of(const DLDataType& type) {
   constexpr std::array kCodes = {"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
   const std::string name = type.code < kCodes.size()
-                               ? fmt::format("{}{}", kCodes.at(type.code), type.bits)
-                               : fmt::format("of DLPack code {} and {} bits", type.code, type.bits);
-  return type.lanes == 1 ? name : fmt::format("{} in {} lanes", name, type.lanes);
+                               ? formatted("{}{}", kCodes.at(type.code), type.bits)
+                               : formatted("of DLPack code {} and {} bits", type.code, type.bits);
+  return type.lanes == 1 ? name : formatted("{} in {} lanes", name, type.lanes);
 }
 
 std::uint64_t address_of(const DLTensor& tensor) {

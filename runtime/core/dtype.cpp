@@ -62,7 +62,7 @@ std::optional<DType> find_dtype(std::string_view name) {
 DType parse_dtype(std::string_view name) {
   if (const auto dtype = find_dtype(name)) return *dtype;
   std::string known;
-  for (const Row& row : kRows) known += fmt::format(" {}", row.name);
+  for (const Row& row : kRows) known += formatted(" {}", row.name);
   fail(ErrorCode::dtype, "unknown dtype '{}'; the dtypes are{}", name, known);
 }
 

@@ -46,7 +46,7 @@ bool has_repeated_offset(const std::vector<std::pair<Int, Int>>& axes) {
 
 }  // namespace
 
-std::string to_string(const Dims& dims) { return fmt::format("[{}]", fmt::join(dims, ",")); }
+std::string to_string(const Dims& dims) { return formatted("[{}]", fmt::join(dims, ",")); }
 std::string to_string(DType dtype, const Dims& shape) {
   return std::string(name_of(dtype)) + to_string(shape);
 }

@@ -56,7 +56,7 @@ const Driver& Driver::load(const std::string& setting) {
 std::string Driver::status_name(Status status) const {
   const char* name = nullptr;
   return cuGetErrorName(status, &name) == kSuccess && name != nullptr ? name
-                                                                      : fmt::format("CUDA error {}", status);
+                                                                      : formatted("CUDA error {}", status);
 }
 
 void Driver::throw_failure(Status status, std::string_view action) const {

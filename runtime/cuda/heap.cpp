@@ -1,10 +1,9 @@
 #include "runtime/cuda/heap.hpp"
 
-#include <fmt/format.h>
-
 #include <thread>
 #include <utility>
 
+#include "runtime/core/formatted.hpp"
 #include "runtime/cuda/marker.hpp"
 
 namespace kiln::cuda {
@@ -165,7 +164,7 @@ void Heap::free_unordered() {
 }
 
 void Heap::check_allocation(Status status, Int bytes) const {
-  if (status != kSuccess) driver_.check(status, fmt::format("allocate {} bytes on the GPU", bytes));
+  if (status != kSuccess) driver_.check(status, formatted("allocate {} bytes on the GPU", bytes));
 }
 
 }  // namespace kiln::cuda

@@ -34,7 +34,7 @@ std::vector<std::string> places_to_search(const std::string& setting, int driver
   std::vector<std::string> places;
   for (int major = std::min(driver_major, kNewestMajor); major >= kOldestMajor; --major) {
     for (const std::string& folder : folders) {
-      places.push_back(fmt::format("{}libnvrtc.so.{}", folder, major));
+      places.push_back(formatted("{}libnvrtc.so.{}", folder, major));
     }
   }
   return places;
@@ -52,11 +52,11 @@ std::string open_nvrtc(Nvrtc& nvrtc, const std::string& path, int driver_major) 
   int arch_count = 0;
   if (nvrtc.nvrtcVersion(&nvrtc.major, &nvrtc.minor) != kSuccess || nvrtc.major < kOldestMajor ||
       nvrtc.nvrtcGetNumSupportedArchs(&arch_count) != kSuccess) {
-    return fmt::format("{} is older than NVRTC {}", path, kOldestMajor);
+    return formatted("{} is older than NVRTC {}", path, kOldestMajor);
   }
   if (nvrtc.major > driver_major) {
-    return fmt::format("{} is NVRTC {}, whose cubins a CUDA {} driver cannot load", path, nvrtc.version(),
-                       driver_major);
+    return formatted("{} is NVRTC {}, whose cubins a CUDA {} driver cannot load", path, nvrtc.version(),
+                     driver_major);
   }
   nvrtc.archs.resize(arch_count);
   nvrtc.nvrtcGetSupportedArchs(nvrtc.archs.data());
@@ -111,8 +111,7 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
     names.push_back(header.name.data());
     texts.push_back(header.text.data());
   }
-  const std::string arch_option =
-      fmt::format("--gpu-architecture=sm_{}{}", arch, is_chip_specific ? "a" : "");
+  const std::string arch_option = formatted("--gpu-architecture=sm_{}{}", arch, is_chip_specific ? "a" : "");
   std::vector<const char*> all_options(options.begin(), options.end());
   all_options.push_back(arch_option.c_str());
   // From 12.9 NVRTC's own cache calls cuInit, which breaks a later fork. Earlier versions reject the flag.
@@ -130,7 +129,7 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
   if (status != kSuccess || compilation.object.empty()) {
     throw Error(
         ErrorCode::compile,
-        fmt::format("NVRTC {} could not compile {} for sm_{} (status {})", version(), name, arch, status),
+        formatted("NVRTC {} could not compile {} for sm_{} (status {})", version(), name, arch, status),
         compilation.log);
   }
   return compilation;

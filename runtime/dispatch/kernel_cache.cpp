@@ -125,7 +125,7 @@ cache::Record KernelCache::obtain(const std::string& key, const std::string& nam
                                   int arch) {
   if (auto record = find_on_disk(key)) {
     ++cached_;
-    if (is_logging_) print_note(fmt::format("found {} for sm_{} in the cache as {}", name, arch, key));
+    if (is_logging_) print_note(formatted("found {} for sm_{} in the cache as {}", name, arch, key));
     return std::move(*record);
   }
   try {
@@ -144,14 +144,14 @@ cache::Record KernelCache::obtain(const std::string& key, const std::string& nam
       compiler().version(),
       standalone(source),
       std::move(built.object),
-      {{"name", name}, {"arch", fmt::format("sm_{}", arch)}, {"format", object_format_}},
+      {{"name", name}, {"arch", formatted("sm_{}", arch)}, {"format", object_format_}},
       {{"registers", figure_in(built.log, " registers")},
        {"spill_bytes", figure_in(built.log, " bytes spill stores")},
        {"static_shared_bytes", figure_in(built.log, " bytes smem")}}};
   save(record);
   ++compiled_;
   if (is_logging_) {
-    print_note(fmt::format("compiled {} for sm_{} in {:.0f} ms as {}", name, arch, time.count(), key));
+    print_note(formatted("compiled {} for sm_{} in {:.0f} ms as {}", name, arch, time.count(), key));
   }
   return record;
 }
@@ -161,8 +161,8 @@ void KernelCache::save(const cache::Record& record) {
     store_.save(record);
   } catch (const std::system_error& error) {
     if (has_warned_.exchange(true)) return;
-    print_note(fmt::format("cannot write to the cache in {}: {}; the next process will compile again",
-                           store_.folder().string(), error.code().message()));
+    print_note(formatted("cannot write to the cache in {}: {}; the next process will compile again",
+                         store_.folder().string(), error.code().message()));
   }
 }
 

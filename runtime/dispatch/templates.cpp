@@ -41,7 +41,7 @@ std::vector<cuda::Header> included_templates(std::string_view source) {
 std::string standalone(std::string_view source) {
   std::string text;
   for (const cuda::Header& header : included_templates(source)) {
-    text += fmt::format("// ---- {} ----\n", header.name);
+    text += formatted("// ---- {} ----\n", header.name);
     append_without_includes(text, header.text);
     text += '\n';
   }

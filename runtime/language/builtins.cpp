@@ -128,7 +128,7 @@ std::vector<Object> bind_arguments(const Builtin& builtin, const std::vector<Obj
     fail(ErrorCode::argument, "{}({}) {}", builtin.name, fmt::join(parameters, ", "), problem);
   };
   if (arguments.size() > parameters.size()) {
-    refuse(fmt::format("does not take {} arguments", arguments.size()));
+    refuse(formatted("does not take {} arguments", arguments.size()));
   }
   std::vector<Object> bound(parameters.size());
   std::vector<bool> given(parameters.size());
@@ -138,13 +138,13 @@ std::vector<Object> bind_arguments(const Builtin& builtin, const std::vector<Obj
       refuse("takes its named arguments last");
     }
     const std::size_t at = keyword.empty() ? i : std::ranges::find(parameters, keyword) - parameters.begin();
-    if (at == parameters.size()) refuse(fmt::format("has no parameter '{}'", keyword));
-    if (given[at]) refuse(fmt::format("is given '{}' twice", keyword));
+    if (at == parameters.size()) refuse(formatted("has no parameter '{}'", keyword));
+    if (given[at]) refuse(formatted("is given '{}' twice", keyword));
     given[at] = true;
     bound[at] = arguments[i];
   }
   for (std::size_t i = 0; i < builtin.required; ++i) {
-    if (!given[i]) refuse(fmt::format("is missing '{}'", parameters[i]));
+    if (!given[i]) refuse(formatted("is missing '{}'", parameters[i]));
   }
   return bound;
 }

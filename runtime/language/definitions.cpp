@@ -93,7 +93,7 @@ Definition read(const Row& row) {
     const std::string_view parameter = row.head.substr(begin, at - begin);
     definition.parameters.push_back(parameter.substr(0, parameter.find('=')));
     if (definition.parameters.back() == parameter) continue;
-    definition.text += fmt::format("{};", parameter);
+    definition.text += formatted("{};", parameter);
     ++default_count;
   }
   definition.text += row.body;

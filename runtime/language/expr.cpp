@@ -70,11 +70,11 @@ class ProgramWriter {
 using Keyword = std::pair<std::string_view, OptionalExpr>;
 
 Expr call_with_keywords(std::string_view name, const Expr& x, std::initializer_list<Keyword> keywords) {
-  std::string pattern = fmt::format("{}($", name);
+  std::string pattern = formatted("{}($", name);
   std::vector<Expr> operands = {x};
   for (const auto& [keyword, value] : keywords) {
     if (!value) continue;
-    pattern += fmt::format(", {}=$", keyword);
+    pattern += formatted(", {}=$", keyword);
     operands.push_back(*value);
   }
   return ExprNode::make(pattern + ")", std::move(operands));
@@ -100,17 +100,17 @@ Expr::Expr(const Tensor& tensor) : node_(std::make_shared<const ExprNode>(ExprNo
 Expr::Expr(Scalar scalar) : node_(std::make_shared<const ExprNode>(ExprNode{scalar, {}, {}})) {}
 
 Expr detail::function_call(std::string_view name, std::vector<Expr> operands) {
-  std::string pattern = fmt::format("{}({})", name, fmt::join(std::string(operands.size(), '$'), ", "));
+  std::string pattern = formatted("{}({})", name, fmt::join(std::string(operands.size(), '$'), ", "));
   return ExprNode::make(std::move(pattern), std::move(operands));
 }
 
 Expr detail::reduction(std::string_view name, const Expr& x, const Dims& axes, bool keepdims) {
   return ExprNode::make(
-      fmt::format("{}($, ({}), keepdims={})", name, fmt::join(axes, ", "), keepdims ? "True" : "False"), {x});
+      formatted("{}($, ({}), keepdims={})", name, fmt::join(axes, ", "), keepdims ? "True" : "False"), {x});
 }
 
 Expr cast(const Expr& x, DType dtype) {
-  return ExprNode::make(fmt::format("cast($, {})", name_of(dtype)), {x});
+  return ExprNode::make(formatted("cast($, {})", name_of(dtype)), {x});
 }
 
 Expr where(const Expr& condition, const Expr& x, const Expr& y) {
@@ -122,11 +122,11 @@ Expr clip(const Expr& x, const OptionalExpr& min, const OptionalExpr& max) {
 }
 
 Expr softmax(const Expr& x, std::int64_t axis) {
-  return ExprNode::make(fmt::format("softmax($, {})", axis), {x});
+  return ExprNode::make(formatted("softmax($, {})", axis), {x});
 }
 
 Expr log_softmax(const Expr& x, std::int64_t axis) {
-  return ExprNode::make(fmt::format("log_softmax($, {})", axis), {x});
+  return ExprNode::make(formatted("log_softmax($, {})", axis), {x});
 }
 
 Expr rms_norm(const Expr& x, const OptionalExpr& weight, const OptionalExpr& eps) {

@@ -92,8 +92,8 @@ class Lexer {
   Number convert(std::string_view digits, std::string_view dtype) const {
     Number number = 0;
     const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-    if (end != digits.data() + digits.size()) refuse(fmt::format("'{}' is not a number", text()));
-    if (error != std::errc()) refuse(fmt::format("{} is beyond the range of {}", text(), dtype));
+    if (end != digits.data() + digits.size()) refuse(formatted("'{}' is not a number", text()));
+    if (error != std::errc()) refuse(formatted("{} is beyond the range of {}", text(), dtype));
     return number;
   }
 
@@ -102,8 +102,8 @@ class Lexer {
         std::ranges::find_if(kSymbols, [&](auto s) { return program_.substr(at_).starts_with(s); });
     if (symbol == kSymbols.end()) {
       const auto byte = static_cast<unsigned char>(program_[at_++]);
-      refuse(byte > ' ' && byte < 0x7f ? fmt::format("unexpected '{}'", text())
-                                       : fmt::format("unexpected byte {:#04x}", byte));
+      refuse(byte > ' ' && byte < 0x7f ? formatted("unexpected '{}'", text())
+                                       : formatted("unexpected byte {:#04x}", byte));
     }
     at_ += symbol->size();
     if (*symbol == "(" || *symbol == "[") ++open_brackets_;

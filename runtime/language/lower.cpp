@@ -18,9 +18,9 @@ std::string describe(const std::vector<Object>& operands) {
     if (operand.form != Object::Form::array || operand.array.node->form == Node::Form::constant) continue;
     if (text.size() > kLongest) return text + ", ...)";
     const Array& array = operand.array;
-    text += fmt::format("{}{} is {}", text.empty() ? " (" : ", ", operand.quoted(),
-                        array.is_scalar ? fmt::format("a scalar {}", name_of(array.dtype))
-                                        : to_string(array.dtype, array.shape));
+    text += formatted("{}{} is {}", text.empty() ? " (" : ", ", operand.quoted(),
+                      array.is_scalar ? formatted("a scalar {}", name_of(array.dtype))
+                                      : to_string(array.dtype, array.shape));
   }
   return text.empty() ? text : text + ")";
 }

@@ -52,7 +52,7 @@ Layout indexed(Program& program, Layout layout, const std::vector<Object>& indic
 
 std::string Object::quoted() const {
   constexpr std::size_t kLongest = 40;
-  return fmt::format("'{}{}'", text.substr(0, kLongest), text.size() > kLongest ? "..." : "");
+  return formatted("'{}{}'", text.substr(0, kLongest), text.size() > kLongest ? "..." : "");
 }
 
 const Array& Object::as_array() const {

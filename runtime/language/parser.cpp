@@ -95,11 +95,11 @@ class Parser {
   [[noreturn]] void expected(std::string_view what) const {
     if (const auto* advice = std::ranges::find(kAdvice, peek().text, &Advice::first);
         advice != kAdvice.end()) {
-      refuse(fmt::format("'{}' does not work on elements; write {}", advice->first, advice->second));
+      refuse(formatted("'{}' does not work on elements; write {}", advice->first, advice->second));
     }
     const bool at_end = peek().type == Type::end || peek().text == "\n";
-    const std::string found = at_end ? "the end of the line" : fmt::format("'{}'", peek().text);
-    refuse(fmt::format("expected {}, but found {}", what, found));
+    const std::string found = at_end ? "the end of the line" : formatted("'{}'", peek().text);
+    refuse(formatted("expected {}, but found {}", what, found));
   }
 
   // The term spans from `begin` to the last token read.
@@ -159,7 +159,7 @@ class Parser {
 
   void unary() {
     if (nesting_++ > kMaxNesting) {
-      fail_at(ErrorCode::limit, program_, peek().span, fmt::format("nested more than {} deep", kMaxNesting));
+      fail_at(ErrorCode::limit, program_, peek().span, formatted("nested more than {} deep", kMaxNesting));
     }
     const std::size_t begin = here();
     if (accept("-")) {
@@ -238,7 +238,7 @@ class Parser {
     while (!accept(closer)) {
       (this->*element)();
       ++count;
-      if (!accept(",") && !sees(closer)) expected(fmt::format("',' or '{}'", closer));
+      if (!accept(",") && !sees(closer)) expected(formatted("',' or '{}'", closer));
     }
     return count;
   }

@@ -54,7 +54,7 @@ class Reducing {
     const DType type = compute_dtype(x_.dtype);
     const NodePtr place = places();
     const Fold placed = {reducer,
-                         fmt::format("{}, {}", name_of(type), name_of(place->type)),
+                         formatted("{}, {}", name_of(type), name_of(place->type)),
                          2 * std::max(size_of(type), size_of(place->type)),
                          {convert_node(x_.node, type), place}};
     return cast(add_step(placed, place->type, place->type), i64);

@@ -1,5 +1,4 @@
-#include <fmt/format.h>
-
+#include "runtime/core/formatted.hpp"
 #include "runtime/plan/axes.hpp"
 #include "runtime/plan/launch_builder.hpp"
 #include "runtime/plan/planners.hpp"
@@ -34,7 +33,7 @@ Launch build(const Program& program, const Formula& formula, const Tuning& tunin
     }
     const std::string source = builder.add_operand(view, {1});
     builder.add_space(view.layout.shape);
-    return fmt::format("Gathered<{}, Space<Index, {}>>", source, view.layout.rank());
+    return formatted("Gathered<{}, Space<Index, {}>>", source, view.layout.rank());
   });
   const Int chunks = element_count(in_chunks(output.layout.shape, tuning.width));
   return builder.finish(formula.traits(), ceil_div(chunks, Int{kThreads} * tuning.unroll));
@@ -95,9 +94,8 @@ Candidates plan_elementwise(const Problem& problem) {
     candidates.push_back(in_chunks_of(program, *flat, store_width(program, *flat),
                                       "chunks do not divide the rows, so they run on from row to row"));
   }
-  candidates.push_back(
-      in_chunks_of(program, formula, width,
-                   fmt::format("the dtypes and the output's alignment allow chunks of {}", width)));
+  candidates.push_back(in_chunks_of(
+      program, formula, width, formatted("the dtypes and the output's alignment allow chunks of {}", width)));
   candidates.push_back({kGeneralReason, {build(program, formula, {1, 1, false})}});
   return candidates;
 }

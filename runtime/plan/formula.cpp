@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "runtime/core/dtype.hpp"
+#include "runtime/core/formatted.hpp"
 #include "runtime/plan/routine.hpp"
 
 namespace kiln {
@@ -63,7 +64,7 @@ Formula Formula::storing(const std::vector<Store>& stores, std::string_view head
 }
 
 std::string Formula::name_leaf(const Node& node) {
-  if (node.form == Node::Form::load) return fmt::format("inputs.x{}[i]", add_input(node.view));
+  if (node.form == Node::Form::load) return formatted("inputs.x{}[i]", add_input(node.view));
   return node.form == Node::Form::result ? "results[i]" : "";
 }
 
@@ -99,22 +100,21 @@ std::string Formula::render(std::string_view name, const std::vector<std::string
   std::string fields;
   std::string chunks;
   std::vector<std::string> loads;
-  for (std::size_t i = 0; i < inputs.size(); ++i) fields += fmt::format("    {} in{};\n", types[i], i);
+  for (std::size_t i = 0; i < inputs.size(); ++i) fields += formatted("    {} in{};\n", types[i], i);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    fields += fmt::format("    {} out{};\n", types[inputs.size() + i], i);
+    fields += formatted("    {} out{};\n", types[inputs.size() + i], i);
   }
   for (std::size_t i = 0; i < scalars.size(); ++i) {
-    fields += fmt::format("    {}{} s{};\n", scalars[i]->type == boolean ? "alignas(8) " : "",
-                          name_of(scalars[i]->type), i);
+    fields += formatted("    {}{} s{};\n", scalars[i]->type == boolean ? "alignas(8) " : "",
+                        name_of(scalars[i]->type), i);
   }
   for (std::size_t i = 0; i < held; ++i) {
-    chunks += fmt::format("\n      Chunk<decltype(in{0}), N> x{0};", i);
-    loads.push_back(fmt::format("in{}.load<N>(at)", i));
+    chunks += formatted("\n      Chunk<decltype(in{0}), N> x{0};", i);
+    loads.push_back(formatted("in{}.load<N>(at)", i));
   }
-  return fmt::format(kStruct, fmt::arg("name", name), fmt::arg("fields", fields.empty() ? "" : fields + "\n"),
-                     fmt::arg("chunks", chunks.empty() ? "" : chunks + "\n    "),
-                     fmt::arg("loads", fmt::join(loads, ", ")),
-                     fmt::arg("members", fmt::join(members_, "\n")));
+  return formatted(kStruct, fmt::arg("name", name), fmt::arg("fields", fields.empty() ? "" : fields + "\n"),
+                   fmt::arg("chunks", chunks.empty() ? "" : chunks + "\n    "),
+                   fmt::arg("loads", fmt::join(loads, ", ")), fmt::arg("members", fmt::join(members_, "\n")));
 }
 
 }  // namespace kiln

@@ -1,8 +1,7 @@
-#include <fmt/format.h>
-
 #include <array>
 
 #include "runtime/core/dtype.hpp"
+#include "runtime/core/formatted.hpp"
 #include "runtime/plan/estimates.hpp"
 
 namespace kiln {
@@ -42,7 +41,7 @@ Launch build(const Program& program, const ProductShape& shape, const Tiling& ti
   builder.define("kLoadWidthA", load_width(shape.a));
   builder.define("kLoadWidthB", load_width(shape.b));
   const int stage_size = tiling.depth * (tiling.tile_m + tiling.tile_n + (2 * kPatch));
-  const std::string tile = fmt::format("{}x{}", tiling.tile_m, tiling.tile_n);
+  const std::string tile = formatted("{}x{}", tiling.tile_m, tiling.tile_n);
   return builder.finish({name_of(dtype), tile}, shape.tiles(tiling.tile_m, tiling.tile_n),
                         2 * stage_size * size_of(compute_dtype(dtype)));
 }
@@ -54,8 +53,8 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, const Tilin
   const double products = std::max(static_cast<double>(tiles_per_sm), tiling.fewest_tiles) * tiling.tile_m *
                           tiling.tile_n * static_cast<double>(shape.k + kOverheadInK);
   return {portable_microseconds(shape, products / tiling.speed / kProductsPerMicrosecond),
-          {fmt::format("ordinary cores, where tiles of {}x{} give the busiest SM {} of them", tiling.tile_m,
-                       tiling.tile_n, tiles_per_sm),
+          {formatted("ordinary cores, where tiles of {}x{} give the busiest SM {} of them", tiling.tile_m,
+                     tiling.tile_n, tiles_per_sm),
            {build(problem.program, shape, tiling)}}};
 }
 

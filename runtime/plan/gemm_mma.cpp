@@ -1,7 +1,6 @@
-#include <fmt/format.h>
-
 #include <array>
 
+#include "runtime/core/formatted.hpp"
 #include "runtime/plan/estimates.hpp"
 
 namespace kiln {
@@ -42,7 +41,7 @@ Launch build(const Program& program, const ProductShape& shape, const Tiling& ti
   builder.define("kWarpsN", tiling.warps_n);
   builder.define("kStages", tiling.stages);
   builder.define("kStagingPitch", tiling.staging_pitch());
-  const std::string tile = fmt::format("{}x{}", tiling.tile_m, tiling.tile_n);
+  const std::string tile = formatted("{}x{}", tiling.tile_m, tiling.tile_n);
   return builder.finish({shape.element_name(), tile}, shape.tiles(tiling.tile_m, tiling.tile_n),
                         tiling.shared_bytes());
 }
@@ -65,8 +64,8 @@ Choices plan_gemm_mma(const Problem& problem, const ProductShape& shape) {
     const double sums =
         std::max(static_cast<double>(tiles_per_sm), tiling.fewest_tiles) * tiling.tile_m * tiling.tile_n;
     choices.push_back({portable_microseconds(shape, (steps + 4) * sums / tiling.speed / kSumsPerMicrosecond),
-                       {fmt::format("mma.sync, where tiles of {}x{} give the busiest SM {} of them",
-                                    tiling.tile_m, tiling.tile_n, tiles_per_sm),
+                       {formatted("mma.sync, where tiles of {}x{} give the busiest SM {} of them",
+                                  tiling.tile_m, tiling.tile_n, tiles_per_sm),
                         {build(program, shape, tiling)}}});
   }
   return choices;

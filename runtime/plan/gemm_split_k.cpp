@@ -1,5 +1,4 @@
-#include <fmt/format.h>
-
+#include "runtime/core/formatted.hpp"
 #include "runtime/plan/estimates.hpp"
 
 namespace kiln {
@@ -49,11 +48,11 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, Sharing sha
   add_feed(builder, shape, pipeline, shared_bytes);
   builder.add_divisor(sharing.splits);
 
-  const std::string tile = fmt::format("{}x{}", pipeline.tile_m, pipeline.tile_n);
+  const std::string tile = formatted("{}x{}", pipeline.tile_m, pipeline.tile_n);
   return {
       sharing.microseconds,
-      {fmt::format("wgmma on {}{}, with K in {} parts", sharing.is_swapped ? "swapped operands and " : "",
-                   pipeline.text(), sharing.splits),
+      {formatted("wgmma on {}{}, with K in {} parts", sharing.is_swapped ? "swapped operands and " : "",
+                 pipeline.text(), sharing.splits),
        {builder.finish({shape.element_name(), tile}, pipeline.tiles(shape) * sharing.splits, shared_bytes)}}};
 }
 

@@ -1,6 +1,5 @@
 // Matrix products that end in a reduction, which then has the epilogue.
-#include <fmt/format.h>
-
+#include "runtime/core/formatted.hpp"
 #include "runtime/language/pointwise.hpp"
 #include "runtime/plan/estimates.hpp"
 
@@ -102,7 +101,7 @@ Choices plan_product_in_parts(const Problem& problem, const Product& product, In
     Choice best = plan_parts({problem.program, step, problem.target}, parts);
     if (first == 0) {
       whole.candidate.reason =
-          fmt::format("{} parts of K are a batch for {}", extents.front(), best.candidate.reason);
+          formatted("{} parts of K are a batch for {}", extents.front(), best.candidate.reason);
     }
     whole.microseconds += best.microseconds;
     add(std::move(best.candidate));

@@ -1,7 +1,6 @@
-#include <fmt/format.h>
-
 #include <array>
 
+#include "runtime/core/formatted.hpp"
 #include "runtime/plan/estimates.hpp"
 #include "runtime/plan/tensor_map.hpp"
 
@@ -55,7 +54,7 @@ void add_boxed_epilogue(LaunchBuilder& builder, const ProductShape& shape) {
     if (&view != shape.finish.outputs.data()) return builder.add_operand(view, {2});
     builder.add_tensor_map(view, kRowsPerWarp);
     builder.add_tensor(planes_of(view));
-    return fmt::format("Boxed<{}, {}>", name_of(view.dtype), shape.batches.size());
+    return formatted("Boxed<{}, {}>", name_of(view.dtype), shape.batches.size());
   });
 }
 
@@ -84,11 +83,11 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, Pipeline pi
 
   const Int tiles = pipeline.tiles(shape);
   const Int sms = problem.target.nominal_sms;
-  const std::string tile = fmt::format("{}x{}", pipeline.tile_m, pipeline.tile_n);
-  return {persistent_microseconds(shape, pipeline, is_boxed, sms),
-          {fmt::format("wgmma on {}, which give the busiest SM {} of them", pipeline.text(),
-                       ceil_div(tiles, sms)),
-           {builder.finish({shape.element_name(), tile}, tiles, shared_bytes)}}};
+  const std::string tile = formatted("{}x{}", pipeline.tile_m, pipeline.tile_n);
+  return {
+      persistent_microseconds(shape, pipeline, is_boxed, sms),
+      {formatted("wgmma on {}, which give the busiest SM {} of them", pipeline.text(), ceil_div(tiles, sms)),
+       {builder.finish({shape.element_name(), tile}, tiles, shared_bytes)}}};
 }
 
 }  // namespace

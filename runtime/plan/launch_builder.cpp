@@ -81,12 +81,12 @@ void LaunchBuilder::add_tensor_map(const View& view, int box_rows, bool rounds_t
 std::string LaunchBuilder::add_operand(const View& view, Chunking chunking) {
   add_tensor(view);
   const Layout& layout = view.layout;
-  if (view.buffer == kPositions) return fmt::format("Positions<{}, {}>", name_of(view.dtype), layout.rank());
+  if (view.buffer == kPositions) return formatted("Positions<{}, {}>", name_of(view.dtype), layout.rank());
   std::string access = layout.strides.back() == 0 ? "kBroadcast" : "kStrided";
   if (layout.strides.back() == 1) {
     access = std::to_string(vector_width(program_, view, chunking) * size_of(view.dtype));
   }
-  return fmt::format("Tensor<{}, {}, {}>", name_of(view.dtype), layout.rank(), access);
+  return formatted("Tensor<{}, {}, {}>", name_of(view.dtype), layout.rank(), access);
 }
 
 void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formula, Chunking chunking) {
@@ -120,7 +120,7 @@ void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formu
 
 Launch LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int blocks, int shared_bytes) {
   Kernel& kernel = launch_.kernel;
-  kernel.name = fmt::format("{}_{}", kernel.family, fmt::join(traits, "_"));
+  kernel.name = formatted("{}_{}", kernel.family, fmt::join(traits, "_"));
   for (char& c : kernel.name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   kernel.parameter_bytes = launch_.parameters.words.size() * sizeof(std::uint64_t);
   kernel.tensor_maps = launch_.parameters.maps.size();

@@ -1,9 +1,8 @@
 #include "runtime/plan/pipeline.hpp"
 
-#include <fmt/format.h>
-
 #include <optional>
 
+#include "runtime/core/formatted.hpp"
 #include "runtime/plan/repack.hpp"
 #include "runtime/plan/tensor_map.hpp"
 
@@ -39,7 +38,7 @@ std::optional<View> readable(const View& operand, Precision precision, const Pro
 }  // namespace
 
 std::string Pipeline::text() const {
-  return fmt::format("{}tiles of {}x{} in {} stages", abreast > 1 ? "pairs of " : "", tile_m, tile_n, stages);
+  return formatted("{}tiles of {}x{} in {} stages", abreast > 1 ? "pairs of " : "", tile_m, tile_n, stages);
 }
 
 int epilogue_unroll(const ProductShape& shape, int width, int most) {

@@ -1,7 +1,6 @@
-#include <fmt/format.h>
-
 #include <numeric>
 
+#include "runtime/core/formatted.hpp"
 #include "runtime/plan/planners.hpp"
 #include "runtime/plan/reduce_splits.hpp"
 #include "runtime/plan/seating.hpp"
@@ -117,8 +116,8 @@ std::optional<Reading> widened(const Reading& plain, const Problem& problem, con
 
 std::string reason_for(const Reading& reading, const Seating& seating) {
   const char* role = reading.rows.by_columns ? "kept" : "reduced";
-  return fmt::format("the fastest axis is {}, and each result is the work of {}",
-                     reading.has_parts() ? "thin" : role, seating.text());
+  return formatted("the fastest axis is {}, and each result is the work of {}",
+                   reading.has_parts() ? "thin" : role, seating.text());
 }
 
 // `finish` is indexed by the kept axes.

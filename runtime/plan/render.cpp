@@ -1,5 +1,4 @@
-#include <fmt/format.h>
-
+#include "runtime/core/formatted.hpp"
 #include "runtime/plan/plan.hpp"
 
 namespace kiln {
@@ -38,7 +37,7 @@ std::string body_of(const Kernel& kernel) {
   if (kernel.exact_words.empty()) return "  kernel" + call;
   std::string body = "  Kernel exact = kernel;\n";
   for (const auto& [word, value] : kernel.exact_words) {
-    body += fmt::format("  set_word(exact, {}, {}u);\n", word, value);
+    body += formatted("  set_word(exact, {}, {}u);\n", word, value);
   }
   return body + "  exact" + call;
 }
@@ -50,22 +49,21 @@ std::string render(const Kernel& kernel) {
   std::string maps;
   if (kernel.tensor_maps > 0) {
     includes += kHopperLine;
-    maps = fmt::format(", const TensorMaps<{}> __grid_constant__ maps", kernel.tensor_maps);
+    maps = formatted(", const TensorMaps<{}> __grid_constant__ maps", kernel.tensor_maps);
   }
-  for (const auto header : kernel.headers) includes += fmt::format("#include \"prelude/{}\"\n", header);
+  for (const auto header : kernel.headers) includes += formatted("#include \"prelude/{}\"\n", header);
   std::string bounds = std::to_string(kernel.threads);
-  if (kernel.blocks_per_sm > 0) bounds += fmt::format(", {}", kernel.blocks_per_sm);
+  if (kernel.blocks_per_sm > 0) bounds += formatted(", {}", kernel.blocks_per_sm);
   std::string members;
-  for (const auto& [name, type] : kernel.types) members += fmt::format("  using {} = {};\n", name, type);
+  for (const auto& [name, type] : kernel.types) members += formatted("  using {} = {};\n", name, type);
   for (const auto& [name, value] : kernel.constants) {
-    members += fmt::format("  static constexpr int {} = {};\n", name, value);
+    members += formatted("  static constexpr int {} = {};\n", name, value);
   }
   for (const std::string& formula : kernel.formulas) members += "\n" + formula;
-  return fmt::format(kUnit, fmt::arg("includes", includes), fmt::arg("family", kernel.family),
-                     fmt::arg("members", members), fmt::arg("kernel", struct_name(kernel.family)),
-                     fmt::arg("bytes", kernel.parameter_bytes), fmt::arg("bounds", bounds),
-                     fmt::arg("name", kernel.name), fmt::arg("maps", maps),
-                     fmt::arg("body", body_of(kernel)));
+  return formatted(kUnit, fmt::arg("includes", includes), fmt::arg("family", kernel.family),
+                   fmt::arg("members", members), fmt::arg("kernel", struct_name(kernel.family)),
+                   fmt::arg("bytes", kernel.parameter_bytes), fmt::arg("bounds", bounds),
+                   fmt::arg("name", kernel.name), fmt::arg("maps", maps), fmt::arg("body", body_of(kernel)));
 }
 
 }  // namespace kiln

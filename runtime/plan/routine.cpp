@@ -1,9 +1,8 @@
 #include "runtime/plan/routine.hpp"
 
-#include <fmt/format.h>
-
 #include <cmath>
 
+#include "runtime/core/formatted.hpp"
 #include "runtime/language/pointwise.hpp"
 
 namespace kiln {
@@ -13,16 +12,16 @@ namespace {
 std::string real_literal(double value) {
   if (std::isinf(value)) return "highest<f64>()";
   if (std::isnan(value)) return "bits_as<f64>(0x7ff8000000000000ull)";
-  const std::string digits = fmt::format("{}", value);
+  const std::string digits = formatted("{}", value);
   return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
 }
 
 std::string literal(const Scalar& number) {
   if (number.dtype() == boolean) return number.integer() != 0 ? "true" : "false";
-  if (number.dtype() == i64) return fmt::format("{}ll", number.integer());
+  if (number.dtype() == i64) return formatted("{}ll", number.integer());
   if (number.dtype() == f64) return real_literal(number.number().real());
-  return fmt::format("c128{{{}, {}}}", real_literal(number.number().real()),
-                     real_literal(number.number().imag()));
+  return formatted("c128{{{}, {}}}", real_literal(number.number().real()),
+                   real_literal(number.number().imag()));
 }
 
 std::string indented(const std::vector<std::string>& lines, int depth) {
@@ -44,7 +43,7 @@ std::string Routine::name_of(const Node& node) {
 
 std::string Routine::compute(const Node& node) {
   if (node.form == Node::Form::constant) return literal(node.number);
-  if (node.form == Node::Form::scalar) return fmt::format("s{}", formula_.add_scalar(node));
+  if (node.form == Node::Form::scalar) return formatted("s{}", formula_.add_scalar(node));
   std::vector<std::string> operands;
   operands.reserve(node.operands.size());
   for (const NodePtr& operand : node.operands) operands.push_back(name_of(*operand));
@@ -56,13 +55,13 @@ std::string Routine::compute(const Node& node) {
   }
   const std::string_view type = kiln::name_of(node.type);
   const std::string code =
-      fmt::format(fmt::runtime(function != nullptr ? function->code : "convert<{T}>({x})"),
-                  fmt::arg("x", operands.front()), fmt::arg("y", operands[operands.size() / 2]),
-                  fmt::arg("z", operands.back()), fmt::arg("T", type));
+      formatted(fmt::runtime(function != nullptr ? function->code : "convert<{T}>({x})"),
+                fmt::arg("x", operands.front()), fmt::arg("y", operands[operands.size() / 2]),
+                fmt::arg("z", operands.back()), fmt::arg("T", type));
   const auto [entry, is_new] =
-      names_by_code_.try_emplace(fmt::format("{} {}", type, code), fmt::format("v{}", names_by_code_.size()));
+      names_by_code_.try_emplace(formatted("{} {}", type, code), formatted("v{}", names_by_code_.size()));
   if (!is_new) return entry->second;
-  add(fmt::format("const {} {} = {};", type, entry->second, code));
+  add(formatted("const {} {} = {};", type, entry->second, code));
   constexpr int kWideFunctionWork = 16;
   formula_.work += function != nullptr && size_of(node.type) >= 8 && kind_of(node.type) >= Kind::real
                        ? kWideFunctionWork
@@ -72,26 +71,26 @@ std::string Routine::compute(const Node& node) {
 
 void Routine::give(const Roots& roots) {
   const std::string value = name_of(*roots.front());
-  add(roots.size() == 1 ? fmt::format("return {};", value)
-                        : fmt::format("return placed({}, {});", value, name_of(*roots.back())));
+  add(roots.size() == 1 ? formatted("return {};", value)
+                        : formatted("return placed({}, {});", value, name_of(*roots.back())));
 }
 
 std::string Routine::function(std::string_view head) const {
-  return fmt::format("    {} const {{\n{}    }}\n", head, indented(statements_, 6));
+  return formatted("    {} const {{\n{}    }}\n", head, indented(statements_, 6));
 }
 
 std::string Routine::storing_function(std::string_view head, const std::vector<Store>& stores) {
-  if (stores.empty()) return fmt::format("    {} const {{}}\n", head);
+  if (stores.empty()) return formatted("    {} const {{}}\n", head);
   std::vector<std::string> arrays;
   std::vector<std::string> writes;
   for (const auto& [value, target] : stores) {
     const std::size_t number = formula_.add_output(target);
     const std::string_view dtype = kiln::name_of(target.dtype);
-    add(fmt::format("y{}[i] = convert<{}>({});", number, dtype, name_of(*value)));
-    arrays.push_back(fmt::format("{} y{}[N];", dtype, number));
-    writes.push_back(fmt::format("out{0}.store(at, y{0});", number));
+    add(formatted("y{}[i] = convert<{}>({});", number, dtype, name_of(*value)));
+    arrays.push_back(formatted("{} y{}[N];", dtype, number));
+    writes.push_back(formatted("out{0}.store(at, y{0});", number));
   }
-  return fmt::format(
+  return formatted(
       "    {} const {{\n{}{}#pragma unroll\n      for (int i = 0; i < N; ++i) {{\n{}      }}\n{}    }}\n",
       head, indented(preamble, 6), indented(arrays, 6), indented(statements_, 8), indented(writes, 6));
 }

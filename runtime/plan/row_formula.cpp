@@ -1,11 +1,10 @@
 // The formula of a row program. What is the same along a row is worked out once, after the pass that it
 // needs.
-#include <fmt/format.h>
-
 #include <deque>
 #include <map>
 
 #include "runtime/core/dtype.hpp"
+#include "runtime/core/formatted.hpp"
 #include "runtime/plan/routine.hpp"
 
 namespace kiln {
@@ -35,18 +34,18 @@ class RowValues {
     const int pass = pass_of_.at(&node);
     if (pass < 0 || pass == kVaries) return "";
     const std::string value = settlers_[pass].name_of(node);
-    const auto [member, is_new] = members_.try_emplace({pass, value}, fmt::format("r{}", members_.size()));
+    const auto [member, is_new] = members_.try_emplace({pass, value}, formatted("r{}", members_.size()));
     if (is_new) {
-      fields_ += fmt::format("      {} {};\n", name_of(node.type), member->second);
-      settlers_[pass].add(fmt::format("row.{} = {};", member->second, value));
+      fields_ += formatted("      {} {};\n", name_of(node.type), member->second);
+      settlers_[pass].add(formatted("row.{} = {};", member->second, value));
     }
     return "row." + member->second;
   }
 
-  std::string declaration() const { return fmt::format("    struct Row {{\n{}    }};\n", fields_); }
+  std::string declaration() const { return formatted("    struct Row {{\n{}    }};\n", fields_); }
 
   std::string settle_function(int pass) const {
-    return settlers_[pass].function(fmt::format(
+    return settlers_[pass].function(formatted(
         "template <class Result>\n    KILN_DEVICE void settle(Pass<{}>, Row& row, Result result)", pass));
   }
 
@@ -93,13 +92,13 @@ Formula Formula::of_rows(const RowProgram& rows, const std::vector<Store>& store
       const std::size_t number = formula.add_input(node.view);
       if (number < held) return formula.name_leaf(node);
       if (loaded.insert(number).second) {
-        routine.preamble.push_back(fmt::format("const auto x{0} = in{0}.load<N>(at);", number));
+        routine.preamble.push_back(formatted("const auto x{0} = in{0}.load<N>(at);", number));
       }
-      return fmt::format("x{}[i]", number);
+      return formatted("x{}[i]", number);
     });
     routine.add("const Row& row = rows[i];");
     return routine.storing_function(
-        fmt::format("template <int N, class At, class Rows>\n    KILN_DEVICE void {}", head), written);
+        formatted("template <int N, class At, class Rows>\n    KILN_DEVICE void {}", head), written);
   };
   const std::string store =
       storing_function("store(At at, const Inputs<N>& inputs, Rows rows)", whole, formula.held);
@@ -112,9 +111,9 @@ Formula Formula::of_rows(const RowProgram& rows, const std::vector<Store>& store
     });
     routine.give(fold.operands);
     terms.push_back(routine.function(
-        fmt::format("KILN_DEVICE {1} reducer(Pass<{0}>) const {{ return {{}}; }}\n\n    template <int N>\n"
-                    "    KILN_DEVICE auto term(Pass<{0}>, const Inputs<N>& inputs, int i, const Row& row)",
-                    terms.size(), fold.type())));
+        formatted("KILN_DEVICE {1} reducer(Pass<{0}>) const {{ return {{}}; }}\n\n    template <int N>\n"
+                  "    KILN_DEVICE auto term(Pass<{0}>, const Inputs<N>& inputs, int i, const Row& row)",
+                  terms.size(), fold.type())));
   }
 
   formula.members_ = {values.declaration()};

@@ -1,5 +1,4 @@
-#include <fmt/format.h>
-
+#include "runtime/core/formatted.hpp"
 #include "runtime/plan/planners.hpp"
 #include "runtime/plan/teams.hpp"
 
@@ -134,7 +133,7 @@ Launch build(const Program& program, const RowShape& shape, const Holding& holdi
     builder.add_tensor(view);
     builder.add_integer(product_of(view.layout.shape));
     builder.add_integer(holding.stretch);
-    return fmt::format("Collected<Index, {}, {}>", name_of(view.dtype), view.layout.rank());
+    return formatted("Collected<Index, {}, {}>", name_of(view.dtype), view.layout.rank());
   });
   std::vector<std::string_view> traits;
   traits.reserve(shape.folds.size() + 1);
@@ -145,9 +144,9 @@ Launch build(const Program& program, const RowShape& shape, const Holding& holdi
 }
 
 std::string reason_for(const Holding& holding) {
-  return fmt::format("a row fits in the {} of {}",
-                     holding.storage == Storage::registers ? "registers" : "shared memory",
-                     holding.seating.text());
+  return formatted("a row fits in the {} of {}",
+                   holding.storage == Storage::registers ? "registers" : "shared memory",
+                   holding.seating.text());
 }
 
 }  // namespace

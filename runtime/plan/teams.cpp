@@ -1,8 +1,8 @@
 #include "runtime/plan/teams.hpp"
 
-#include <fmt/format.h>
-
 #include <cstdlib>
+
+#include "runtime/core/formatted.hpp"
 
 namespace kiln {
 namespace {
@@ -106,8 +106,8 @@ Int step_count(const Rows& rows, const Batching& batching) {
 
 std::string Seating::text() const {
   if (all_lanes() == 1) return "one thread";
-  return fmt::format("{} threads", all_lanes()) +
-         (all_lanes() > lanes ? fmt::format(" in {} blocks", splits * cluster) : "");
+  return formatted("{} threads", all_lanes()) +
+         (all_lanes() > lanes ? formatted(" in {} blocks", splits * cluster) : "");
 }
 
 Seating seat_in_block(const Rows& rows, const Batching& batching, int lanes) {

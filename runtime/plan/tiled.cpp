@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "runtime/core/formatted.hpp"
 #include "runtime/plan/axes.hpp"
 #include "runtime/plan/launch_builder.hpp"
 #include "runtime/plan/planners.hpp"
@@ -107,7 +108,7 @@ Padding padding_for(const Tile& tile, int element_bytes) {
   return {every, every > elements ? elements : 0};
 }
 
-std::string list_of(const Dims& values) { return fmt::format("List<{}>", fmt::join(values, ", ")); }
+std::string list_of(const Dims& values) { return formatted("List<{}>", fmt::join(values, ", ")); }
 
 Launch build(const Program& program, Formula formula, const std::vector<std::size_t>& staged,
              const Tile& tile) {
@@ -146,7 +147,7 @@ Launch build(const Program& program, Formula formula, const std::vector<std::siz
     return [&builder, width](const View& view) {
       if (view.buffer != kStagedBuffer) return builder.add_operand(view, {width});
       builder.add_integer(view.layout.offset);
-      return fmt::format("Staged<{}>", name_of(view.dtype));
+      return formatted("Staged<{}>", name_of(view.dtype));
     };
   };
   builder.add_formula("Stage", Formula::of_stores(copies), operands_of_width(tile.load_width));
@@ -185,8 +186,8 @@ std::optional<Candidate> plan_tiled(const Program& program, const Formula& formu
   tile.load_width = static_cast<int>(std::min<Int>(tile.load_width, tile.extents[tile.load_order.back()]));
   tile.width = static_cast<int>(std::min<Int>(tile.width, tile.extents.back()));
   return Candidate{
-      fmt::format("an input lies in another order than the output, so tiles of {} pass through shared memory",
-                  to_string(tile.extents)),
+      formatted("an input lies in another order than the output, so tiles of {} pass through shared memory",
+                to_string(tile.extents)),
       {build(program, formula, staged, tile)}};
 }
 

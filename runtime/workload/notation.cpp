@@ -65,7 +65,7 @@ Dims read_integers(std::string_view text, const Bindings& bindings) {
   const auto refuse = [&] { fail(ErrorCode::syntax, "cannot read '{}' as integers", text); };
   std::vector<Statement> statements;
   try {
-    statements = parse(fmt::format("_ = f({})", text));
+    statements = parse(formatted("_ = f({})", text));
   } catch (const Error&) {
     refuse();
   }
@@ -94,7 +94,7 @@ Dims read_integers(std::string_view text, const Bindings& bindings) {
 }
 
 std::string write_real(double value) {
-  const std::string digits = fmt::format("{}", value);
+  const std::string digits = formatted("{}", value);
   return digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
 }
 
@@ -155,8 +155,8 @@ std::string write_scalar(const Scalar& scalar) {
   if (scalar.dtype() == i64) return std::to_string(scalar.integer());
   const std::complex<double> number = scalar.number();
   if (scalar.dtype() == f64) return write_real(number.real());
-  return fmt::format("{}{}{}j", write_real(number.real()), std::signbit(number.imag()) ? "" : "+",
-                     write_real(number.imag()));
+  return formatted("{}{}{}j", write_real(number.real()), std::signbit(number.imag()) ? "" : "+",
+                   write_real(number.imag()));
 }
 
 }  // namespace kiln

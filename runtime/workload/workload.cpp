@@ -109,7 +109,7 @@ std::string describe(const Bindings& bindings) {
     parts.push_back(name + "=" +
                     (dtype != nullptr ? std::string(name_of(*dtype)) : std::to_string(std::get<Int>(value))));
   }
-  return fmt::format("with {}", fmt::join(parts, ", "));
+  return formatted("with {}", fmt::join(parts, ", "));
 }
 
 }  // namespace

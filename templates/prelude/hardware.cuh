@@ -136,6 +136,7 @@ template <class Fp8>
 KILN_DEVICE u8 f32_to_fp8(f32 value) {
 #if KILN_HAS_FP8
   u16 pair;
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not read the asm.
   if constexpr (is_same<Fp8, f8e4m3>) {
     asm("cvt.rn.satfinite.e4m3x2.f32 %0, 0f00000000, %1;" : "=h"(pair) : "f"(value));
   } else {
@@ -197,6 +198,7 @@ KILN_DEVICE void wait_for_copies() {
 // Loads four 8x8 matrices of 16-bit elements. Lane i names row i % 8 of matrix i / 8.
 template <bool Transpose>
 KILN_DEVICE void load_matrices(u32 (&to)[4], const void* row) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not read the asm.
   if constexpr (Transpose) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])

@@ -125,7 +125,11 @@ def test_the_shared_library_exports_the_public_api_and_nothing_else(prefix, libd
 def test_fetch_content_builds_the_library_alone(tmp_path, check_example):
     url = git_url_of_working_tree(tmp_path / "repository")
     examples = shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    folder = build(examples, tmp_path / "out", f"-DKILN_GIT_URL={url}")
+    run("cmake", "-S", examples, "-B", tmp_path / "fetched", "-G", "Ninja", f"-DKILN_GIT_URL={url}")
+    # With the usual flags, and the build in the usual place, ccache knows the files.
+    source = tmp_path / "fetched/_deps/kiln-src"
+    flags = [f"-DFETCHCONTENT_SOURCE_DIR_KILN={source}", "-DCMAKE_CXX_FLAGS=-O2 -DNDEBUG"]
+    folder = build(examples, source / "build", f"-DKILN_GIT_URL={url}", *flags)
     check_example(folder / "softmax")
     check_example(folder / "row_sums")
     targets = {path.name for path in (folder / "_deps/kiln-build").rglob("kiln*.dir")}

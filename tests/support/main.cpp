@@ -2,6 +2,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/setup.hpp"
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only if Catch2 cannot open its output.
 int main(int argc, char** argv) {
   // CTest's SKIP_RETURN_CODE. Catch2 2 has no way to skip.
   constexpr int kSkipped = 77;

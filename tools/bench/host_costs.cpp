@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "runtime/core/formatted.hpp"
 #include "runtime/cuda/context.hpp"
 #include "runtime/dispatch/kernel_cache.hpp"
 
@@ -45,7 +46,7 @@ class Bench {
   std::vector<double> first_calls() {
     std::vector<double> times;
     for (int k = 0; k <= kFirstCalls; ++k) {
-      const std::string program = fmt::format("z = tanh(x * {} + y) * y", k + 2);
+      const std::string program = formatted("z = tanh(x * {} + y) * y", k + 2);
       runtime_.synchronize(stream_);
       times.push_back(
           microseconds([&] { runtime_.run(program, {{"x", x_}, {"y", y_}, {"z", z_}}, stream_); }));
@@ -87,7 +88,7 @@ class Bench {
     }
     std::vector<std::string> members(ways.size());
     for (std::size_t i = 0; i < ways.size(); ++i) {
-      members[i] = fmt::format("\"{}\": {}", ways[i].first, median(times[i]));
+      members[i] = formatted("\"{}\": {}", ways[i].first, median(times[i]));
     }
     return members;
   }

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "cache/files.hpp"
+#include "runtime/core/formatted.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/support/devices.hpp"
@@ -11,11 +12,11 @@ namespace {
 std::string check_driver(const Settings& settings) {
   const cuda::Driver& driver = cuda::Driver::load(settings.driver);
   std::string text =
-      fmt::format("{} (CUDA {}.{})", driver.path, driver.major_version(), driver.version % 1000 / 10);
+      formatted("{} (CUDA {}.{})", driver.path, driver.major_version(), driver.version % 1000 / 10);
   for (int ordinal = 0; ordinal < driver.device_count; ++ordinal) {
     const int device = driver.device(ordinal);
-    text += fmt::format("\nGPU {}: {}, sm_{}, {} SMs", ordinal, driver.device_name(device),
-                        driver.arch(device), driver.attribute(device, cuda::kSmCount));
+    text += formatted("\nGPU {}: {}, sm_{}, {} SMs", ordinal, driver.device_name(device), driver.arch(device),
+                      driver.attribute(device, cuda::kSmCount));
   }
   return text;
 }
@@ -26,15 +27,15 @@ std::string check_compiler(KernelCache& cache) {
   const Plan planned = plan({"y = x + 1", {{"x", TensorSpec{f32, {4}}}}}, target_for(nvrtc.archs.back()));
   const Kernel& kernel = planned.steps.front().launches.front().kernel;
   cache.compile(kernel.name, render(kernel), nvrtc.archs.back());
-  return fmt::format("{} (version {})\ncompiles for sm_{}", nvrtc.path, nvrtc.version(),
-                     fmt::join(nvrtc.archs, ", sm_"));
+  return formatted("{} (version {})\ncompiles for sm_{}", nvrtc.path, nvrtc.version(),
+                   fmt::join(nvrtc.archs, ", sm_"));
 }
 
 std::string check_cache(const cache::Store& store) {
   std::filesystem::create_directories(store.folder());
   cache::replace_file(store.folder() / "probe.tmp", "");
   std::filesystem::remove(store.folder() / "probe.tmp");
-  return fmt::format("{} (writable; kernels: {})", store.folder().string(), store.keys().size());
+  return formatted("{} (writable; kernels: {})", store.folder().string(), store.keys().size());
 }
 
 std::string check_launch(const Settings& settings) {
@@ -44,7 +45,7 @@ std::string check_launch(const Settings& settings) {
   for (Int i = 0; i < x.size(); ++i) expected += x.integer(i);
   const Int total = to_host(runtime, runtime.eval(sum(to_device(runtime, x)))).integer(0);
   if (total != expected) {
-    throw Error(ErrorCode::driver, fmt::format("a sum gave {} in place of {}", total, expected));
+    throw Error(ErrorCode::driver, formatted("a sum gave {} in place of {}", total, expected));
   }
   return "a kernel ran and gave the right answer";
 }

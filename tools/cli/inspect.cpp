@@ -99,7 +99,7 @@ std::string plain(const Json& value) { return value.is_string() ? value.get<std:
 std::string assignments(const Json& object) {
   std::vector<std::string> parts;
   for (const auto& item : object.items()) parts.push_back(item.key() + "=" + plain(item.value()));
-  return parts.empty() ? "none" : fmt::format("{}", fmt::join(parts, " "));
+  return parts.empty() ? "none" : formatted("{}", fmt::join(parts, " "));
 }
 
 void print_kernel(const Json& kernel) {

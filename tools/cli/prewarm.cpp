@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "runtime/core/formatted.hpp"
 #include "tools/cli/command.hpp"
 
 namespace kiln::cli {
@@ -35,8 +36,7 @@ void work_on(Job& job, KernelCache& cache, bool only_check) {
   try {
     if (!only_check) cache.get(job.name, job.source, job.arch);
     if (cache.find_on_disk(cache.key_of(job.source, job.arch))) return;
-    job.problem =
-        fmt::format("{} for sm_{} is not in {}", job.name, job.arch, cache.store().folder().string());
+    job.problem = formatted("{} for sm_{} is not in {}", job.name, job.arch, cache.store().folder().string());
   } catch (const Error& error) {
     job.problem = error.log().empty() ? error.what() : error.what() + ("\n" + error.log());
   }

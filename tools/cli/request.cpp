@@ -16,10 +16,10 @@ Json read_assignments(std::span<const std::string> words, std::string_view examp
   for (const std::string& word : words) {
     const std::size_t equals = word.find('=');
     if (equals == std::string::npos || equals == 0 || equals + 1 == word.size()) {
-      throw UsageError(fmt::format("'{}' is not of the form NAME=VALUE, such as {}", word, example));
+      throw UsageError(formatted("'{}' is not of the form NAME=VALUE, such as {}", word, example));
     }
     const std::string name = word.substr(0, equals);
-    if (object.contains(name)) throw UsageError(fmt::format("'{}' is given twice", name));
+    if (object.contains(name)) throw UsageError(formatted("'{}' is given twice", name));
     object[name] = convert(name, word.substr(equals + 1));
   }
   return object;
@@ -63,7 +63,7 @@ void visit_workload(const std::string& path, const Request& request, const Signa
   for (const Json& op : within([&] { return path; }, [&] { return read_workload(*text); })) {
     ++number;
     const std::string name = op.contains("name") ? " " + op["name"].dump() : "";
-    within([&] { return fmt::format("{}: op {}{}", path, number, name); },
+    within([&] { return formatted("{}: op {}{}", path, number, name); },
            [&] { expand(with_flags(op, request), visit); });
   }
 }

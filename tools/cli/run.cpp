@@ -30,8 +30,8 @@ HostArray random_argument(const Program& program, int index) {
 std::string element_text(const HostArray& array, Int index) {
   if (kind_of(array.dtype) <= Kind::integer) return std::to_string(array.integer(index));
   const Number value = array.at(index);
-  return kind_of(array.dtype) == Kind::real ? fmt::format("{:.6g}", value.real())
-                                            : fmt::format("{:.6g}{:+.6g}j", value.real(), value.imag());
+  return kind_of(array.dtype) == Kind::real ? formatted("{:.6g}", value.real())
+                                            : formatted("{:.6g}{:+.6g}j", value.real(), value.imag());
 }
 
 Json summarize(const std::string& name, const HostArray& array) {
@@ -65,7 +65,7 @@ void print_report(const Json& report) {
   }
   const Json& time = report["microseconds"];
   fmt::print("{} on {}; launches {}, compiled {}, cached {}\n",
-             time.is_null() ? "not timed" : fmt::format("{:.2f} us", time.get<double>()),
+             time.is_null() ? "not timed" : formatted("{:.2f} us", time.get<double>()),
              report["device"].get<std::string>(), report["launches"].get<int>(),
              report["compiled"].get<Int>(), report["cached"].get<Int>());
 }
@@ -81,7 +81,7 @@ void check_arch(const Request& request, const Settings& settings) {
   const std::string device = describe_device(settings);
   for (const std::string& arch : request.archs) {
     if (!device.ends_with("(" + arch + ")")) {
-      throw UsageError(fmt::format("cannot run {} kernels on {}", arch, device));
+      throw UsageError(formatted("cannot run {} kernels on {}", arch, device));
     }
   }
 }

@@ -1,7 +1,6 @@
 #include "tools/support/devices.hpp"
 
-#include <fmt/format.h>
-
+#include "runtime/core/formatted.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "runtime/cuda/library.hpp"
 
@@ -25,7 +24,7 @@ std::string why_no_gpu(const Settings& settings) {
 std::string describe_device(const Settings& settings) {
   const cuda::Driver& driver = cuda::Driver::load(settings.driver);
   const int device = driver.device(settings.device);
-  return fmt::format("{} (sm_{})", driver.device_name(device), driver.arch(device));
+  return formatted("{} (sm_{})", driver.device_name(device), driver.arch(device));
 }
 
 bool is_emulated(const Settings& settings) {

@@ -29,7 +29,7 @@ constexpr auto kCodes = std::to_array<Code>({{"|b1", boolean},
 
 // What follows `'key':` in the header, between `open` and `close`.
 std::string_view field(std::string_view header, std::string_view key, char open, std::string_view close) {
-  const std::size_t at = header.find(fmt::format("'{}'", key));
+  const std::size_t at = header.find(formatted("'{}'", key));
   const std::size_t begin = at == std::string_view::npos ? at : header.find(open, at + key.size() + 2);
   const std::size_t end = begin == std::string_view::npos ? begin : header.find_first_of(close, begin + 1);
   if (end == std::string_view::npos) fail(ErrorCode::io, "its header has no '{}'", key);
@@ -66,7 +66,7 @@ HostArray parse_npy(std::string_view file) {
     fail(ErrorCode::dtype, "Kiln has no dtype for NumPy's '{}'; convert it with astype", code);
   }
   const Dims shape =
-      std::get<TensorSpec>(read_argument(fmt::format("u8[{}]", field(header, "shape", '(', ")")), {})).shape;
+      std::get<TensorSpec>(read_argument(formatted("u8[{}]", field(header, "shape", '(', ")")), {})).shape;
   const Int bytes = element_count(shape) * size_of(known->second);
   if (bytes != std::ssize(data)) {
     fail(ErrorCode::io, "{} takes {} bytes, but the file holds {}", to_string(known->second, shape), bytes,
@@ -96,9 +96,9 @@ void write_npy(const std::filesystem::path& path, const HostArray& array) {
     return write_npy(path, wide);
   }
   constexpr Int kPrefixBytes = 10;
-  std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   std::ranges::find(kCodes, array.dtype, &Code::second)->first,
-                                   fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
+  std::string header = formatted("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 std::ranges::find(kCodes, array.dtype, &Code::second)->first,
+                                 fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
   header.resize(round_up(kPrefixBytes + std::ssize(header) + 1, 64) - kPrefixBytes - 1, ' ');
   header += '\n';
   const std::string version_and_length = {1, 0, static_cast<char>(header.size() % 256),

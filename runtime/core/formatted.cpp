@@ -1,0 +1,9 @@
+#include "runtime/core/formatted.hpp"
+
+namespace kiln {
+
+std::string formatted_from(fmt::string_view format, fmt::format_args values) {
+  return fmt::vformat(format, values);
+}
+
+}  // namespace kiln
