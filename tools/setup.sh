@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 # The tests build Kiln again in other folders, which ccache then serves from this build.
 use_ccache() {
   command -v ccache >/dev/null || return 0
-  export CXX=${CXX:-c++} CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=/ CCACHE_IGNOREOPTIONS=-Werror
+  export CXX=${CXX:-c++} CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD CCACHE_IGNOREOPTIONS=-Werror
 }
 
 install_packages() {

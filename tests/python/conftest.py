@@ -1,5 +1,6 @@
 """Kernels run on the GPU if there is one, and else on the emulator, with a cache of this process's own."""
 
+import os
 import shutil
 import tempfile
 
@@ -10,6 +11,8 @@ from support import SKIPPED
 
 
 def pytest_configure(config):
+    # Copies of the sources then get the same relative paths as the checkout, and the system's headers none.
+    os.environ["CCACHE_BASEDIR"] = tempfile.gettempdir()
     cache = tempfile.mkdtemp(prefix="kiln-cache-")
     config.add_cleanup(lambda: shutil.rmtree(cache))
     try:
