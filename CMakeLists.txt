@@ -3,7 +3,8 @@ set(parent_has_cxx "${CMAKE_CXX_COMPILER_LOADED}")
 project(kiln VERSION 0.1.0 LANGUAGES CXX)
 
 option(KILN_BUILD_TOOLS "Build the kiln command, the emulator, the demo and the benchmark" ${PROJECT_IS_TOP_LEVEL})
-option(KILN_BUILD_TESTS "Build the tests, which need the tools" ${KILN_BUILD_TOOLS})
+include(CMakeDependentOption)
+cmake_dependent_option(KILN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL} KILN_BUILD_TOOLS OFF)
 option(KILN_BUILD_PYTHON "Build the Python package, which needs the tools and nanobind" OFF)
 option(KILN_INSTALL "Give cmake --install the libraries, headers and package files" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
@@ -26,6 +27,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(cmake/dependencies.cmake)
+include(cmake/kiln-embed-bundle.cmake)
 
 # What every target of this project builds with, and its users do not.
 add_library(kiln_internal INTERFACE)
@@ -54,6 +56,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.cpp cache/*.cpp)
 add_library(kiln_objects OBJECT ${sources})
 kiln_embed(kiln_objects embedded_templates "${PROJECT_SOURCE_DIR}/templates" "*.cuh")
 target_link_libraries(kiln_objects PRIVATE kiln_internal)
+set_source_files_properties(runtime/dispatch/staleness.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 
 # Both libraries hold the same objects.
 foreach(kind static shared)

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -89,12 +90,33 @@ void File::write(std::string_view bytes) {
   }
 }
 
+std::string File::read_from(std::int64_t offset, std::size_t most_bytes) {
+  if (!error_ && lseek(descriptor_, offset, SEEK_SET) < 0) error_ = last_error();
+  return read(most_bytes);
+}
+
+void File::replace_from(std::int64_t offset, std::string_view bytes) {
+  const std::int64_t end = offset + std::ssize(bytes);
+  if (!error_ && is_beyond_ulimit(end)) error_ = std::make_error_code(std::errc::file_too_large);
+  if (!error_ && lseek(descriptor_, offset, SEEK_SET) < 0) error_ = last_error();
+  write(bytes);
+  if (!error_) error_ = error_of(ftruncate(descriptor_, end));
+}
+
+std::error_code File::try_to_lock() {
+  const std::error_code error = error_of(flock(descriptor_, LOCK_EX | LOCK_NB));
+  is_locked_ = !error;
+  return error;
+}
+
 // With no times given, an NFS server uses its own clock.
 void File::touch() const {
   if (!error_) futimens(descriptor_, nullptr);
 }
 
 void File::close() {
+  // A child that was forked meanwhile would keep the lock.
+  if (std::exchange(is_locked_, false)) flock(descriptor_, LOCK_UN);
   if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) != 0 && !error_) error_ = last_error();
 }
 

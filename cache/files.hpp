@@ -35,7 +35,14 @@ class File {
   std::error_code error() const { return error_; }
   Status status();
   std::string read(std::size_t most_bytes);
+  std::string read_from(std::int64_t offset, std::size_t most_bytes);
   void write(std::string_view bytes);
+
+  /// Writes at `offset`, and ends the file after that.
+  void replace_from(std::int64_t offset, std::string_view bytes);
+
+  /// Until the file is closed. The error is not kept.
+  std::error_code try_to_lock();
 
   /// Sets the time of modification to now, if the file system allows it.
   void touch() const;
@@ -46,6 +53,7 @@ class File {
  private:
   int descriptor_;
   std::error_code error_;
+  bool is_locked_ = false;
 };
 
 struct Contents {

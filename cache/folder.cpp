@@ -152,6 +152,14 @@ Survey Folder::survey() const {
   return survey;
 }
 
+std::vector<Id> Folder::ids() const {
+  std::vector<Id> ids;
+  for (const std::string& name : list_folder(entries_)) {
+    if (auto id = id_before(kEntrySuffix, name)) ids.push_back(std::move(*id));
+  }
+  return ids;
+}
+
 Reading Folder::read(const Id& id, Touch touch) const {
   const Contents file = read_regular_file(entry_path(id), kLargestEntry, touch);
   if (is_absence(file.error) || file.error == std::errc::not_a_directory) return {};

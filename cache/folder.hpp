@@ -67,6 +67,9 @@ class Folder {
 
   Survey survey() const;
 
+  /// Those of the entries, in no order. Unlike a survey, this examines no file.
+  std::vector<Id> ids() const;
+
   /// To touch an entry counts as a use.
   Reading read(const Id& id, Touch touch = Touch::no) const;
 

@@ -35,9 +35,13 @@ std::optional<IndexLines> lines_in(std::string_view text) {
   return lines;
 }
 
+std::string line_start(const Id& id) {
+  return formatted(R"({{"key":"{}","variant":{},)", id.key, id.variant);
+}
+
 // All that a listing of the folder tells of an entry.
 std::string line_start(const Id& id, std::int64_t bytes) {
-  return formatted(R"({{"key":"{}","variant":{},"size":{},)", id.key, id.variant, bytes);
+  return formatted(R"({}"size":{},)", line_start(id), bytes);
 }
 
 }  // namespace
@@ -51,15 +55,20 @@ Index read_index(const Folder& folder) {
   return {is_newer ? Index::State::newer : Index::State::damaged};
 }
 
+const std::string* find_line(const Index& index, const Id& id) {
+  const std::string start = line_start(id);
+  const auto line = std::ranges::lower_bound(index.lines, start);
+  return line != index.lines.end() && line->starts_with(start) ? &*line : nullptr;
+}
+
 std::string index_line(const Reading& intact) {
   return line_start(intact.entry->id, intact.bytes) + intact.entry->description.substr(1);
 }
 
 std::optional<std::string> index_line(const Survey::Stored& stored, const Index& index,
                                       const Folder& folder) {
-  const std::string start = line_start(stored.id, stored.bytes);
-  const auto line = std::ranges::lower_bound(index.lines, start);
-  const bool is_listed = line != index.lines.end() && line->starts_with(start);
+  const std::string* line = find_line(index, stored.id);
+  const bool is_listed = line != nullptr && line->starts_with(line_start(stored.id, stored.bytes));
   // An entry with a later time may have been damaged and built again, for another program.
   if (is_listed && stored.used < index.written) return *line;
   const Reading reading = folder.read(stored.id);

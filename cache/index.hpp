@@ -20,6 +20,9 @@ struct Index {
 
 Index read_index(const Folder& folder);
 
+/// Null if the index does not list the entry.
+const std::string* find_line(const Index& index, const Id& id);
+
 std::string index_line(const Reading& intact);
 
 /// From `index` if that is sure to be right, and else from the entry. Nothing if that is not intact.

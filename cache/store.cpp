@@ -46,6 +46,7 @@ Store::Store(const Places& places, Purpose purpose, Listener listener)
 std::string Store::paths() const {
   std::vector<std::string> paths;
   if (folder_) paths.push_back(folder_->root());
+  for (const Bundle& bundle : bundles_) paths.push_back(bundle.name);
   for (const Folder& layer : layers_) paths.push_back(layer.root());
   return paths.empty() ? "any folder" : joined(paths, " or ");
 }
@@ -64,10 +65,42 @@ Reading Store::find(const std::string& key, Variants variants, Purpose purpose) 
     if (purpose == Purpose::prewarming) mark(found.entry->id);
   }
   const bool is_in_folder = found.entry.has_value();
+  for (const Bundle& bundle : bundles_) {
+    for (Id id = {key, variants.newest}; id.variant >= variants.oldest && !found.entry; --id.variant) {
+      if (const Entry* entry = bundle.find(id)) found = {*entry};
+    }
+  }
   for (const Folder& layer : layers_) look_in(layer, Touch::no);
   // The folder may be shipped without the layers.
   if (found.entry && !is_in_folder && purpose == Purpose::prewarming) store(*found.entry);
   return found;
+}
+
+std::map<Id, Description> Store::list(std::string_view text) const {
+  std::map<Id, Description> listed;
+  const auto add = [&](const Id& id, const std::string& json) {
+    if (json.find(text) != std::string::npos) listed.try_emplace(id, Description::from_json(json));
+  };
+  const auto add_folder = [&](const Folder& folder) {
+    try {
+      const Index index = read_index(folder);
+      for (const Id& id : folder.ids()) {
+        if (const std::string* line = find_line(index, id)) {
+          add(id, *line);
+        } else if (const auto entry = folder.read(id).entry) {
+          add(id, entry->description);
+        }
+      }
+    } catch (const std::exception& error) {
+      listener_.note(formatted("cannot list {}: {}", folder.root().native(), error.what()));
+    }
+  };
+  if (folder_) add_folder(*folder_);
+  for (const Bundle& bundle : bundles_) {
+    for (const Entry& entry : bundle.entries) add(entry.id, entry.description);
+  }
+  std::ranges::for_each(layers_, add_folder);
+  return listed;
 }
 
 Entry Store::obtain(const std::string& key, Variants variants, const std::function<Entry()>& build) {
@@ -84,6 +117,13 @@ Entry Store::obtain(const std::string& key, Variants variants, const std::functi
   Entry entry = build();
   store(entry);
   return entry;
+}
+
+bool Store::keep(const Entry& entry) {
+  if (!folder_) return false;
+  mark(entry.id);
+  if (!folder_->read(entry.id, Touch::yes).entry) store(entry);
+  return folder_->read(entry.id).entry.has_value();
 }
 
 void Store::store(const Entry& entry) {
@@ -145,13 +185,19 @@ void Store::close() noexcept {
   const bool has_read = has_read_.exchange(false);
   try {
     if (has_written_.exchange(false)) {
-      if (auto left = prune()) update_index(*folder_, std::move(*left));
+      if (auto left = prune(); left && folder_->is_cache()) update_index(*folder_, std::move(*left));
     } else if (has_read) {
       mend_index(*folder_);
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // No result depends on the index, and the next process tries again.
   }
+}
+
+void Store::close_after_others() noexcept {
+  std::error_code error;
+  if (folder_ && std::filesystem::is_directory(folder_->root(), error)) has_written_ = true;
+  close();
 }
 
 void Store::warn_of_writing(std::string_view cause) {

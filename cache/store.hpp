@@ -4,7 +4,9 @@
 #include <atomic>
 #include <functional>
 
+#include "cache/bundle.hpp"
 #include "cache/folder.hpp"
+#include "cache/json.hpp"
 
 namespace kiln::cache {
 
@@ -45,6 +47,11 @@ class Store {
 
   /// The one that is written to.
   const std::optional<Folder>& folder() const { return folder_; }
+  const std::vector<Bundle>& bundles() const { return bundles_; }
+
+  /// It is read before the layers. No other thread may be using the store yet.
+  void add_bundle(Bundle bundle) { bundles_.push_back(std::move(bundle)); }
+
   std::int64_t limit() const { return limit_; }
 
   /// Each prune frees this much below the limit, and the next is due when as much has been stored.
@@ -58,8 +65,15 @@ class Store {
   /// Has no entry if none is intact, and then says what is wrong with one that is there.
   Reading find(const std::string& key, Variants variants, Purpose purpose = Purpose::serving);
 
+  /// The entries whose descriptions' JSON contains `text`, and that seem intact. It takes time in proportion
+  /// to all entries.
+  std::map<Id, Description> list(std::string_view text = {}) const;
+
   /// Finds an entry, waits for another process that is building it, or else builds and stores it.
   Entry obtain(const std::string& key, Variants variants, const std::function<Entry()>& build);
+
+  /// Stores it unless the folder has it, and marks it as prewarmed. Returns whether it is there.
+  bool keep(const Entry& entry);
 
   /// Enforces the limit if enough has been stored since the last time. It may take long, so it is for when
   /// nobody is waiting for an entry.
@@ -67,6 +81,9 @@ class Store {
 
   /// Enforces the limit if anything was stored, and leaves a complete index. The store stays usable.
   void close() noexcept;
+
+  /// The same, where children that were forked from this process may have stored entries.
+  void close_after_others() noexcept;
 
  private:
   void store(const Entry& entry);
@@ -77,6 +94,7 @@ class Store {
 
   std::optional<Folder> folder_;
   std::vector<Folder> layers_;
+  std::vector<Bundle> bundles_;
   const std::int64_t limit_;
   const Purpose purpose_;
   const Listener listener_;

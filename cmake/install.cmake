@@ -10,7 +10,8 @@ install(FILES "${KILN_dlpack_FOLDER}/dlpack/dlpack.h" DESTINATION include/kiln)
 
 install(EXPORT kiln NAMESPACE kiln:: FILE kiln-targets.cmake DESTINATION "${package_folder}")
 write_basic_package_version_file(kiln-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/kiln-config.cmake "${PROJECT_BINARY_DIR}/kiln-config-version.cmake"
+install(FILES cmake/kiln-config.cmake cmake/kiln-embed-bundle.cmake
+              "${PROJECT_BINARY_DIR}/kiln-config-version.cmake"
         DESTINATION "${package_folder}")
 
 file(RELATIVE_PATH prefix_from_pkgconfig "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
@@ -19,5 +20,6 @@ install(FILES "${PROJECT_BINARY_DIR}/kiln.pc" DESTINATION "${CMAKE_INSTALL_LIBDI
 
 # The command looks for the emulator in ../lib, whatever the system calls its folder of libraries.
 if(KILN_BUILD_TOOLS)
-  install(TARGETS kiln_command kiln_emulator RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+  install(TARGETS kiln_command EXPORT kiln RUNTIME DESTINATION bin)
+  install(TARGETS kiln_emulator LIBRARY DESTINATION lib)
 endif()

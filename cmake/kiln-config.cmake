@@ -1,4 +1,5 @@
 include("${CMAKE_CURRENT_LIST_DIR}/kiln-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/kiln-embed-bundle.cmake")
 
 # A project in C alone cannot link the static library, which needs the C++ runtime.
 if(NOT TARGET kiln::kiln)

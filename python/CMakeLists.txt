@@ -5,7 +5,6 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(kiln_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
-target_compile_definitions(kiln_python PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln_python PRIVATE kiln_static kiln_internal)
 # The process may hold another Kiln, of another release.
 target_link_options(kiln_python PRIVATE LINKER:--exclude-libs,ALL)

@@ -1,7 +1,7 @@
 // The kiln command and the demo, run as a user runs them.
 #include "cache/files.hpp"
 #include "runtime/cuda/library.hpp"
-#include "runtime/workload/workload.hpp"
+#include "runtime/workload/fields.hpp"
 #include "tests/support/harness.hpp"
 #include "tools/support/npy.hpp"
 #include "tools/support/process.hpp"

@@ -1,7 +1,7 @@
-#include "runtime/workload/workload.hpp"
-
 #include <cmath>
 
+#include "runtime/workload/fields.hpp"
+#include "runtime/workload/sweep.hpp"
 #include "tests/support/harness.hpp"
 
 namespace kiln::test {
@@ -9,9 +9,7 @@ namespace {
 
 std::vector<Signature> signatures_in(const std::string& text) {
   std::vector<Signature> signatures;
-  for (const Json& op : read_workload(text)) {
-    expand(op, [&](const Signature& signature) { signatures.push_back(signature); });
-  }
+  expand(read_workload(text, "w.json"), [&](const Signature& signature) { signatures.push_back(signature); });
   return signatures;
 }
 
@@ -23,12 +21,12 @@ TEST_CASE("a workload in format 1 expands") {
      "args": {"x": {"dtype": "f32", "shape": [4, "N"], "strides": [1, "N+1"], "align": 4}, "w": "f32[]", "s": 2.0},
      "for": {"N": 4}, "overlaps": [["w", "x"]]}]})");
   REQUIRE(signatures.size() == 7);
-  CHECK(op_of(signatures[1])["args"].dump() == R"({"x":"f16[4,10]","w":"f16[8,4]","n":"3"})");
-  CHECK(op_of(signatures[5])["args"].dump() == R"({"x":"bf16[8,18]","w":"bf16[8,4]","n":"7"})");
-  CHECK(op_of(signatures[6]) == Json::parse(R"({"program": "w = x * s",
+  CHECK(Json::parse(op_of(signatures[1]))["args"].dump() == R"({"x":"f16[4,10]","w":"f16[8,4]","n":"3"})");
+  CHECK(Json::parse(op_of(signatures[5]))["args"].dump() == R"({"x":"bf16[8,18]","w":"bf16[8,4]","n":"7"})");
+  CHECK(Json::parse(op_of(signatures[6])) == Json::parse(R"({"program": "w = x * s",
     "args": {"x": {"dtype": "f32", "shape": [4, 4], "strides": [1, 5], "align": 4}, "w": "f32[]", "s": "2.0"},
     "overlaps": [["w", "x"]],
-    "options": {"dependent_launch": false, "candidate": 1, "exact_shapes": false, "fast_math": true, "portable": true}})"));
+    "options": {"candidate": 1, "dependent_launch": false, "fast_math": true, "portable": true}})"));
 }
 
 TEST_CASE("a signature goes to JSON and back") {
@@ -39,8 +37,7 @@ TEST_CASE("a signature goes to JSON and back") {
         "a = b * s",
         {{"b", TensorSpec{c64, {2}, {-1}, 8}}, {"a", TensorSpec{c64, {2}}}, {"s", scalar}},
         {{"a", "b", true}}};
-    const Signature read =
-        signatures_in(Json({{"version", 1}, {"ops", Json::array({op_of(signature)})}}).dump()).at(0);
+    const Signature read = signatures_in(write_workload({{op_of(signature)}})).at(0);
     CHECK(op_of(read) == op_of(signature));
     CHECK(read.overlaps.at(0).same_address);
     const auto& value = std::get<Scalar>(read.parameters.at(2).type);
@@ -73,7 +70,7 @@ TEST_CASE("a bad workload is refused") {
       {R"("for": {"M": "9..1"})", syntax, "rising"},
       {R"("for": {"M": []})", argument, "'M'"},
       {R"("for": {"inf": 1})", argument, "'inf'"},
-      {R"("for": {"M": "1..2000", "N": "1..2000"})", limit, "combinations"},
+      {R"("for": {"M": "1..4000", "N": "1..4000"})", limit, "combinations"},
       {R"("options": {"fast": true})", name, "'fast'"},
       {R"("options": {"exact_shapes": 1})", argument, "'exact_shapes'"},
       {R"("options": {"candidate": 1.5})", argument, "'candidate'"},

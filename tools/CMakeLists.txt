@@ -12,8 +12,8 @@ target_link_libraries(kiln_emulator PRIVATE kiln_support)
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(kiln_command ${sources})
-set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln)
-target_compile_definitions(kiln_command PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+add_executable(kiln::command ALIAS kiln_command)
+set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln EXPORT_NAME command)
 target_link_libraries(kiln_command PRIVATE kiln_support kiln_cli11)
 
 add_executable(kiln_demo demo/main.cpp demo/examples.cpp)

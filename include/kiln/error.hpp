@@ -17,7 +17,7 @@ enum class ErrorCode {
   limit,          ///< Valid, but beyond a documented limit.
   no_driver,      ///< The NVIDIA driver is missing or too old.
   no_device,      ///< The driver has no GPU that Kiln can use.
-  no_compiler,    ///< A kernel is not cached, and no NVRTC is at hand.
+  no_compiler,    ///< A kernel is not cached, and there is no NVRTC or the mode is strict.
   compile,        ///< NVRTC refused a kernel; see Error::log.
   driver,         ///< A driver call failed.
   out_of_memory,  ///< The device is full. The runtime stays usable.

@@ -58,6 +58,16 @@ KILN_API void kiln_status_destroy(kiln_status* status);
 
 typedef struct kiln_runtime kiln_runtime;
 
+/* A workload or a bundle: the file at `path`, or if that is null, `size` bytes in memory. The call that is
+ * given one reads it before it returns. */
+typedef struct kiln_resource {
+  const char* path;
+  const void* bytes;
+  size_t size;
+} kiln_resource;
+
+typedef enum kiln_log_level { KILN_LOG_INFO = 0, KILN_LOG_WARNING = 1 } kiln_log_level;
+
 /* Set `size` to the struct's sizeof, which lets it grow. Zero is each other field's default. */
 typedef struct kiln_settings {
   size_t size;
@@ -68,6 +78,16 @@ typedef struct kiln_settings {
 
   int64_t cache_limit;             /* In bytes. Overrides KILN_CACHE_LIMIT. */
   const char* const* cache_layers; /* Ends with a null pointer. Overrides KILN_CACHE_LAYERS. */
+
+  const kiln_resource* bundles; /* Override KILN_BUNDLE. */
+  size_t bundle_count;
+  int32_t strict;      /* As KILN_STRICT: never compile. */
+  int32_t no_fallback; /* As KILN_NO_FALLBACK: fail a call whose best kernel cannot be had. */
+  const char* record;  /* Overrides KILN_RECORD. */
+
+  /* Takes every message in place of stderr, on any thread, and must not call the runtime. */
+  void (*log)(void* context, kiln_log_level level, const char* message);
+  void* log_context;
 } kiln_settings;
 
 /* `settings` may be null. */
@@ -79,6 +99,38 @@ KILN_FALLIBLE kiln_status* kiln_synchronize(kiln_runtime* runtime, void* stream)
 
 /* Returns, once, a fault that a kernel has reported in the stream's context. It does not wait. */
 KILN_FALLIBLE kiln_status* kiln_check(kiln_runtime* runtime, void* stream);
+
+/* Those of kiln/runtime.hpp, which describes them. Set `size` as in kiln_settings. */
+typedef struct kiln_counters {
+  size_t size;
+  int64_t compiled;
+  int64_t cached;
+  int64_t missed;
+  int64_t fallbacks;
+  double compile_seconds;
+} kiln_counters;
+
+KILN_FALLIBLE kiln_status* kiln_read_counters(const kiln_runtime* runtime, kiln_counters* counters);
+
+/* ---- Warming up ---- */
+
+typedef struct kiln_warmup kiln_warmup;
+
+/* Compiles a workload's kernels into the cache. With a null `background` it returns when that is done.
+ * Otherwise it returns once it has read the workload, and sets a handle. Destroying the runtime stops the
+ * work. */
+KILN_FALLIBLE kiln_status* kiln_prewarm(kiln_runtime* runtime, const kiln_resource* workload,
+                                        kiln_warmup** background);
+
+/* The same, but it loads them into the current context. */
+KILN_FALLIBLE kiln_status* kiln_preload(kiln_runtime* runtime, const kiln_resource* workload,
+                                        kiln_warmup** background);
+
+KILN_API int kiln_warmup_is_done(const kiln_warmup* warmup);
+KILN_FALLIBLE kiln_status* kiln_warmup_wait(const kiln_warmup* warmup);
+
+/* The work goes on. */
+KILN_API void kiln_warmup_destroy(kiln_warmup* warmup);
 
 /* ---- Operations ---- */
 

@@ -6,6 +6,7 @@
 #include "kiln/expr.hpp"
 #include "kiln/operation.hpp"
 #include "kiln/outputs.hpp"
+#include "kiln/resource.hpp"
 #include "kiln/runtime.hpp"
 #include "kiln/scalar.hpp"
 #include "kiln/signature.hpp"

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <future>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -9,6 +11,7 @@
 #include "kiln/expr.hpp"
 #include "kiln/operation.hpp"
 #include "kiln/outputs.hpp"
+#include "kiln/resource.hpp"
 
 namespace kiln {
 
@@ -16,7 +19,12 @@ namespace detail {
 struct RuntimeState;
 }
 
-/// A field that is empty or 0 stands for the environment variable, and failing that for the default.
+enum class LogLevel {
+  info,     ///< Such as a kernel that was compiled or found.
+  warning,  ///< Something to mend, such as a stale bundle, a fallback or a full disk.
+};
+
+/// A field that is empty, 0 or false stands for the environment variable, and failing that for the default.
 struct Settings {
   std::string cache_dir = {};  ///< KILN_CACHE_DIR; by default $XDG_CACHE_HOME/kiln or ~/.cache/kiln.
   std::string driver = {};     ///< KILN_DRIVER: a library to load in place of libcuda.so.1.
@@ -28,12 +36,30 @@ struct Settings {
 
   /// KILN_CACHE_LAYERS: caches that are only read, in this order, when cache_dir lacks a kernel.
   std::vector<std::string> cache_layers = {};
+
+  /// KILN_BUNDLE: read like layers. A damaged one is an error, and one that is stale or too new a warning.
+  std::vector<Resource> bundles = {};
+
+  /// KILN_STRICT: never compile. A call whose kernel is not cached falls back on one that is.
+  bool strict = false;
+
+  /// KILN_NO_FALLBACK: such a call fails instead, in strict mode or with no compiler.
+  bool no_fallback = false;
+
+  /// KILN_RECORD: a workload file to add each distinct call to.
+  std::string record = {};
+
+  /// Takes every message, on any thread, and must not call the runtime. Without it, warnings go to stderr,
+  /// and with KILN_LOG=1 the others too.
+  std::function<void(LogLevel, const std::string&)> log = {};
 };
 
-/// Distinct kernels, by where they came from.
 struct Counters {
-  std::int64_t compiled = 0;
-  std::int64_t cached = 0;
+  std::int64_t compiled = 0;  ///< Distinct kernels.
+  std::int64_t cached = 0;    ///< Hits: distinct kernels that were found on disk or in a bundle.
+  std::int64_t missed = 0;    ///< Times that a kernel was found nowhere, whether or not it was then compiled.
+  std::int64_t fallbacks = 0;  ///< Calls and prepared operations that got other kernels than their best.
+  double compile_seconds = 0;  ///< Summed over threads.
 };
 
 /// Compiles, caches and launches. Any number of threads may share one.
@@ -62,6 +88,18 @@ class KILN_API Runtime {
   Operation prepare(const Signature& signature);
   Operation prepare(std::string_view program, const Arguments& arguments, const Options& options = {});
 
+  /// Compiles a workload's kernels into the cache, its programs' general ones too, for Settings::device. A
+  /// bundle stands for the workload inside it. If some cannot be had, it does the rest and then throws.
+  void prewarm(const Resource& workload);
+
+  /// The same, but it loads them into the current context, so that no call has to wait for that.
+  void preload(const Resource& workload);
+
+  /// These read the workload, and return. The work goes on if the future is dropped, and stops with the
+  /// runtime. A failure is also logged.
+  std::shared_future<void> prewarm_in_background(const Resource& workload);
+  std::shared_future<void> preload_in_background(const Resource& workload);
+
   /// A contiguous tensor that holds anything at first, allocated and freed in order on `stream`.
   Tensor empty(DType dtype, const Dims& shape, const Stream& stream = {});
 
@@ -85,6 +123,7 @@ class KILN_API Runtime {
   Counters counters() const;
 
  private:
+  friend struct detail::RuntimeState;
   std::unique_ptr<detail::RuntimeState> state_;
 };
 

@@ -10,6 +10,7 @@ from kiln._error import Error
 from kiln._programs import Operation, Options, Spec, eval, prepare, synchronize
 from kiln._streams import use_stream
 from kiln._tensor import Tensor
+from kiln._warmup import Warmup, preload, prewarm
 
 __version__ = _native.VERSION
 
@@ -20,12 +21,15 @@ __all__ = [
     "Options",
     "Spec",
     "Tensor",
+    "Warmup",
     "asarray",
     "configure",
     "counters",
     "empty",
     "eval",
+    "preload",
     "prepare",
+    "prewarm",
     "synchronize",
     "use_stream",
 ]

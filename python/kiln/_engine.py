@@ -3,9 +3,9 @@
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from kiln import _native
 from kiln._error import Error
@@ -14,6 +14,9 @@ PACKAGE = Path(__file__).parent
 
 Folder = str | os.PathLike[str]
 
+# A workload or a bundle: its path, or its contents.
+Resource = str | os.PathLike[str] | bytes | bytearray | memoryview
+
 # Where NVIDIA's wheels for CUDA 13 and 12 put NVRTC.
 _WHEEL_FOLDERS = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib")
 
@@ -21,11 +24,29 @@ _starting = threading.RLock()
 _engine: _native.Engine | None = None
 
 
-class Counters(NamedTuple):
-    """Distinct kernels, by where they came from."""
-
+@dataclass(frozen=True)
+class Counters:
     compiled: int
+    """Distinct kernels."""
+
     cached: int
+    """Hits: distinct kernels that were found on disk or in a bundle."""
+
+    missed: int
+    """Times that a kernel was found nowhere, whether or not it was then compiled."""
+
+    fallbacks: int
+    """Calls and prepared operations that got other kernels than their best."""
+
+    compile_seconds: float
+    """Summed over threads."""
+
+
+def native_resource(resource: Resource) -> tuple[bytes, bool]:
+    """The bytes of a path or of the contents, and whether they are a path."""
+    if isinstance(resource, bytes | bytearray | memoryview):
+        return bytes(resource), False
+    return os.fsencode(resource), True
 
 
 def nvrtc_setting() -> str:
@@ -39,29 +60,47 @@ def configure(
     cache_dir: Folder | None = None,
     cache_limit: int | None = None,
     cache_layers: Sequence[Folder] = (),
+    bundles: Sequence[Resource] = (),
+    strict: bool = False,
+    no_fallback: bool = False,
+    record: Folder | None = None,
+    log: Callable[[str, str], object] | None = None,
     emulate: bool = False,
 ) -> None:
     """Starts the runtime, before any other call does so with the defaults.
 
-    `cache_dir`, `cache_limit` (in bytes) and `cache_layers` override KILN_CACHE_DIR, KILN_CACHE_LIMIT and
-    KILN_CACHE_LAYERS. With `emulate`, kernels run on the CPU, which needs a C++ compiler.
+    `cache_dir`, `cache_limit` (in bytes), `cache_layers`, `bundles`, `strict`, `no_fallback` and `record` take
+    the place of the KILN_ variables. `log` takes a level, "info" or "warning", and a message, on any thread. With
+    `emulate`, kernels run on the CPU, which needs a C++ compiler.
     """
     global _engine
     if isinstance(cache_layers, str | os.PathLike):
         raise Error("argument", f"cache_layers is a list of folders, such as [{cache_layers!r}]")
+    if isinstance(bundles, str | os.PathLike | bytes | bytearray | memoryview):
+        raise Error("argument", "bundles is a list of paths or of bytes, such as ['app.kiln']")
     if cache_limit is not None and not (isinstance(cache_limit, int) and 0 < cache_limit < 2**63):
         raise Error("argument", f"cache_limit is a number of bytes above 0, and not {cache_limit!r}")
-    layers = [os.fspath(layer) for layer in cache_layers]
-    driver, nvrtc = "", nvrtc_setting()
+    settings = _native.Settings()
+    settings.cache_dir = os.fspath(cache_dir or "")
+    settings.cache_limit = cache_limit or 0
+    settings.cache_layers = [os.fspath(layer) for layer in cache_layers]
+    settings.strict = bool(strict)
+    settings.no_fallback = bool(no_fallback)
+    settings.record = os.fspath(record or "")
+    settings.nvrtc = nvrtc_setting()
+    for bundle in bundles:
+        settings.add_bundle(*native_resource(bundle))
+    if log is not None:
+        settings.set_log(log)
     if emulate:
-        driver = str(PACKAGE / "lib" / "libkiln_emulator.so")
-        nvrtc = nvrtc if nvrtc == "none" else driver
+        settings.driver = str(PACKAGE / "lib" / "libkiln_emulator.so")
+        settings.nvrtc = "none" if settings.nvrtc == "none" else settings.driver
     with _starting:
         if _engine is not None:
             raise Error(
                 "argument", "Kiln has already started; call kiln.configure once, before any other call"
             )
-        _engine = _native.Engine(os.fspath(cache_dir or ""), driver, nvrtc, cache_limit or 0, layers)
+        _engine = _native.Engine(settings)
 
 
 def engine() -> _native.Engine:
@@ -73,5 +112,5 @@ def engine() -> _native.Engine:
 
 
 def counters() -> Counters:
-    """How many kernels this process has compiled, and how many it has found on disk."""
+    """What this process has compiled, found and missed."""
     return Counters(*engine().counters())

@@ -3,6 +3,7 @@
 #include "python/native/gil.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/dispatch/operation_state.hpp"
+#include "runtime/dispatch/runtime_state.hpp"
 
 namespace kiln::python {
 namespace {
@@ -168,6 +169,16 @@ void Engine::synchronize(const Place& place) {
   const ContextScope scope = enter(place);
   without_gil([&] { runtime_.synchronize(place.stream); });
   release_finished();
+}
+
+std::shared_future<void> Engine::warm_up(const Resource& workload, std::optional<int> device) {
+  if (!device) return without_gil([&] { return runtime_.prewarm_in_background(workload); });
+  const ContextScope scope = enter({*device, {}});
+  return without_gil([&] { return runtime_.preload_in_background(workload); });
+}
+
+void Engine::stop_warming_up() {
+  without_gil([&] { detail::RuntimeState::of(runtime_).background.stop(); });
 }
 
 void Engine::hand_over(const Array& array, const Stream& consumer) {

@@ -51,6 +51,12 @@ class Engine {
   /// Makes `consumer` wait for the work on an array that it is about to take.
   void hand_over(const Array& array, const Stream& consumer);
 
+  /// In the background. With a device it preloads, and without one it prewarms.
+  std::shared_future<void> warm_up(const Resource& workload, std::optional<int> device);
+
+  /// For before the interpreter ends, while the threads that log can still have the GIL.
+  void stop_warming_up();
+
   Counters counters() const { return runtime_.counters(); }
 
  private:

@@ -24,15 +24,19 @@ void take_gil(Take take) {
   take_gil([&] { PyEval_RestoreThread(thread); });
 }
 
-[[gnu::noinline]] void drop(void* object) {
-  if (!nb::is_alive() || Py_IsInitialized() == 0) return;
-  PyGILState_STATE state = PyGILState_UNLOCKED;
-  take_gil([&] { state = PyGILState_Ensure(); });
-  Py_DECREF(static_cast<PyObject*>(object));
-  PyGILState_Release(state);
+void drop(void* object) {
+  with_gil([&] { Py_DECREF(static_cast<PyObject*>(object)); });
 }
 
 }  // namespace
+
+[[gnu::noinline]] void with_gil(const std::function<void()>& work) {
+  if (!nb::is_alive() || Py_IsInitialized() == 0) return;
+  PyGILState_STATE state = PyGILState_UNLOCKED;
+  take_gil([&] { state = PyGILState_Ensure(); });
+  work();
+  PyGILState_Release(state);
+}
 
 WithoutGil::~WithoutGil() { restore(thread_); }
 

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <functional>
 #include <memory>
 
 namespace kiln::python {
@@ -20,6 +21,10 @@ class WithoutGil {
  private:
   PyThreadState* thread_;
 };
+
+/// On any thread, with or without the GIL. Once the interpreter has ended, it does nothing. `work` must not
+/// throw.
+void with_gil(const std::function<void()>& work);
 
 /// A reference that any thread may drop, with or without the GIL.
 std::shared_ptr<void> keep(nb::object object);

@@ -9,10 +9,12 @@
 
 #include "python/native/capsule.hpp"
 #include "python/native/engine.hpp"
+#include "python/native/gil.hpp"
 #include "runtime/core/dlpack.hpp"
 #include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/dispatch/executable.hpp"
+#include "runtime/dispatch/staleness.hpp"
 
 namespace kiln::python {
 namespace {
@@ -80,15 +82,17 @@ std::string_view name_of_code(ErrorCode code) {
   return kNames.at(static_cast<std::size_t>(code));
 }
 
+// A message may quote part of a character, or a path in any encoding.
+nb::object decoded(const char* bytes) { return nb::bytes(bytes).attr("decode")("utf-8", "replace"); }
+
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     const nb::object type = nb::module_::import_("kiln._error").attr("Error");
-    // A message may quote part of a character, or a path in any encoding.
-    const auto text = [](const char* bytes) { return nb::bytes(bytes).attr("decode")("utf-8", "replace"); };
-    PyErr_SetObject(type.ptr(),
-                    type(name_of_code(error.code()), text(error.what()), text(error.log().c_str())).ptr());
+    PyErr_SetObject(
+        type.ptr(),
+        type(name_of_code(error.code()), decoded(error.what()), decoded(error.log().c_str())).ptr());
   }
 }
 
@@ -150,17 +154,71 @@ void bind_descriptions(const nb::module_& module) {
       });
 }
 
+Resource resource_of(const nb::bytes& bytes, bool is_path) {
+  const std::string_view text(bytes.c_str(), bytes.size());
+  return is_path ? Resource(std::string(text)) : Resource::in_memory(text);
+}
+
+void set_log(Settings& settings, const nb::callable& callback) {
+  settings.log = [kept = keep(callback)](LogLevel level, const std::string& message) {
+    with_gil([&] {
+      try {
+        nb::handle(static_cast<PyObject*>(kept.get()))(level == LogLevel::warning ? "warning" : "info",
+                                                       decoded(message.c_str()));
+      } catch (nb::python_error& error) {
+        error.discard_as_unraisable("Kiln's log callback");
+      }
+    });
+  };
+}
+
+void bind_settings(const nb::module_& module) {
+  nb::class_<Settings>(module, "Settings")
+      .def(nb::init<>())
+      .def_rw("cache_dir", &Settings::cache_dir)
+      .def_rw("driver", &Settings::driver)
+      .def_rw("nvrtc", &Settings::nvrtc)
+      .def_rw("cache_limit", &Settings::cache_limit)
+      .def_rw("cache_layers", &Settings::cache_layers)
+      .def_rw("strict", &Settings::strict)
+      .def_rw("no_fallback", &Settings::no_fallback)
+      .def_rw("record", &Settings::record)
+      .def(
+          "add_bundle",
+          [](Settings& self, const nb::bytes& bundle, bool is_path) {
+            self.bundles.push_back(resource_of(bundle, is_path));
+          },
+          nb::keep_alive<1, 2>())
+      .def("set_log", &set_log);
+}
+
+void bind_warmup(const nb::module_& module) {
+  using Warmup = std::shared_future<void>;
+  nb::class_<Warmup>(module, "Warmup")
+      .def("ends_within",
+           [](const Warmup& self, double seconds) {
+             const WithoutGil released;
+             return self.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready;
+           })
+      .def("check", [](const Warmup& self) { self.get(); });
+}
+
 void bind_engine(const nb::module_& module) {
   nb::class_<Engine>(module, "Engine")
-      .def("__init__",
-           [](Engine* self, std::string cache_dir, std::string driver, std::string nvrtc, Int cache_limit,
-              std::vector<std::string> cache_layers) {
-             new (self) Engine({std::move(cache_dir), std::move(driver), std::move(nvrtc), 0, cache_limit,
-                                std::move(cache_layers)});
-           })
+      .def(nb::init<const Settings&>())
       .def("current_device", &Engine::current_device)
       .def("counters",
-           [](const Engine& self) { return std::pair(self.counters().compiled, self.counters().cached); })
+           [](const Engine& self) {
+             const auto [compiled, cached, missed, fallbacks, compile_seconds] = self.counters();
+             return std::tuple(compiled, cached, missed, fallbacks, compile_seconds);
+           })
+      .def(
+          "warm_up",
+          [](Engine& self, const nb::bytes& workload, bool is_path, std::optional<int> device) {
+            return self.warm_up(resource_of(workload, is_path), device);
+          },
+          nb::arg("workload"), nb::arg("is_path"), nb::arg("device").none())
+      .def("stop_warming_up", &Engine::stop_warming_up)
       .def("run",
            [](Engine& self, std::string_view program, const nb::dict& values, int device,
               const StreamAndOwner& stream, const Options& options) {
@@ -202,9 +260,11 @@ NB_MODULE(_native, module) {
   // Other libraries keep tensors until the process ends, which is no fault of ours to report.
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(python::translate_error);
-  module.attr("VERSION") = KILN_VERSION;
+  module.attr("VERSION") = release();
   module.def("check_on_gpu", [](int type) { dlpack::check_on_gpu({static_cast<DLDeviceType>(type), 0}); });
   python::bind_array(module);
   python::bind_descriptions(module);
+  python::bind_settings(module);
+  python::bind_warmup(module);
   python::bind_engine(module);
 }

@@ -11,13 +11,18 @@ namespace {
 
 // The caller may have been built with an earlier or a later header than this library.
 template <class Growable>
-Growable read_growable(const Growable* given, std::string_view name) {
+void check_size(const Growable* given, std::string_view name) {
   constexpr std::size_t kLargest = 4096;
-  Growable known = {};
-  if (given == nullptr) return known;
   if (given->size < sizeof(given->size) || given->size > kLargest || given->size % alignof(Growable) != 0) {
     fail(ErrorCode::argument, "the size in {0} is {1}; set it to sizeof({0})", name, given->size);
   }
+}
+
+template <class Growable>
+Growable read_growable(const Growable* given, std::string_view name) {
+  Growable known = {};
+  if (given == nullptr) return known;
+  check_size(given, name);
   const std::span bytes(reinterpret_cast<const char*>(given), given->size);
   const std::size_t shared = std::min(bytes.size(), sizeof(known));
   std::memcpy(&known, given, shared);
@@ -53,16 +58,45 @@ Scalar scalar_of(const DLTensor& scalar) {
 
 }  // namespace
 
+Resource resource_of(const kiln_resource* resource, std::string_view name) {
+  if (required(resource, name)->path != nullptr) return resource->path;
+  if (resource->bytes == nullptr) fail(ErrorCode::argument, "'{}' has neither a path nor bytes", name);
+  return Resource::in_memory({static_cast<const char*>(resource->bytes), resource->size});
+}
+
 Settings settings_of(const kiln_settings* settings) {
   const kiln_settings known = read_growable(settings, "kiln_settings");
   const auto text = [](const char* field) { return std::string(field != nullptr ? field : ""); };
   if (!std::in_range<int>(known.device)) fail(ErrorCode::no_device, "there is no GPU {}", known.device);
-  std::vector<std::string> layers;
+  Settings converted = {.cache_dir = text(known.cache_dir),
+                        .driver = text(known.driver),
+                        .nvrtc = text(known.nvrtc),
+                        .device = static_cast<int>(known.device),
+                        .cache_limit = known.cache_limit,
+                        .strict = known.strict != 0,
+                        .no_fallback = known.no_fallback != 0,
+                        .record = text(known.record)};
   for (const auto* layer = known.cache_layers; layer != nullptr && *layer != nullptr; ++layer) {
-    layers.emplace_back(*layer);
+    converted.cache_layers.emplace_back(*layer);
   }
-  return {text(known.cache_dir),          text(known.driver), text(known.nvrtc),
-          static_cast<int>(known.device), known.cache_limit,  layers};
+  for (std::size_t i = 0; i < known.bundle_count; ++i) {
+    converted.bundles.push_back(resource_of(required(known.bundles, "bundles") + i, "bundles"));
+  }
+  if (known.log != nullptr) {
+    converted.log = [log = known.log, context = known.log_context](LogLevel level,
+                                                                   const std::string& message) {
+      log(context, level == LogLevel::warning ? KILN_LOG_WARNING : KILN_LOG_INFO, message.c_str());
+    };
+  }
+  return converted;
+}
+
+void write_counters(const Counters& counters, kiln_counters* to) {
+  check_size(required(to, "counters"), "kiln_counters");
+  const kiln_counters known = {to->size,        counters.compiled,  counters.cached,
+                               counters.missed, counters.fallbacks, counters.compile_seconds};
+  std::memset(to, 0, known.size);
+  std::memcpy(to, &known, std::min(known.size, sizeof(known)));
 }
 
 Options options_of(const kiln_options* options) {

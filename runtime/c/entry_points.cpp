@@ -13,6 +13,8 @@ struct kiln_runtime : Runtime {
   using Runtime::Runtime;
 };
 
+struct kiln_warmup : std::shared_future<void> {};
+
 struct kiln_operation : Operation {
   explicit kiln_operation(const Operation& prepared) : Operation(prepared) {
     const Executable& executable = detail::OperationState::of(prepared).executable;
@@ -38,6 +40,18 @@ Example example_of(const DLTensor& argument) {
   return value_of(argument);
 }
 
+kiln_status* warm_up(kiln_runtime* runtime, const kiln_resource* workload, kiln_warmup** background,
+                     void (Runtime::*now)(const Resource&),
+                     std::shared_future<void> (Runtime::*later)(const Resource&)) {
+  return guarded([&] {
+    if (background != nullptr) *background = nullptr;
+    const Resource resource = resource_of(workload, "workload");
+    Runtime& self = *required(runtime, "runtime");
+    if (background == nullptr) return (self.*now)(resource);
+    *background = new kiln_warmup{(self.*later)(resource)};
+  });
+}
+
 }  // namespace
 
 kiln_status* kiln_runtime_create(const kiln_settings* settings, kiln_runtime** runtime) {
@@ -56,6 +70,28 @@ kiln_status* kiln_synchronize(kiln_runtime* runtime, void* stream) {
 kiln_status* kiln_check(kiln_runtime* runtime, void* stream) {
   return guarded([&] { required(runtime, "runtime")->check(Stream::wrap(stream)); });
 }
+
+kiln_status* kiln_read_counters(const kiln_runtime* runtime, kiln_counters* counters) {
+  return guarded([&] { write_counters(required(runtime, "runtime")->counters(), counters); });
+}
+
+kiln_status* kiln_prewarm(kiln_runtime* runtime, const kiln_resource* workload, kiln_warmup** background) {
+  return warm_up(runtime, workload, background, &Runtime::prewarm, &Runtime::prewarm_in_background);
+}
+
+kiln_status* kiln_preload(kiln_runtime* runtime, const kiln_resource* workload, kiln_warmup** background) {
+  return warm_up(runtime, workload, background, &Runtime::preload, &Runtime::preload_in_background);
+}
+
+int kiln_warmup_is_done(const kiln_warmup* warmup) {
+  return warmup == nullptr || warmup->wait_for(std::chrono::seconds(0)) == std::future_status::ready ? 1 : 0;
+}
+
+kiln_status* kiln_warmup_wait(const kiln_warmup* warmup) {
+  return guarded([&] { required(warmup, "warmup")->get(); });
+}
+
+void kiln_warmup_destroy(kiln_warmup* warmup) { delete warmup; }
 
 kiln_status* kiln_prepare(kiln_runtime* runtime, const char* program, const char* const* names,
                           const DLTensor* arguments, size_t count, const kiln_options* options,

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
 
 namespace kiln {
 namespace {
@@ -32,6 +33,41 @@ constexpr std::array<Row, 14> kRows = {{
     {"c128", 16, Kind::complex},
 }};
 
+// Not "float" or "int", which NumPy and PyTorch take for different widths.
+constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, DType>>({{"boolean", boolean},
+                                                                                {"bool_", boolean},
+                                                                                {"int8", i8},
+                                                                                {"uint8", u8},
+                                                                                {"int16", i16},
+                                                                                {"short", i16},
+                                                                                {"int32", i32},
+                                                                                {"torch.int", i32},
+                                                                                {"int64", i64},
+                                                                                {"long", i64},
+                                                                                {"float8_e4m3fn", f8e4m3},
+                                                                                {"fp8_e4m3", f8e4m3},
+                                                                                {"fp8e4m3", f8e4m3},
+                                                                                {"e4m3", f8e4m3},
+                                                                                {"float8_e5m2", f8e5m2},
+                                                                                {"fp8_e5m2", f8e5m2},
+                                                                                {"fp8e5m2", f8e5m2},
+                                                                                {"e5m2", f8e5m2},
+                                                                                {"float16", f16},
+                                                                                {"fp16", f16},
+                                                                                {"half", f16},
+                                                                                {"bfloat16", bf16},
+                                                                                {"float32", f32},
+                                                                                {"fp32", f32},
+                                                                                {"single", f32},
+                                                                                {"torch.float", f32},
+                                                                                {"float64", f64},
+                                                                                {"fp64", f64},
+                                                                                {"double", f64},
+                                                                                {"complex64", c64},
+                                                                                {"torch.cfloat", c64},
+                                                                                {"complex128", c128},
+                                                                                {"cdouble", c128}});
+
 const Row& row_of(DType dtype) {
   const auto index = static_cast<std::size_t>(dtype);
   if (index >= kRows.size()) fail(ErrorCode::dtype, "{} is not a dtype", index);
@@ -59,11 +95,35 @@ std::optional<DType> find_dtype(std::string_view name) {
   return static_cast<DType>(row - kRows.begin());
 }
 
+std::optional<DType> find_dtype_as_typed(std::string_view name) {
+  constexpr auto kLibraries =
+      std::to_array<std::string_view>({"torch", "np", "numpy", "jnp", "cp", "cupy", "kiln"});
+  if (const auto dtype = find_dtype(name)) return dtype;
+  const std::string lower = lower_case(trimmed(name));
+  const std::size_t dot = lower.find('.');
+  const bool has_library =
+      dot != std::string::npos && std::ranges::count(kLibraries, lower.substr(0, dot)) > 0;
+  const std::string bare = has_library ? lower.substr(dot + 1) : lower;
+  for (const auto& [other, dtype] : kOtherNames) {
+    if (other == lower || other == bare) return dtype;
+  }
+  return find_dtype(bare);
+}
+
+std::vector<std::string_view> dtype_spellings() {
+  std::vector<std::string_view> names;
+  names.reserve(kRows.size() + kOtherNames.size());
+  for (const Row& row : kRows) names.push_back(row.name);
+  for (const auto& [name, dtype] : kOtherNames) names.push_back(name);
+  return names;
+}
+
 DType parse_dtype(std::string_view name) {
-  if (const auto dtype = find_dtype(name)) return *dtype;
+  if (const auto dtype = find_dtype_as_typed(name)) return *dtype;
   std::string known;
   for (const Row& row : kRows) known += formatted(" {}", row.name);
-  fail(ErrorCode::dtype, "unknown dtype '{}'; the dtypes are{}", name, known);
+  fail(ErrorCode::dtype, "unknown dtype '{}'{}; the dtypes are{}", name,
+       suggestion(name.substr(name.rfind('.') + 1), dtype_spellings()), known);
 }
 
 DType default_dtype(Kind kind) {

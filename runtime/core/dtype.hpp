@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "kiln/dtype.hpp"
 
@@ -15,7 +16,13 @@ std::span<const DType> all_dtypes();
 Kind kind_of(DType dtype);
 std::optional<DType> find_dtype(std::string_view name);
 
-/// Like find_dtype, but throws an error that lists the dtypes.
+/// Also by the names that other libraries use, in any case, as "FP16", "half" or "torch.float16".
+std::optional<DType> find_dtype_as_typed(std::string_view name);
+
+/// Kiln's names, and then the others.
+std::vector<std::string_view> dtype_spellings();
+
+/// Like find_dtype_as_typed, but throws an error that lists the dtypes.
 DType parse_dtype(std::string_view name);
 
 inline bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }

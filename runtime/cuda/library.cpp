@@ -7,6 +7,9 @@
 #include <filesystem>
 #include <sstream>
 
+#include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
+
 namespace kiln::cuda {
 
 Library::Library(const std::string& path) : handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
@@ -43,6 +46,13 @@ std::string own_folder() {
 std::string setting_or_environment(const std::string& setting, const char* variable) {
   const char* value = std::getenv(variable);
   return setting.empty() && value != nullptr ? value : setting;
+}
+
+bool switch_or_environment(bool setting, const char* variable) {
+  const std::string value = lower_case(setting_or_environment({}, variable));
+  if (setting || value == "1" || value == "true" || value == "on" || value == "yes") return true;
+  if (value.empty() || value == "0" || value == "false" || value == "off" || value == "no") return false;
+  fail(ErrorCode::argument, "{} is '{}', but must be 1 or 0", variable, value);
 }
 
 std::vector<std::string> split_at_colons(const std::string& list) {

@@ -76,4 +76,9 @@ void CallCache::add(std::string key, const Arguments& arguments, const Entry& ex
   entries_.try_emplace(std::move(key), executable);
 }
 
+void CallCache::clear() {
+  const std::scoped_lock lock(mutex_);
+  entries_.clear();
+}
+
 }  // namespace kiln

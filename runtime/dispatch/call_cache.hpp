@@ -18,6 +18,7 @@ class CallCache {
   /// Null on a miss.
   Entry find(std::string key, const Arguments& arguments) const;
   void add(std::string key, const Arguments& arguments, const Entry& executable);
+  void clear();
 
  private:
   mutable std::shared_mutex mutex_;

@@ -69,12 +69,13 @@ void check_writable(const Tensor& tensor, std::string_view name) {
 
 }  // namespace
 
-Executable::Executable(const Signature& signature, KernelCache& cache, cuda::Context& context,
+Executable::Executable(const Signature& signature, Resolved resolved, cuda::Context& context,
                        const cuda::StatusWord& status)
     : context_(context),
       value_buffers_(signature.parameters.size()),
-      is_dependent_launch_(signature.options.dependent_launch && context.arch() >= 90) {
-  Plan planned = plan(signature, target_for(context.arch()));
+      is_dependent_launch_(signature.options.dependent_launch && context.arch() >= 90),
+      is_fallback_(resolved.is_fallback) {
+  Plan& planned = resolved.plan;
   program_ = std::move(planned.program);
   workspace_bytes_ = planned.workspace_bytes;
   std::iota(value_buffers_.begin(), value_buffers_.end(), 0);
@@ -90,7 +91,7 @@ Executable::Executable(const Signature& signature, KernelCache& cache, cuda::Con
   for (std::size_t i = 0; i < planned.steps.size(); ++i) {
     for (const Launch& launch : planned.steps[i].launches) {
       const Kernel& kernel = launch.kernel;
-      const KernelCache::Entry entry = cache.get(kernel.name, render(kernel), context.arch(), signature);
+      const KernelCache::Entry& entry = resolved.entries[kernels_.size()];
       cuda::LaunchConfig config = {};
       config.grid = {blocks_for(launch, context.sm_count()), 1, 1};
       config.block = {static_cast<unsigned>(kernel.threads), 1, 1};

@@ -2,8 +2,7 @@
 
 #include "kiln/operation.hpp"
 #include "runtime/cuda/context.hpp"
-#include "runtime/dispatch/kernel_cache.hpp"
-#include "runtime/plan/plan.hpp"
+#include "runtime/dispatch/resolver.hpp"
 
 namespace kiln {
 
@@ -14,7 +13,7 @@ using ValueAt = std::function<const Value&(int)>;
 class Executable {
  public:
   /// The context is current.
-  Executable(const Signature& signature, KernelCache& cache, cuda::Context& context,
+  Executable(const Signature& signature, Resolved resolved, cuda::Context& context,
              const cuda::StatusWord& status);
 
   cuda::Context& context() const { return context_; }
@@ -22,6 +21,7 @@ class Executable {
   const std::vector<OutputSpec>& outputs() const { return outputs_; }
   Int workspace_bytes() const { return workspace_bytes_; }
   int kernel_count() const { return static_cast<int>(kernels_.size()); }
+  bool is_fallback() const { return is_fallback_; }
 
   /// The buffer that each value stands for: the parameters, then the outputs.
   const std::vector<int>& value_buffers() const { return value_buffers_; }
@@ -51,6 +51,7 @@ class Executable {
   std::vector<LoadedKernel> kernels_;
   Int workspace_bytes_ = 0;
   bool is_dependent_launch_ = false;
+  bool is_fallback_ = false;
 };
 
 /// Throw if a tensor is known to lie on another GPU than the one that the call runs on.

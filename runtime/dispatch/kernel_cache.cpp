@@ -10,8 +10,10 @@
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/library.hpp"
 #include "runtime/dispatch/cache_places.hpp"
+#include "runtime/dispatch/resources.hpp"
 #include "runtime/dispatch/templates.hpp"
 #include "runtime/plan/plan.hpp"
+#include "runtime/workload/sweep.hpp"
 
 namespace kiln {
 namespace {
@@ -42,22 +44,6 @@ std::string excerpt_of(const std::string& program) {
   return program.size() <= kLongest ? program : program.substr(0, kLongest) + "...";
 }
 
-std::vector<std::string> dtypes_of(const Signature& call) {
-  std::vector<std::string> dtypes;
-  for (const Signature::Parameter& parameter : call.parameters) {
-    if (const auto* tensor = std::get_if<TensorSpec>(&parameter.type)) {
-      dtypes.emplace_back(name_of(tensor->dtype));
-    }
-  }
-  return dtypes;
-}
-
-void print_note(const std::string& note) {
-  static_cast<void>(std::fputs(("kiln: " + note + "\n").c_str(), stderr));
-}
-
-bool is_set(const std::string& value) { return !value.empty() && value != "0"; }
-
 }  // namespace
 
 std::string kernel_key(std::string_view object_format, const std::string& source, int arch) {
@@ -68,17 +54,30 @@ std::string kernel_key(std::string_view object_format, const std::string& source
   return cache::digest(parts);
 }
 
+void credit_call(cache::Description& description, const Signature& call) {
+  description.program = excerpt_of(call.program);
+  description.call = call.program.empty() ? "" : op_of(call);
+  description.dtypes.clear();
+  for (const auto& [name, type] : call.parameters) {
+    if (const auto* tensor = std::get_if<TensorSpec>(&type))
+      description.dtypes.emplace_back(name_of(tensor->dtype));
+  }
+}
+
 KernelCache::KernelCache(const Settings& settings, std::string object_format, int driver_major,
                          cache::Purpose purpose)
     : nvrtc_setting_(setting_or_environment(settings.nvrtc, "KILN_NVRTC")),
       object_format_(std::move(object_format)),
       variants_{cuda::kOldestMajor, driver_major},
-      is_logging_(is_set(setting_or_environment({}, "KILN_LOG"))),
-      store_(cache_places(settings), purpose, {print_note, [this](const std::string& note) { log(note); }}) {}
+      log_(settings),
+      store_(cache_places(settings), purpose,
+             {std::bind_front(&Log::warn, &log_), std::bind_front(&Log::note, &log_)}) {
+  for (cache::Bundle& bundle : open_bundles(settings)) store_.add_bundle(std::move(bundle));
+}
 
 KernelCache::Entry KernelCache::get(const std::string& name, const std::string& source, int arch,
-                                    const Signature& call) {
-  const Order order = {key_of(source, arch), name, source, arch, call};
+                                    const Signature& call, const Explain& explain) {
+  const Order order = {key_of(source, arch), name, source, arch, call, explain};
   std::promise<Entry> promise;
   std::unique_lock lock(mutex_);
   const auto [place, is_new] = entries_.try_emplace(order.key, promise.get_future());
@@ -93,57 +92,95 @@ KernelCache::Entry KernelCache::get(const std::string& name, const std::string& 
     promise.set_value(obtain(order));
   } catch (...) {
     // Forgotten, because the cause may pass: someone may prewarm the cache or install NVRTC.
-    promise.set_exception(std::current_exception());
     lock.lock();
     entries_.erase(order.key);
+    promise.set_exception(std::current_exception());
     throw;
   }
   store_.prune_if_due();
   return entry.get();
 }
 
+bool KernelCache::has(const std::string& source, int arch) {
+  const std::string key = key_of(source, arch);
+  std::unique_lock lock(mutex_);
+  const auto found = entries_.find(key);
+  if (found != entries_.end() &&
+      found->second.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    return true;
+  }
+  lock.unlock();
+  return find_on_disk(key).entry.has_value();
+}
+
+void KernelCache::keep(const cache::Entry& entry) {
+  if (!store_.keep(entry))
+    fail(ErrorCode::io, "the kernel {} cannot be stored in {}", entry.id.key, store_.paths());
+}
+
+std::map<cache::Id, cache::Description> KernelCache::list_for(const std::string& program) const {
+  auto listed = store_.list(cache::Description::program_field(excerpt_of(program)));
+  std::erase_if(listed, [&](const auto& item) { return item.second.format != object_format_; });
+  return listed;
+}
+
 KernelCache::Entry KernelCache::obtain(const Order& order) {
   bool was_built = false;
-  Entry entry = std::make_shared<cache::Entry>(store_.obtain(order.key, variants_, [&] {
+  const auto build_and_note = [&] {
     was_built = true;
     return build(order);
-  }));
-  if (was_built) return entry;
-  ++cached_;
-  if (is_logging_) log(formatted("found {} for sm_{} in the cache as {}", order.name, order.arch, order.key));
-  return entry;
+  };
+  // Strict mode does not wait for another process's compiler either.
+  std::optional<cache::Entry> entry =
+      is_strict_ ? find_on_disk(order.key).entry : store_.obtain(order.key, variants_, build_and_note);
+  if (!entry) entry = build_and_note();
+  if (!was_built) ++cached_;
+  if (!was_built && log_.takes_notes()) {
+    log_.note(formatted("found {} for sm_{} in the cache as {}", order.name, order.arch, order.key));
+  }
+  return std::make_shared<cache::Entry>(std::move(*entry));
+}
+
+void KernelCache::require_compiler(const Order& order) {
+  try {
+    if (is_strict_)
+      fail(ErrorCode::no_compiler, "strict mode forbids compiling (KILN_STRICT or Settings::strict).");
+    compiler();
+  } catch (const Error& error) {
+    const cache::Reading other = store_.find(order.key, {cuda::kOldestMajor, cuda::kAnyMajor});
+    std::string state = other.entry ? "too new for this driver" : "not cached";
+    if (!other.problem().empty()) state = "damaged (its file " + other.problem() + ")";
+    fail(error.code(), "kernel {} for sm_{} is {} in {}, and {}", order.name, order.arch, state,
+         store_.paths(), error.what());
+  }
 }
 
 cache::Entry KernelCache::build(const Order& order) {
-  const auto& [key, name, source, arch, call] = order;
-  try {
-    compiler();
-  } catch (const Error& error) {
-    const cache::Reading other = store_.find(key, {cuda::kOldestMajor, cuda::kAnyMajor});
-    std::string state = other.entry ? "too new for this driver" : "not cached";
-    if (!other.problem().empty()) state = "damaged (its file " + other.problem() + ")";
-    fail(error.code(), "kernel {} for sm_{} is {} in {}, and {}", name, arch, state, store_.paths(),
-         error.what());
-  }
+  const auto& [key, name, source, arch, call, explain] = order;
+  ++missed_;
+  require_compiler(order);
+  const std::string explanation = explain && log_.takes_notes() ? ". " + explain() : "";
   const auto start = std::chrono::steady_clock::now();
   cuda::Compilation built = compile(name, source, arch);
-  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
   ++compiled_;
-  log(formatted("compiled {} for sm_{} in {:.0f} ms as {}", name, arch, time.count(), key));
-  const cache::Description description = {name,
-                                          excerpt_of(call.program),
-                                          dtypes_of(call),
-                                          formatted("sm_{}", arch),
-                                          object_format_,
-                                          compiler().version(),
-                                          {{"registers", figure_in(built.log, " registers")},
-                                           {"spill_bytes", figure_in(built.log, " bytes spill stores")},
-                                           {"static_shared_bytes", figure_in(built.log, " bytes smem")}}};
+  compile_seconds_ += time.count();
+  log_.note(formatted("compiled {} for sm_{} in {:.0f} ms as {}{}", name, arch, 1e3 * time.count(), key,
+                      explanation));
+  cache::Description description = {
+      .name = name,
+      .arch = formatted("sm_{}", arch),
+      .format = object_format_,
+      .compiler = compiler().version(),
+      .figures = {{"registers", figure_in(built.log, " registers")},
+                  {"spill_bytes", figure_in(built.log, " bytes spill stores")},
+                  {"static_shared_bytes", figure_in(built.log, " bytes smem")}}};
+  credit_call(description, call);
   return {{key, compiler().major}, std::move(built.object), source, description.to_json()};
 }
 
-void KernelCache::log(const std::string& note) const {
-  if (is_logging_) print_note(note);
+Counters KernelCache::counters() const {
+  return {.compiled = compiled_, .cached = cached_, .missed = missed_, .compile_seconds = compile_seconds_};
 }
 
 cuda::Compilation KernelCache::compile(const std::string& name, const std::string& source, int arch) {

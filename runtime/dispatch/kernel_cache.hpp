@@ -8,15 +8,22 @@
 #include "cache/store.hpp"
 #include "kiln/runtime.hpp"
 #include "runtime/cuda/nvrtc.hpp"
+#include "runtime/dispatch/log.hpp"
 
 namespace kiln {
 
 std::string kernel_key(std::string_view object_format, const std::string& source, int arch);
 
+/// Makes `call`, an essence, the one that first needed the entry.
+void credit_call(cache::Description& description, const Signature& call);
+
 /// Threads compile different kernels side by side, and wait for one that another is already compiling.
 class KernelCache {
  public:
   using Entry = std::shared_ptr<const cache::Entry>;
+
+  /// Says for the log why a kernel has to be compiled.
+  using Explain = std::function<std::string()>;
 
   /// `object_format` and `driver_major` are those of the driver that will load the objects.
   explicit KernelCache(const Settings& settings, std::string object_format = "cubin",
@@ -28,10 +35,25 @@ class KernelCache {
 
   /// `call` goes into the description of a new entry, whose figures are "registers", "spill_bytes" and
   /// "static_shared_bytes".
-  Entry get(const std::string& name, const std::string& source, int arch, const Signature& call = {});
+  Entry get(const std::string& name, const std::string& source, int arch, const Signature& call = {},
+            const Explain& explain = {});
+
+  /// Whether `get` would return without compiling or waiting.
+  bool has(const std::string& source, int arch);
+
+  /// Makes sure that it is in the folder, to be evicted last. Throws if it cannot be.
+  void keep(const cache::Entry& entry);
+
+  /// From now on, `get` throws in place of compiling. No other thread may be using the cache yet.
+  void forbid_compiling() { is_strict_ = true; }
+
+  /// The entries on disk that this program was the first to need.
+  std::map<cache::Id, cache::Description> list_for(const std::string& program) const;
 
   /// The intact entry from the newest compiler that suits the driver.
-  cache::Reading find_on_disk(const std::string& key) { return store_.find(key, variants_); }
+  cache::Reading find_on_disk(const std::string& key, cache::Purpose purpose = cache::Purpose::serving) {
+    return store_.find(key, variants_, purpose);
+  }
 
   /// Compiles without looking in the cache or adding to it.
   cuda::Compilation compile(const std::string& name, const std::string& source, int arch);
@@ -40,7 +62,10 @@ class KernelCache {
   const cuda::Nvrtc& compiler();
 
   cache::Store& store() { return store_; }
-  Counters counters() const { return {compiled_, cached_}; }
+  const cache::Store& store() const { return store_; }
+  const Log& log() const { return log_; }
+  const std::string& object_format() const { return object_format_; }
+  Counters counters() const;
 
  private:
   struct Order {
@@ -49,19 +74,23 @@ class KernelCache {
     const std::string& source;
     int arch;
     const Signature& call;
+    const Explain& explain;
   };
 
   Entry obtain(const Order& order);
   cache::Entry build(const Order& order);
-  void log(const std::string& note) const;
+  void require_compiler(const Order& order);
 
   const std::string nvrtc_setting_;
   const std::string object_format_;
   const cache::Variants variants_;
-  const bool is_logging_;
+  const Log log_;
+  bool is_strict_ = false;
   cache::Store store_;
   std::atomic<std::int64_t> compiled_ = 0;
   std::atomic<std::int64_t> cached_ = 0;
+  std::atomic<std::int64_t> missed_ = 0;
+  std::atomic<double> compile_seconds_ = 0;
 
   std::mutex mutex_;
   std::unordered_map<std::string, std::shared_future<Entry>> entries_;

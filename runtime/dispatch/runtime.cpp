@@ -2,16 +2,20 @@
 
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/heap.hpp"
-#include "runtime/dispatch/call_cache.hpp"
 #include "runtime/dispatch/faults.hpp"
 #include "runtime/dispatch/operation_state.hpp"
+#include "runtime/dispatch/runtime_state.hpp"
 #include "runtime/dispatch/signature.hpp"
+#include "runtime/dispatch/staleness.hpp"
 #include "runtime/language/expr_node.hpp"
 
 namespace kiln {
-namespace {
 
 using cuda::ContextScope;
+using detail::RuntimeState;
+
+namespace {
+
 using detail::TensorState;
 
 Tensor allocate_tensor(const cuda::Context& context, DType dtype, const Dims& shape, const Stream& stream) {
@@ -32,50 +36,44 @@ void check_host_buffer(const void* host, std::size_t bytes, const Tensor& tensor
 
 }  // namespace
 
-struct detail::RuntimeState {
-  explicit RuntimeState(const Settings& settings)
-      : driver(cuda::Driver::load(settings.driver)),
-        kernels(settings, driver.object_format, driver.major_version()),
-        ordinal(settings.device) {
-    driver.device(ordinal);
+RuntimeState::RuntimeState(const Settings& settings)
+    : driver(cuda::Driver::load(settings.driver)),
+      ordinal(settings.device),
+      arch(driver.arch(driver.device(ordinal))),
+      kernels(settings, driver.object_format, driver.major_version()),
+      resolver(settings, kernels) {
+  for (const cache::Bundle& bundle : kernels.store().bundles()) {
+    const auto problem = why_unfit(bundle, arch, driver.object_format, driver.major_version());
+    if (problem) kernels.log().warn(*problem);
   }
+}
 
-  ContextScope enter(const Stream& stream) {
-    cuda::ContextHandle handle = cuda::context_of(driver, stream.handle());
-    if (handle != nullptr) return {driver, handle};
-    // Retained on first need, since a context costs hundreds of megabytes, and never released, like its
-    // modules.
-    const std::scoped_lock lock(mutex);
-    if (primary == nullptr) primary = cuda::primary_context(driver, ordinal);
-    return {driver, primary};
+ContextScope RuntimeState::enter(const Stream& stream) {
+  cuda::ContextHandle handle = cuda::context_of(driver, stream.handle());
+  if (handle != nullptr) return {driver, handle};
+  // Retained on first need, since a context costs hundreds of megabytes, and never released, like its
+  // modules.
+  const std::scoped_lock lock(mutex);
+  if (primary == nullptr) primary = cuda::primary_context(driver, ordinal);
+  return {driver, primary};
+}
+
+cuda::StatusWord RuntimeState::status_in(cuda::Context& context) {
+  const std::scoped_lock lock(mutex);
+  const auto found = status_words.find(&context);
+  return found != status_words.end() ? found->second : status_words[&context] = context.new_status_word();
+}
+
+Executable RuntimeState::load(const Signature& signature, cuda::Context& context) {
+  return {signature, resolver.resolve(signature, context.arch()), context, status_in(context)};
+}
+
+// Waiting would ruin a capture, and a captured copy would read the host's buffer again at each replay.
+void RuntimeState::refuse_capture(const Stream& stream, std::string_view action) const {
+  if (cuda::capturing_graph(driver, stream.handle()) != nullptr) {
+    fail(ErrorCode::argument, "cannot {} while the stream is being captured", action);
   }
-
-  cuda::StatusWord status_in(cuda::Context& context) {
-    const std::scoped_lock lock(mutex);
-    const auto found = status_words.find(&context);
-    return found != status_words.end() ? found->second : status_words[&context] = context.new_status_word();
-  }
-
-  Executable load(const Signature& signature, cuda::Context& context) {
-    return {signature, kernels, context, status_in(context)};
-  }
-
-  // Waiting would ruin a capture, and a captured copy would read the host's buffer again at each replay.
-  void refuse_capture(const Stream& stream, std::string_view action) const {
-    if (cuda::capturing_graph(driver, stream.handle()) != nullptr) {
-      fail(ErrorCode::argument, "cannot {} while the stream is being captured", action);
-    }
-  }
-
-  const cuda::Driver& driver;
-  KernelCache kernels;
-  CallCache calls;
-  const int ordinal;
-
-  std::mutex mutex;
-  cuda::ContextHandle primary = nullptr;
-  std::map<const cuda::Context*, cuda::StatusWord> status_words;
-};
+}
 
 const Tensor& Outputs::at(std::string_view name) const {
   const auto found = std::ranges::find(items_, name, &Output::name);
@@ -83,7 +81,7 @@ const Tensor& Outputs::at(std::string_view name) const {
   return found->tensor;
 }
 
-Runtime::Runtime(const Settings& settings) : state_(std::make_unique<detail::RuntimeState>(settings)) {}
+Runtime::Runtime(const Settings& settings) : state_(std::make_unique<RuntimeState>(settings)) {}
 Runtime::~Runtime() = default;
 
 Outputs Runtime::run(std::string_view program, const Arguments& arguments, const Stream& stream,
@@ -100,6 +98,7 @@ Outputs Runtime::run(std::string_view program, const Arguments& arguments, const
         std::make_shared<Executable>(state_->load(signature_of(program, arguments, options), context));
     state_->calls.add(CallCache::key_of(context, program, arguments, options), arguments, executable);
   }
+  if (executable->is_fallback()) ++state_->fallbacks;
 
   Outputs outputs;
   std::vector<Value> created;
@@ -129,8 +128,9 @@ void Runtime::assign(const Tensor& target, const Expr& value, const Stream& stre
 
 Operation Runtime::prepare(const Signature& signature) {
   const ContextScope scope = state_->enter({});
-  return Operation(
-      std::make_shared<detail::OperationState>(signature, state_->load(signature, scope.context())));
+  Executable executable = state_->load(signature, scope.context());
+  if (executable.is_fallback()) ++state_->fallbacks;
+  return Operation(std::make_shared<detail::OperationState>(signature, std::move(executable)));
 }
 
 Operation Runtime::prepare(std::string_view program, const Arguments& arguments, const Options& options) {
@@ -193,6 +193,10 @@ void Runtime::check(const Stream& stream) {
   throw_reported_fault(state_->status_in(scope.context()));
 }
 
-Counters Runtime::counters() const { return state_->kernels.counters(); }
+Counters Runtime::counters() const {
+  Counters counters = state_->kernels.counters();
+  counters.fallbacks = state_->fallbacks;
+  return counters;
+}
 
 }  // namespace kiln

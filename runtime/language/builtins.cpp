@@ -1,5 +1,6 @@
 // The functions that are not rows of the pointwise table, and how a call's arguments reach parameters.
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
 #include "runtime/language/anchors.hpp"
 #include "runtime/language/definitions.hpp"
 #include "runtime/language/microscaling.hpp"
@@ -130,7 +131,7 @@ Array lower_reshape(const Call& call) {
   return reshaped(call.program, call.array(0), resolve_reshape(call.array(0).shape, call.integers(1)));
 }
 
-const Builtin* find_builtin(std::string_view name) {
+const std::vector<Builtin>& all_builtins() {
   static const auto& builtins = *new std::vector<Builtin>{
       {"sum", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::sum>},
       {"mean", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::mean>},
@@ -161,8 +162,20 @@ const Builtin* find_builtin(std::string_view name) {
       {"broadcast_to", {"x", "shape"}, 2, lower_broadcast},
       {"reshape", {"x", "shape"}, 2, lower_reshape},
   };
-  const auto found = std::ranges::find(builtins, name, &Builtin::name);
-  return found == builtins.end() ? nullptr : &*found;
+  return builtins;
+}
+
+const Builtin* find_builtin(std::string_view name) {
+  const auto found = std::ranges::find(all_builtins(), name, &Builtin::name);
+  return found == all_builtins().end() ? nullptr : &*found;
+}
+
+[[noreturn]] void refuse_function(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const Builtin& builtin : all_builtins()) names.push_back(builtin.name);
+  for (const Function& function : all_functions()) names.push_back(function.name);
+  for (const Definition& definition : all_definitions()) names.push_back(definition.name);
+  fail(ErrorCode::name, "unknown function '{}'{}", name, suggestion(name, names));
 }
 
 std::vector<Object> bind_arguments(const Builtin& builtin, const std::vector<Object>& arguments) {
@@ -182,7 +195,8 @@ std::vector<Object> bind_arguments(const Builtin& builtin, const std::vector<Obj
     if (at == parameters.size() && keyword.empty()) {
       refuse(formatted("does not take {} arguments", arguments.size()));
     }
-    if (at == parameters.size()) refuse(formatted("has no parameter '{}'", keyword));
+    if (at == parameters.size())
+      refuse(formatted("has no parameter '{}'{}", keyword, suggestion(keyword, parameters)));
     if (given[at] && (keyword == kOffsets) != (bound[at].keyword == kOffsets)) {
       refuse("takes 'lengths' or 'offsets', and not both");
     }
@@ -208,7 +222,7 @@ Object call(Program& program, std::string_view name, const std::vector<Object>& 
   // Definitions come last, since the first look among them parses them all.
   if (function == nullptr) {
     const Definition* definition = find_definition(name);
-    if (definition == nullptr) fail(ErrorCode::name, "unknown function '{}'", name);
+    if (definition == nullptr) refuse_function(name);
     const Builtin composite = {name, definition->parameters, definition->required(), nullptr};
     return expand(program, *definition, bind_arguments(composite, arguments));
   }

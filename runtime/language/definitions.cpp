@@ -163,14 +163,18 @@ class Expansion final : Scope {
 
 }  // namespace
 
-const Definition* find_definition(std::string_view name) {
+const std::vector<Definition>& all_definitions() {
   static const auto& definitions = *[] {
     auto* all = new std::vector<Definition>;
     for (const Row& row : kRows) all->push_back(read(row));
     return all;
   }();
-  const auto found = std::ranges::find(definitions, name, &Definition::name);
-  return found == definitions.end() ? nullptr : &*found;
+  return definitions;
+}
+
+const Definition* find_definition(std::string_view name) {
+  const auto found = std::ranges::find(all_definitions(), name, &Definition::name);
+  return found == all_definitions().end() ? nullptr : &*found;
 }
 
 Object expand(Program& program, const Definition& definition, std::vector<Object> arguments) {

@@ -15,6 +15,7 @@ struct Definition {
   std::size_t required() const { return parameters.size() - defaults.size(); }
 };
 
+const std::vector<Definition>& all_definitions();
 const Definition* find_definition(std::string_view name);
 
 /// `arguments` go by parameter, and one without text was left out.

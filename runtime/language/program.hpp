@@ -164,4 +164,7 @@ Program lower(const Signature& signature);
 /// Drops what is unused, fuses steps, and lays out the workspace. A row program must pass `can_hold_rows`.
 void schedule(Program& program, const StepTest& can_hold_rows);
 
+/// The same, but it fuses nothing.
+void schedule_apart(Program& program);
+
 }  // namespace kiln

@@ -112,4 +112,9 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   place_temporaries(program);
 }
 
+void schedule_apart(Program& program) {
+  drop_unused(program);
+  place_temporaries(program);
+}
+
 }  // namespace kiln

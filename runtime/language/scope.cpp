@@ -4,6 +4,7 @@
 
 #include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
 
 namespace kiln {
 
@@ -29,10 +30,11 @@ Object Scope::evaluate(const Expression& expression) {
 
 Object Scope::look_up(const std::string& name) const {
   if (auto variable = find_variable(name)) return std::move(*variable);
-  if (const auto dtype = find_dtype(name)) return {.form = Object::Form::dtype, .dtype = *dtype};
+  if (const auto dtype = find_dtype_as_typed(name)) return {.form = Object::Form::dtype, .dtype = *dtype};
   if (name == "inf") return object_of(constant(std::numeric_limits<double>::infinity()));
   if (name == "nan") return object_of(constant(std::numeric_limits<double>::quiet_NaN()));
-  fail(ErrorCode::name, "'{}' is not an argument, and nothing has been assigned to it", name);
+  fail(ErrorCode::name, "'{}' is not an argument, and nothing has been assigned to it{}", name,
+       name.size() > 2 ? suggestion(name, dtype_spellings()) : "");
 }
 
 Object Scope::evaluate(const Term& term, std::string_view text, std::vector<Object>& operands) {

@@ -105,6 +105,11 @@ int collapse(const Views& views, int begin, int end) {
   return 1;
 }
 
+int pad_axes(const Views& views, int begin, int count, int wanted) {
+  for (; count < wanted; ++count) add_axis(views, begin, 1);
+  return count;
+}
+
 int run_alignment(const Program& program, const View& view, int axis) {
   int alignment = power_of_two_in(view.layout.offset * size_of(view.dtype), base_alignment(program, view));
   if (view.lookup) alignment = power_of_two_in(view.lookup->stride() * size_of(view.dtype), alignment);

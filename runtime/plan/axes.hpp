@@ -33,6 +33,10 @@ int fastest_axis(const View& view);
 /// those of extent 1. Returns how many are left, which is at least one.
 int collapse(const Views& views, int begin, int end);
 
+/// Puts axes of extent 1 before the `count` that start at `begin`, until there are `wanted`. Returns how many
+/// there are then.
+int pad_axes(const Views& views, int begin, int count, int wanted);
+
 /// The power of two, up to 16, that divides the address of the start of each run along `axis`.
 int run_alignment(const Program& program, const View& view, int axis);
 

@@ -18,10 +18,10 @@ struct Tuning {
 };
 
 // An input of a higher rank than the outputs' is read piecemeal.
-Launch build(const Program& program, const Formula& formula, const Tuning& tuning) {
+Launch build(const Problem& problem, const Formula& formula, const Tuning& tuning) {
   const View& output = formula.outputs.front();
   const int rank = output.layout.rank();
-  LaunchBuilder builder(program, "elementwise", kThreads);
+  LaunchBuilder builder(problem, "elementwise", kThreads);
   builder.define_index(tuning.is_32_bits);
   builder.define("kRank", rank);
   builder.define("kWidth", tuning.width);
@@ -96,7 +96,7 @@ std::optional<Formula> in_slabs(Formula formula) {
   return formula;
 }
 
-Candidate in_chunks_of(const Program& program, Formula formula, int width, std::string reason) {
+Candidate in_chunks_of(const Problem& problem, Formula formula, int width, std::string reason) {
   // An element that is read piecemeal takes a register of its own.
   const auto is_piecemeal = [&](const View& view) {
     return view.layout.rank() != formula.outputs.front().layout.rank();
@@ -104,35 +104,35 @@ Candidate in_chunks_of(const Program& program, Formula formula, int width, std::
   const int bytes = std::ranges::any_of(formula.inputs, is_piecemeal) ? 32 : kBytesInFlight;
   const Tuning tuning = {width, chunks_in_flight(formula.inputs, width, bytes),
                          fits_32_bits(views_in({&formula}))};
-  return {std::move(reason), {build(program, formula, tuning)}};
+  return {std::move(reason), {build(problem, formula, tuning)}};
 }
 
 }  // namespace
 
 Candidates plan_elementwise(const Problem& problem) {
   const Program& program = problem.program;
-  Formula formula = Formula::of_stores(problem.step.stores);
+  Formula formula = Formula::of_stores(problem.step.stores, problem.input_order());
   const Views views = views_in({&formula});
 
   // Scattered stores cost more than scattered loads, so threads follow the outputs' order in memory.
   reorder(views, memory_order(apparent_layout(formula.outputs.front())));
-  collapse(views, 0, formula.outputs.front().layout.rank());
+  problem.collapse(views, 0, formula.outputs.front().layout.rank());
+  if (problem.is_general) return {{kGeneralReason, {build(problem, formula, {1, 1, false})}}};
 
   Candidates candidates;
-  if (auto tiled = plan_tiled(program, formula)) candidates.push_back(std::move(*tiled));
+  if (auto tiled = plan_tiled(problem, formula)) candidates.push_back(std::move(*tiled));
   const int width = store_width(program, formula);
   if (const auto slabs = in_slabs(formula)) {
     candidates.push_back(
-        in_chunks_of(program, *slabs, store_width(program, *slabs),
+        in_chunks_of(problem, *slabs, store_width(program, *slabs),
                      "rows are gathered more than once, so slabs of columns take turns in L2"));
   }
   if (const auto flat = flattened(formula); flat && store_width(program, *flat) > width) {
-    candidates.push_back(in_chunks_of(program, *flat, store_width(program, *flat),
+    candidates.push_back(in_chunks_of(problem, *flat, store_width(program, *flat),
                                       "chunks do not divide the rows, so they run on from row to row"));
   }
   candidates.push_back(in_chunks_of(
-      program, formula, width, formatted("the dtypes and the output's alignment allow chunks of {}", width)));
-  candidates.push_back({kGeneralReason, {build(program, formula, {1, 1, false})}});
+      problem, formula, width, formatted("the dtypes and the output's alignment allow chunks of {}", width)));
   return candidates;
 }
 

@@ -19,14 +19,15 @@ constexpr std::string_view kStruct = R"(  struct alignas(8) {name} {{
 
 }  // namespace
 
-Formula::Formula(Dims shape, std::vector<View> loaded) : shape_(std::move(shape)) {
-  if (!loaded.empty()) add_input(*std::ranges::max_element(loaded, {}, distinct_bytes));
+Formula::Formula(Dims shape, std::vector<View> loaded, InputOrder order) : shape_(std::move(shape)) {
+  if (!loaded.empty() && order == InputOrder::largest_first)
+    add_input(*std::ranges::max_element(loaded, {}, distinct_bytes));
   for (const View& view : loaded) add_input(view);
   held = inputs.size();
 }
 
-Formula Formula::of_value(const Roots& roots, const Dims& shape) {
-  Formula formula(shape, views_of(roots));
+Formula Formula::of_value(const Roots& roots, const Dims& shape, InputOrder order) {
+  Formula formula(shape, views_of(roots), order);
   Routine routine(formula, [&](const Node& node) { return formula.name_leaf(node); });
   routine.give(roots);
   formula.members_ = {
@@ -34,21 +35,22 @@ Formula Formula::of_value(const Roots& roots, const Dims& shape) {
   return formula;
 }
 
-Formula Formula::of_stores(const std::vector<Store>& stores) {
-  return storing(stores,
+Formula Formula::of_stores(const std::vector<Store>& stores, InputOrder order) {
+  return storing(stores, order,
                  "template <int N, class At>\n    KILN_DEVICE void store(At at, const Inputs<N>& inputs)");
 }
 
-Formula Formula::of_epilogue(const std::vector<Store>& stores) {
-  return storing(stores,
+Formula Formula::of_epilogue(const std::vector<Store>& stores, InputOrder order) {
+  return storing(stores, order,
                  "template <int N, class At, class Result>\n"
                  "    KILN_DEVICE void store(At at, const Inputs<N>& inputs, const Result* results)");
 }
 
-Formula Formula::of_terms(const NodePtr& term, const std::vector<Store>& stores, const Dims& shape) {
+Formula Formula::of_terms(const NodePtr& term, const std::vector<Store>& stores, const Dims& shape,
+                          InputOrder order) {
   Roots roots = roots_of(Step{{}, stores});
   roots.push_back(term);
-  Formula formula(shape, views_of(roots));
+  Formula formula(shape, views_of(roots), order);
   Routine routine(formula, [&](const Node& node) { return formula.name_leaf(node); });
   routine.add(formatted("terms[i] = {};", routine.name_of(*term)));
   formula.members_ = {
@@ -58,9 +60,9 @@ Formula Formula::of_terms(const NodePtr& term, const std::vector<Store>& stores,
   return formula;
 }
 
-Formula Formula::storing(const std::vector<Store>& stores, std::string_view head) {
+Formula Formula::storing(const std::vector<Store>& stores, InputOrder order, std::string_view head) {
   const Step step = {{}, stores};
-  Formula formula(step.shape(), views_of(roots_of(step)));
+  Formula formula(step.shape(), views_of(roots_of(step)), order);
   Routine routine(formula, [&](const Node& node) { return formula.name_leaf(node); });
   formula.members_ = {routine.storing_function(head, stores)};
   return formula;

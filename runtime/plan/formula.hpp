@@ -4,20 +4,24 @@
 
 namespace kiln {
 
+/// Tuned kernels lay out their threads to suit their first input.
+enum class InputOrder : bool { largest_first, as_used };
+
 /// Pointwise work as device code, apart from the views that it reads and writes. Planners rearrange the
 /// views' axes, which the code does not depend on. prelude/tensor.cuh says how kernels call it.
 class Formula {
  public:
   /// These have `apply`; `store`; a `store` that takes an anchor's results; and what row_program.cuh calls.
-  static Formula of_value(const Roots& roots, const Dims& shape);
-  static Formula of_stores(const std::vector<Store>& stores);
-  static Formula of_epilogue(const std::vector<Store>& stores);
+  static Formula of_value(const Roots& roots, const Dims& shape, InputOrder order);
+  static Formula of_stores(const std::vector<Store>& stores, InputOrder order);
+  static Formula of_epilogue(const std::vector<Store>& stores, InputOrder order);
   static Formula of_rows(const RowProgram& rows, const std::vector<Store>& stores);
 
   /// This has a `store` that also gives a chunk of terms.
-  static Formula of_terms(const NodePtr& term, const std::vector<Store>& stores, const Dims& shape);
+  static Formula of_terms(const NodePtr& term, const std::vector<Store>& stores, const Dims& shape,
+                          InputOrder order);
 
-  /// The largest comes first. `load` reads the first `held` of them, and the code reads the rest as it goes.
+  /// `load` reads the first `held` of them, and the code reads the rest as it goes.
   std::vector<View> inputs;
   std::size_t held = 0;
 
@@ -29,7 +33,7 @@ class Formula {
 
   std::vector<View> held_inputs() const { return {inputs.begin(), inputs.begin() + static_cast<Int>(held)}; }
 
-  /// The largest input, if `load` reads it from memory, and the size of its elements.
+  /// The first input, if `load` reads it from memory, and the size of its elements.
   const View* leader() const { return held > 0 && inputs[0].buffer != kPositions ? inputs.data() : nullptr; }
   int element_bytes() const { return leader() != nullptr ? size_of(leader()->dtype) : 1; }
 
@@ -46,9 +50,9 @@ class Formula {
   std::string render(std::string_view name, const std::vector<std::string>& types) const;
 
  private:
-  Formula(Dims shape, std::vector<View> loaded);
+  Formula(Dims shape, std::vector<View> loaded, InputOrder order);
 
-  static Formula storing(const std::vector<Store>& stores, std::string_view head);
+  static Formula storing(const std::vector<Store>& stores, InputOrder order, std::string_view head);
   std::string name_leaf(const Node& node);
 
   Dims shape_;

@@ -11,15 +11,29 @@
 namespace kiln {
 namespace {
 
-ProductShape collapsed_shape(const Step& step, const Product& product) {
-  ProductShape shape = {{},
-                        0,
-                        0,
-                        product.a.layout.shape.back(),
-                        product.a,
-                        product.b,
-                        Formula::of_epilogue(step.stores),
-                        product.precision};
+// Its batches and its M are yet to be set.
+ProductShape plain_shape(const Problem& problem, const Product& product) {
+  return {.n = problem.step.shape().back(),
+          .k = product.a.layout.shape.back(),
+          .a = product.a,
+          .b = product.b,
+          .finish = Formula::of_epilogue(problem.step.stores, problem.input_order()),
+          .precision = product.precision,
+          .segments = product.segments,
+          .is_general = problem.is_general};
+}
+
+ProductShape general_shape(const Problem& problem, const Product& product) {
+  ProductShape shape = plain_shape(problem, product);
+  const Dims& extents = shape.finish.outputs.front().layout.shape;
+  problem.collapse(views_in({&shape.finish}, {&shape.a, &shape.b}), 0, static_cast<int>(extents.size()) - 2);
+  shape.batches.assign(extents.begin(), extents.end() - 2);
+  shape.m = extents.end()[-2];
+  return shape;
+}
+
+ProductShape collapsed_shape(const Problem& problem, const Product& product) {
+  ProductShape shape = plain_shape(problem, product);
   const Layout& output = shape.finish.outputs.front().layout;
   // Kernels write along N, so an output that lies along M is computed as its transpose.
   if (output.shape.end()[-2] > 1 && output.strides.end()[-2] == 1 && output.strides.back() != 1) {
@@ -45,18 +59,11 @@ ProductShape collapsed_shape(const Step& step, const Product& product) {
   return shape;
 }
 
-ProductShape shape_by_segments(const Step& step, const Product& product) {
+ProductShape shape_by_segments(const Problem& problem, const Product& product) {
   const Segments& segments = *product.segments;
-  const Int used = std::clamp<Int>(segments.count, 1, segments.rows);
-  ProductShape shape = {{used},
-                        ceil_div(segments.rows, used),
-                        step.shape().back(),
-                        product.a.layout.shape.back(),
-                        product.a,
-                        product.b,
-                        Formula::of_epilogue(step.stores),
-                        product.precision,
-                        segments};
+  ProductShape shape = plain_shape(problem, product);
+  shape.batches = {std::clamp<Int>(segments.count, 1, segments.rows)};
+  shape.m = ceil_div(segments.rows, shape.batches[0]);
   add_axis(views_in({&shape.finish}), 0, 1);
   return shape;
 }
@@ -107,14 +114,14 @@ Choices plan_in_parts(const Problem& problem, const Product& product) {
   return choices;
 }
 
-// The last is the general kernel.
 Choices plan_portably(const Problem& problem, ProductShape shape) {
   Repacker repacker(problem);
   if (is_fp8(shape.a.dtype)) {
     for (View* operand : {&shape.a, &shape.b}) *operand = repacker.widen(*operand);
   }
   Choices choices;
-  if (problem.target.arch >= 80 && (is_half(shape.a.dtype) || shape.precision == Precision::tf32)) {
+  if (!problem.is_general && problem.target.arch >= 80 &&
+      (is_half(shape.a.dtype) || shape.precision == Precision::tf32)) {
     choices = plan_gemm_mma(problem, shape);
   }
   append(choices, plan_gemm_fma(problem, shape));
@@ -150,7 +157,7 @@ bool is_k_major(const View& operand) {
 }
 
 bool has_whole_chunks(const Program& program, const ProductShape& shape, const View& operand, int bytes) {
-  if (shape.starts_at_any_line(operand) && !is_k_major(operand)) return false;
+  if (shape.is_general || (shape.starts_at_any_line(operand) && !is_k_major(operand))) return false;
   const int axis = operand.layout.rank() - (is_k_major(operand) ? 1 : 2);
   return operand.layout.strides[axis] == 1 && run_alignment(program, operand, axis) >= bytes &&
          operand.layout.shape[axis] * size_of(operand.dtype) % bytes == 0;
@@ -160,8 +167,8 @@ void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m
   builder.define("kBatchRank", std::ssize(shape.batches));
   builder.define("kTileM", tile_m);
   builder.define("kTileN", tile_n);
-  builder.define("kKMajorA", is_k_major(shape.a) ? 1 : 0);
-  builder.define("kKMajorB", is_k_major(shape.b) ? 1 : 0);
+  builder.define("kKMajorA", shape.is_general || is_k_major(shape.a) ? 1 : 0);
+  builder.define("kKMajorB", shape.is_general || is_k_major(shape.b) ? 1 : 0);
   (shape.segments ? add_segment_order : add_tile_order)(builder, shape, tile_m, tile_n * abreast);
   for (const Int extent : {shape.segments ? shape.segments->rows : shape.m, shape.n, shape.k}) {
     builder.add_integer(extent);
@@ -170,7 +177,7 @@ void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m
 
 void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n) {
   // A thread of either kernel holds four neighbouring sums when it writes.
-  const int width = power_of_two_in(shape.n, 4);
+  const int width = shape.is_general ? 1 : power_of_two_in(shape.n, 4);
   builder.define_type("Element", shape.a.dtype);
   begin_product(builder, shape, tile_m, tile_n);
   builder.define("kWidth", width);
@@ -180,7 +187,7 @@ void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int 
 }
 
 Choice plan_parts(const Problem& problem, const Product& product) {
-  const ProductShape shape = collapsed_shape(problem.step, product);
+  const ProductShape shape = collapsed_shape(problem, product);
   Choices choices;
   if (suits_hopper(problem.target, product)) choices = plan_for_hopper(problem, shape, Tiles::one_shape);
   if (choices.empty()) choices = plan_portably(problem, shape);
@@ -188,28 +195,25 @@ Choice plan_parts(const Problem& problem, const Product& product) {
 }
 
 Candidates plan_product(const Problem& problem, const Product& product) {
-  const ProductShape shape = (product.segments ? shape_by_segments : collapsed_shape)(problem.step, product);
+  const auto shape_of = problem.is_general ? general_shape : collapsed_shape;
+  const ProductShape shape = (product.segments ? shape_by_segments : shape_of)(problem, product);
   Choices choices;
-  if (!product.segments) {
+  if (!problem.is_general && !product.segments) {
     choices = plan_in_parts(problem, product);
     append(choices, plan_product_as_sum(problem, product));
   }
-  if (suits_hopper(problem.target, product)) append(choices, plan_for_hopper(problem, shape, Tiles::any));
+  if (!problem.is_general && suits_hopper(problem.target, product)) {
+    append(choices, plan_for_hopper(problem, shape, Tiles::any));
+  }
   append(choices, plan_portably(problem, shape));
   if (product.segments) {
     for (Choice& choice : choices) list_bands_first(problem, *product.segments, choice);
   }
 
-  // The general kernel comes last, and first too if it is the fastest.
-  Choice general = std::move(choices.back());
-  choices.pop_back();
   std::ranges::stable_sort(choices, {}, &Choice::microseconds);
   Candidates candidates;
-  if (!choices.empty() && general.microseconds < choices.front().microseconds) {
-    candidates.push_back(general.candidate);
-  }
   for (Choice& choice : choices) candidates.push_back(std::move(choice.candidate));
-  candidates.push_back(std::move(general.candidate));
+  if (problem.is_general) candidates.front().reason = kGeneralReason;
   return candidates;
 }
 

@@ -8,8 +8,9 @@ namespace kiln {
 
 /// A product with its batch axes collapsed, indexed as in prelude/product.cuh.
 struct ProductShape {
-  Dims batches;
-  Int m, n, k;
+  Dims batches = {};
+  Int m = 0;
+  Int n, k;
   View a;
   View b;
   Formula finish;
@@ -17,6 +18,7 @@ struct ProductShape {
 
   /// With these, `batches` and `m` are their number and mean length, and serve only to choose a kernel.
   std::optional<Segments> segments = {};
+  bool is_general = false;  ///< As in Problem.
 
   /// Whether a tile's lines of `operand`, which is `a` or `b` itself, may start anywhere.
   bool starts_at_any_line(const View& operand) const { return segments && &operand == &a; }
@@ -71,8 +73,6 @@ void add_segment_order(LaunchBuilder& builder, const ProductShape& shape, int he
 void list_bands_first(const Problem& problem, const Segments& segments, Choice& choice);
 
 Choices plan_gemm_mma(const Problem& problem, const ProductShape& shape);
-
-/// The last is the general kernel.
 Choices plan_gemm_fma(const Problem& problem, const ProductShape& shape);
 
 /// A sum over the products of the elements reads an operand again for each of the other's lines. But it takes

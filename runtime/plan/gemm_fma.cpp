@@ -25,15 +25,16 @@ constexpr auto kTilingsOfF32 = std::to_array<Tiling>({
     {128, 32, 128, 8, 16, 0, 0.7, 1.9},
 });
 
-constexpr Tiling kGeneralTiling = {64, 64, 128, 16, 16, 0, 0.8, 2.3};
+constexpr Tiling kTilingOfAnyDtype = {64, 64, 128, 16, 16, 0, 0.8, 2.3};
 
-Launch build(const Program& program, const ProductShape& shape, const Tiling& tiling) {
+Launch build(const Problem& problem, const ProductShape& shape, const Tiling& tiling) {
   const DType dtype = shape.a.dtype;
   const auto load_width = [&](const View& operand) {
-    return size_of(dtype) <= 4 && has_whole_chunks(program, shape, operand, kPatch * size_of(dtype)) ? kPatch
-                                                                                                     : 1;
+    return size_of(dtype) <= 4 && has_whole_chunks(problem.program, shape, operand, kPatch * size_of(dtype))
+               ? kPatch
+               : 1;
   };
-  LaunchBuilder builder(program, "gemm_fma", tiling.threads);
+  LaunchBuilder builder(problem, "gemm_fma", tiling.threads);
   builder.set_blocks_per_sm(tiling.blocks_per_sm);
   add_strided_product(builder, shape, tiling.tile_m, tiling.tile_n);
   builder.define_type("Sum", compute_dtype(dtype));
@@ -56,7 +57,7 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, const Tilin
   return {portable_microseconds(shape, products / tiling.speed / kProductsPerMicrosecond),
           {formatted("ordinary cores, where tiles of {}x{} give the busiest SM {} of them", tiling.tile_m,
                      tiling.tile_n, tiles_per_sm),
-           {build(problem.program, shape, tiling)}},
+           {build(problem, shape, tiling)}},
           tiling.tile_m};
 }
 
@@ -65,7 +66,7 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, const Tilin
 Choices plan_gemm_fma(const Problem& problem, const ProductShape& shape) {
   Choices choices;
   // Other dtypes are too wide for the registers, or go to the tensor cores.
-  if (shape.a.dtype == f32 || (is_half(shape.a.dtype) && problem.target.arch < 80)) {
+  if (!problem.is_general && (shape.a.dtype == f32 || (is_half(shape.a.dtype) && problem.target.arch < 80))) {
     const auto side_for = [](Int extent, Int other) {
       return extent <= 32 ? 32 : extent > 64 || other <= 32 ? 128 : 0;
     };
@@ -76,9 +77,9 @@ Choices plan_gemm_fma(const Problem& problem, const ProductShape& shape) {
     }
   }
   // Half the depth keeps c128 within the shared memory of sm_75.
-  Tiling general = kGeneralTiling;
-  if (shape.a.dtype == c128) general.depth /= 2;
-  choices.push_back(choice_for(problem, shape, general));
+  Tiling usual = kTilingOfAnyDtype;
+  if (shape.a.dtype == c128) usual.depth /= 2;
+  choices.push_back(choice_for(problem, shape, usual));
   return choices;
 }
 

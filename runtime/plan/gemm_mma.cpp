@@ -30,13 +30,13 @@ constexpr auto kTilings = std::to_array<Tiling>({
 // Of a cp.async.
 constexpr int kCopyBytes = 16;
 
-Launch build(const Program& program, const ProductShape& shape, const Tiling& tiling) {
-  LaunchBuilder builder(program, "gemm_mma", tiling.warps_m * tiling.warps_n * 32);
+Launch build(const Problem& problem, const ProductShape& shape, const Tiling& tiling) {
+  LaunchBuilder builder(problem, "gemm_mma", tiling.warps_m * tiling.warps_n * 32);
   // Left to itself, the compiler may spill the sums in order to fit more blocks.
   builder.set_blocks_per_sm(1);
   add_strided_product(builder, shape, tiling.tile_m, tiling.tile_n);
-  builder.define("kAlignedA", has_whole_chunks(program, shape, shape.a, kCopyBytes) ? 1 : 0);
-  builder.define("kAlignedB", has_whole_chunks(program, shape, shape.b, kCopyBytes) ? 1 : 0);
+  builder.define("kAlignedA", has_whole_chunks(problem.program, shape, shape.a, kCopyBytes) ? 1 : 0);
+  builder.define("kAlignedB", has_whole_chunks(problem.program, shape, shape.b, kCopyBytes) ? 1 : 0);
   builder.define("kWarpsM", tiling.warps_m);
   builder.define("kWarpsN", tiling.warps_n);
   builder.define("kStages", tiling.stages);
@@ -52,9 +52,8 @@ Choices plan_gemm_mma(const Problem& problem, const ProductShape& shape) {
   // For each 128 bytes of K. Elements that are fetched one by one wait for memory at every step.
   constexpr double kSumsPerMicrosecond = 27000;
   constexpr double kUnalignedSlowdown = 12;
-  const Program& program = problem.program;
-  const bool is_aligned = has_whole_chunks(program, shape, shape.a, kCopyBytes) &&
-                          has_whole_chunks(program, shape, shape.b, kCopyBytes);
+  const bool is_aligned = has_whole_chunks(problem.program, shape, shape.a, kCopyBytes) &&
+                          has_whole_chunks(problem.program, shape, shape.b, kCopyBytes);
   const double steps = static_cast<double>(ceil_div(shape.k * size_of(shape.a.dtype), 128)) *
                        (is_aligned ? 1 : kUnalignedSlowdown);
   Choices choices;
@@ -66,7 +65,7 @@ Choices plan_gemm_mma(const Problem& problem, const ProductShape& shape) {
     choices.push_back({portable_microseconds(shape, (steps + 4) * sums / tiling.speed / kSumsPerMicrosecond),
                        {formatted("mma.sync, where tiles of {}x{} give the busiest SM {} of them",
                                   tiling.tile_m, tiling.tile_n, tiles_per_sm),
-                        {build(program, shape, tiling)}},
+                        {build(problem, shape, tiling)}},
                        tiling.tile_m});
   }
   return choices;

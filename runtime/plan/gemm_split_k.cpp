@@ -35,7 +35,7 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, Sharing sha
   const int shared_bytes = pipeline.stages * pipeline.stage_bytes();
   const int width = power_of_two_in(sharing.is_swapped ? shape.m : shape.n, 4);
 
-  LaunchBuilder builder(problem.program, "gemm_split_k", (pipeline.groups() * 128) + kWarpSize);
+  LaunchBuilder builder(problem, "gemm_split_k", (pipeline.groups() * 128) + kWarpSize);
   builder.set_blocks_per_sm(pipeline.sums_per_thread() * (promotes(shape) ? 2 : 1) > 64 ? 1 : 2);
   builder.set_cluster(sharing.splits);
   builder.define("kIsSwapped", sharing.is_swapped ? 1 : 0);

@@ -79,7 +79,7 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, Pipeline pi
       std::min((problem.target.shared_bytes - staging_bytes) / pipeline.stage_bytes(), kMostStages);
   const int shared_bytes = staging_bytes + (pipeline.stages * pipeline.stage_bytes());
 
-  LaunchBuilder builder(program, "gemm_wgmma", (pipeline.consumer_warps() + 4) * kWarpSize);
+  LaunchBuilder builder(problem, "gemm_wgmma", (pipeline.consumer_warps() + 4) * kWarpSize);
   builder.set_blocks_per_sm(1);
   builder.set_cluster(pipeline.abreast);
   builder.make_persistent();

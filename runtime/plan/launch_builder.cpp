@@ -4,13 +4,14 @@
 
 #include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
 #include "runtime/plan/tensor_map.hpp"
 
 namespace kiln {
 
 using Content = Parameters::Blank::Content;
 
-LaunchBuilder::LaunchBuilder(const Program& program, std::string family, int threads) : program_(program) {
+LaunchBuilder::LaunchBuilder(const Problem& problem, std::string family, int threads) : problem_(problem) {
   launch_.kernel.family = std::move(family);
   launch_.kernel.threads = threads;
   define("kThreads", threads);
@@ -88,7 +89,8 @@ std::string LaunchBuilder::add_operand(const View& view, Chunking chunking) {
   const bool reports = !view.lookup->text.empty();
   reports ? add_fault_reporter(view.lookup->text) : add_integer(0);
   launch_.kernel.headers.insert("lookup.cuh");
-  return formatted("Lookup<{}, {}, {}, {}>", table, indices, apparent_layout(index).strides.back() == 0,
+  const bool is_shared = !problem_.is_general && apparent_layout(index).strides.back() == 0;
+  return formatted("Lookup<{}, {}, {}, {}>", table, indices, is_shared,
                    reports ? "FaultReporter" : "NoReporter");
 }
 
@@ -96,9 +98,10 @@ std::string LaunchBuilder::add_strided(const View& view, Chunking chunking) {
   add_tensor(view);
   const Layout& layout = view.layout;
   if (view.buffer == kPositions) return formatted("Positions<{}, {}>", name_of(view.dtype), layout.rank());
-  std::string access = layout.strides.back() == 0 ? "kBroadcast" : "kStrided";
-  if (layout.strides.back() == 1) {
-    access = std::to_string(vector_width(program_, view, chunking) * size_of(view.dtype));
+  std::string access = "kStrided";
+  if (!problem_.is_general && layout.strides.back() == 0) access = "kBroadcast";
+  if (!problem_.is_general && layout.strides.back() == 1) {
+    access = std::to_string(vector_width(problem_.program, view, chunking) * size_of(view.dtype));
   }
   return formatted("Tensor<{}, {}, {}>", name_of(view.dtype), layout.rank(), access);
 }
@@ -136,8 +139,7 @@ void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formu
 
 Launch LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int blocks, int shared_bytes) {
   Kernel& kernel = launch_.kernel;
-  kernel.name = formatted("{}_{}", kernel.family, joined(traits, "_"));
-  for (char& c : kernel.name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  kernel.name = lower_case(formatted("{}_{}", kernel.family, joined(traits, "_")));
   kernel.parameter_bytes = launch_.parameters.words.size() * sizeof(std::uint64_t);
   kernel.tensor_maps = launch_.parameters.maps.size();
   if (blocks > std::numeric_limits<int>::max()) {

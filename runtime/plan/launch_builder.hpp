@@ -1,7 +1,6 @@
 #pragma once
 
-#include "runtime/plan/axes.hpp"
-#include "runtime/plan/plan.hpp"
+#include "runtime/plan/problem.hpp"
 
 namespace kiln {
 
@@ -9,7 +8,7 @@ namespace kiln {
 /// the order of the fields of the template's struct.
 class LaunchBuilder {
  public:
-  LaunchBuilder(const Program& program, std::string family, int threads);
+  LaunchBuilder(const Problem& problem, std::string family, int threads);
 
   void define(std::string name, Int value);
   void define_type(std::string name, std::string type);
@@ -60,7 +59,7 @@ class LaunchBuilder {
   std::string add_strided(const View& view, Chunking chunking);
   void add_scalar(const Node& scalar);
 
-  const Program& program_;
+  const Problem& problem_;
   Launch launch_;
   int index_bits_ = 64;
   int registers_ = 0;

@@ -28,18 +28,18 @@ void add_early_lines(LaunchBuilder& builder, const SegmentCopy& copy, const Star
 
 Candidates plan_pack_segments(const Problem& problem, const Pack& pack) {
   SegmentCopy copy = {"pack_segments", pack.segments, pack.source->type,
-                      Formula::of_value({pack.source}, pack.shape),
-                      Formula::of_epilogue(problem.step.stores)};
+                      Formula::of_value({pack.source}, pack.shape, problem.input_order()),
+                      Formula::of_epilogue(problem.step.stores, problem.input_order())};
   const Views sources = views_in({&copy.source});
   const Views views = views_in({&copy.finish, &copy.source});
   add_axis(sources, 0, 1);
-  collapse(views, 2, copy.output().layout.rank());
-  copy.loads_singly = copy.output().layout.shape[2] == 1;
+  problem.collapse(views, 2, copy.output().layout.rank());
+  copy.loads_singly = !problem.is_general && copy.output().layout.shape[2] == 1;
   if (copy.loads_singly) remove_axes(views, 2, 3);
   remove_axes(sources, 0, 1);
   return plan_segment_copy(problem, copy, [&](LaunchBuilder& builder, const Starts& starts) {
     add_early_lines(builder, copy, starts);
-    builder.add_formula("Padding", Formula::of_value({pack.padding}, {1}), {1});
+    builder.add_formula("Padding", Formula::of_value({pack.padding}, {1}, problem.input_order()), {1});
   });
 }
 

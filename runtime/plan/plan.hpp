@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "runtime/language/program.hpp"
 #include "runtime/plan/parameters.hpp"
@@ -25,6 +26,8 @@ struct Kernel {
 
   /// In a second parameter. A kernel that has any is for sm_90a.
   std::size_t tensor_maps = 0;
+
+  bool operator==(const Kernel&) const = default;
 };
 
 struct Launch {
@@ -43,7 +46,7 @@ struct Candidate {
   Int scratch_bytes = 0;
 };
 
-/// Best first. The last is the general one.
+/// Best first.
 using Candidates = std::vector<Candidate>;
 
 struct Plan {
@@ -52,13 +55,32 @@ struct Plan {
 
   /// The program's temporaries, followed by the scratch buffer.
   Int workspace_bytes = 0;
+
+  /// That of each launch, in order.
+  std::vector<const Kernel*> kernels() const;
 };
 
 /// Lowers and schedules.
 Program program_for(const Signature& signature, const Target& target);
 
+/// The last is the general one.
 Candidates plan_step(const Program& program, const Step& step, const Target& target);
 Plan plan(const Signature& signature, Target target);
+
+/// The kernels of `plan`, and then the program's general ones. These depend on its arguments' dtypes and
+/// ranks alone, since they take its steps one by one: which steps can be fused depends on their shapes.
+struct Provision {
+  std::vector<Kernel> planned = {};
+  std::vector<Kernel> general = {};
+  std::set<int> frozen;  ///< As in Program.
+};
+
+Provision provision_for(const Signature& signature, Target target);
+
+/// For each step, the first candidate whose kernels are all at hand. Where a fused step has none, the same
+/// for the steps one by one.
+std::optional<Plan> plan_fallback(const Signature& signature, Target target,
+                                  const std::function<bool(const Kernel&)>& is_at_hand);
 
 /// The lines by which a source asks for these, so that the source alone says what it compiles to.
 constexpr std::string_view kFastMathLine = "// Compile with --use_fast_math.\n";

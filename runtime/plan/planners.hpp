@@ -1,16 +1,10 @@
-// One planner for each template, in a file of the same name.
+// One planner for each template, in a file of the same name. For a general problem, each returns the
+// candidate that suits these extents, followed by any that it would choose for others.
 #pragma once
 
-#include "runtime/plan/formula.hpp"
-#include "runtime/plan/plan.hpp"
+#include "runtime/plan/problem.hpp"
 
 namespace kiln {
-
-struct Problem {
-  const Program& program;
-  const Step& step;
-  const Target& target;
-};
 
 constexpr const char* kGeneralReason = "single elements and wide indices suit any size and alignment";
 
@@ -27,7 +21,7 @@ bool can_hold_rows(const Problem& problem);
 
 /// For a formula whose axes are collapsed in the order of its outputs. Nothing if no input disagrees with
 /// that.
-std::optional<Candidate> plan_tiled(const Program& program, const Formula& formula);
+std::optional<Candidate> plan_tiled(const Problem& problem, const Formula& formula);
 
 /// Puts the launches that check the lengths and write `written_offsets` before the candidate's others.
 void write_offsets_first(const Problem& problem, const Segments& segments, bool is_32_bits,

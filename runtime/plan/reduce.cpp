@@ -132,7 +132,7 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& finish,
   const Int reading_blocks = block_count(rows, batching, seating);
   const Int blocks = reading_blocks + (splits ? splits->blocks() : 0);
 
-  LaunchBuilder builder(problem.program, "reduce", batching.threads);
+  LaunchBuilder builder(problem, "reduce", batching.threads);
   builder.allow_registers(registers_for(batching, fold));
   builder.define("kLoadsAhead", batching.loads_ahead ? 1 : 0);
   builder.define_type("Reducer", fold.type());
@@ -152,21 +152,59 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& finish,
           splits ? splits->scratch_bytes() : 0};
 }
 
+// Two kernels, of which one is split. Both read by columns: with no teams side by side, that is by rows.
+Candidates plan_generally(const Problem& problem, const Reduction& reduction, Formula finish,
+                          Reading reading) {
+  Target without_clusters = problem.target;
+  without_clusters.is_portable = true;
+  reading.batching = {.unroll = 2};
+  rank(reading, reduction.fold, without_clusters);
+
+  Rows& rows = reading.rows;
+  const Views read = views_in({&reading.source});
+  const auto kept = static_cast<int>(rows.kept.size());
+  const auto reduced = static_cast<int>(rows.reduced.size());
+  const auto all_kept = static_cast<int>(std::ranges::count(reduction.reduced, false));
+  const int all_reduced = static_cast<int>(reduction.reduced.size()) - all_kept;
+  if (!rows.by_columns) rotate_axes(read, kept);
+  pad_axes(views_in({&finish}), 0, kept, all_kept);
+  rows.kept.insert(rows.kept.begin(), pad_axes(read, reduced, kept, all_kept) - kept, 1);
+  rows.reduced.insert(rows.reduced.begin(), pad_axes(read, 0, reduced, all_reduced) - reduced, 1);
+  rows.by_columns = true;
+  rows.is_32_bits = false;
+  reading.states = insert_axis(contiguous_layout(rows.kept), 0);
+
+  Seating seating = reading.seatings.front();
+  Candidates candidates;
+  for (const Int splits : Dims{seating.splits, seating.splits > 1 ? 1 : 2}) {
+    seating.splits = splits;
+    candidates.push_back(build(problem, reduction.fold, finish, reading, seating));
+    candidates.back().reason = kGeneralReason;
+  }
+  return candidates;
+}
+
 }  // namespace
 
 Candidates plan_reduction(const Problem& problem, const Reduction& reduction) {
   const Fold& fold = reduction.fold;
-  Formula source = Formula::of_value(fold.operands, reduction.shape);
-  Formula finish = Formula::of_epilogue(problem.step.stores);
+  Formula source = Formula::of_value(fold.operands, reduction.shape, problem.input_order());
+  Formula finish = Formula::of_epilogue(problem.step.stores, problem.input_order());
   const Views written = views_in({&finish});
   for (int axis = 0; axis < std::ssize(reduction.shape); ++axis) {
     if (reduction.reduced[axis]) add_axis(written, axis, reduction.shape[axis]);
   }
-  const Rows rows = arrange_rows(views_in({&source, &finish}), reduction.reduced);
+  Views views = views_in({&source, &finish});
+  if (problem.is_general && !source.inputs.empty()) {
+    std::swap(views.front(),
+              views[std::ranges::max_element(source.inputs, {}, distinct_bytes) - source.inputs.begin()]);
+  }
+  const Rows rows = arrange_rows(views, reduction.reduced);
   const int first_reduced = rows.by_columns ? 0 : static_cast<int>(rows.kept.size());
   remove_axes(written, first_reduced, first_reduced + static_cast<int>(rows.reduced.size()));
-  Reading plain =
-      tuned_for({rows, std::move(source), insert_axis(contiguous_layout(rows.kept), 0)}, problem, fold);
+  Reading plain = {rows, std::move(source), insert_axis(contiguous_layout(rows.kept), 0)};
+  if (problem.is_general) return plan_generally(problem, reduction, std::move(finish), std::move(plain));
+  plain = tuned_for(std::move(plain), problem, fold);
 
   Candidates candidates;
   const auto wide = widened(plain, problem, fold);
@@ -177,12 +215,6 @@ Candidates plan_reduction(const Problem& problem, const Reduction& reduction) {
     const auto best = std::ranges::find(plain.seatings, wanted, is_split);
     if (best != plain.seatings.end()) candidates.push_back(build(problem, fold, finish, plain, *best));
   }
-
-  plain.batching = {.unroll = 2};
-  plain.rows.is_32_bits = false;
-  rank(plain, fold, problem.target);
-  candidates.push_back(build(problem, fold, finish, plain, plain.seatings.front()));
-  candidates.back().reason = kGeneralReason;
   return candidates;
 }
 

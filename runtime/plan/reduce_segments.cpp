@@ -22,7 +22,6 @@ struct Walk {
 struct Tuning {
   int width;
   int unroll;
-  bool is_general;
 };
 
 // Whole waves of blocks. A run's ends cost as much as a few of its rows, but long runs lengthen the last
@@ -49,11 +48,11 @@ Candidate build(const Problem& problem, const SegmentReduction& reduction, Walk 
       std::max(ceil_div(segments.rows, run_length), ceil_div(segments.count, kMostSegmentsPerRun));
   const Int stretches = ceil_div(runs, runs_per_stretch);
   const Int blocks = stretches * ceil_div(chunks, side_by_side);
-  const bool is_32_bits = !tuning.is_general && runs * run_length < (Int{1} << 30) &&
+  const bool is_32_bits = !problem.is_general && runs * run_length < (Int{1} << 30) &&
                           fits_32_bits(segments, views_in({&walk.source, &walk.finish}));
-  const Starts starts(problem, segments, Starts::Offsets::rising, is_32_bits, !tuning.is_general);
+  const Starts starts(problem, segments, Starts::Offsets::rising, is_32_bits);
 
-  LaunchBuilder builder(problem.program, "reduce_segments", kThreads);
+  LaunchBuilder builder(problem, "reduce_segments", kThreads);
   builder.allow_registers(kRegisters);
   builder.define_index(is_32_bits);
   builder.define_type("Reducer", fold.type());
@@ -75,7 +74,7 @@ Candidate build(const Problem& problem, const SegmentReduction& reduction, Walk 
       walk.source.leader() != nullptr ? walk.source.leader()->dtype : fold.operands.front()->type;
   return starts.before(
       builder.finish({fold.reducer, name_of(dtype)}, blocks),
-      tuning.is_general ? kGeneralReason : formatted("each thread walks down {} rows", run_length),
+      problem.is_general ? kGeneralReason : formatted("each thread walks down {} rows", run_length),
       stretches * chunks * box_bytes(tuning.width * fold.state_bytes));
 }
 
@@ -87,16 +86,17 @@ Candidates plan_reduce_segments(const Problem& problem, const SegmentReduction& 
   std::vector<Store> of_rows;
   std::vector<Store> of_segments;
   for (const Store& store : problem.step.stores) (store.is_of_rows ? of_rows : of_segments).push_back(store);
-  Walk walk = {Formula::of_terms(reduction.fold.operands.front(), of_rows, reduction.shape),
-               Formula::of_epilogue(of_segments), !of_rows.empty()};
-  collapse(views_in({&walk.finish, &walk.source}), 1, static_cast<int>(reduction.shape.size()));
+  Walk walk = {
+      Formula::of_terms(reduction.fold.operands.front(), of_rows, reduction.shape, problem.input_order()),
+      Formula::of_epilogue(of_segments, problem.input_order()), !of_rows.empty()};
+  problem.collapse(views_in({&walk.finish, &walk.source}), 1, static_cast<int>(reduction.shape.size()));
+  if (problem.is_general) return {build(problem, reduction, walk, {1, 2})};
 
   int width = std::min(full_width(walk.source), kMostTotalBytes / reduction.fold.state_bytes);
   width = power_of_two_in(walk.trailing().back(), width);
   for (const View& output : walk.source.outputs) width = whole_width(problem.program, output, width);
   const int unroll = std::min(chunks_in_flight(walk.source.inputs, width, 64), 4);
-  return {build(problem, reduction, walk, {width, unroll, false}),
-          build(problem, reduction, walk, {1, 2, true})};
+  return {build(problem, reduction, walk, {width, unroll})};
 }
 
 }  // namespace kiln

@@ -40,7 +40,8 @@ View Repacker::copy(const View& operand, bool k_major) {
 
 View Repacker::copy_of(const View& source, const View& operand, DType dtype, bool k_major) {
   const View target = allocate(source, dtype, k_major);
-  add_launches({{load_node(squeezed(source)), squeezed(target)}}, source);
+  const auto as_planned = [&](const View& view) { return problem_.is_general ? view : squeezed(view); };
+  add_launches({{load_node(as_planned(source)), as_planned(target)}}, source);
   return repeated(target, operand.layout.shape);
 }
 
@@ -85,7 +86,7 @@ View Repacker::allocate(const View& like, DType dtype, bool k_major) {
 void Repacker::add_launches(const std::vector<Store>& stores, const View& source) {
   if (product_of(source.layout.shape) == 0) return;
   const Step step = {{}, stores};
-  Candidates candidates = plan_elementwise({problem_.program, step, problem_.target});
+  Candidates candidates = plan_elementwise({problem_.program, step, problem_.target, problem_.is_general});
   std::ranges::move(candidates.front().launches, std::back_inserter(launches_));
   Int bytes = distinct_bytes(source);
   for (const Store& store : stores) bytes += distinct_bytes(store.target);

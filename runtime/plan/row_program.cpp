@@ -117,9 +117,9 @@ std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
   return std::nullopt;
 }
 
-Launch build(const Program& program, const RowShape& shape, const Holding& holding) {
+Launch build(const Problem& problem, const RowShape& shape, const Holding& holding) {
   const Batching& batching = holding.batching;
-  LaunchBuilder builder(program, "row_program", batching.threads);
+  LaunchBuilder builder(problem, "row_program", batching.threads);
   builder.allow_registers(64);
   builder.define("kStorage", static_cast<int>(holding.storage));
   builder.define("kCollects", holding.stretch > 0 ? 1 : 0);
@@ -163,18 +163,18 @@ bool can_hold_rows(const Problem& problem) {
 
 Candidates plan_row_program(const Problem& problem, const RowProgram& anchor) {
   RowShape shape(problem.step, anchor);
-  Candidates candidates;
-  if (const auto holding = on_chip(problem, shape)) {
-    candidates.push_back({reason_for(*holding), {build(problem.program, shape, *holding)}});
+  if (!problem.is_general) {
+    const auto holding = on_chip(problem, shape);
+    return holding ? Candidates{{reason_for(*holding), {build(problem, shape, *holding)}}} : Candidates();
   }
+  // Its source still depends on the layout. No fallback does, since those take the rows' passes one by one.
   shape.rows.is_32_bits = false;
   const Batching general = {.unroll = 4};
   const Int lanes =
       std::min<Int>(ceil_power_of_two(step_count(shape.rows, general) / general.unroll), general.threads);
   const Holding rereading = {Storage::nowhere, general,
                              seat_in_block(shape.rows, general, static_cast<int>(lanes))};
-  candidates.push_back({kGeneralReason, {build(problem.program, shape, rereading)}});
-  return candidates;
+  return {{kGeneralReason, {build(problem, shape, rereading)}}};
 }
 
 }  // namespace kiln

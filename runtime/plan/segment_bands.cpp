@@ -32,14 +32,14 @@ void add_segment_order(LaunchBuilder& builder, const ProductShape& shape, int he
 
 void list_bands_first(const Problem& problem, const Segments& segments, Choice& choice) {
   // A round takes a segment for each thread.
-  const int threads = segments.count <= 128 ? 128 : 1024;
+  const int threads = !problem.is_general && segments.count <= 128 ? 128 : 1024;
   constexpr Int kBandBytes = 32;
   // A thread writes all of its block's share of one segment.
   constexpr Int kBandsPerBlock = 16;
   const Int bands = most_rows_of_tiles(segments, choice.tile_m);
   const Int blocks =
       std::clamp<Int>(segments.rows / choice.tile_m / kBandsPerBlock, 1, problem.target.nominal_sms);
-  LaunchBuilder builder(problem.program, "segment_bands", threads);
+  LaunchBuilder builder(problem, "segment_bands", threads);
   builder.define_index(false);
   builder.define_type("Lengths", "kiln::" + add_lengths(builder, segments));
   add_band_list(builder, choice.tile_m);

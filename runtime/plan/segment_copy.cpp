@@ -16,7 +16,7 @@ Launch build(const Problem& problem, const SegmentCopy& copy, const Starts& star
              const AddOwnFields& add_own_fields) {
   const Dims& extents = copy.output().layout.shape;
   const Int blocks = ceil_div(product_of(extents) / tuning.width, Int{tuning.threads} * tuning.unroll);
-  LaunchBuilder builder(problem.program, copy.family, tuning.threads);
+  LaunchBuilder builder(problem, copy.family, tuning.threads);
   builder.define_index(tuning.is_32_bits);
   builder.define_type("Value", copy.value);
   builder.define("kRank", std::ssize(extents));
@@ -53,13 +53,14 @@ Tuning tuning_for(const Problem& problem, const SegmentCopy& copy, const Starts&
 }  // namespace
 
 Candidates plan_segment_copy(const Problem& problem, SegmentCopy& copy, const AddOwnFields& add_own_fields) {
-  const bool is_32_bits = fits_32_bits(copy.segments, views_in({&copy.source, &copy.finish}));
-  const Starts best(problem, copy.segments, Starts::Offsets::as_given, is_32_bits, true);
-  const Starts general(problem, copy.segments, Starts::Offsets::as_given, false, false);
-  const Tuning tuning = tuning_for(problem, copy, best, is_32_bits);
-  return {best.before(build(problem, copy, best, tuning, add_own_fields),
-                      formatted("the output allows chunks of {}", tuning.width)),
-          general.before(build(problem, copy, general, {128, 1, 1, false}, add_own_fields), kGeneralReason)};
+  const bool is_32_bits =
+      !problem.is_general && fits_32_bits(copy.segments, views_in({&copy.source, &copy.finish}));
+  const Starts starts(problem, copy.segments, Starts::Offsets::as_given, is_32_bits);
+  const Tuning tuning =
+      problem.is_general ? Tuning{128, 1, 1, false} : tuning_for(problem, copy, starts, is_32_bits);
+  return {starts.before(
+      build(problem, copy, starts, tuning, add_own_fields),
+      problem.is_general ? kGeneralReason : formatted("the output allows chunks of {}", tuning.width))};
 }
 
 }  // namespace kiln

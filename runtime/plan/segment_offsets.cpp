@@ -20,9 +20,9 @@ struct Scan {
   Int blocks;
 };
 
-Launch build(const Program& program, const Scan& scan, const Segments& earlier, Int earlier_per_block,
+Launch build(const Problem& problem, const Scan& scan, const Segments& earlier, Int earlier_per_block,
              const View& output, bool writes_totals) {
-  LaunchBuilder builder(program, "segment_offsets", kThreads);
+  LaunchBuilder builder(problem, "segment_offsets", kThreads);
   builder.define_index(scan.is_32_bits);
   builder.define("kPerThread", kPerThread);
   builder.define("kWritesTotals", writes_totals ? 1 : 0);
@@ -49,11 +49,11 @@ void write_offsets_first(const Problem& problem, const Segments& segments, bool 
   const Scan scan = {segments, is_32_bits, stretch, ceil_div(entries, stretch)};
   const View totals = {kLateScratch, offsets.dtype, {{scan.blocks}, {1}, entries}};
   std::vector<Launch> first;
-  if (segments.count <= kMostEarlier) {
-    first = {build(problem.program, scan, segments, stretch, offsets, false)};
+  if (!problem.is_general && segments.count <= kMostEarlier) {
+    first = {build(problem, scan, segments, stretch, offsets, false)};
   } else {
-    first = {build(problem.program, scan, segments, 0, totals, true),
-             build(problem.program, scan, {totals, false, scan.blocks, segments.rows}, 1, offsets, false)};
+    first = {build(problem, scan, segments, 0, totals, true),
+             build(problem, scan, {totals, false, scan.blocks, segments.rows}, 1, offsets, false)};
   }
   candidate.launches.insert(candidate.launches.begin(), first.begin(), first.end());
   settle_late_scratch(candidate, (entries + scan.blocks) * size_of(offsets.dtype));

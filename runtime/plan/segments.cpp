@@ -27,14 +27,13 @@ std::string add_lengths(LaunchBuilder& builder, const Segments& segments) {
   return formatted("Lengths<Index, {}, {}>", vector, segments.are_offsets);
 }
 
-Starts::Starts(const Problem& problem, const Segments& segments, Offsets offsets, bool is_32_bits,
-               bool may_scan)
+Starts::Starts(const Problem& problem, const Segments& segments, Offsets offsets, bool is_32_bits)
     : problem_(problem),
       segments_(segments),
       is_32_bits_(is_32_bits),
-      way_(segments.are_offsets && offsets == Offsets::as_given ? Way::given
-           : may_scan && segments.count <= kMostScanned         ? Way::scanned
-                                                                : Way::written) {}
+      way_(segments.are_offsets && offsets == Offsets::as_given    ? Way::given
+           : !problem.is_general && segments.count <= kMostScanned ? Way::scanned
+                                                                   : Way::written) {}
 
 void Starts::add_to(LaunchBuilder& builder, int threads, Int blocks) const {
   if (way_ == Way::scanned) {

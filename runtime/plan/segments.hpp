@@ -21,7 +21,7 @@ class Starts {
   /// By each block, by the caller, or by an earlier launch.
   enum class Way : std::uint8_t { scanned, given, written };
 
-  Starts(const Problem& problem, const Segments& segments, Offsets offsets, bool is_32_bits, bool may_scan);
+  Starts(const Problem& problem, const Segments& segments, Offsets offsets, bool is_32_bits);
 
   Way way() const { return way_; }
 

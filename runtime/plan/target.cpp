@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
 
 namespace kiln {
 
@@ -28,9 +29,16 @@ Target target_for(int arch) {
 }
 
 Target parse_target(std::string_view name) {
+  std::string digits = lower_case(trimmed(name));
+  for (const std::string_view prefix : {"sm_", "sm-", "sm", "compute_"}) {
+    if (digits.starts_with(prefix)) digits.erase(0, prefix.size());
+  }
+  // The kernels of sm_90 include those for sm_90a.
+  if (digits.ends_with('a')) digits.pop_back();
+  if (digits.size() > 2 && digits.end()[-2] == '.') digits.erase(digits.end() - 2);
   int arch = 0;
-  const char* end = name.data() + name.size();
-  if (!name.starts_with("sm_") || std::from_chars(name.data() + 3, end, arch).ptr != end || arch <= 0) {
+  const char* end = digits.data() + digits.size();
+  if (std::from_chars(digits.data(), end, arch).ptr != end || arch < 10) {
     fail(ErrorCode::argument, "'{}' is not an architecture; write one as sm_90", name);
   }
   return target_for(arch);

@@ -108,7 +108,7 @@ Padding padding_for(const Tile& tile, int element_bytes) {
 
 std::string list_of(const Dims& values) { return formatted("List<{}>", joined(values, ", ")); }
 
-Launch build(const Program& program, Formula formula, const std::vector<std::size_t>& staged,
+Launch build(const Problem& problem, Formula formula, const std::vector<std::size_t>& staged,
              const Tile& tile) {
   const Dims shape = formula.outputs.front().layout.shape;
   const bool is_32_bits = fits_32_bits(views_in({&formula}));
@@ -124,7 +124,7 @@ Launch build(const Program& program, Formula formula, const std::vector<std::siz
     shared_bytes += round_up(padded_volume * size_of(input.dtype), kWidestAccess);
   }
 
-  LaunchBuilder builder(program, "tiled", kThreads);
+  LaunchBuilder builder(problem, "tiled", kThreads);
   builder.allow_registers(64);
   builder.define_index(is_32_bits);
   builder.define_type("Extents", list_of(tile.extents));
@@ -148,14 +148,15 @@ Launch build(const Program& program, Formula formula, const std::vector<std::siz
       return formatted("Staged<{}>", name_of(view.dtype));
     };
   };
-  builder.add_formula("Stage", Formula::of_stores(copies), operands_of_width(tile.load_width));
+  builder.add_formula("Stage", Formula::of_stores(copies, problem.input_order()),
+                      operands_of_width(tile.load_width));
   builder.add_formula("Formula", formula, operands_of_width(tile.width));
   return builder.finish(formula.traits(), element_count(tiles), static_cast<int>(shared_bytes));
 }
 
 }  // namespace
 
-std::optional<Candidate> plan_tiled(const Program& program, const Formula& formula) {
+std::optional<Candidate> plan_tiled(const Problem& problem, const Formula& formula) {
   // The smallest tile takes 4 KB an input, and half as much again for padding.
   constexpr std::size_t kMostStaged = 8;
   std::vector<std::size_t> staged;
@@ -173,9 +174,9 @@ std::optional<Candidate> plan_tiled(const Program& program, const Formula& formu
   }
   if (staged.empty()) return std::nullopt;
 
-  tile.load_width = whole_width(program, sources.front(), full_width(sources));
+  tile.load_width = whole_width(problem.program, sources.front(), full_width(sources));
   tile.width = full_width(formula);
-  for (const View& output : formula.outputs) tile.width = whole_width(program, output, tile.width);
+  for (const View& output : formula.outputs) tile.width = whole_width(problem.program, output, tile.width);
 
   const Int volume = volume_for(tile, staged_bytes, element_count(formula.outputs.front().layout.shape));
   const auto extents = tile_extents(formula.outputs.front().layout.shape, tile.load_order, volume);
@@ -186,7 +187,7 @@ std::optional<Candidate> plan_tiled(const Program& program, const Formula& formu
   return Candidate{
       formatted("an input lies in another order than the output, so tiles of {} pass through shared memory",
                 to_string(tile.extents)),
-      {build(program, formula, staged, tile)}};
+      {build(problem, formula, staged, tile)}};
 }
 
 }  // namespace kiln

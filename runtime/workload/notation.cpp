@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
 #include "runtime/language/pointwise.hpp"
 #include "runtime/language/syntax.hpp"
 
@@ -19,6 +20,16 @@ std::optional<Number> read_number(std::string_view text) {
   if (end != text.data() + text.size() || error == std::errc::invalid_argument) return std::nullopt;
   if (error != std::errc()) fail(ErrorCode::argument, "{} is out of range", text);
   return number;
+}
+
+std::optional<Int> read_plain_integer(std::string_view text) {
+  text = trimmed(text);
+  const auto integer = read_number<Int>(text);
+  // As in 4,096, which would pass for two numbers.
+  if (integer && text.size() > 1 && text.starts_with('0')) {
+    fail(ErrorCode::syntax, "'{}' starts with a zero; write a number without commas, as 4096", text);
+  }
+  return integer;
 }
 
 std::optional<Scalar> read_literal(std::string_view text) {
@@ -40,7 +51,11 @@ std::optional<Scalar> read_literal(std::string_view text) {
 template <class T>
 T look_up(std::string_view name, const Bindings& bindings, std::string_view wanted) {
   const auto found = bindings.find(name);
-  if (found == bindings.end()) fail(ErrorCode::name, "'{}' is neither {} nor a 'for' variable", name, wanted);
+  if (found == bindings.end()) {
+    std::vector<std::string_view> names;
+    for (const auto& [known, value] : bindings) names.push_back(known);
+    fail(ErrorCode::name, "'{}' is neither {} nor a 'for' variable{}", name, wanted, suggestion(name, names));
+  }
   if (!std::holds_alternative<T>(found->second)) {
     fail(ErrorCode::dtype, "the variable '{}' is not {}", name, wanted);
   }
@@ -60,9 +75,10 @@ bool is_exact(std::string_view function, Int x, Int y) {
   return function == "negative" ? can_negate : y != 0 && (y != -1 || can_negate);
 }
 
-// Integers separated by commas. They are written as in a program, so its parser reads them.
-Dims read_integers(std::string_view text, const Bindings& bindings) {
-  const auto refuse = [&] { fail(ErrorCode::syntax, "cannot read '{}' as integers", text); };
+// It is written as in a program, so that parser reads it.
+Int read_arithmetic(std::string_view text, const Bindings& bindings) {
+  const auto refuse = [&] { fail(ErrorCode::syntax, "cannot read '{}' as an integer", text); };
+  if (split_at_commas(text).size() > 1) refuse();
   std::vector<Statement> statements;
   try {
     statements = parse(formatted("_ = f({})", text));
@@ -90,7 +106,8 @@ Dims read_integers(std::string_view text, const Bindings& bindings) {
       refuse();
     }
   }
-  return stack;
+  if (stack.size() != 1) refuse();
+  return stack.front();
 }
 
 std::string write_real(double value) {
@@ -105,49 +122,66 @@ bool is_free_name(std::string_view name) {
 }
 
 Int read_integer(std::string_view text, const Bindings& bindings) {
-  const Dims integers = read_integers(text, bindings);
-  if (integers.size() != 1) fail(ErrorCode::syntax, "'{}' is not one integer", text);
-  return integers.front();
+  text = trimmed(text);
+  if (const auto integer = read_plain_integer(text)) return *integer;
+  return bindings.contains(text) ? look_up<Int>(text, bindings, "a number") : read_arithmetic(text, bindings);
 }
 
 DType read_dtype(std::string_view text, const Bindings& bindings) {
+  text = trimmed(text);
   return bindings.contains(text) ? look_up<DType>(text, bindings, "a dtype") : parse_dtype(text);
 }
 
 std::variant<TensorSpec, Scalar> read_argument(std::string_view text, const Bindings& bindings) {
+  text = trimmed(text);
   const std::size_t bracket = text.find('[');
   if (bracket == std::string_view::npos) {
+    if (find_dtype_as_typed(text.substr(0, text.find('('))) && !bindings.contains(text)) {
+      fail(ErrorCode::syntax, "'{}' has no shape in brackets; write a tensor as f16[2,3]", text);
+    }
     const auto literal = read_literal(text);
     return literal ? *literal : Scalar(read_integer(text, bindings));
   }
   if (!text.ends_with(']')) {
-    fail(ErrorCode::syntax, "'{}' does not end in ']'; write a tensor as f16[2,3]", text);
+    fail(ErrorCode::syntax, "'{}' does not end in ']'; {}", text,
+         text.ends_with(',') ? "remove the stray comma" : "write a tensor as f16[2,3]");
   }
-  return TensorSpec{read_dtype(text.substr(0, bracket), bindings),
-                    read_integers(text.substr(bracket + 1, text.size() - bracket - 2), bindings)};
+  TensorSpec spec = {read_dtype(text.substr(0, bracket), bindings), {}};
+  for (const std::string_view extent : split_at_commas(text.substr(bracket + 1, text.size() - bracket - 2))) {
+    if (!extent.empty()) spec.shape.push_back(read_integer(extent, bindings));
+  }
+  return spec;
 }
 
-std::vector<Binding> read_values(std::string_view text) {
-  if (const auto dtype = find_dtype(text)) return {*dtype};
-  if (const auto integer = read_number<Int>(text)) return {*integer};
-  const std::size_t dots = std::min(text.find(".."), text.size());
-  const std::string_view rest = text.substr(std::min(dots + 2, text.size()));
+void Values::add(std::string_view text) {
+  for (const std::string_view item : split_at_commas(text)) add_one(item);
+  size_ = std::min(size_, kMostCombinations + 1);
+}
+
+void Values::add_one(std::string_view text) {
+  if (const auto dtype = find_dtype_as_typed(text)) return runs_.push_back({size_++, *dtype});
+  const std::size_t dots = text.find("..");
+  const std::string_view rest = dots == std::string_view::npos ? text : text.substr(dots + 2);
   const std::size_t colon = rest.find(':');
-  const auto first = read_number<Int>(text.substr(0, dots));
-  const auto last = read_number<Int>(rest.substr(0, colon));
-  const auto step = colon == std::string_view::npos ? 1 : read_number<Int>(rest.substr(colon + 1));
+  const auto first = read_plain_integer(text.substr(0, dots));
+  const auto last = read_plain_integer(rest.substr(0, colon));
+  const auto step = colon == std::string_view::npos ? 1 : read_plain_integer(rest.substr(colon + 1));
   if (!first || !last || !step || *step <= 0 || *first > *last) {
-    fail(ErrorCode::syntax, "'{}' is not an integer, a dtype, or a rising range such as 1..64 or 8..64:8",
-         text);
+    fail(ErrorCode::syntax, "'{}' is not an integer, a dtype{}, or a rising range such as 1..64 or 8..64:8",
+         text, suggestion(text, dtype_spellings()));
   }
   const std::uint64_t steps =
       (static_cast<std::uint64_t>(*last) - static_cast<std::uint64_t>(*first)) / *step;
-  if (steps >= kMostExpansions) {
-    fail(ErrorCode::limit, "the range {} has more than {} values", text, kMostExpansions);
-  }
-  std::vector<Binding> values = {*first};
-  while (values.size() <= steps) values.emplace_back(std::get<Int>(values.back()) + *step);
-  return values;
+  runs_.push_back({size_, *first, *step});
+  size_ += static_cast<Int>(std::min<std::uint64_t>(steps, kMostCombinations)) + 1;
+}
+
+Binding Values::operator[](Int number) const {
+  const Run& run = *std::prev(std::ranges::upper_bound(runs_, number, {}, &Run::number));
+  if (number == run.number) return run.first;
+  // The product alone may overflow.
+  return static_cast<Int>(std::get<Int>(run.first) +
+                          (static_cast<std::uint64_t>(number - run.number) * run.step));
 }
 
 std::string write_scalar(const Scalar& scalar) {

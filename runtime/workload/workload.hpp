@@ -1,25 +1,30 @@
-// Signatures as JSON. docs/command-line.md describes the format.
+// Workload files. docs/command-line.md describes the format.
 #pragma once
 
-#include <functional>
-#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
 
-#include "kiln/signature.hpp"
+#include "runtime/core/integers.hpp"
 
 namespace kiln {
 
-/// Arguments have an order, so objects keep theirs.
-using Json = nlohmann::ordered_json;
+constexpr Int kMostWorkloadBytes = 64 << 20;
 
-using SignatureVisitor = std::function<void(const Signature&)>;
+struct Op {
+  std::string json;        ///< On one line. Sweep reads it.
+  std::string place = {};  ///< For messages, as `model.json: op 3 "ffn-up" at line 12`.
+};
 
-/// The "ops" of a workload file.
-Json read_workload(std::string_view text);
+using Workload = std::vector<Op>;
 
-/// Visits each signature that an op stands for. An error, the visitor's too, says which one it was.
-void expand(const Json& op, const SignatureVisitor& visit);
+/// Checks all but the ops themselves, so that one bad op need not stop the others. `name` is for messages.
+Workload read_workload(std::string_view text, std::string_view name);
 
-/// An op that expands to this signature alone.
-Json op_of(const Signature& signature);
+/// Kiln writes a workload as these, with an op on each line between them.
+constexpr std::string_view kWorkloadOpening = R"({"version": 1, "ops": [)";
+constexpr std::string_view kWorkloadClosing = "\n]}\n";
+
+std::string write_workload(const Workload& workload);
 
 }  // namespace kiln

@@ -21,17 +21,6 @@ Folder folder_of(const Request& request) {
   return Folder(*folder);
 }
 
-Folder folder_to_change(const Request& request) {
-  Folder folder = folder_of(request);
-  if (folder.is_cache() && cache::read_index(folder).state == Index::State::newer) {
-    fail(ErrorCode::io,
-         "the cache in {} is of a newer format, and was left as it is. Use the newer Kiln's command, "
-         "or if there is none, remove index.json.",
-         folder.root().native());
-  }
-  return folder;
-}
-
 // Says that there is no cache, if so, in place of a table of nothing.
 void report(const Request& request, const Folder& folder, Json json, const std::vector<Row>& table) {
   json["folder"] = folder.root().native();
@@ -72,7 +61,7 @@ int remove_beyond(const Request& request, const cache::Allowance& allowance) {
   const cache::Removal removal = cache::prune(folder, allowance);
   if (folder.is_cache()) cache::update_index(folder, removal.left);
   for (const std::string& failure : removal.failures) {
-    write_text(stderr, formatted("kiln: cannot remove {}\n", failure));
+    complain("cannot remove " + failure);
   }
   const cache::Survey left = folder.survey();
   report(request, folder,
@@ -92,6 +81,17 @@ int remove_beyond(const Request& request, const cache::Allowance& allowance) {
 
 }  // namespace
 
+Folder folder_to_change(const Request& request) {
+  Folder folder = folder_of(request);
+  if (folder.is_cache() && cache::read_index(folder).state == Index::State::newer) {
+    fail(ErrorCode::io,
+         "the cache in {} is of a newer format, and was left as it is. Use the newer Kiln's command, "
+         "or if there is none, remove index.json.",
+         folder.root().native());
+  }
+  return folder;
+}
+
 int cache_ls(const Request& request) {
   const Folder folder = folder_of(request);
   const Index index = folder.is_cache() ? cache::read_index(folder) : Index();
@@ -110,8 +110,8 @@ int cache_ls(const Request& request) {
     table.push_back(row_of(entry, stored));
   }
   if (entries.size() < listed.size()) {
-    write_text(stderr, formatted("kiln: {} of the entries cannot be listed; 'kiln cache verify' says why\n",
-                                 listed.size() - entries.size()));
+    complain(formatted("{} of the entries cannot be listed; 'kiln cache verify' says why",
+                       listed.size() - entries.size()));
   }
   report(request, folder, {{"entries", std::move(entries)}}, table);
   return 0;

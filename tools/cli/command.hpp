@@ -6,19 +6,21 @@
 
 #include "runtime/dispatch/kernel_cache.hpp"
 #include "runtime/plan/plan.hpp"
-#include "runtime/workload/workload.hpp"
+#include "runtime/workload/fields.hpp"
+#include "runtime/workload/sweep.hpp"
 #include "tools/support/host_array.hpp"
 
 namespace kiln::cli {
 
 struct Request {
-  std::vector<std::string> inputs;  ///< PROGRAM ARG..., workload files, or a key.
+  std::vector<std::string> inputs;  ///< PROGRAM ARG..., workload files, bundles, or a key.
   std::vector<std::string> archs;
   std::vector<std::string> options;
   std::vector<std::string> variables;
   Settings settings;
   std::string save_folder;
-  unsigned jobs = 0;
+  std::string output;  ///< A bundle to write.
+  int jobs = 0;
   std::optional<int> days;
   bool json = false;
   bool emulate = false;
@@ -43,26 +45,50 @@ int cache_stats(const Request& request);
 int cache_verify(const Request& request);
 int cache_prune(const Request& request);
 int cache_clear(const Request& request);
+int cache_export(const Request& request);
+int cache_import(const Request& request);
+
+/// Throws if the cache is of a newer format.
+cache::Folder folder_to_change(const Request& request);
 
 /// `PROGRAM ARG...` as an op of a workload, and the contents of the arguments that are files.
 struct Call {
-  Json op;
+  Op op;
   std::map<std::string, HostArray> files;
 };
 
 Call read_call(const Request& request);
 
-/// Visits the signatures of `PROGRAM ARG...` or of workload files.
-void for_each_signature(const Request& request, const SignatureVisitor& visit);
+/// The ops, with --for and --option applied, and the bundles that some came from.
+struct Inputs {
+  Workload workload;
+  std::vector<cache::Bundle> bundles = {};
+};
 
-/// The architectures that --arch names, or else the GPU's, and a cache that suits them.
+Inputs read_workloads(const std::vector<std::string>& paths, const Request& request);
+
+/// `PROGRAM ARG...`, or else workload files and bundles.
+Inputs read_inputs(const Request& request);
+
+/// Each once. One name may be a list with commas or semicolons.
+std::vector<Target> named_targets(const std::vector<std::string>& names);
+
+/// For what the compiler at hand emits, whatever the driver.
+std::unique_ptr<KernelCache> cache_for_compiler(const Settings& settings, cache::Purpose purpose);
+
+/// The architectures that --arch names, or else those of the bundles, or else the GPU's; and a cache that
+/// suits them, with those bundles beneath it.
 struct Workshop {
-  explicit Workshop(const Request& request, cache::Purpose purpose = cache::Purpose::serving);
+  Workshop(const Request& request, const Inputs& inputs, cache::Purpose use = cache::Purpose::serving);
 
+  cache::Purpose purpose;
   std::vector<Target> targets;
   std::unique_ptr<KernelCache> cache;
 };
 
 void print_json(const Json& json);
+
+/// A line on stderr.
+void complain(const std::string& message);
 
 }  // namespace kiln::cli

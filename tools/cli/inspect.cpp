@@ -4,6 +4,7 @@
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/library.hpp"
 #include "runtime/dispatch/templates.hpp"
+#include "runtime/workload/essence.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/support/print.hpp"
 #include "tools/support/process.hpp"
@@ -42,7 +43,7 @@ bool has_these_templates(const cache::Entry& entry, const cache::Description& de
 
 Json describe(const cache::Entry& entry, KernelCache& cache, const Request& request) {
   const auto description = cache::Description::from_json(entry.description);
-  const auto& [name, program, dtypes, arch, format, compiler, figures] = description;
+  const auto& [name, program, dtypes, arch, format, compiler, figures, call] = description;
   Json kernel = {{"name", name}, {"key", entry.id.key}, {"arch", arch}, {"nvrtc", compiler}};
   kernel.update(Json(figures));
   constexpr const char* kStale = "Another release of Kiln built this kernel, from other templates";
@@ -83,15 +84,17 @@ Json inspect_key(const Request& request) {
 
 Json inspect_signatures(const Request& request) {
   // Everything is lowered first, so that a bad program is found before anything is compiled.
-  for_each_signature(request, lower);
-  const Workshop workshop(request);
+  const Inputs inputs = read_inputs(request);
+  expand(inputs.workload, lower);
+  const Workshop workshop(request, inputs);
   Json report = {{"ops", Json::array()}, {"kernels", Json::array()}};
-  for_each_signature(request, [&](const Signature& signature) {
+  expand(inputs.workload, [&](const Signature& signature) {
     for (const Target& target : workshop.targets) {
       const Plan planned = plan(signature, target);
       for (const Candidate& step : planned.steps) {
         for (const Launch& launch : step.launches) {
-          Json kernel = describe(launch, signature, target, *workshop.cache, request);
+          Json kernel = describe(launch, essence_of(signature, planned.program.frozen), target,
+                                 *workshop.cache, request);
           kernel.update({{"op", report["ops"].size()}, {"reason", step.reason}});
           report["kernels"].push_back(std::move(kernel));
         }
@@ -101,7 +104,7 @@ Json inspect_signatures(const Request& request) {
         const Buffer& buffer = planned.program.buffers[index];
         outputs[buffer.name] = to_string(buffer.dtype, buffer.layout.shape);
       }
-      report["ops"].push_back({{"signature", op_of(signature)},
+      report["ops"].push_back({{"signature", Json::parse(op_of(signature))},
                                {"arch", target.name()},
                                {"outputs", outputs},
                                {"workspace_bytes", planned.workspace_bytes}});

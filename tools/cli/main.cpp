@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "runtime/dispatch/cache_places.hpp"
+#include "runtime/dispatch/staleness.hpp"
 #include "tools/cli/command.hpp"
 
 namespace kiln::cli {
@@ -19,6 +20,8 @@ void add_repeatable(CLI::App& command, const std::string& flag, std::vector<std:
                     const std::string& form, const std::string& help) {
   command.add_option(flag, values, help)->type_name(form)->allow_extra_args(false);
 }
+
+std::string is_path(const std::string& path) { return path.empty() ? "the path is empty" : ""; }
 
 using Command = int (*)(const Request&);
 
@@ -41,7 +44,7 @@ class Grammar {
     command
         .add_option("--cache-dir", request.settings.cache_dir, "By default KILN_CACHE_DIR, or ~/.cache/kiln")
         ->type_name("DIR")
-        ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; });
+        ->check(is_path);
     const auto set_limit = [this](const std::string& text) {
       try {
         request.settings.cache_limit = read_cache_limit(text);
@@ -95,15 +98,19 @@ class Grammar {
 
   void add_prewarm(CLI::App& app) {
     CLI::App& command = add_command(app, "prewarm", prewarm, "Compile kernels into the cache",
-                                    "PROGRAM ARG..., or WORKLOAD.json...");
-    command.add_option("-j,--jobs", request.jobs, "Threads; by default one a core")
+                                    "PROGRAM ARG..., WORKLOAD.json..., or a BUNDLE to rebuild");
+    command.add_option("-j,--jobs", request.jobs, "Processes; by default one a core")
         ->check(CLI::Range(1, 1024));
-    command.add_flag("--check", request.check, "Compile nothing, and fail if a kernel is missing");
+    auto* check = command.add_flag("--check", request.check, "Compile nothing, and list what is missing");
+    command.add_option("-o,--output", request.output, "Also write the kernels to this bundle")
+        ->type_name("FILE")
+        ->check(is_path)
+        ->excludes(check);
     add_variables(command);
   }
 
   void add_cache(CLI::App& app) {
-    CLI::App& group = *app.add_subcommand("cache", "List, check and trim the cache");
+    CLI::App& group = *app.add_subcommand("cache", "List, check, trim, export and import the cache");
     group.require_subcommand(0, 1);
     add_common_flags(group);
     add_command(group, "ls", cache_ls, "List the entries, the latest used first");
@@ -115,12 +122,22 @@ class Grammar {
         ->type_name("DAYS")
         ->check(CLI::Range(1, 100000));
     add_command(group, "clear", cache_clear, "Remove every entry");
+
+    CLI::App& exporting = add_command(group, "export", cache_export, "Write the kernels to a bundle");
+    exporting.add_option("FILE", request.output, "The bundle")->required()->check(is_path);
+    add_repeatable(exporting, "--workload", request.inputs, "FILE",
+                   "Only the kernels of this workload; repeatable");
+    add_repeatable(exporting, "--arch", request.archs, "sm_90", "Only this architecture; repeatable");
+    add_command(group, "import", cache_import, "Check a bundle, and add its kernels")
+        .add_option("FILE", request.inputs, "The bundle")
+        ->required()
+        ->expected(1);
   }
 };
 
 int dispatch(int argc, char** argv) {
   CLI::App app("Kiln turns array programs into GPU kernels.", "kiln");
-  app.set_version_flag("--version", "kiln " KILN_VERSION);
+  app.set_version_flag("--version", "kiln " + std::string(release()));
   app.require_subcommand(0, 1);
   Grammar grammar(app);
   app.footer(kFooter);
@@ -133,7 +150,7 @@ int dispatch(int argc, char** argv) {
   return grammar.chosen(grammar.request);
 }
 
-int complain(int status, const char* message, const char* log = "") {
+int end_with(int status, const char* message, const char* log = "") {
   static_cast<void>(std::fprintf(stderr, "kiln: %s\n%s%s", message, log, *log != '\0' ? "\n" : ""));
   return status;
 }
@@ -145,14 +162,14 @@ int main(int argc, char** argv) {
   using namespace kiln::cli;
   try {
     const int status = dispatch(argc, argv);
-    return std::fflush(stdout) == 0 ? status : complain(kFailed, "cannot write the output");
+    return std::fflush(stdout) == 0 ? status : end_with(kFailed, "cannot write the output");
   } catch (const UsageError& error) {
-    return complain(kBadUsage, error.what());
+    return end_with(kBadUsage, error.what());
   } catch (const kiln::Error& error) {
-    return complain(kFailed, error.what(), error.log().c_str());
+    return end_with(kFailed, error.what(), error.log().c_str());
   } catch (const std::bad_alloc&) {
-    return complain(kFailed, "the host is out of memory");
+    return end_with(kFailed, "the host is out of memory");
   } catch (const std::exception& error) {
-    return complain(kFailed, error.what());
+    return end_with(kFailed, error.what());
   }
 }

@@ -1,94 +1,152 @@
-#include <thread>
-
-#include "runtime/core/formatted.hpp"
-#include "tools/cli/command.hpp"
+#include "runtime/core/fail.hpp"
+#include "runtime/core/parallel.hpp"
+#include "runtime/dispatch/staleness.hpp"
+#include "tools/cli/bundles.hpp"
+#include "tools/cli/progress.hpp"
 #include "tools/cli/table.hpp"
+#include "tools/cli/workers.hpp"
 #include "tools/support/print.hpp"
 
 namespace kiln::cli {
 namespace {
 
 struct Job {
-  std::string name;
-  std::string source;
-  int arch;
-  Signature call;
+  enum class State : std::uint8_t { missing, cached, compiled, failed };
+
+  const Need& need;
+  std::string key;
+  State state = State::missing;
   std::string problem = {};
 };
 
-std::vector<Job> distinct_kernels(const Request& request, const std::vector<Target>& targets) {
-  std::set<std::pair<int, std::string>> seen;
-  std::vector<Job> jobs;
-  for_each_signature(request, [&](const Signature& signature) {
-    for (const Target& target : targets) {
-      for (const Candidate& step : plan(signature, target).steps) {
-        for (const Launch& launch : step.launches) {
-          const auto [kernel, is_new] = seen.emplace(target.arch, render(launch.kernel));
-          if (is_new) jobs.push_back({launch.kernel.name, kernel->second, target.arch, signature});
-        }
-      }
-    }
-  });
-  return jobs;
-}
+using State = Job::State;
 
-void for_each_job(std::vector<Job>& jobs, std::size_t threads, const std::function<void(Job&)>& work) {
-  std::atomic<std::size_t> next = 0;
-  std::vector<std::future<void>> workers;
-  while (workers.size() < std::min(threads, jobs.size())) {
-    workers.push_back(std::async(std::launch::async, [&] {
-      for (std::size_t i = next++; i < jobs.size(); i = next++) work(jobs[i]);
-    }));
-  }
-  for (auto& worker : workers) worker.get();
-}
+// What a worker says of a kernel. Anything else is an error.
+constexpr std::string_view kCompiled = "compiled";
+constexpr std::string_view kCached = "cached";
 
-void obtain(Job& job, KernelCache& cache) {
+std::string obtain(const Need& need, KernelCache& cache) {
   try {
-    cache.get(job.name, job.source, job.arch, job.call);
+    const Int before = cache.counters().compiled;
+    cache.get(need.name, need.source, need.arch, need.call);
+    return std::string(cache.counters().compiled > before ? kCompiled : kCached);
   } catch (const Error& error) {
-    job.problem = error.log().empty() ? error.what() : error.what() + ("\n" + error.log());
+    return error.log().empty() ? error.what() : error.what() + ("\n" + error.log());
   }
 }
 
-// Success means that the kernel is on disk, where another process will find it.
-void check_stored(Job& job, KernelCache& cache) {
-  if (!job.problem.empty() || cache.find_on_disk(cache.key_of(job.source, job.arch)).entry) return;
-  job.problem = formatted("{} for sm_{} is not in {}", job.name, job.arch, cache.store().paths());
-  if (cache.store().has_evicted()) {
-    job.problem += formatted(", whose limit of {} is too small", size_text(cache.store().limit()));
+// What would fail every kernel alike is said once.
+bool can_compile(KernelCache& cache) {
+  try {
+    cache.compiler();
+    if (!cache.store().folder()) fail(ErrorCode::io, "{}", cache::kNoFolder);
+    cache.store().folder()->now();  // It takes a write.
+    return true;
+  } catch (const std::system_error& error) {
+    complain(formatted("cannot write to the cache ({})", error.what()));
+  } catch (const Error& error) {
+    complain(error.what());
   }
+  return false;
+}
+
+void compile_missing(std::vector<Job>& jobs, KernelCache& cache, int processes) {
+  std::vector<Job*> missing;
+  for (Job& job : jobs) {
+    if (job.state == State::missing) missing.push_back(&job);
+  }
+  if (missing.empty() || !can_compile(cache)) return;
+  Progress progress("compiling", std::ssize(missing));
+  const auto report = [&](Int number, const Outcome& outcome) {
+    Job& job = *missing[number];
+    if (outcome.text == kCompiled || outcome.text == kCached) {
+      job.state = outcome.text == kCompiled ? State::compiled : State::cached;
+    } else if (!is_interrupted()) {
+      job.state = State::failed;
+      job.problem = outcome.has_returned ? "failed: " + outcome.text : "ended its worker: " + outcome.text;
+    }
+    progress.advance();
+  };
+  run_in_workers(
+      std::ssize(missing), processes, [&](Int number) { return obtain(missing[number]->need, cache); },
+      report);
+}
+
+// Success means that the kernel is in the folder, where another process will find it.
+void check_stored(std::vector<Job>& jobs, KernelCache& cache) {
+  cache::Store& store = cache.store();
+  store.close_after_others();
+  for (Job& job : jobs) {
+    if (job.state != State::cached && job.state != State::compiled) continue;
+    const auto entry = cache.find_on_disk(job.key).entry;
+    if (entry && store.folder() && store.folder()->read(entry->id).entry) continue;
+    job.state = State::failed;
+    job.problem = "is not in the cache's folder";
+    if (entry || !store.folder()) continue;
+    job.problem += formatted(", which is full or whose limit of {} is too small", size_text(store.limit()));
+  }
+}
+
+// Returns how many there are.
+Int list_problems(const Needs& needs, const std::vector<Job>& jobs, const Request& request) {
+  constexpr Int kMostShown = 20;
+  Int count = 0;
+  for (const Error& problem : needs.problems) complain(problem.what());
+  for (const Job& job : jobs) {
+    if (job.state != State::failed && (job.state != State::missing || is_interrupted())) continue;
+    if (++count > kMostShown && !request.check) continue;
+    complain(formatted("{} {}", name_with_place(job.need),
+                       job.state == State::failed ? job.problem : "is missing"));
+  }
+  if (count > kMostShown && !request.check) complain(formatted("and {} more", count - kMostShown));
+  return count + std::ssize(needs.problems);
 }
 
 }  // namespace
 
 int prewarm(const Request& request) {
-  const Workshop workshop(request, request.check ? cache::Purpose::serving : cache::Purpose::prewarming);
+  const auto start = std::chrono::steady_clock::now();
+  const Inputs inputs = read_inputs(request);
+  const Workshop workshop(request, inputs,
+                          request.check ? cache::Purpose::serving : cache::Purpose::prewarming);
   KernelCache& cache = *workshop.cache;
-  std::vector<Job> jobs = distinct_kernels(request, workshop.targets);
-  const std::size_t threads =
-      request.jobs > 0 ? request.jobs : std::max(std::thread::hardware_concurrency(), 1U);
-  if (!request.check) for_each_job(jobs, threads, [&](Job& job) { obtain(job, cache); });
-  cache.store().close();
-  for_each_job(jobs, threads, [&](Job& job) { check_stored(job, cache); });
-
-  constexpr Int kProblemsShown = 5;
-  Int failed = 0;
-  for (const Job& job : jobs) {
-    if (!job.problem.empty() && ++failed <= kProblemsShown) {
-      write_text(stderr, formatted("kiln: {}\n", job.problem));
-    }
+  if (!request.output.empty()) check_replaceable(request.output);
+  for (const cache::Bundle& bundle : inputs.bundles) {
+    if (const auto problem = request.check ? why_stale(bundle) : std::nullopt) complain(*problem);
   }
-  if (failed > kProblemsShown) write_text(stderr, formatted("kiln: and {} more\n", failed - kProblemsShown));
-  const Int compiled = std::min(cache.counters().compiled, std::ssize(jobs) - failed);
-  const Int cached = std::ssize(jobs) - compiled - failed;
+
+  const int processes = request.jobs > 0 ? request.jobs : core_count();
+  const Needs needs = [&] {
+    const Progress progress("planning");
+    return needs_of(inputs.workload, workshop.targets, std::min(processes, core_count()), &is_interrupted());
+  }();
+  std::vector<Job> jobs;
+  for (const Need& need : needs.kernels) {
+    Job& job = jobs.emplace_back(need, cache.key_of(need.source, need.arch));
+    if (cache.find_on_disk(job.key, workshop.purpose).entry) job.state = State::cached;
+  }
+  if (!request.check) {
+    compile_missing(jobs, cache, processes);
+    check_stored(jobs, cache);
+  }
+
+  const Int failed = list_problems(needs, jobs, request);
+  const Int compiled = std::ranges::count(jobs, State::compiled, &Job::state);
+  const Int cached = std::ranges::count(jobs, State::cached, &Job::state);
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
   if (request.json) {
     print_json({{"compiled", compiled}, {"cached", cached}, {"failed", failed}});
   } else {
-    print("{} compiled, {} cached, {} {} in {}\n", compiled, cached, failed,
-          request.check ? "missing" : "failed", cache.store().paths());
+    print("{} compiled, {} cached, {} {} in {} ({:.1f} s)\n", compiled, cached, failed,
+          request.check ? "missing" : "failed", cache.store().paths(), time.count());
   }
-  return failed == 0 ? 0 : 1;
+  if (is_interrupted()) {
+    complain("interrupted. What is done is kept, and the same command does the rest.");
+    end_as_interrupted();
+  }
+  if (failed > 0) return 1;
+  if (!request.check) write_prewarmed_bundle(request, inputs, needs.kernels, cache);
+  return 0;
 }
 
 }  // namespace kiln::cli

@@ -1,11 +1,11 @@
 // Turns the words of a command line into signatures and targets.
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/driver.hpp"
+#include "runtime/dispatch/resources.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/support/devices.hpp"
 #include "tools/support/npy.hpp"
 #include "tools/support/print.hpp"
-#include "tools/support/read_file.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -27,55 +27,26 @@ Json read_assignments(std::span<const std::string> words, std::string_view examp
 }
 
 // --option and --for take the place of an op's own.
-Json with_flags(Json op, const Request& request) {
+Op with_flags(Op op, const Request& request) {
+  if (request.options.empty() && request.variables.empty()) return op;
   const Json options =
       read_assignments(request.options, "candidate=1", [](const auto&, const std::string& text) {
-        const Json value = Json::parse(text, nullptr, false);
+        const Json value = Json::parse(lower_case(text), nullptr, false);
         return value.is_discarded() ? Json(text) : value;
       });
-  const Json variables =
-      read_assignments(request.variables, "M=1..4096", [](const auto&, const std::string& text) {
-        Json values = Json::array();
-        for (std::size_t begin = 0, end = 0; end != std::string::npos; begin = end + 1) {
-          end = text.find(',', begin);
-          values.push_back(text.substr(begin, end - begin));
-        }
-        return values;
-      });
+  const Json variables = read_assignments(request.variables, "M=1..4096",
+                                          [](const auto&, const std::string& text) { return text; });
+  Json fields = Json::parse(op.json);
   for (const auto& [field, given] : {std::pair("options", options), std::pair("for", variables)}) {
-    if (!given.empty() && op.is_object() && op.value(field, Json::object()).is_object()) {
-      op[field].update(given);
+    if (!given.empty() && fields.is_object() && fields.value(field, Json::object()).is_object()) {
+      fields[field].update(given);
     }
   }
-  return op;
+  return {one_line(fields), op.place};
 }
 
 bool is_workload(const std::string& input) {
-  return input.ends_with(".json") || input.find('=') == std::string::npos;
-}
-
-void visit_workload(const std::string& path, const Request& request, const SignatureVisitor& visit) {
-  const auto text = read_file(path);
-  if (!text) {
-    fail(ErrorCode::io, "cannot read the workload '{}': {}{}", path, std::generic_category().message(errno),
-         path.ends_with(".json") ? "" : ". A program assigns a name, as in 'y = x + 1'.");
-  }
-  int number = 0;
-  for (const Json& op : within([&] { return path; }, [&] { return read_workload(*text); })) {
-    ++number;
-    const std::string name = op.contains("name") ? " " + op["name"].dump() : "";
-    within([&] { return formatted("{}: op {}{}", path, number, name); },
-           [&] { expand(with_flags(op, request), visit); });
-  }
-}
-
-// To name NVRTC 12 is to ask for cubins that a CUDA 12 driver loads, which NVRTC 13's are not.
-int compiler_major(const Settings& settings) {
-  try {
-    return cuda::Nvrtc::load(settings.nvrtc, cuda::kAnyMajor).major;
-  } catch (const Error&) {
-    return cuda::kAnyMajor;
-  }
+  return input.ends_with(".json") || input.ends_with(".kiln") || input.find('=') == std::string::npos;
 }
 
 }  // namespace
@@ -88,44 +59,86 @@ Call read_call(const Request& request) {
         const HostArray& array = files.emplace(name, read_npy(text)).first->second;
         return to_string(array.dtype, array.shape);
       });
-  const Json op = with_flags({{"program", request.inputs.front()}, {"args", arguments}}, request);
+  const Op op = with_flags(
+      {one_line({{"program", request.inputs.front()}, {"args", arguments}}), "the program"}, request);
   try {
-    expand(op, [](const Signature&) {});
+    Sweep(op.json)[0];
   } catch (const Error& error) {
     throw UsageError(error.what());
   }
   return {op, std::move(files)};
 }
 
-void for_each_signature(const Request& request, const SignatureVisitor& visit) {
-  const bool has_arguments = request.inputs.size() > 1 && !is_workload(request.inputs[1]);
-  if (has_arguments || !is_workload(request.inputs.front())) return expand(read_call(request).op, visit);
-  for (const std::string& path : request.inputs) visit_workload(path, request, visit);
+Inputs read_workloads(const std::vector<std::string>& paths, const Request& request) {
+  Inputs inputs;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    if (!path.ends_with(".json") && !path.ends_with(".kiln") && !std::filesystem::exists(path, error)) {
+      fail(ErrorCode::io, "there is no workload or bundle '{}'. A program assigns a name, as in 'y = x + 1'.",
+           path);
+    }
+    auto [workload, bundle] = open_workload(path);
+    for (Op& op : workload) inputs.workload.push_back(with_flags(std::move(op), request));
+    if (bundle) inputs.bundles.push_back(std::move(*bundle));
+  }
+  return inputs;
 }
 
-Workshop::Workshop(const Request& request, cache::Purpose purpose) {
-  for (const std::string& name : request.archs) {
-    try {
-      const Target target = parse_target(name);
-      if (std::ranges::find(targets, target.arch, &Target::arch) == targets.end()) targets.push_back(target);
-    } catch (const Error& error) {
-      throw UsageError(error.what());
+Inputs read_inputs(const Request& request) {
+  const bool has_arguments = request.inputs.size() > 1 && !is_workload(request.inputs[1]);
+  if (has_arguments || !is_workload(request.inputs.front())) return {{read_call(request).op}};
+  return read_workloads(request.inputs, request);
+}
+
+std::vector<Target> named_targets(const std::vector<std::string>& names) {
+  std::vector<Target> targets;
+  try {
+    for (std::string list : names) {
+      std::ranges::replace(list, ';', ',');
+      for (const std::string_view name : split_at_commas(list)) {
+        const Target target = parse_target(name);
+        if (std::ranges::count(targets, target.arch, &Target::arch) == 0) targets.push_back(target);
+      }
     }
+  } catch (const Error& error) {
+    throw UsageError(error.what());
   }
+  return targets;
+}
+
+std::unique_ptr<KernelCache> cache_for_compiler(const Settings& settings, cache::Purpose purpose) {
+  cuda::Nvrtc nvrtc;
+  try {
+    nvrtc = cuda::Nvrtc::load(settings.nvrtc, cuda::kAnyMajor);
+  } catch (const Error&) {
+    nvrtc.object_format = "cubin";
+    nvrtc.major = cuda::kAnyMajor;
+  }
+  // To name NVRTC 12 is to ask for cubins that a CUDA 12 driver loads, which NVRTC 13's are not.
+  return std::make_unique<KernelCache>(settings, nvrtc.object_format, nvrtc.major, purpose);
+}
+
+Workshop::Workshop(const Request& request, const Inputs& inputs, cache::Purpose use) : purpose(use) {
+  std::vector<std::string> archs = request.archs;
+  for (const cache::Bundle& bundle : inputs.bundles) {
+    if (request.archs.empty()) archs.insert(archs.end(), bundle.archs.begin(), bundle.archs.end());
+  }
+  targets = named_targets(archs);
   if (!targets.empty()) {
-    cache =
-        std::make_unique<KernelCache>(request.settings, "cubin", compiler_major(request.settings), purpose);
-    return;
-  }
-  if (const std::string problem = why_no_gpu(request.settings); !problem.empty()) {
+    cache = cache_for_compiler(request.settings, purpose);
+  } else if (const std::string problem = why_no_gpu(request.settings); !problem.empty()) {
     throw UsageError(problem +
                      "\nThis command needs no GPU if you name the architecture, as in --arch sm_90.");
+  } else {
+    const cuda::Driver& driver = cuda::Driver::load(request.settings.driver);
+    targets.push_back(target_for(driver.arch(driver.device(request.settings.device))));
+    cache = std::make_unique<KernelCache>(request.settings, driver.object_format, driver.major_version(),
+                                          purpose);
   }
-  const cuda::Driver& driver = cuda::Driver::load(request.settings.driver);
-  targets.push_back(target_for(driver.arch(driver.device(request.settings.device))));
-  cache =
-      std::make_unique<KernelCache>(request.settings, driver.object_format, driver.major_version(), purpose);
+  for (const cache::Bundle& bundle : inputs.bundles) cache->store().add_bundle(bundle);
 }
+
+void complain(const std::string& message) { write_text(stderr, formatted("kiln: {}\n", message)); }
 
 void print_json(const Json& json) { print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace)); }
 

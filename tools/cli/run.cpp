@@ -64,9 +64,9 @@ Runtime start_runtime(const Settings& settings) {
 
 void check_arch(const Request& request, const Settings& settings) {
   const std::string device = describe_device(settings);
-  for (const std::string& arch : request.archs) {
-    if (!device.ends_with("(" + arch + ")")) {
-      throw UsageError(formatted("cannot run {} kernels on {}", arch, device));
+  for (const Target& target : named_targets(request.archs)) {
+    if (!device.ends_with("(" + target.name() + ")")) {
+      throw UsageError(formatted("cannot run {} kernels on {}", target.name(), device));
     }
   }
 }
@@ -75,8 +75,7 @@ void check_arch(const Request& request, const Settings& settings) {
 
 int run(const Request& request) {
   const Call call = read_call(request);
-  Signature signature;
-  expand(call.op, [&](const Signature& only) { signature = only; });
+  const Signature signature = Sweep(call.op.json)[0];
   const Program program = lower(signature);
   const Settings settings = request.emulate ? with_emulator(request.settings) : request.settings;
   Runtime runtime = start_runtime(settings);
@@ -127,6 +126,7 @@ int run(const Request& request) {
       {"workspace_bytes", operation.workspace_bytes()},
       {"compiled", runtime.counters().compiled},
       {"cached", runtime.counters().cached},
+      {"fallbacks", runtime.counters().fallbacks},
       {"microseconds",
        is_emulated(settings) ? Json() : Json(time_operation(runtime, settings, operation, values))}};
   request.json ? print_json(report) : print_report(report);

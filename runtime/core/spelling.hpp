@@ -1,0 +1,19 @@
+// Words as people type them.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+
+std::string lower_case(std::string_view text);
+std::string_view trimmed(std::string_view text);
+
+/// The trimmed items between commas. Throws if one of several is empty.
+std::vector<std::string_view> split_at_commas(std::string_view text);
+
+/// As " (did you mean 'gelu'?)", or nothing if none of `known` is near.
+std::string suggestion(std::string_view word, const std::vector<std::string_view>& known);
+
+}  // namespace kiln

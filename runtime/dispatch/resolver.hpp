@@ -1,0 +1,36 @@
+// From a signature to a plan whose kernels are at hand: the best plan, or else a fallback.
+#pragma once
+
+#include "runtime/dispatch/kernel_cache.hpp"
+#include "runtime/plan/plan.hpp"
+#include "runtime/workload/recorder.hpp"
+
+namespace kiln {
+
+struct Resolved {
+  Plan plan;
+  std::vector<KernelCache::Entry> entries = {};  ///< For each of the plan's launches.
+  bool is_fallback = false;
+};
+
+/// Any number of threads may share one.
+class Resolver {
+ public:
+  Resolver(const Settings& settings, KernelCache& cache);
+
+  /// Records the call, even if it then fails for want of a kernel.
+  Resolved resolve(const Signature& signature, int arch);
+
+ private:
+  void fetch(Resolved& resolved, const Signature& call, int arch, const KernelCache::Explain& explain);
+  bool is_first_fallback(const Signature& call, const std::string& miss);
+
+  KernelCache& cache_;
+  const bool may_fall_back_;
+  std::optional<Recorder> recorder_;
+
+  std::mutex mutex_;
+  std::unordered_set<std::size_t> fallbacks_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,22 @@
+// Reads workloads and bundles, from files or from memory.
+#pragma once
+
+#include "cache/bundle.hpp"
+#include "kiln/runtime.hpp"
+#include "runtime/workload/workload.hpp"
+
+namespace kiln {
+
+/// A workload file, or a bundle with the workload inside it.
+struct OpenedWorkload {
+  Workload workload;
+  std::optional<cache::Bundle> bundle = {};
+};
+
+OpenedWorkload open_workload(const Resource& resource);
+cache::Bundle open_bundle(const Resource& resource);
+
+/// Those of the settings, or else of KILN_BUNDLE.
+std::vector<cache::Bundle> open_bundles(const Settings& settings);
+
+}  // namespace kiln

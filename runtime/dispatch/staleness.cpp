@@ -1,0 +1,108 @@
+#include "runtime/dispatch/staleness.hpp"
+
+#include "runtime/core/fail.hpp"
+#include "runtime/core/parallel.hpp"
+#include "runtime/dispatch/kernel_cache.hpp"
+#include "runtime/workload/needs.hpp"
+
+namespace kiln {
+namespace {
+
+Descriptions descriptions_in(const cache::Bundle& bundle, std::optional<int> arch) {
+  Descriptions descriptions;
+  for (const cache::Entry& entry : bundle.entries) {
+    auto description = cache::Description::from_json(entry.description);
+    if (!arch || description.arch == target_for(*arch).name())
+      descriptions.emplace(entry.id, std::move(description));
+  }
+  return descriptions;
+}
+
+// Nothing, for what this release cannot plan.
+std::vector<Need> needs_or_none(const std::function<Workload()>& workload, const std::string& arch) {
+  try {
+    return needs_of(workload(), std::array{parse_target(arch)}, library_threads()).kernels;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+// Another release may want kernels for sizes that were all one to the release before.
+bool lacks_kernels(const cache::Bundle& bundle, const Descriptions& entries) {
+  std::set<std::pair<std::string, std::string>> targets;
+  std::set<std::string> keys;
+  for (const auto& [id, description] : entries) {
+    targets.emplace(description.arch, description.format);
+    keys.insert(id.key);
+  }
+  for (const auto& [arch, format] : targets) {
+    for (const Need& need :
+         needs_or_none([&] { return read_workload(bundle.workload, bundle.name); }, arch)) {
+      if (!need.is_general && !keys.contains(kernel_key(format, need.source, need.arch))) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+std::string_view release() { return KILN_VERSION; }
+
+std::set<cache::Id> stale_among(const Descriptions& entries) {
+  std::map<std::pair<std::string, std::string>, std::set<std::string>> calls;
+  for (const auto& [id, entry] : entries) calls[{entry.arch, entry.format}].insert(entry.call);
+  std::set<std::string> wanted;
+  for (const auto& [target, ops] : calls) {
+    Workload workload;
+    for (const std::string& op : ops) workload.push_back({op});
+    for (const Need& need : needs_or_none([&] { return workload; }, target.first)) {
+      wanted.insert(kernel_key(target.second, need.source, need.arch));
+    }
+  }
+  std::set<cache::Id> stale;
+  for (const auto& [id, entry] : entries) {
+    if (!wanted.contains(id.key)) stale.insert(id);
+  }
+  return stale;
+}
+
+std::optional<std::string> why_stale(const cache::Bundle& bundle, std::optional<int> arch) {
+  const Descriptions entries = descriptions_in(bundle, arch);
+  const std::size_t stale = stale_among(entries).size();
+  if (stale == 0 && (bundle.release == release() || !lacks_kernels(bundle, entries))) return std::nullopt;
+  return formatted(
+      "the bundle {} is stale: Kiln {} built it, and this one ({}) {}. Rebuild it with 'kiln prewarm "
+      "BUNDLE'.",
+      bundle.name, bundle.release, release(),
+      stale > 0 ? formatted("has no use for {} of {} kernels", stale, entries.size()) : "needs more kernels");
+}
+
+std::optional<std::string> why_unfit(const cache::Bundle& bundle, int arch, std::string_view object_format,
+                                     int driver_major) {
+  std::set<std::string> all;
+  std::set<std::string> loadable;
+  for (const auto& [id, description] : descriptions_in(bundle, arch)) {
+    if (description.format != object_format) continue;
+    all.insert(id.key);
+    if (id.variant <= driver_major) loadable.insert(id.key);
+  }
+  if (all.empty() && !bundle.entries.empty()) {
+    const bool has_arch = std::ranges::count(bundle.archs, target_for(arch).name()) > 0;
+    return has_arch ? formatted("the bundle {} has no kernels in this driver's format, '{}'", bundle.name,
+                                object_format)
+                    : formatted(
+                          "the bundle {0} is for {1}, and this GPU is sm_{2}. Build one with 'kiln prewarm "
+                          "BUNDLE --arch sm_{2} --output NEW_BUNDLE'.",
+                          bundle.name, joined(bundle.archs, ", "), arch);
+  }
+  if (loadable.size() < all.size()) {
+    return formatted(
+        "the bundle {0} is too new for this driver: NVRTC {1} built it, and the driver is for CUDA {2}. "
+        "Rebuild it "
+        "with 'KILN_NVRTC=path/to/libnvrtc.so.{2} kiln prewarm BUNDLE'.",
+        bundle.name, joined(bundle.compilers, " and "), driver_major);
+  }
+  return why_stale(bundle, arch);
+}
+
+}  // namespace kiln

@@ -1,0 +1,104 @@
+// Runtime's members that compile or load a whole workload ahead of its calls.
+#include "runtime/core/fail.hpp"
+#include "runtime/core/parallel.hpp"
+#include "runtime/dispatch/resources.hpp"
+#include "runtime/dispatch/runtime_state.hpp"
+#include "runtime/workload/needs.hpp"
+#include "runtime/workload/sweep.hpp"
+
+namespace kiln {
+namespace {
+
+using detail::RuntimeState;
+
+[[noreturn]] void throw_all(const std::vector<Error>& problems) {
+  constexpr std::size_t kShown = 5;
+  std::string message;
+  for (const Error& problem : std::span(problems).first(std::min(problems.size(), kShown))) {
+    message += formatted("{}{}", message.empty() ? "" : "\n", problem.what());
+  }
+  if (problems.size() > kShown) message += formatted("\nand {} more", problems.size() - kShown);
+  throw Error(problems.front().code(), message, problems.front().log());
+}
+
+// With a context the kernels are loaded into that, and without one they are put on disk.
+class Warmup {
+ public:
+  Warmup(RuntimeState& state, const Resource& workload, cuda::Context* context)
+      : state_(state), workload_(open_workload(workload).workload), context_(context) {
+    check_size(workload_);
+  }
+
+  void run() const {
+    const std::atomic<bool>& is_stopping = state_.background.is_stopping();
+    const Target target = target_for(context_ != nullptr ? context_->arch() : state_.arch);
+    Needs needs = needs_of(workload_, {&target, 1}, library_threads(), &is_stopping);
+    std::vector<std::optional<Error>> failures(needs.kernels.size());
+    in_parallel(std::ssize(needs.kernels), library_threads(), [&](Int i) {
+      try {
+        if (!is_stopping) within([&] { return needs.kernels[i].place; }, [&] { provide(needs.kernels[i]); });
+      } catch (const Error& error) {
+        failures[i] = error;
+      }
+    });
+    if (is_stopping) fail(ErrorCode::argument, "the runtime was destroyed before the workload was ready");
+    if (context_ == nullptr) state_.kernels.store().close();
+    // Calls that fell back may now find better kernels.
+    if (state_.fallbacks > 0) state_.calls.clear();
+    for (const auto& failure : failures) {
+      if (failure) needs.problems.push_back(*failure);
+    }
+    if (!needs.problems.empty()) throw_all(needs.problems);
+  }
+
+  // Nobody need ever look at the future.
+  void run_and_warn() const {
+    try {
+      run();
+    } catch (const Error& error) {
+      if (!state_.background.is_stopping()) state_.kernels.log().warn(error.what());
+      throw;
+    }
+  }
+
+ private:
+  void provide(const Need& need) const {
+    KernelCache& cache = state_.kernels;
+    KernelCache::Entry entry;
+    try {
+      entry = cache.get(need.name, need.source, need.arch, need.call);
+    } catch (const Error& error) {
+      // A cache that was filled by running the workload has no general kernels, and serves it all the same.
+      if (context_ != nullptr && need.is_general && error.code() == ErrorCode::no_compiler) return;
+      throw;
+    }
+    if (context_ == nullptr) return cache.keep(*entry);
+    const cuda::ContextScope scope(*context_);
+    context_->load(entry->id.key, entry->object, need.name, 0);
+  }
+
+  RuntimeState& state_;
+  Workload workload_;
+  cuda::Context* context_;
+};
+
+cuda::Context* current_context(RuntimeState& state) { return &state.enter({}).context(); }
+
+std::shared_future<void> start(RuntimeState& state, Warmup warmup) {
+  return state.background.start([warmup = std::move(warmup)] { warmup.run_and_warn(); });
+}
+
+}  // namespace
+
+void Runtime::prewarm(const Resource& workload) { Warmup(*state_, workload, nullptr).run(); }
+void Runtime::preload(const Resource& workload) { Warmup(*state_, workload, current_context(*state_)).run(); }
+
+std::shared_future<void> Runtime::prewarm_in_background(const Resource& workload) {
+  return start(*state_, {*state_, workload, nullptr});
+}
+
+std::shared_future<void> Runtime::preload_in_background(const Resource& workload) {
+  return start(*state_, {*state_, workload, current_context(*state_)});
+}
+
+}  // namespace kiln

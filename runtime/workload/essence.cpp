@@ -1,0 +1,61 @@
+#include "runtime/workload/essence.hpp"
+
+#include <algorithm>
+
+#include "runtime/core/fail.hpp"
+#include "runtime/core/layout.hpp"
+#include "runtime/core/spelling.hpp"
+
+namespace kiln {
+namespace {
+
+// Those of comments too: to take an argument for used does no harm.
+std::vector<std::string_view> words_in(std::string_view program) {
+  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+  std::vector<std::string_view> words;
+  for (std::size_t begin = program.find_first_of(kLetters); begin != std::string_view::npos;) {
+    const std::size_t end = program.find_first_not_of(kLetters, begin);
+    words.push_back(program.substr(begin, end - begin));
+    begin = program.find_first_of(kLetters, end);
+  }
+  return words;
+}
+
+Scalar one_of_kind(const Scalar& scalar) {
+  if (scalar.dtype() == boolean) return true;
+  if (scalar.dtype() == i64) return 1;
+  return scalar.dtype() == f64 ? Scalar(1.0) : Scalar(std::complex(1.0, 0.0));
+}
+
+}  // namespace
+
+Signature essence_of(const Signature& signature, const std::set<int>& frozen) {
+  const std::vector<std::string_view> words = words_in(signature.program);
+  const auto is_used = [&](const std::string& name) { return std::ranges::count(words, name) > 0; };
+  Signature essence = {signature.program, {}, {}, signature.options};
+  for (int i = 0; i < std::ssize(signature.parameters); ++i) {
+    if (!is_used(signature.parameters[i].name)) continue;
+    auto& type = essence.parameters.emplace_back(signature.parameters[i]).type;
+    if (auto* spec = std::get_if<TensorSpec>(&type)) {
+      spec->align = std::min(spec->align, TensorSpec().align);
+      if (spec->strides == contiguous_layout(spec->shape).strides) spec->strides.clear();
+    } else if (!frozen.contains(i)) {
+      type = one_of_kind(std::get<Scalar>(type));
+    }
+  }
+  for (const Overlap& overlap : signature.overlaps) {
+    if (is_used(overlap.first) && is_used(overlap.second)) essence.overlaps.push_back(overlap);
+  }
+  return essence;
+}
+
+void check_arguments_are_used(const Signature& signature) {
+  std::vector<std::string_view> words = words_in(signature.program);
+  for (const auto& [name, type] : signature.parameters) {
+    if (std::ranges::count(words, name) > 0) continue;
+    for (const Signature::Parameter& other : signature.parameters) std::erase(words, other.name);
+    fail(ErrorCode::name, "the program does not use the argument '{}'{}", name, suggestion(name, words));
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,34 @@
+// What the readers of a workload and of its ops ask of JSON.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
+
+namespace kiln {
+
+/// Arguments have an order, so objects keep theirs.
+using Json = nlohmann::ordered_json;
+
+inline std::string one_line(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+inline void require(bool holds, std::string_view what, std::string_view wanted) {
+  if (!holds) fail(ErrorCode::argument, "{} must be {}", what, wanted);
+}
+
+/// A misspelt field would otherwise change, unseen, which kernels are built.
+inline void check_fields(const Json& object, std::string_view what,
+                         const std::vector<std::string_view>& known) {
+  require(object.is_object(), what, "an object");
+  for (const auto& field : object.items()) {
+    if (std::ranges::find(known, field.key()) == known.end()) {
+      fail(ErrorCode::name, "unknown field '{}' in {}{}; the fields are {}", field.key(), what,
+           suggestion(field.key(), known), joined(known, ", "));
+    }
+  }
+}
+
+}  // namespace kiln

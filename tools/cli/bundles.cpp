@@ -1,0 +1,210 @@
+// kiln cache export and import.
+#include "tools/cli/bundles.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "cache/index.hpp"
+#include "cache/prune.hpp"
+#include "runtime/core/fail.hpp"
+#include "runtime/core/parallel.hpp"
+#include "runtime/dispatch/cache_places.hpp"
+#include "runtime/dispatch/resources.hpp"
+#include "runtime/dispatch/staleness.hpp"
+#include "tools/cli/table.hpp"
+#include "tools/support/print.hpp"
+
+namespace kiln::cli {
+namespace {
+
+using cache::Bundle;
+
+// Each variant that the cache has. Their descriptions name the workload's calls, and not those that happened
+// to come first, so that the bytes do not depend on the cache's past.
+Bundle bundle_for(const Workload& workload, const std::vector<Need>& needs, KernelCache& cache) {
+  std::vector<cache::Entry> entries;
+  Int missing = 0;
+  for (const Need& need : needs) {
+    const std::string key = cache.key_of(need.source, need.arch);
+    const std::size_t before = entries.size();
+    for (int newest = cuda::kAnyMajor;
+         auto entry = cache.store().find(key, {cuda::kOldestMajor, newest}).entry;) {
+      newest = entry->id.variant - 1;
+      auto description = cache::Description::from_json(entry->description);
+      credit_call(description, need.call);
+      entry->description = description.to_json();
+      entries.push_back(std::move(*entry));
+    }
+    if (entries.size() > before) continue;
+    complain(name_with_place(need) + " is missing");
+    ++missing;
+  }
+  if (missing > 0) {
+    fail(ErrorCode::io,
+         "{} lacks {} of the workload's kernels. Run 'kiln prewarm' first, with the same --arch.",
+         cache.store().paths(), missing);
+  }
+  return cache::bundle_of(std::string(release()), write_workload(workload), std::move(entries));
+}
+
+Descriptions list_entries(const Request& request, const KernelCache& cache) {
+  const std::vector<Target> targets = named_targets(request.archs);
+  Descriptions entries = cache.store().list();
+  std::erase_if(entries, [&](const auto& item) {
+    return item.second.format != cache.object_format() ||
+           (!targets.empty() && std::ranges::count(targets, item.second.arch, &Target::name) == 0);
+  });
+  return entries;
+}
+
+Bundle export_workload(const Request& request, KernelCache& cache) {
+  const Inputs inputs = read_workloads(request.inputs, request);
+  std::vector<std::string> archs = request.archs;
+  if (archs.empty()) {
+    for (const auto& [id, entry] : list_entries(request, cache)) archs.push_back(entry.arch);
+  }
+  Needs needs = needs_of(inputs.workload, named_targets(archs), core_count());
+  for (const Error& problem : needs.problems) complain(problem.what());
+  if (!needs.problems.empty()) fail(ErrorCode::argument, "no bundle was written");
+  if (request.archs.empty()) {
+    // The cache's other architectures are there for other workloads.
+    std::set<int> wanted;
+    for (const Need& need : needs.kernels) {
+      if (!need.is_general && cache.has(need.source, need.arch)) wanted.insert(need.arch);
+    }
+    std::erase_if(needs.kernels, [&](const Need& need) { return !wanted.contains(need.arch); });
+  }
+  return bundle_for(inputs.workload, needs.kernels, cache);
+}
+
+// Its workload is the call that first needed each kernel.
+Bundle export_all(const Request& request, KernelCache& cache) {
+  const Descriptions listed = list_entries(request, cache);
+  const std::set<cache::Id> stale = stale_among(listed);
+  std::vector<cache::Entry> entries;
+  std::set<std::string> calls;
+  for (const auto& [id, description] : listed) {
+    if (stale.contains(id)) continue;
+    cache::Reading reading = cache.store().find(id.key, {id.variant, id.variant});
+    if (!reading.entry) {
+      fail(ErrorCode::io,
+           "the entry {} is damaged or gone. Run 'kiln cache verify --repair', and prewarm again.",
+           id.name());
+    }
+    calls.insert(cache::Description::from_json(reading.entry->description).call);
+    entries.push_back(std::move(*reading.entry));
+  }
+  if (!stale.empty())
+    complain(formatted("left out {} kernels that only another release of Kiln can use", stale.size()));
+  Bundle bundle = cache::bundle_of(std::string(release()), {}, std::move(entries));
+  for (const Target& target : named_targets(request.archs)) {
+    if (std::ranges::count(bundle.archs, target.name()) > 0) continue;
+    fail(ErrorCode::io, "{} has no kernels for {}", cache.store().paths(), target.name());
+  }
+  Workload workload;
+  for (const std::string& call : calls) workload.push_back({call});
+  bundle.workload = write_workload(workload);
+  return bundle;
+}
+
+Json summary_of(const Bundle& bundle, const std::string& path) {
+  return {{"file", path},
+          {"entries", bundle.entries.size()},
+          {"archs", bundle.archs},
+          {"kiln", bundle.release},
+          {"nvrtc", bundle.compilers}};
+}
+
+std::string summary_text(const Bundle& bundle) {
+  return formatted("{} kernels for {}, from Kiln {} and NVRTC {}", bundle.entries.size(),
+                   joined(bundle.archs, ", "), bundle.release, joined(bundle.compilers, ", "));
+}
+
+void write_bundle(const Bundle& bundle, const std::string& path, const Request& request) {
+  const std::string bytes = encode(bundle);
+  // One that could not be opened again is of no use.
+  open_workload(Resource::in_memory(bytes));
+  cache::replace_file(path, bytes);
+  if (!request.json) print("wrote {} ({}): {}\n", path, size_text(std::ssize(bytes)), summary_text(bundle));
+}
+
+}  // namespace
+
+std::string name_with_place(const Need& need) {
+  return formatted("{}: the {}kernel {} for sm_{}", need.place, need.is_general ? "general " : "", need.name,
+                   need.arch);
+}
+
+void check_replaceable(const std::string& path) {
+  const auto status = cache::status_of(path);
+  if (!status) return;
+  const bool is_regular = S_ISREG(status->mode);
+  if (is_regular &&
+      cache::kBundleOpening.starts_with(cache::File(path, O_RDONLY).read(cache::kBundleOpening.size())))
+    return;
+  fail(ErrorCode::io, "{} is not a bundle, and was left as it is. Name another file, or remove it.", path);
+}
+
+void write_prewarmed_bundle(const Request& request, const Inputs& inputs, const std::vector<Need>& needs,
+                            KernelCache& cache) {
+  if (!request.output.empty())
+    return write_bundle(bundle_for(inputs.workload, needs, cache), request.output, request);
+  const bool has_flags = !request.archs.empty() || !request.options.empty() || !request.variables.empty();
+  if (request.inputs.size() != 1 || inputs.bundles.empty() || has_flags) return;
+  const Bundle& old = inputs.bundles.front();
+  const Bundle rebuilt = bundle_for(inputs.workload, needs, cache);
+  if (std::ranges::equal(rebuilt.entries, old.entries, {}, &cache::Entry::id, &cache::Entry::id)) return;
+  // For going back to the release that built it.
+  const std::string backup = old.name + ".old";
+  check_replaceable(backup);
+  std::filesystem::copy_file(old.name, backup, std::filesystem::copy_options::overwrite_existing);
+  write_bundle(rebuilt, std::filesystem::canonical(old.name), request);
+  if (!request.json) print("kept the old one as {}\n", backup);
+  if (rebuilt.compilers != old.compilers) {
+    complain(formatted(
+        "the old bundle was from NVRTC {}, and the new one is from {}. A driver loads only those up to its "
+        "own major version; KILN_NVRTC chooses.",
+        joined(old.compilers, " and "), joined(rebuilt.compilers, " and ")));
+  }
+}
+
+int cache_export(const Request& request) {
+  check_replaceable(request.output);
+  const auto cache = cache_for_compiler(request.settings, cache::Purpose::serving);
+  const Bundle bundle =
+      request.inputs.empty() ? export_all(request, *cache) : export_workload(request, *cache);
+  if (bundle.entries.empty()) {
+    fail(ErrorCode::io, "{} has no kernels to export. Run 'kiln prewarm' first.", cache->store().paths());
+  }
+  write_bundle(bundle, request.output, request);
+  if (request.json) print_json(summary_of(bundle, request.output));
+  return 0;
+}
+
+int cache_import(const Request& request) {
+  const Bundle bundle = open_bundle(request.inputs.front());
+  const cache::Folder folder = folder_to_change(request);
+  const Int limit = cache_places(request.settings).limit;
+  Int bytes = 0;
+  for (const cache::Entry& entry : bundle.entries) bytes += std::ssize(encode(entry));
+  if (bytes > limit) {
+    fail(ErrorCode::limit, "the bundle's kernels take {}, and the cache's limit is {}", size_text(bytes),
+         size_text(limit));
+  }
+  if (const auto problem = why_stale(bundle)) complain(*problem);
+  Int added = 0;
+  for (const cache::Entry& entry : bundle.entries) {
+    folder.mark_prewarmed(entry.id);
+    if (folder.read(entry.id, cache::Touch::yes).entry) continue;
+    folder.write(entry);
+    ++added;
+  }
+  cache::update_index(folder, cache::prune(folder, {limit}).left);
+  Json summary = summary_of(bundle, bundle.name);
+  summary.update({{"added", added}, {"folder", folder.root().native()}});
+  request.json ? print_json(summary)
+               : print("added {} to {}, of {}\n", added, folder.root().native(), summary_text(bundle));
+  return 0;
+}
+
+}  // namespace kiln::cli

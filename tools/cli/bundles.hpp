@@ -1,0 +1,19 @@
+// What `prewarm` shares with `cache export`.
+#pragma once
+
+#include "runtime/workload/needs.hpp"
+#include "tools/cli/command.hpp"
+
+namespace kiln::cli {
+
+/// As "model.json: op 2 at line 7: the kernel tiled_copy_f16 for sm_90".
+std::string name_with_place(const Need& need);
+
+/// Throws if a file is there that is not a bundle, as when the arguments are in the wrong order.
+void check_replaceable(const std::string& path);
+
+/// To --output. Without that, it rebuilds a bundle that is the only input, and else does nothing.
+void write_prewarmed_bundle(const Request& request, const Inputs& inputs, const std::vector<Need>& needs,
+                            KernelCache& cache);
+
+}  // namespace kiln::cli
