@@ -1,5 +1,6 @@
 #include "tools/cli/workers.hpp"
 
+#include <malloc.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -34,6 +35,10 @@ using Work = std::function<std::string(Int)>;
 // It never returns, and destroys nothing: the parent's objects are the parent's to close.
 [[noreturn]] void serve(int socket, const Work& work) noexcept {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // Each compile would give its memory back to the system, and the next would fault it in again.
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TOP_PAD, 16 << 20);
   for (Int number = 0; recv(socket, &number, sizeof(number), 0) == sizeof(number);) {
     // An empty message would pass for the end.
     const std::string reply = "=" + work(number);
