@@ -22,13 +22,12 @@ void check_status(kiln_status* status, kiln_code code, std::string_view part) {
 }
 
 kiln_settings c_settings() {
-  return {sizeof(kiln_settings),
-          settings().cache_dir.c_str(),
-          settings().driver.c_str(),
-          settings().nvrtc.c_str(),
-          0,
-          0,
-          nullptr};
+  kiln_settings chosen = {};
+  chosen.size = sizeof(chosen);
+  chosen.cache_dir = settings().cache_dir.c_str();
+  chosen.driver = settings().driver.c_str();
+  chosen.nvrtc = settings().nvrtc.c_str();
+  return chosen;
 }
 
 Owned<kiln_runtime> new_runtime() {
@@ -177,6 +176,43 @@ TEST_CASE("C: settings carry the cache's limit and layers") {
   check_status(kiln_runtime_create(&chosen, &unmade), KILN_ERROR_ARGUMENT, "empty path");
   chosen.cache_limit = -5;
   check_status(kiln_runtime_create(&chosen, &unmade), KILN_ERROR_ARGUMENT, "-5 bytes");
+}
+
+TEST_CASE("C: a workload is prewarmed, and then preloaded in strict mode") {
+  const std::string text = R"({"version": 1, "ops": [{"program": "y = x - 41", "args": {"x": "i32[4]"}}]})";
+  const kiln_resource workload = {nullptr, text.data(), text.size()};
+  kiln_warmup* warmup = nullptr;
+  const auto compiling = new_runtime();
+  ok(kiln_prewarm(compiling.get(), &workload, &warmup));
+  ok(kiln_warmup_wait(warmup));
+  CHECK(kiln_warmup_is_done(warmup) == 1);
+  kiln_warmup_destroy(warmup);
+
+  std::atomic<int> notes = 0;
+  kiln_settings chosen = c_settings();
+  chosen.strict = 1;
+  chosen.log_context = &notes;
+  chosen.log = [](void* context, kiln_log_level level, const char*) {
+    *static_cast<std::atomic<int>*>(context) += level == KILN_LOG_INFO ? 1 : 100;
+  };
+  kiln_runtime* created = nullptr;
+  ok(kiln_runtime_create(&chosen, &created));
+  const Owned<kiln_runtime> strict(created, kiln_runtime_destroy);
+  ok(kiln_preload(created, &workload, nullptr));
+  CHECK(notes == 2);
+  kiln_operation* unmade = nullptr;
+  check_status(kiln_prepare(created, "y = 41", nullptr, nullptr, 0, nullptr, &unmade), KILN_ERROR_NO_COMPILER,
+               "strict");
+  // As from an earlier header.
+  kiln_counters counters = {offsetof(kiln_counters, fallbacks), -1, -1, -1, -1, -1};
+  ok(kiln_read_counters(created, &counters));
+  CHECK(Dims{counters.compiled, counters.cached, counters.missed, counters.fallbacks} == Dims{0, 2, 1, -1});
+
+  const kiln_resource empty = {};
+  check_status(kiln_prewarm(created, &empty, nullptr), KILN_ERROR_ARGUMENT, "neither a path nor bytes");
+  chosen.bundles = &workload;
+  chosen.bundle_count = 1;
+  check_status(kiln_runtime_create(&chosen, &created), KILN_ERROR_IO, "not a bundle");
 }
 
 TEST_CASE_METHOD(Fixture, "C: options may come from an earlier or a later header") {

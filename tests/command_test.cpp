@@ -115,18 +115,18 @@ TEST_CASE("prewarm counts distinct kernels, and inspect finds them with no compi
   cache::replace_file(
       workload,
       R"({"version": 1, "ops": [{"program": "y = x * 2", "args": {"x": "T[N]"}, "for": {"T": ["f16", "f32"], "N": "2..500"}}]})");
-  CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--check"}, 1) == counts(0, 0, 2));
+  CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--check"}, 1) == counts(0, 0, 4));
   CHECK(shell.json({"prewarm", "--arch", "sm_90", "y = x * 2", "x=f16[N]", "--for", "N=2..9"}) ==
-        counts(1, 0, 0));
+        counts(2, 0, 0));
   CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--arch", "sm_80", "-j", "2"}) ==
-        counts(3, 1, 0));
-  CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--cache-dir", workload}, 1) == counts(0, 0, 2));
+        counts(6, 2, 0));
+  CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--cache-dir", workload}, 1) == counts(0, 0, 4));
   REQUIRE(shell.run({"inspect", "y = x * 2", "x=f16[7]", "--arch", "sm_90", "--ptx"}) == 0);
   check_contains(shell.output, ".entry elementwise_multiply_f16");
 
   const ScopedVariable no_compiler("KILN_NVRTC", "none");
-  CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--check"}) == counts(0, 2, 0));
-  CHECK(shell.json({"prewarm", workload, "--arch", "sm_89"}, 1) == counts(0, 0, 2));
+  CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--check"}) == counts(0, 4, 0));
+  CHECK(shell.json({"prewarm", workload, "--arch", "sm_89"}, 1) == counts(0, 0, 4));
   const Json kernel = shell.json({"inspect", "z = w * 2", "w=f16[7]", "--arch", "sm_90"})["kernels"].at(0);
   CHECK(kernel["name"] == "elementwise_multiply_f16");
   CHECK(kernel["registers"] > 0);

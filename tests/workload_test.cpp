@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "runtime/language/program.hpp"
 #include "runtime/workload/fields.hpp"
 #include "runtime/workload/sweep.hpp"
 #include "tests/support/harness.hpp"
@@ -44,6 +45,71 @@ TEST_CASE("a signature goes to JSON and back") {
     CHECK(value.dtype() == scalar.dtype());
     CHECK(value.integer() == scalar.integer());
     CHECK(value.number() == scalar.number());
+  }
+}
+
+TEST_CASE("a workload as people write it means the same as a clean one") {
+  const auto ops_in = [](const std::string& text) {
+    std::vector<std::string> ops;
+    std::ranges::transform(signatures_in(text), std::back_inserter(ops), op_of);
+    return ops;
+  };
+  const auto clean = ops_in(R"({"version":1,"ops":[{"program":"y = x","args":{"x":"f16[M,8]","w":"T[]"},
+    "for":{"M":[1,"4..8:4"],"T":["f16","bf16"]}}]})");
+  REQUIRE(clean.size() == 6);
+  for (const std::string dtype : {"float16", "half", "FP16", "torch.float16", "np.float16", " F16 "}) {
+    CHECK(ops_in("\xEF\xBB\xBF// A model.\r\n{\"ops\": [ /* one, \r\n op */\r\n"
+                 R"({"program": "y = x", "args": {"x": ")" +
+                 dtype +
+                 R"( [ M , 8 ] ", "w": " T[ ]"}, // Shapes, as "x".)"
+                 "\r\n"
+                 R"("for": {"M": "1, 4 .. 8 : 4", "T": [")" +
+                 dtype +
+                 R"(", "torch.bfloat16"]}}], "version": 1})"
+                 "\r\n") == clean);
+  }
+  CHECK(cut_of("y = cast(x, float16)", {"x=f32[2]"}) == "elementwise");
+}
+
+TEST_CASE("a stray comma or a misspelling is named with its place and a suggestion") {
+  const std::vector<std::pair<std::string, std::string>> rows = {
+      {R"({"program": "y = 1"},)", "w.json: line 2, column 21: a stray comma"},
+      {R"({"program": "y = 1"}, // One, two.)", "line 2, column 21: a stray comma"},
+      {R"({"program": "y = 1",})", "line 2, column 20: a stray comma"},
+      {R"({"for": {"M": [1,2,]}})", "line 2, column 19: a stray comma"},
+      {R"({"for": {"M": [1,,2]}})", "line 2, column 18: a stray comma"},
+      {R"(,{"program": "y = 1"})", "line 2, column 1: a stray comma"},
+      {"# Notes", "starts with //"},
+      {R"({"program": "y = x", "args": {"x": "f16[2,,3]"}})",
+       "op 1 at line 2: argument 'x': '2,,3' has a stray comma"},
+      {R"({"program": "y = x", "args": {"x": "f16[2,3,]"}})", "stray comma"},
+      {R"({"program": "y = x", "args": {"x": "f16[2,3],"}})", "stray comma"},
+      {R"({"program": "y = x", "args": {"x": "3,"}})", "stray comma"},
+      {R"({"program": "y = x", "args": {"x": "f16[4,096]"}})", "without commas"},
+      {R"({"program": "y = 1", "for": {"M": "1,2,"}})", "variable 'M': '1,2,' has a stray comma"},
+      {R"({"program": "y = 1", "agrs": {}})",
+       "op 1 at line 2: unknown field 'agrs' in an op (did you mean 'args'?)"},
+      {R"({"program": "y = 1", "options": {"fastmath": true}})", "(did you mean 'fast_math'?)"},
+      {R"({"program": "y = x", "args": {"x": {"dtype": "f16", "shape": [], "alignment": 4}}})",
+       "(did you mean 'align'?)"},
+      {R"({"program": "y = x", "args": {"x": "torch.flaot16[2]"}})", "(did you mean 'float16'?)"},
+      {R"({"program": "y = x", "args": {"x": "float[2]"}})", "unknown dtype 'float'"},
+      {R"({"program": "y = x", "args": {"x": "f16[Rows]"}, "for": {"rows": 1}})", "(did you mean 'rows'?)"},
+      {R"({"program": "y = 1", "for": {"T": ["bfloat61"]}})", "(did you mean 'bfloat16'?)"},
+      {R"x({"program": "y = sofmax(1)"})x",
+       "line 1, column 5: unknown function 'sofmax' (did you mean 'softmax'?)"},
+      {R"x({"program": "y = sum(1, keepdim=True)"})x", "(did you mean 'keepdims'?)"},
+      {R"x({"program": "y = cast(1, bf61)"})x", "(did you mean 'bf16'?)"},
+      {R"(], "opps": [)", "unknown field 'opps' in the workload (did you mean 'ops'?)"},
+  };
+  for (const auto& [op, part] : rows) {
+    std::string message = "no error";
+    try {
+      expand(read_workload("{\"version\": 1, \"ops\": [\r\n" + op + "\r\n]}", "w.json"), lower);
+    } catch (const Error& error) {
+      message = error.what();
+    }
+    check_contains(message, part);
   }
 }
 

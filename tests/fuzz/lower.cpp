@@ -32,7 +32,9 @@ void check_within_buffer(const Program& program, const View& view) {
 
 void check_lowering(std::string text) {
   try {
-    const Program program = plan(signature_with(std::move(text)), target_for(90)).program;
+    const Signature signature = signature_with(std::move(text));
+    provision_for(signature, target_for(90));
+    const Program program = plan(signature, target_for(90)).program;
     for (const Step& step : program.steps) {
       for (const View& view : views_of(step)) check_within_buffer(program, view);
       for (const Store& store : step.stores) check_within_buffer(program, store.target);

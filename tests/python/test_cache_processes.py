@@ -153,6 +153,6 @@ def test_python_takes_a_limit_and_layers_and_leaves_a_complete_index(disk, tmp_p
         import kiln
         kiln.configure(cache_limit={limit}, cache_layers=["{layer}"], emulate=True)
         kept = [kiln.eval(f"y = arange(6) * {{factor}}.0") for factor in (2, 3, 4)]
-        print(*kiln.counters())"""
+        print(kiln.counters().compiled, kiln.counters().cached)"""
     assert run(sys.executable, "-c", script, env=disk.env | {"PYTHONPATH": BUILD / "python"}) == "2 1\n"
     disk.check_sound(1)

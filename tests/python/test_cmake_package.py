@@ -84,6 +84,31 @@ def test_a_project_in_c_alone_gets_the_shared_library_from_a_subproject(tmp_path
     assert "libkiln.so" in run("ninja", "-C", tmp_path / "out", "-t", "commands", "-s", "row_sums")
 
 
+def test_an_application_ships_its_recording_as_one_executable(prefix, tmp_path, is_emulated):
+    source = (ROOT / "examples/softmax.cpp").read_text()
+    embedding = "rt({.bundles = {kiln::Resource::in_memory({kernels, kernels_size})}, .strict = true});"
+    (tmp_path / "shipped.cpp").write_text('#include "kernels.h"\n' + source.replace("rt;", embedding))
+    nvrtc = EMULATOR if is_emulated else os.environ.get("KILN_NVRTC", BUILD / "lib")
+    driver = {"KILN_DRIVER": EMULATOR if is_emulated else None, "KILN_CACHE_DIR": tmp_path / "unused"}
+    arch = re.search(r"sm_\d+", run(prefix / "bin/kiln", "doctor", env=driver | {"KILN_NVRTC": "none"}, status=1))[0]
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.22)
+        project(shipped CXX)
+        find_package(kiln REQUIRED)
+        add_executable(recorded "{ROOT}/examples/softmax.cpp")
+        add_executable(shipped EXCLUDE_FROM_ALL shipped.cpp)
+        target_link_libraries(recorded kiln::kiln)
+        target_link_libraries(shipped kiln::kiln)
+        kiln_embed_bundle(shipped NAME kernels WORKLOADS calls.json ARCHS {arch} NVRTC "{nvrtc}")""")
+    folder = build(tmp_path, tmp_path / "out dir", f"-DCMAKE_PREFIX_PATH={prefix}")
+    recording = {"KILN_RECORD": tmp_path / "calls.json", "KILN_NVRTC": nvrtc, "KILN_CACHE_DIR": folder / "cache"}
+    expected = run(folder / "recorded", env=driver | recording)
+    run("cmake", "--build", folder, "--target", "shipped", env={"KILN_DRIVER": "/nowhere/libcuda.so.1"})
+    program = (folder / "shipped").rename(tmp_path / "shipped")
+    shutil.rmtree(folder)
+    assert run(program, env=driver | {"KILN_NVRTC": "none", "KILN_NO_FALLBACK": 1}) == expected
+
+
 @pytest.mark.parametrize("is_shared", [False, True])
 def test_pkg_config(libdir, tmp_path, check_example, is_shared):
     query = ["pkg-config", "--cflags", "--libs", *([] if is_shared else ["--static"]), "kiln"]
