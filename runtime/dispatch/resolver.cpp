@@ -58,8 +58,7 @@ Resolved Resolver::resolve(const Signature& signature, int arch) {
     const bool is_first = is_first_fallback(call, wanted);
     if (is_first || cache_.log().takes_notes()) {
       cache_.log().write(is_first ? LogLevel::warning : LogLevel::info,
-                         formatted("falling back from {} to {}, since Kiln may not or cannot compile. {}",
-                                   wanted, names_in(fallback.plan), explain()));
+                         formatted("a call falls back, since Kiln may not or cannot compile {}. {}", wanted, explain()));
     }
     return fallback;
   }

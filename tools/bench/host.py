@@ -24,7 +24,9 @@ ELEMENTS = 1024
 CALLS_PER_ROUND = 200  # Few enough that the driver's queue never fills.
 ROUNDS = 31
 FIRST_CALLS = 9
-PREWARMED_KERNELS = 384
+PREWARMED_PROGRAMS = 384
+ACTIVATIONS = Path(__file__).parents[2] / "examples" / "activations.json"
+SWEEP = ("y = silu(x @ w.T)", "x=bf16[M,4096]", "w=bf16[14336,4096]", "--for", "M=1..16384")
 
 
 def _output_of(program: str, *arguments: Any) -> Any:
@@ -83,23 +85,35 @@ def _cold_peers() -> dict[str, float]:
     return {name: 1e3 * statistics.median(seconds) for name, seconds in times.items()}
 
 
-def _prewarm_rate(folder: Path) -> float:
+def _prewarm(cache: Path, *inputs: Any) -> tuple[int, float]:
+    """How many kernels the command compiles, and in how many seconds."""
+    start = time.perf_counter()
+    counts = _output_of("kiln", "prewarm", *inputs, "--cache-dir", cache, "--json")
+    return counts["compiled"], time.perf_counter() - start
+
+
+def _prewarms(folder: Path) -> dict[str, float]:
     forms = ("y = tanh(x * {})", "y = sum(x * {}, 1)")
     ops = [
-        {"program": forms[k % 2].format(k), "args": {"x": "f16[4096,512]"}} for k in range(PREWARMED_KERNELS)
+        {"program": forms[k % 2].format(k), "args": {"x": "f16[4096,512]"}} for k in range(PREWARMED_PROGRAMS)
     ]
     (folder / "workload.json").write_text(json.dumps({"version": 1, "ops": ops}))
-    start = time.perf_counter()
-    counts = _output_of(
-        "kiln", "prewarm", folder / "workload.json", "--cache-dir", folder / "prewarmed", "--json"
-    )
-    return float(counts["compiled"] / (time.perf_counter() - start))
+    compiled, seconds = _prewarm(folder / "mixed", folder / "workload.json")
+    _prewarm(folder / "sweep", *SWEEP)
+    compiled_again, planning = _prewarm(folder / "sweep", *SWEEP)
+    if compiled_again > 0:
+        raise RuntimeError(f"a second prewarm of one sweep compiled {compiled_again} kernels")
+    return {
+        "prewarm_kernels_per_s": compiled / seconds,
+        "prewarm_activations_ms": 1e3 * _prewarm(folder / "activations", ACTIVATIONS)[1],
+        "prewarm_sweep_ms": 1e3 * planning,
+    }
 
 
 def costs() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         cold, warm = (_output_of("kiln-host-costs", Path(folder) / "cache") for _ in range(2))
-        figures = _python_calls() | _cold_peers() | {"prewarm_kernels_per_s": _prewarm_rate(Path(folder))}
+        figures = _python_calls() | _cold_peers() | _prewarms(Path(folder))
         for state, run in (("cold", cold), ("warm", warm)):
             figures |= {f"{state}_{name}" if "first_call" in name else name: run[name] for name in run}
     return {name: round(value, 3) for name, value in figures.items()} | {"cores": os.cpu_count() or 1}

@@ -49,6 +49,8 @@ HOST_COSTS = {
     "cupy_cold_ms": "CuPy's first call of that formula, not cached",
     "jiterator_cold_ms": "The same for PyTorch's jiterator",
     "prewarm_kernels_per_s": "`kiln prewarm` on {cores} cores",
+    "prewarm_activations_ms": "The same, for all [45 activation programs](../examples/activations.json)",
+    "prewarm_sweep_ms": "The same, for a matrix product with M from 1 to 16,384 that is already cached",
 }
 UNITS = {"us": "µs", "ms": "ms", "s": "kernels a second"}
 
