@@ -96,7 +96,7 @@ TEST_CASE("bad usage exits with 2, and a failure with 1") {
       {{"prewarm", "y = 1"}, 2, "--arch"},
       {{"run", "y = x + z", "x=f32[2]", "z=f32[3]"}, 1, "'z' is f32[3]"},
       {{"run", "y = 1"}, 1, "--emulate"},
-      {{"prewarm", "y = x[5]", "x=f32[N]", "--for", "N=9,2", "--arch", "sm_90"}, 1, "with N=2"},
+      {{"prewarm", "y = x[5]", "x=f32[N]", "--for", "N=2,3", "--arch", "sm_90"}, 1, "with N=2"},
       {{"prewarm", "absent.json", "--arch", "sm_90"}, 1, "absent.json"},
       {{"inspect", std::string(32, '0')}, 1, "no intact kernel"},
   };

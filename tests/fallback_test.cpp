@@ -73,7 +73,10 @@ TEST_CASE("the kernels provided for one shape leave no other without a plan") {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   const auto draw = [&] {
     Dims extents(4);
-    for (Int& extent : extents) extent = sizes[random() % sizes.size()];
+    constexpr Int kMostElements = Int{1} << 35;
+    do {
+      for (Int& extent : extents) extent = sizes[random() % sizes.size()];
+    } while (extents[0] * extents[1] * extents[2] * extents[3] > kMostElements);
     return extents;
   };
   for (const Family& family : families()) {

@@ -81,11 +81,11 @@ TEST_CASE_METHOD(Service, "a bad op is named, and does not stop the others") {
   const std::string text = R"x({"version": 1, "ops": [{"name": "bad", "program": "y = gleu(1)"},
     {"program": "y = x * 3", "args": {"x": "i32[4,8]"}}]})x";
   Runtime own(chosen);
-const auto work = own.preload_in_background(Resource::in_memory(text));
-check_error([&] { work.get(); }, ErrorCode::name, {"op 1 \"bad\" at line 1", "did you mean 'gelu'"});
-CHECK(own.counters().compiled == 2);
-check_contains(warnings.at(0), "gleu");
-check_error([&] { own.prewarm_in_background(folder / "absent.json"); }, ErrorCode::io, {"absent.json"});
+  const auto work = own.preload_in_background(Resource::in_memory(text));
+  check_error([&] { work.get(); }, ErrorCode::name, {"op 1 \"bad\" at line 1", "did you mean 'gelu'"});
+  CHECK(own.counters().compiled == 2);
+  check_contains(warnings.at(0), "gleu");
+  check_error([&] { own.prewarm_in_background(folder / "absent.json"); }, ErrorCode::io, {"absent.json"});
 }
 
 TEST_CASE_METHOD(Service, "destroying the runtime stops the work in the background") {

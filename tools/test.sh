@@ -30,8 +30,8 @@ ctest --test-dir build --parallel "$(($(nproc) + 1))" --output-on-failure
 
 if $sanitize; then
   for tool in memcheck racecheck; do
-    for file in elementwise functions gemm gemm_hopper lengths lookup pack post reduce rows segment_matmul \
-      segments statements tiled; do echo "$tool" "$file"; done
+    for file in elementwise fallback functions gemm gemm_hopper lengths lookup pack post reduce rows \
+      segment_matmul segments statements tiled; do echo "$tool" "$file"; done
   done | xargs -L 1 -P "$(nproc)" bash -o pipefail -c \
     'compute-sanitizer --tool "$0" --error-exitcode 1 build/bin/kiln-tests -# "[#$1_test]" 2>&1 | sed "s/^/$0 $1: /"'
 fi

@@ -69,9 +69,9 @@ def configure(
 ) -> None:
     """Starts the runtime, before any other call does so with the defaults.
 
-    `cache_dir`, `cache_limit` (in bytes), `cache_layers`, `bundles`, `strict`, `no_fallback` and `record` take
-    the place of the KILN_ variables. `log` takes a level, "info" or "warning", and a message, on any thread. With
-    `emulate`, kernels run on the CPU, which needs a C++ compiler.
+    `cache_dir`, `cache_limit` (in bytes), `cache_layers`, `bundles`, `strict`, `no_fallback` and `record`
+    take the place of the KILN_ variables. `log` takes a level, "info" or "warning", and a message, on any
+    thread. With `emulate`, kernels run on the CPU, which needs a C++ compiler.
     """
     global _engine
     if isinstance(cache_layers, str | os.PathLike):

@@ -43,7 +43,7 @@ def _warm_up(workload: Resource, device: int | None, background: bool) -> Warmup
 
 
 def prewarm(workload: Resource, /, *, background: bool = False) -> Warmup:
-    """Compiles the kernels of a workload, or of the one in a bundle, into the cache. Bytes are its contents."""
+    """Compiles a workload, or the one in a bundle, into the cache. It is a path, or else bytes."""
     return _warm_up(workload, None, background)
 
 

@@ -57,8 +57,9 @@ Resolved Resolver::resolve(const Signature& signature, int arch) {
     const std::string wanted = names_in(best.plan);
     const bool is_first = is_first_fallback(call, wanted);
     if (is_first || cache_.log().takes_notes()) {
-      cache_.log().write(is_first ? LogLevel::warning : LogLevel::info,
-                         formatted("a call falls back, since Kiln may not or cannot compile {}. {}", wanted, explain()));
+      cache_.log().write(
+          is_first ? LogLevel::warning : LogLevel::info,
+          formatted("a call falls back, since Kiln may not or cannot compile {}. {}", wanted, explain()));
     }
     return fallback;
   }

@@ -139,7 +139,10 @@ void Recorder::catch_up(cache::File& file) {
     if (rest.size() <= kWorkloadClosing.size()) break;
     if (line_end == std::string_view::npos && rest.starts_with(separator) && !rest.ends_with("]}")) break;
     std::string_view op = rest.substr(separator.size(), line_end - separator.size());
-    if (op.ends_with(',')) op.remove_suffix(1);
+    // The comma of a write that stopped there is followed by the rest of the old closing.
+    for (const std::string_view ending : {",", ",]}"}) {
+      if (op.ends_with(ending)) op.remove_suffix(ending.size());
+    }
     if (line_end == std::string_view::npos || !rest.starts_with(separator) || !is_recorded_op(op))
       refuse_contents();
     hashes.push_back(kHash(op));

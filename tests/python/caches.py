@@ -85,6 +85,7 @@ class Cache:
         self.index = self.folder / "index.json"
         self.kiln = KILN
         self.is_emulated = True
+        self.flags = []  # For each call and prewarm.
         self._compiles = scratch / "compiles"
         self._compiles.touch()
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("KILN_CACHE")}
@@ -104,7 +105,7 @@ class Cache:
         return {name: str(value) for name, value in (self.env | variables).items() if value is not None}
 
     def start(self, *factors, options=None, **variables):
-        command = [self.kiln, "run", "--json", *["--emulate"] * self.is_emulated]
+        command = [self.kiln, "run", "--json", *self.flags, *["--emulate"] * self.is_emulated]
         return Call(command, factors, env=self.environment(**variables), **options or {})
 
     def call(self, *factors, **keywords):
@@ -127,7 +128,7 @@ class Cache:
     def prewarm(self, *factors, **keywords):
         emulator = self.kiln.parents[1] / "lib" / "libkiln_emulator.so"
         return self.command(
-            "prewarm", program_of(factors), KILN_DRIVER=emulator, KILN_NVRTC=emulator, **keywords
+            "prewarm", program_of(factors), *self.flags, KILN_DRIVER=emulator, KILN_NVRTC=emulator, **keywords
         )
 
     def compiles(self):

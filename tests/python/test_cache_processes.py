@@ -134,15 +134,18 @@ def test_a_release_that_differs_misses(disk, tmp_path, old, new, compiled):
 def test_a_changed_option_or_architecture_misses(disk):
     if not disk.json("doctor", status=None)["nvrtc"]["ok"]:
         pytest.skip("this test needs the real NVRTC")
+    # Each brings a general kernel too, except that exact_shapes has none of its own.
     variations = [
-        ["sm_90"],
-        ["sm_89"],
-        *(["sm_90", "--option", f"{o}=true"] for o in ("fast_math", "exact_shapes")),
+        (["sm_90"], 2),
+        (["sm_89"], 2),
+        (["sm_90", "--option", "fast_math=true"], 2),
+        (["sm_90", "--option", "exact_shapes=true"], 1),
     ]
-    for compiled in (1, 0):
-        for flags in variations:
-            assert disk.json("prewarm", "y = x * 2", "x=f32[9]", "--arch", *flags)["compiled"] == compiled
-    assert sorted(entry["arch"] for entry in disk.indexed()) == ["sm_89", "sm_90", "sm_90", "sm_90"]
+    for is_first in (True, False):
+        for flags, kernels in variations:
+            report = disk.json("prewarm", "y = x * 2", "x=f32[9]", "--arch", *flags)
+            assert report["compiled"] == kernels * is_first
+    assert sorted(entry["arch"] for entry in disk.indexed()) == ["sm_89"] * 2 + ["sm_90"] * 5
 
 
 def test_python_takes_a_limit_and_layers_and_leaves_a_complete_index(disk, tmp_path):

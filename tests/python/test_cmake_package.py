@@ -90,7 +90,9 @@ def test_an_application_ships_its_recording_as_one_executable(prefix, tmp_path, 
     (tmp_path / "shipped.cpp").write_text('#include "kernels.h"\n' + source.replace("rt;", embedding))
     nvrtc = EMULATOR if is_emulated else os.environ.get("KILN_NVRTC", BUILD / "lib")
     driver = {"KILN_DRIVER": EMULATOR if is_emulated else None, "KILN_CACHE_DIR": tmp_path / "unused"}
-    arch = re.search(r"sm_\d+", run(prefix / "bin/kiln", "doctor", env=driver | {"KILN_NVRTC": "none"}, status=1))[0]
+    arch = re.search(
+        r"sm_\d+", run(prefix / "bin/kiln", "doctor", env=driver | {"KILN_NVRTC": "none"}, status=1)
+    )[0]
     (tmp_path / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.22)
         project(shipped CXX)
@@ -101,7 +103,11 @@ def test_an_application_ships_its_recording_as_one_executable(prefix, tmp_path, 
         target_link_libraries(shipped kiln::kiln)
         kiln_embed_bundle(shipped NAME kernels WORKLOADS calls.json ARCHS {arch} NVRTC "{nvrtc}")""")
     folder = build(tmp_path, tmp_path / "out dir", f"-DCMAKE_PREFIX_PATH={prefix}")
-    recording = {"KILN_RECORD": tmp_path / "calls.json", "KILN_NVRTC": nvrtc, "KILN_CACHE_DIR": folder / "cache"}
+    recording = {
+        "KILN_RECORD": tmp_path / "calls.json",
+        "KILN_NVRTC": nvrtc,
+        "KILN_CACHE_DIR": folder / "cache",
+    }
     expected = run(folder / "recorded", env=driver | recording)
     run("cmake", "--build", folder, "--target", "shipped", env={"KILN_DRIVER": "/nowhere/libcuda.so.1"})
     program = (folder / "shipped").rename(tmp_path / "shipped")

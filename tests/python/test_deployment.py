@@ -27,7 +27,7 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) {
 #if EMULATED
 const char* kilnObjectFormat(void) { return "cubin"; }
 int cuDriverGetVersion(int* version) { *version = atoi(getenv("DRIVER_VERSION")); return 0; }
-int cuModuleLoadData(const void** module, const void* object) { *module = object; return memcmp(object, "\177ELF", 4); }
+int cuModuleLoadData(const void** module, const void* elf) { return memcmp(*module = elf, "\177ELF", 4); }
 int cuModuleGetFunction(void** function, void* module, const char* name) { *function = module; return 0; }
 int cuFuncSetAttribute(void* function, int attribute, int value) { return 0; }
 #endif
@@ -86,7 +86,8 @@ def test_an_sm_90_prewarm_covers_a_card_with_114_sms(smaller_card, is_emulated, 
         for program, dtype, shape, expected in {SIZED_TO_THE_CARD}:
             operation = kiln.prepare(program, x=kiln.Spec(dtype, shape))
             if not {is_emulated}:
-                assert np.allclose(operation(x=kiln.asarray(np.ones(shape, dtype))).numpy(), expected, 1e-6, 0)
+                y = operation(x=kiln.asarray(np.ones(shape, dtype)))
+                assert np.allclose(y.numpy(), expected, 1e-6, 0)
         print(kiln.counters().cached)"""
     assert run(sys.executable, "-c", script, env=serving(bundle) | smaller_card) == "3\n"
     assert not (tmp_path / "never-made").exists()
@@ -110,14 +111,18 @@ def test_a_stored_bundle_opens_and_is_rebuilt(smaller_card, is_emulated, machine
         kiln.prepare("z = x + y", x=kiln.Spec("f16", [77]), y=kiln.Spec("f16", [77]))"""
 
     def serve(status, **variables):
-        return run(sys.executable, "-c", script, env=serving(bundle) | smaller_card | variables, status=status)
+        return run(
+            sys.executable, "-c", script, env=serving(bundle) | smaller_card | variables, status=status
+        )
 
     assert re.fullmatch("the bundle .* is stale: Kiln 0.1.0 built it.*\nopened\n", serve(1))
     assert disk.json("cache", "import", bundle)["entries"] == 2
     assert disk.json("prewarm", bundle, **NO_GPU) == {"compiled": 2, "cached": 0, "failed": 0}
     assert serve(0) == "opened\n"
     if is_emulated and "version 13" in machine["nvrtc"]["detail"]:
-        assert re.fullmatch("the bundle .* is too new for this driver.*\nopened\n", serve(1, DRIVER_VERSION=12080))
+        assert re.fullmatch(
+            "the bundle .* is too new for this driver.*\nopened\n", serve(1, DRIVER_VERSION=12080)
+        )
 
 
 @pytest.mark.usefixtures("machine")

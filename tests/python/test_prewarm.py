@@ -1,4 +1,4 @@
-"""The commands that prewarm, export and import, and recordings by real processes. They run on the emulator."""
+"""The commands that prewarm, export and import, and recordings by real processes, on the emulator."""
 
 import json
 import os
@@ -45,7 +45,9 @@ def test_a_bad_op_is_named_and_the_rest_are_compiled(shop, tmp_path):
     write_workload(tmp_path / "bad.json", {"progam": "y = 1"}, sweep, unused)
     done = shop.command("prewarm", "bad.json", "w.json", "--json", "-o", "app.kiln", status=1)
     assert json.loads(done.stdout) == counts(6, 0, 3)
-    assert "bad.json: op 1 at line 2: unknown field 'progam' in an op (did you mean 'program'?)" in done.stderr
+    assert (
+        "bad.json: op 1 at line 2: unknown field 'progam' in an op (did you mean 'program'?)" in done.stderr
+    )
     assert 'bad.json: op 2 "rows" at line 3, with N=1, and 1 more: ' in done.stderr
     assert "does not use the argument 'totl' (did you mean 'total'?)" in done.stderr
     assert not (tmp_path / "app.kiln").exists()
@@ -183,7 +185,9 @@ RANK = """if True:
 def test_ranks_that_are_killed_leave_one_whole_recording(shop, tmp_path):
     logs = [tmp_path / f"rank{rank}" for rank in range(1, 5)]
     ranks = [
-        subprocess.Popen([sys.executable, "-c", RANK, log.name[-1]], env=shop.environment(), stdout=log.open("w"))
+        subprocess.Popen(
+            [sys.executable, "-c", RANK, log.name[-1]], env=shop.environment(), stdout=log.open("w")
+        )
         for log in logs
     ]
     try:
@@ -204,7 +208,12 @@ def test_ranks_that_are_killed_leave_one_whole_recording(shop, tmp_path):
 
 def test_python_warms_up_logs_and_ends_quietly_with_work_left(shop, tmp_path):
     shop.command("prewarm", "w.json", "-o", "app.kiln", KILN_CACHE_DIR=tmp_path / "other")
-    endless = {"program": "y = arange(n)", "args": {"n": "N"}, "for": {"N": "1..500"}, "options": {"exact_shapes": True}}
+    endless = {
+        "program": "y = arange(n)",
+        "args": {"n": "N"},
+        "for": {"N": "1..500"},
+        "options": {"exact_shapes": True},
+    }
     write_workload(tmp_path / "endless.json", endless)
     script = """if True:
         import pathlib, time, kiln

@@ -64,8 +64,10 @@ HostArray parse_npy(std::string_view file) {
   if (known == kCodes.end()) {
     fail(ErrorCode::dtype, "Kiln has no dtype for NumPy's '{}'; convert it with astype", code);
   }
-  const Dims shape =
-      std::get<TensorSpec>(read_argument(formatted("u8[{}]", field(header, "shape", '(', ")")), {})).shape;
+  // Python writes a tuple of one as "(3,)".
+  std::string_view extents = field(header, "shape", '(', ")");
+  extents = extents.substr(0, extents.find_last_not_of(", ") + 1);
+  const Dims shape = std::get<TensorSpec>(read_argument(formatted("u8[{}]", extents), {})).shape;
   const Int bytes = element_count(shape) * size_of(known->second);
   if (bytes != std::ssize(data)) {
     fail(ErrorCode::io, "{} takes {} bytes, but the file holds {}", to_string(known->second, shape), bytes,
