@@ -22,8 +22,9 @@ std::string_view take(std::string_view& bytes, std::size_t count) {
 // The manifest and all that follows it, less the checksum.
 std::string_view checked_body(std::string_view bytes) {
   constexpr std::size_t kLongestVersion = 4;
-  if (!bytes.starts_with(kBundleOpening))
+  if (!bytes.starts_with(kBundleOpening)) {
     fail(ErrorCode::io, "it is not a bundle; 'kiln cache export' writes those");
+  }
   const std::size_t line_end = bytes.find('\n');
   const std::string_view version = bytes.substr(0, line_end).substr(kBundleOpening.size());
   if (version != kVersion && !version.empty() && version.size() <= kLongestVersion &&

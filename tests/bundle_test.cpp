@@ -16,8 +16,9 @@ using cache::Bundle;
 // With true keys, and objects that no test loads.
 Bundle bundle_for(const std::vector<std::string>& arguments, int variant = 13) {
   Workload workload;
-  for (const std::string& argument : arguments)
+  for (const std::string& argument : arguments) {
     workload.push_back({op_of(signature_from("y = x + 1", {argument}))});
+  }
   std::vector<cache::Entry> entries;
   for (const Need& need : needs_of(workload, std::array{target_for(90)}, 1).kernels) {
     cache::Description description = {.name = need.name,

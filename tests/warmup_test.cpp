@@ -98,8 +98,9 @@ TEST_CASE_METHOD(Service, "destroying the runtime stops the work in the backgrou
 
 TEST_CASE_METHOD(Service, "a fallback is counted, explained once, and ends when its kernel has come") {
   Runtime strict = prewarmed_and_strict();
-  for (const Int rows : {7, 7, 900})
+  for (const Int rows : {7, 7, 900}) {
     CHECK(last_tripled(strict, counting(strict, rows, 1)) == 3 * ((rows * 8) - 1));
+  }
   CHECK(strict.counters().fallbacks == 3);
   CHECK(strict.counters().compiled == 0);
   REQUIRE(warnings.size() == 1);

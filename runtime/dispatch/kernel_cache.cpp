@@ -59,8 +59,9 @@ void credit_call(cache::Description& description, const Signature& call) {
   description.call = call.program.empty() ? "" : op_of(call);
   description.dtypes.clear();
   for (const auto& [name, type] : call.parameters) {
-    if (const auto* tensor = std::get_if<TensorSpec>(&type))
+    if (const auto* tensor = std::get_if<TensorSpec>(&type)) {
       description.dtypes.emplace_back(name_of(tensor->dtype));
+    }
   }
 }
 
@@ -114,8 +115,9 @@ bool KernelCache::has(const std::string& source, int arch) {
 }
 
 void KernelCache::keep(const cache::Entry& entry) {
-  if (!store_.keep(entry))
+  if (!store_.keep(entry)) {
     fail(ErrorCode::io, "the kernel {} cannot be stored in {}", entry.id.key, store_.paths());
+  }
 }
 
 std::map<cache::Id, cache::Description> KernelCache::list_for(const std::string& program) const {
@@ -143,8 +145,9 @@ KernelCache::Entry KernelCache::obtain(const Order& order) {
 
 void KernelCache::require_compiler(const Order& order) {
   try {
-    if (is_strict_)
+    if (is_strict_) {
       fail(ErrorCode::no_compiler, "strict mode forbids compiling (KILN_STRICT or Settings::strict).");
+    }
     compiler();
   } catch (const Error& error) {
     const cache::Reading other = store_.find(order.key, {cuda::kOldestMajor, cuda::kAnyMajor});

@@ -128,8 +128,9 @@ Call tidied(const Call& call) {
 
 std::vector<Call> cached_calls(const Call& call, KernelCache& cache) {
   std::set<std::pair<std::string, std::string>> distinct;
-  for (const auto& [id, entry] : cache.list_for(call.signature.program))
+  for (const auto& [id, entry] : cache.list_for(call.signature.program)) {
     distinct.emplace(entry.call, entry.arch);
+  }
   std::vector<Call> calls;
   for (const auto& [op, arch] : distinct) {
     try {

@@ -27,8 +27,9 @@ Resolver::Resolver(const Settings& settings, KernelCache& cache)
     : cache_(cache), may_fall_back_(!cuda::switch_or_environment(settings.no_fallback, "KILN_NO_FALLBACK")) {
   if (cuda::switch_or_environment(settings.strict, "KILN_STRICT")) cache.forbid_compiling();
   const std::string path = cuda::setting_or_environment(settings.record, "KILN_RECORD");
-  if (!path.empty())
+  if (!path.empty()) {
     recorder_.emplace(path, [&cache](const std::string& warning) { cache.log().warn(warning); });
+  }
 }
 
 Resolved Resolver::resolve(const Signature& signature, int arch) {
@@ -39,8 +40,9 @@ Resolved Resolver::resolve(const Signature& signature, int arch) {
   // Worked out once, and before the call's own kernels are in the cache.
   std::string explanation;
   const auto explain = [&] {
-    if (explanation.empty())
+    if (explanation.empty()) {
       explanation = formatted("In {}, {}.", quoted(call.program), explain_miss(call, arch, cache_));
+    }
     return explanation;
   };
   try {

@@ -12,8 +12,9 @@ Descriptions descriptions_in(const cache::Bundle& bundle, std::optional<int> arc
   Descriptions descriptions;
   for (const cache::Entry& entry : bundle.entries) {
     auto description = cache::Description::from_json(entry.description);
-    if (!arch || description.arch == target_for(*arch).name())
+    if (!arch || description.arch == target_for(*arch).name()) {
       descriptions.emplace(entry.id, std::move(description));
+    }
   }
   return descriptions;
 }

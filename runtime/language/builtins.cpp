@@ -195,8 +195,9 @@ std::vector<Object> bind_arguments(const Builtin& builtin, const std::vector<Obj
     if (at == parameters.size() && keyword.empty()) {
       refuse(formatted("does not take {} arguments", arguments.size()));
     }
-    if (at == parameters.size())
+    if (at == parameters.size()) {
       refuse(formatted("has no parameter '{}'{}", keyword, suggestion(keyword, parameters)));
+    }
     if (given[at] && (keyword == kOffsets) != (bound[at].keyword == kOffsets)) {
       refuse("takes 'lengths' or 'offsets', and not both");
     }

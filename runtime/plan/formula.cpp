@@ -20,8 +20,9 @@ constexpr std::string_view kStruct = R"(  struct alignas(8) {name} {{
 }  // namespace
 
 Formula::Formula(Dims shape, std::vector<View> loaded, InputOrder order) : shape_(std::move(shape)) {
-  if (!loaded.empty() && order == InputOrder::largest_first)
+  if (!loaded.empty() && order == InputOrder::largest_first) {
     add_input(*std::ranges::max_element(loaded, {}, distinct_bytes));
+  }
   for (const View& view : loaded) add_input(view);
   held = inputs.size();
 }

@@ -96,8 +96,10 @@ std::vector<Need> plan_batch(const Op& op, const Batch& batch, std::span<const T
         Provision provision = provision_for(signature, target);
         for (const bool is_general : {false, true}) {
           for (Kernel& kernel : is_general ? provision.general : provision.planned) {
-            if (std::find(seen.begin(), seen.end(), std::tie(kernel, target.arch, is_general)) != seen.end())
+            if (std::find(seen.begin(), seen.end(), std::tie(kernel, target.arch, is_general)) !=
+                seen.end()) {
               continue;
+            }
             needs.push_back({kernel.name, render(kernel), target.arch, is_general,
                              essence_of(signature, provision.frozen), sweep->place_of(op, i)});
             seen.emplace_back(std::move(kernel), target.arch, is_general);

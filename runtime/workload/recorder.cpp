@@ -79,12 +79,14 @@ void Recorder::flush() {
   std::string added(end_ == 0 ? kWorkloadOpening : "");
   bool is_first = recorded_.empty();
   for (const std::string& op : pending_) {
-    if (!recorded_.contains(kHash(op)))
+    if (!recorded_.contains(kHash(op))) {
       added.append(std::exchange(is_first, false) ? "\n" : ",\n").append(op);
+    }
   }
   added += kWorkloadClosing;
-  if (end_ + std::ssize(added) > kMostWorkloadBytes)
+  if (end_ + std::ssize(added) > kMostWorkloadBytes) {
     fail(ErrorCode::limit, "it is as large as a workload may be");
+  }
   if (added != kWorkloadClosing || file.status().bytes != end_ + std::ssize(added)) {
     file.replace_from(end_, added);
   }
@@ -143,8 +145,9 @@ void Recorder::catch_up(cache::File& file) {
     for (const std::string_view ending : {",", ",]}"}) {
       if (op.ends_with(ending)) op.remove_suffix(ending.size());
     }
-    if (line_end == std::string_view::npos || !rest.starts_with(separator) || !is_recorded_op(op))
+    if (line_end == std::string_view::npos || !rest.starts_with(separator) || !is_recorded_op(op)) {
       refuse_contents();
+    }
     hashes.push_back(kHash(op));
     at += separator.size() + op.size();
   }

@@ -113,8 +113,9 @@ Sweep::Sweep(std::string_view json) {
 
 Int Sweep::size() const {
   Int count = 1;
-  for (const auto& [name, values] : variables_)
+  for (const auto& [name, values] : variables_) {
     count = std::min(count * values.size(), kMostCombinations + 1);
+  }
   return count;
 }
 

@@ -47,16 +47,18 @@ class Reader {
     constexpr int kDepthOfOps = 2;
     // The parser has looked one character beyond a number.
     const Int line = line_at(position() - (event == Event::value && parsed.is_number() ? 1 : 0));
-    if (depth > kMostDepth)
+    if (depth > kMostDepth) {
       fail(ErrorCode::syntax, "line {}: it is nested more than {} deep", line, kMostDepth);
+    }
     if (event == Event::object_start) keys_.emplace_back();
     if (event == Event::object_end) keys_.pop_back();
     if (event == Event::key) {
       if (!keys_.back().insert(parsed.get<std::string>()).second) {
         fail(ErrorCode::syntax, "line {}: the key {} appears twice in one object", line, one_line(parsed));
       }
-      if (keys_.back().size() > kMostKeys)
+      if (keys_.back().size() > kMostKeys) {
         fail(ErrorCode::limit, "line {}: an object has too many keys", line);
+      }
       if (depth == 1) is_in_ops_ = parsed == "ops";
       return true;
     }

@@ -94,8 +94,9 @@ Bundle export_all(const Request& request, KernelCache& cache) {
     calls.insert(cache::Description::from_json(reading.entry->description).call);
     entries.push_back(std::move(*reading.entry));
   }
-  if (!stale.empty())
+  if (!stale.empty()) {
     complain(formatted("left out {} kernels that only another release of Kiln can use", stale.size()));
+  }
   Bundle bundle = cache::bundle_of(std::string(release()), {}, std::move(entries));
   for (const Target& target : named_targets(request.archs)) {
     if (std::ranges::count(bundle.archs, target.name()) > 0) continue;
@@ -140,15 +141,17 @@ void check_replaceable(const std::string& path) {
   if (!status) return;
   const bool is_regular = S_ISREG(status->mode);
   if (is_regular &&
-      cache::kBundleOpening.starts_with(cache::File(path, O_RDONLY).read(cache::kBundleOpening.size())))
+      cache::kBundleOpening.starts_with(cache::File(path, O_RDONLY).read(cache::kBundleOpening.size()))) {
     return;
+  }
   fail(ErrorCode::io, "{} is not a bundle, and was left as it is. Name another file, or remove it.", path);
 }
 
 void write_prewarmed_bundle(const Request& request, const Inputs& inputs, const std::vector<Need>& needs,
                             KernelCache& cache) {
-  if (!request.output.empty())
+  if (!request.output.empty()) {
     return write_bundle(bundle_for(inputs.workload, needs, cache), request.output, request);
+  }
   const bool has_flags = !request.archs.empty() || !request.options.empty() || !request.variables.empty();
   if (request.inputs.size() != 1 || inputs.bundles.empty() || has_flags) return;
   const Bundle& old = inputs.bundles.front();
