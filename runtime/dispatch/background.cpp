@@ -2,27 +2,75 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
+#include <list>
+#include <mutex>
+#include <vector>
+
 namespace kiln {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Task {
+  std::shared_future<void> end;
+  std::atomic<bool>* is_stopping;
+  pid_t process = getpid();
+
+  // A fork's child has the task but not its thread, for which even the destructor would wait.
+  bool is_ours() const { return process == getpid(); }
+  bool has_ended() const { return is_ours() && end.wait_for(0s) == std::future_status::ready; }
+};
+
+// Those of every runtime. They are never destroyed, since a static runtime may outlive them.
+std::mutex tasks_mutex;
+std::list<Task>& all_tasks() {
+  static auto& tasks = *new std::list<Task>;
+  return tasks;
+}
+
+// Null stands for every runtime's flag.
+std::vector<std::shared_future<void>> ask_to_stop(const std::atomic<bool>* flag) {
+  const std::scoped_lock lock(tasks_mutex);
+  std::vector<std::shared_future<void>> ends;
+  for (const Task& task : all_tasks()) {
+    if (!task.is_ours() || task.has_ended() || (flag != nullptr && task.is_stopping != flag)) continue;
+    *task.is_stopping = true;
+    ends.push_back(task.end);
+  }
+  return ends;
+}
+
+void stop_all() noexcept {
+  // The work itself may have called exit, in a log callback.
+  const auto deadline = std::chrono::steady_clock::now() + 10s;
+  for (const auto& end : ask_to_stop(nullptr)) end.wait_until(deadline);
+}
+
+// `exit` destroys its own thread's objects before any static, whenever that was made.
+[[gnu::constructor]] void stop_all_when_main_exits() {
+  struct Stopper {
+    ~Stopper() { stop_all(); }
+  };
+  if (gettid() == getpid()) thread_local const Stopper kStopper;
+}
+
+}  // namespace
 
 std::shared_future<void> Background::start(std::function<void()> work) {
-  const std::scoped_lock lock(mutex_);
-  std::erase_if(tasks_, [](const auto& task) {
-    return task->process == getpid() &&
-           task->end.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  });
-  tasks_.push_back(std::make_unique<Task>(Task{std::async(std::launch::async, std::move(work)), getpid()}));
-  return tasks_.back()->end;
+  stop_before_present_statics();
+  const std::scoped_lock lock(tasks_mutex);
+  all_tasks().remove_if(std::mem_fn(&Task::has_ended));
+  return all_tasks().emplace_back(std::async(std::launch::async, std::move(work)), &is_stopping_).end;
 }
 
 void Background::stop() noexcept {
   is_stopping_ = true;
-  std::unique_lock lock(mutex_);
-  std::vector<std::unique_ptr<Task>> tasks = std::move(tasks_);
-  lock.unlock();
-  for (auto& task : tasks) {
-    // A fork's child has the task but not its thread, for which even the destructor would wait.
-    task->process == getpid() ? task->end.wait() : static_cast<void>(task.release());
-  }
+  for (const auto& end : ask_to_stop(&is_stopping_)) end.wait();
+  const std::scoped_lock lock(tasks_mutex);
+  all_tasks().remove_if(std::mem_fn(&Task::has_ended));
 }
+
+void Background::stop_before_present_statics() { static_cast<void>(std::atexit(stop_all)); }
 
 }  // namespace kiln

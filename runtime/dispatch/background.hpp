@@ -1,16 +1,13 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <functional>
 #include <future>
-#include <mutex>
-#include <vector>
 
 namespace kiln {
 
-/// Work on threads of its own, which ends with this object.
+/// Work on threads of its own, which ends with this object, or before `exit` destroys the statics that it
+/// uses.
 class Background {
  public:
   Background() = default;
@@ -25,15 +22,12 @@ class Background {
   void stop() noexcept;
   const std::atomic<bool>& is_stopping() const { return is_stopping_; }
 
- private:
-  struct Task {
-    std::shared_future<void> end;
-    pid_t process;
-  };
+  /// For an `exit` on another thread than the main one, which meets the latest statics first. NVRTC makes its
+  /// own as it compiles.
+  static void stop_before_present_statics();
 
+ private:
   std::atomic<bool> is_stopping_ = false;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Task>> tasks_;
 };
 
 }  // namespace kiln

@@ -66,7 +66,9 @@ class Warmup {
     KernelCache& cache = state_.kernels;
     KernelCache::Entry entry;
     try {
+      const Int compiled = cache.counters().compiled;
       entry = cache.get(need.name, need.source, need.arch, need.call);
+      if (cache.counters().compiled > compiled) Background::stop_before_present_statics();
     } catch (const Error& error) {
       // A cache that was filled by running the workload has no general kernels, and serves it all the same.
       if (context_ != nullptr && need.is_general && error.code() == ErrorCode::no_compiler) return;

@@ -136,3 +136,35 @@ def test_the_examples_are_served_from_their_recording(library, smaller_card, dis
     assert disk.json("cache", "export", bundle, **NO_GPU)["archs"] == ["sm_100", "sm_80", "sm_90"]
     for example, card in zip(examples, ({}, smaller_card), strict=True):
         assert "agree" in run(*example, env=serving(bundle) | card)
+
+
+EXITS_WHILE_COMPILING = r"""
+#include <cstdlib>
+#include <kiln/kiln.hpp>
+#include <thread>
+kiln::Runtime runtime;
+int main(int count, char** words) {
+  runtime.prewarm_in_background(words[1]);
+  const auto end = [](auto is_time) {
+    while (!is_time(runtime.counters())) std::this_thread::yield();
+    std::this_thread::sleep_for(std::chrono::milliseconds(30));
+    std::exit(0);
+  };
+  if (count == 2) end([](const kiln::Counters& counters) { return counters.missed > 0; });
+  std::thread(end, [](const kiln::Counters& counters) { return counters.compiled > 2; }).join();
+}
+"""
+
+
+def test_a_program_may_exit_while_it_compiles_in_the_background(smaller_card, tmp_path):
+    op = {"program": "y = sum(x)", "args": {"x": "f32[N]"}, "for": {"N": "2..999"}}
+    (tmp_path / "w.json").write_text(
+        json.dumps({"version": 1, "ops": [op | {"options": {"exact_shapes": True}}]})
+    )
+    (tmp_path / "main.cpp").write_text(EXITS_WHILE_COMPILING)
+    linking = [f"-L{BUILD}/lib", "-lkiln", f"-Wl,-rpath,{BUILD}/lib"]
+    run("c++", "-std=c++20", f"-I{ROOT}/include", "main.cpp", *linking, cwd=tmp_path)
+    for thread in ([], ["on another thread"]):
+        cache = tmp_path / f"cache{len(thread)}"
+        run("./a.out", "w.json", *thread, cwd=tmp_path, env=smaller_card | {"KILN_CACHE_DIR": cache})
+        assert 0 < len(list(cache.glob("*/*.cubin"))) < 500
