@@ -71,6 +71,11 @@ const Entry* Bundle::find(const Id& id) const {
   return found != entries.end() && found->id == id ? &*found : nullptr;
 }
 
+bool Bundle::has_key(const std::string& key) const {
+  const auto found = std::ranges::lower_bound(entries, Id{key, 0}, {}, &Entry::id);
+  return found != entries.end() && found->id.key == key;
+}
+
 Bundle bundle_of(std::string release, std::string workload, std::vector<Entry> entries) {
   std::ranges::sort(entries, {}, &Entry::id);
   std::set<std::string> archs;

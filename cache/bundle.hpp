@@ -20,6 +20,7 @@ struct Bundle {
   std::string name = {};  ///< For messages. It is not written.
 
   const Entry* find(const Id& id) const;
+  bool has_key(const std::string& key) const;
 };
 
 /// Puts the entries in order, and takes the architectures and compilers from them.

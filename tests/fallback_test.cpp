@@ -25,6 +25,8 @@ const std::vector<Family>& families() {
       {"_g = d * silu_grad(x); dx = _g; db = segment_sum(_g, n)", {"x=f32[A,B]", "d=f32[A,B]", "n=i32[C]"}},
       {"y = x[i] + 1; z = permute(x, (1, 0))", {"x=i32[A,B]", "i=i64[C,D]"}},
       {"p = pack_segments(x, n, 7)", {"x=f32[A,B,D]", "n=i64[C]"}},
+      {"y = where(arange(A)[None, :] <= arange(A)[:, None], x, 0) + x.T", {"x=f32[A,A]", "A=A"}},
+      {"y = segment_repeat(v, n, A)", {"v=f32[C,B]", "n=i32[C]", "A=A"}},
       {"y = argmax(x, (0, 2))", {"x=f32[A,B,C]"}},
       {"y = permute(a @ b, (1, 2, 0))", {"a=f32[A,B,C]", "b=f32[A,C,D]"}},
       {"y = segment_matmul(x, w, n)", {"x=bf16[A,B]", "w=bf16[C,B,D]", "n=i32[C]"}},
@@ -95,6 +97,21 @@ TEST_CASE("the kernels provided for one shape leave no other without a plan") {
   }
 }
 
+TEST_CASE("a batch with no rows has a plan, and so has a formula with too many loads to take one by one") {
+  std::string long_sum = "y = x[0]";
+  for (int i = 0; i < 40; ++i) long_sum += " + x[0]";
+  const Target target = target_for(90);
+  for (const Family& family :
+       {Family{"y = segment_matmul(x, w, n)", {"x=bf16[A,B]", "w=bf16[C,B,D]", "n=i32[C]"}},
+        Family{"y = unpack_segments(p, offsets=n, rows=A)", {"p=f32[C,B,D]", "n=i64[C+1]", "A=A"}},
+        Family{long_sum, {"x=f32[B,C,D]"}}}) {
+    INFO(family.program);
+    const std::vector<Kernel> general = provision_for(signature_at(family, {64, 64, 4, 64}), target).general;
+    const auto is_provided = [&](const Kernel& kernel) { return std::ranges::count(general, kernel) > 0; };
+    CHECK(plan_fallback(signature_at(family, {0, 3, 5, 7}), target, is_provided).has_value());
+  }
+}
+
 Arguments arguments_for(const Signature& signature, Int rows, Runtime& runtime) {
   Arguments arguments;
   for (const auto& [name, type] : signature.parameters) {
@@ -120,7 +137,7 @@ TEST_CASE("in strict mode an unforeseen call gives the right result") {
   chosen.cache_dir = folder.path();
   chosen.log = [](LogLevel, const std::string&) {};
   const bool is_emulated = !settings().driver.empty();
-  for (const Family& family : is_emulated && !is_full() ? std::span(families()).first(7) : families()) {
+  for (const Family& family : is_emulated && !is_full() ? std::span(families()).first(8) : families()) {
     INFO(family.program);
     chosen.strict = false;
     Runtime(chosen).prewarm(

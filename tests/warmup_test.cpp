@@ -77,6 +77,23 @@ TEST_CASE_METHOD(Service, "a prewarm compiles each kernel once, and a preload fi
   CHECK(warnings.empty());
 }
 
+TEST_CASE_METHOD(Service, "without its general kernel a preload warns, and a strict prewarm fails") {
+  Runtime(chosen).prepare({"y = x * 3", {{"x", TensorSpec{i32, {5, 8}}}}});
+  chosen.cache_layers = {std::exchange(chosen.cache_dir, "/dev/null/unwritable")};
+  chosen.strict = true;
+  Runtime strict(chosen);
+  strict.preload(Resource::in_memory(kWorkload));
+  check_contains(warnings.at(0), "1 general kernels are not cached");
+  check_error([&] { strict.prewarm(Resource::in_memory(kWorkload)); }, ErrorCode::no_compiler,
+              {"strict mode"});
+
+  chosen.strict = false;
+  check_error([&] { Runtime(chosen).prewarm(Resource::in_memory(kWorkload)); }, ErrorCode::io,
+              {"cannot store a kernel in /dev/null/unwritable,"});
+  Runtime({chosen.cache_layers.front(), chosen.driver, chosen.nvrtc}).prewarm(Resource::in_memory(kWorkload));
+  CHECK_NOTHROW(strict.prewarm(Resource::in_memory(kWorkload)));
+}
+
 TEST_CASE_METHOD(Service, "a bad op is named, and does not stop the others") {
   const std::string text = R"x({"version": 1, "ops": [{"name": "bad", "program": "y = gleu(1)"},
     {"program": "y = x * 3", "args": {"x": "i32[4,8]"}}]})x";

@@ -71,7 +71,7 @@ def configure(
 
     `cache_dir`, `cache_limit` (in bytes), `cache_layers`, `bundles`, `strict`, `no_fallback` and `record`
     take the place of the KILN_ variables. `log` takes a level, "info" or "warning", and a message, on any
-    thread. With `emulate`, kernels run on the CPU, which needs a C++ compiler.
+    thread, and must not call Kiln. With `emulate`, kernels run on the CPU, which needs a C++ compiler.
     """
     global _engine
     if isinstance(cache_layers, str | os.PathLike):

@@ -53,6 +53,17 @@ std::vector<std::string_view> split_at_commas(std::string_view text) {
   return items;
 }
 
+std::vector<std::string_view> words_in(std::string_view text) {
+  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+  std::vector<std::string_view> words;
+  for (std::size_t begin = text.find_first_of(kLetters); begin != std::string_view::npos;) {
+    const std::size_t end = text.find_first_not_of(kLetters, begin);
+    words.push_back(text.substr(begin, end - begin));
+    begin = text.find_first_of(kLetters, end);
+  }
+  return words;
+}
+
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& known) {
   constexpr std::size_t kLongest = 64;
   constexpr std::size_t kShortestStem = 3;

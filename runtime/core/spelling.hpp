@@ -13,6 +13,9 @@ std::string_view trimmed(std::string_view text);
 /// The trimmed items between commas. Throws if one of several is empty.
 std::vector<std::string_view> split_at_commas(std::string_view text);
 
+/// The runs of letters, digits and underscores.
+std::vector<std::string_view> words_in(std::string_view text);
+
 /// As " (did you mean 'gelu'?)", or nothing if none of `known` is near.
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& known);
 

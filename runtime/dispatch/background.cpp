@@ -1,5 +1,6 @@
 #include "runtime/dispatch/background.hpp"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -47,8 +48,12 @@ void stop_all() noexcept {
   for (const auto& end : ask_to_stop(nullptr)) end.wait_until(deadline);
 }
 
-// `exit` destroys its own thread's objects before any static, whenever that was made.
-[[gnu::constructor]] void stop_all_when_main_exits() {
+[[gnu::constructor]] void prepare_for_exit() {
+  // A child that was forked while another thread held the mutex could never exit.
+  const auto unlock = [] { tasks_mutex.unlock(); };
+  pthread_atfork([] { tasks_mutex.lock(); }, unlock, unlock);
+
+  // `exit` destroys its own thread's objects before any static, whenever that was made.
   struct Stopper {
     ~Stopper() { stop_all(); }
   };

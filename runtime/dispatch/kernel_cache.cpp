@@ -1,5 +1,7 @@
 #include "runtime/dispatch/kernel_cache.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <charconv>
 #include <chrono>
@@ -10,7 +12,6 @@
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/library.hpp"
 #include "runtime/dispatch/cache_places.hpp"
-#include "runtime/dispatch/resources.hpp"
 #include "runtime/dispatch/templates.hpp"
 #include "runtime/plan/plan.hpp"
 #include "runtime/workload/sweep.hpp"
@@ -72,20 +73,21 @@ KernelCache::KernelCache(const Settings& settings, std::string object_format, in
       variants_{cuda::kOldestMajor, driver_major},
       log_(settings),
       store_(cache_places(settings), purpose,
-             {std::bind_front(&Log::warn, &log_), std::bind_front(&Log::note, &log_)}) {
-  for (cache::Bundle& bundle : open_bundles(settings)) store_.add_bundle(std::move(bundle));
-}
+             {std::bind_front(&Log::warn, &log_), std::bind_front(&Log::note, &log_)}) {}
 
 KernelCache::Entry KernelCache::get(const std::string& name, const std::string& source, int arch,
                                     const Signature& call, const Explain& explain) {
   const Order order = {key_of(source, arch), name, source, arch, call, explain};
   std::promise<Entry> promise;
   std::unique_lock lock(mutex_);
-  const auto [place, is_new] = entries_.try_emplace(order.key, promise.get_future());
-  const std::shared_future<Entry> entry = place->second;
+  Slot& slot = entries_[order.key];
+  // A fork's child lacks the thread that was getting it.
+  const bool is_new = !slot.is_ready() && std::exchange(slot.process, getpid()) != getpid();
+  if (is_new) slot.entry = promise.get_future();
+  const std::shared_future<Entry> entry = slot.entry;
   lock.unlock();
   if (!is_new) {
-    // The other thread may be stuck, or gone if the process has forked since.
+    // The other thread may be stuck.
     const bool is_ready = entry.wait_for(cache::Patience().longest_wait) == std::future_status::ready;
     return is_ready ? entry.get() : std::make_shared<cache::Entry>(build(order));
   }
@@ -106,18 +108,16 @@ bool KernelCache::has(const std::string& source, int arch) {
   const std::string key = key_of(source, arch);
   std::unique_lock lock(mutex_);
   const auto found = entries_.find(key);
-  if (found != entries_.end() &&
-      found->second.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
-    return true;
-  }
+  if (found != entries_.end() && found->second.is_ready()) return true;
   lock.unlock();
   return find_on_disk(key).entry.has_value();
 }
 
 void KernelCache::keep(const cache::Entry& entry) {
-  if (!store_.keep(entry)) {
-    fail(ErrorCode::io, "the kernel {} cannot be stored in {}", entry.id.key, store_.paths());
-  }
+  if (is_strict_ || store_.keep(entry)) return;
+  if (!store_.folder()) fail(ErrorCode::io, "{}", cache::kNoFolder);
+  fail(ErrorCode::io, "cannot store a kernel in {}, which is full or not writable",
+       store_.folder()->root().native());
 }
 
 std::map<cache::Id, cache::Description> KernelCache::list_for(const std::string& program) const {

@@ -41,7 +41,8 @@ class KernelCache {
   /// Whether `get` would return without compiling or waiting.
   bool has(const std::string& source, int arch);
 
-  /// Makes sure that it is in the folder, to be evicted last. Throws if it cannot be.
+  /// Makes sure that it is in the folder, to be evicted last. Throws if it cannot be. In strict mode it does
+  /// nothing.
   void keep(const cache::Entry& entry);
 
   /// From now on, `get` throws in place of compiling. No other thread may be using the cache yet.
@@ -77,6 +78,15 @@ class KernelCache {
     const Explain& explain;
   };
 
+  struct Slot {
+    std::shared_future<Entry> entry;
+    int process = 0;
+
+    bool is_ready() const {
+      return entry.valid() && entry.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    }
+  };
+
   Entry obtain(const Order& order);
   cache::Entry build(const Order& order);
   void require_compiler(const Order& order);
@@ -93,7 +103,7 @@ class KernelCache {
   std::atomic<double> compile_seconds_ = 0;
 
   std::mutex mutex_;
-  std::unordered_map<std::string, std::shared_future<Entry>> entries_;
+  std::unordered_map<std::string, Slot> entries_;
 
   std::mutex compiler_mutex_;
   std::optional<cuda::Nvrtc> compiler_;

@@ -52,15 +52,13 @@ cache::Bundle open_bundle(const Resource& resource) {
   return cache::decode_bundle(read_file(resource.path(), "bundle"), name_of(resource));
 }
 
-std::vector<cache::Bundle> open_bundles(const Settings& settings) {
+void add_bundles(const Settings& settings, cache::Store& store) {
   std::vector<Resource> resources = settings.bundles;
   if (resources.empty()) {
     const auto paths = cuda::split_at_colons(cuda::setting_or_environment({}, "KILN_BUNDLE"));
     resources.assign(paths.begin(), paths.end());
   }
-  std::vector<cache::Bundle> bundles;
-  std::ranges::transform(resources, std::back_inserter(bundles), open_bundle);
-  return bundles;
+  for (const Resource& resource : resources) store.add_bundle(open_bundle(resource));
 }
 
 }  // namespace kiln

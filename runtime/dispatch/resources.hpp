@@ -1,7 +1,7 @@
 // Reads workloads and bundles, from files or from memory.
 #pragma once
 
-#include "cache/bundle.hpp"
+#include "cache/store.hpp"
 #include "kiln/runtime.hpp"
 #include "runtime/workload/workload.hpp"
 
@@ -17,6 +17,6 @@ OpenedWorkload open_workload(const Resource& resource);
 cache::Bundle open_bundle(const Resource& resource);
 
 /// Those of the settings, or else of KILN_BUNDLE.
-std::vector<cache::Bundle> open_bundles(const Settings& settings);
+void add_bundles(const Settings& settings, cache::Store& store);
 
 }  // namespace kiln

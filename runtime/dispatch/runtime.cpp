@@ -4,6 +4,7 @@
 #include "runtime/cuda/heap.hpp"
 #include "runtime/dispatch/faults.hpp"
 #include "runtime/dispatch/operation_state.hpp"
+#include "runtime/dispatch/resources.hpp"
 #include "runtime/dispatch/runtime_state.hpp"
 #include "runtime/dispatch/signature.hpp"
 #include "runtime/dispatch/staleness.hpp"
@@ -42,6 +43,7 @@ RuntimeState::RuntimeState(const Settings& settings)
       arch(driver.arch(driver.device(ordinal))),
       kernels(settings, driver.object_format, driver.major_version()),
       resolver(settings, kernels) {
+  add_bundles(settings, kernels.store());
   for (const cache::Bundle& bundle : kernels.store().bundles()) {
     const auto problem = why_unfit(bundle, arch, driver.object_format, driver.major_version());
     if (problem) kernels.log().warn(*problem);

@@ -72,9 +72,9 @@ std::optional<std::string> why_stale(const cache::Bundle& bundle, std::optional<
   const std::size_t stale = stale_among(entries).size();
   if (stale == 0 && (bundle.release == release() || !lacks_kernels(bundle, entries))) return std::nullopt;
   return formatted(
-      "the bundle {} is stale: Kiln {} built it, and this one ({}) {}. Rebuild it with 'kiln prewarm "
+      "the bundle {} is stale: {}Kiln {} built it, and this one ({}) {}. Rebuild it with 'kiln prewarm "
       "BUNDLE'.",
-      bundle.name, bundle.release, release(),
+      bundle.name, bundle.release == release() ? "another build of " : "", bundle.release, release(),
       stale > 0 ? formatted("has no use for {} of {} kernels", stale, entries.size()) : "needs more kernels");
 }
 

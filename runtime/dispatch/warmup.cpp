@@ -45,8 +45,22 @@ class Warmup {
     if (context_ == nullptr) state_.kernels.store().close();
     // Calls that fell back may now find better kernels.
     if (state_.fallbacks > 0) state_.calls.clear();
-    for (const auto& failure : failures) {
-      if (failure) needs.problems.push_back(*failure);
+    Int unprotected = 0;
+    for (std::size_t i = 0; i < failures.size(); ++i) {
+      if (!failures[i]) continue;
+      // A cache that was filled by running the workload has no general kernels, and serves it all the same.
+      if (context_ != nullptr && needs.kernels[i].is_general &&
+          failures[i]->code() == ErrorCode::no_compiler) {
+        ++unprotected;
+      } else {
+        needs.problems.push_back(*failures[i]);
+      }
+    }
+    if (unprotected > 0) {
+      state_.kernels.log().warn(
+          formatted("{} general kernels are not cached, so a call that the workload does not foresee may "
+                    "fail. 'kiln prewarm' builds them.",
+                    unprotected));
     }
     if (!needs.problems.empty()) throw_all(needs.problems);
   }
@@ -64,16 +78,9 @@ class Warmup {
  private:
   void provide(const Need& need) const {
     KernelCache& cache = state_.kernels;
-    KernelCache::Entry entry;
-    try {
-      const Int compiled = cache.counters().compiled;
-      entry = cache.get(need.name, need.source, need.arch, need.call);
-      if (cache.counters().compiled > compiled) Background::stop_before_present_statics();
-    } catch (const Error& error) {
-      // A cache that was filled by running the workload has no general kernels, and serves it all the same.
-      if (context_ != nullptr && need.is_general && error.code() == ErrorCode::no_compiler) return;
-      throw;
-    }
+    const Int compiled = cache.counters().compiled;
+    const KernelCache::Entry entry = cache.get(need.name, need.source, need.arch, need.call);
+    if (cache.counters().compiled > compiled) Background::stop_before_present_statics();
     if (context_ == nullptr) return cache.keep(*entry);
     const cuda::ContextScope scope(*context_);
     context_->load(entry->id.key, entry->object, need.name, 0);

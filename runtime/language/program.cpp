@@ -79,10 +79,14 @@ Roots roots_of(const Step& step) {
   return roots;
 }
 
+std::size_t count_targets(const std::vector<Store>& stores) {
+  std::size_t count = 0;
+  for (const Store& store : stores) count += with_indices({store.target}).size();
+  return count;
+}
+
 bool fits_one_kernel(const Step& step, const Dims& shape) {
-  std::size_t outputs = 0;
-  for (const Store& store : step.stores) outputs += with_indices({store.target}).size();
-  return fits_one_kernel(roots_of(step), shape, outputs);
+  return fits_one_kernel(roots_of(step), shape, count_targets(step.stores));
 }
 
 std::vector<View> views_of(const Anchor& anchor) { return with_indices(views_of(roots_of(anchor))); }

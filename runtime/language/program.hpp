@@ -149,6 +149,9 @@ struct Program {
 /// The graphs of a step's anchor and stores.
 Roots roots_of(const Step& step);
 
+/// With their indices.
+std::size_t count_targets(const std::vector<Store>& stores);
+
 /// Whether one kernel over `shape` can hold the step.
 bool fits_one_kernel(const Step& step, const Dims& shape);
 

@@ -113,17 +113,16 @@ Array segment_mask(Program& program, const Bounds& bounds, Int max_length) {
   return apply(program, "less", {array_of({kPositions, i64, contiguous_layout({max_length})}), lengths});
 }
 
-// Wider rows are a gather by each row's segment, which fuses into whatever reads it, however it does.
+// Rows that have axes are a gather by each row's segment, which fuses into whatever reads it, however it
+// does.
 Array segment_repeat(Program& program, const Array& input, const Bounds& bounds, Int rows) {
   check_one_each("v", input, 1, bounds);
   check_extent("rows", rows);
   const Array v = as_tensor(input);
   const Int count = v.shape[0];
-  const Dims shape = with_head({rows}, v.shape, 1);
-  const Int row_size = element_count(with_head({}, shape, 1));
-  if (row_size <= 1) {
-    return reshaped(program,
-                    unpacked(program, reshaped(program, v, {count, 1, row_size}), bounds, rows, rows), shape);
+  // An empty gather would read no owners, and so leave the lengths unchecked.
+  if (v.shape.size() == 1 || element_count(with_head({}, v.shape, 1)) == 0) {
+    return unpacked(program, reshaped(program, v, with_head({count, 1}, v.shape, 1)), bounds, rows, rows);
   }
 
   // Counted from the end until they are unpacked, so that the 0 of a spare row ends up out of range.

@@ -19,16 +19,32 @@ constexpr std::string_view kStruct = R"(  struct alignas(8) {name} {{
 
 }  // namespace
 
-Formula::Formula(Dims shape, std::vector<View> loaded, InputOrder order) : shape_(std::move(shape)) {
-  if (!loaded.empty() && order == InputOrder::largest_first) {
-    add_input(*std::ranges::max_element(loaded, {}, distinct_bytes));
-  }
+Formula::Formula(Dims shape, std::vector<View> loaded) : shape_(std::move(shape)) {
+  if (!loaded.empty()) add_input(*std::ranges::max_element(loaded, {}, distinct_bytes));
   for (const View& view : loaded) add_input(view);
   held = inputs.size();
 }
 
+Formula Formula::reading(const Roots& roots, const Dims& shape, std::size_t outputs, InputOrder order) {
+  const std::vector<View> distinct = views_of(roots);
+  if (order == InputOrder::largest_first) return {shape, distinct};
+  Formula formula(shape, {});
+  for (const Node* node : nodes_of(roots)) {
+    if (node->form != Node::Form::load) continue;
+    formula.loads_.push_back(node);
+    formula.inputs.push_back(broadcast_to(node->view, shape));
+  }
+  const std::size_t repeats = with_indices(formula.inputs).size() - with_indices(distinct).size();
+  if (!fits_one_kernel(roots, shape, outputs + repeats)) {
+    formula = {shape, {}};
+    for (const View& view : distinct) formula.add_input(view);
+  }
+  formula.held = formula.inputs.size();
+  return formula;
+}
+
 Formula Formula::of_value(const Roots& roots, const Dims& shape, InputOrder order) {
-  Formula formula(shape, views_of(roots), order);
+  Formula formula = reading(roots, shape, 1, order);
   Routine routine(formula, [&](const Node& node) { return formula.name_leaf(node); });
   routine.give(roots);
   formula.members_ = {
@@ -51,7 +67,7 @@ Formula Formula::of_terms(const NodePtr& term, const std::vector<Store>& stores,
                           InputOrder order) {
   Roots roots = roots_of(Step{{}, stores});
   roots.push_back(term);
-  Formula formula(shape, views_of(roots), order);
+  Formula formula = reading(roots, shape, count_targets(stores), order);
   Routine routine(formula, [&](const Node& node) { return formula.name_leaf(node); });
   routine.add(formatted("terms[i] = {};", routine.name_of(*term)));
   formula.members_ = {
@@ -63,15 +79,16 @@ Formula Formula::of_terms(const NodePtr& term, const std::vector<Store>& stores,
 
 Formula Formula::storing(const std::vector<Store>& stores, InputOrder order, std::string_view head) {
   const Step step = {{}, stores};
-  Formula formula(step.shape(), views_of(roots_of(step)), order);
+  Formula formula = reading(roots_of(step), step.shape(), count_targets(stores), order);
   Routine routine(formula, [&](const Node& node) { return formula.name_leaf(node); });
   formula.members_ = {routine.storing_function(head, stores)};
   return formula;
 }
 
 std::string Formula::name_leaf(const Node& node) {
-  if (node.form == Node::Form::load) return formatted("inputs.x{}[i]", add_input(node.view));
-  return node.form == Node::Form::result ? "results[i]" : "";
+  if (node.form != Node::Form::load) return node.form == Node::Form::result ? "results[i]" : "";
+  const std::size_t own = std::ranges::find(loads_, &node) - loads_.begin();
+  return formatted("inputs.x{}[i]", own < loads_.size() ? own : add_input(node.view));
 }
 
 std::vector<std::string_view> Formula::traits() const {

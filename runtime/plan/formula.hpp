@@ -4,7 +4,8 @@
 
 namespace kiln {
 
-/// Tuned kernels lay out their threads to suit their first input.
+/// Tuned kernels lay out their threads to suit their first input. General ones take an input for each load,
+/// since whether two read the same elements depends on the shapes, as in x * x.T.
 enum class InputOrder : bool { largest_first, as_used };
 
 /// Pointwise work as device code, apart from the views that it reads and writes. Planners rearrange the
@@ -50,12 +51,14 @@ class Formula {
   std::string render(std::string_view name, const std::vector<std::string>& types) const;
 
  private:
-  Formula(Dims shape, std::vector<View> loaded, InputOrder order);
+  Formula(Dims shape, std::vector<View> loaded);
 
+  static Formula reading(const Roots& roots, const Dims& shape, std::size_t outputs, InputOrder order);
   static Formula storing(const std::vector<Store>& stores, InputOrder order, std::string_view head);
   std::string name_leaf(const Node& node);
 
   Dims shape_;
+  std::vector<const Node*> loads_;  // That of each input, if they have one each.
   std::vector<std::string> members_;
 };
 

@@ -17,13 +17,17 @@ void apply_options(Candidate& candidate, const Options& options) {
   }
 }
 
+Candidate check_lengths(const Problem& problem, const Segments& segments) {
+  Candidate check = {"there is nothing to write, but the lengths are checked", {}};
+  write_offsets_first(problem, segments, false, check);
+  return check;
+}
+
 Candidates ask_planner(const Problem& problem) {
   const Anchor& anchor = problem.step.anchor;
   if (const Segments* segments = segments_of(anchor);
       segments != nullptr && element_count(problem.step.shape()) == 0) {
-    Candidate check = {"there is nothing to write, but the lengths are checked", {}};
-    write_offsets_first(problem, *segments, false, check);
-    return {check};
+    return {check_lengths(problem, *segments)};
   }
   if (const auto* reduction = std::get_if<Reduction>(&anchor)) return plan_reduction(problem, *reduction);
   if (const auto* rows = std::get_if<RowProgram>(&anchor)) return plan_row_program(problem, *rows);
@@ -119,7 +123,13 @@ Provision provision_for(const Signature& signature, Target target) {
   };
   take(plan_as_asked(fused(program, target), target, signature.options).steps, provision.planned);
   schedule_apart(program);
-  for (const Step& step : program.steps) take(ask_planner({program, step, target, true}), provision.general);
+  for (const Step& step : program.steps) {
+    const Problem problem = {program, step, target, true};
+    take(ask_planner(problem), provision.general);
+    // For a call that has no rows.
+    if (const Segments* segments = segments_of(step.anchor))
+      take({check_lengths(problem, *segments)}, provision.general);
+  }
   for (Kernel& kernel : provision.general) kernel.has_fast_math = signature.options.fast_math;
   return provision;
 }

@@ -80,7 +80,7 @@ Formula Formula::of_rows(const RowProgram& rows, const std::vector<Store>& store
   for (const Store& store : stores) {
     (store.target.layout.shape == rows.shape ? whole : per_row).push_back(store);
   }
-  Formula formula(rows.shape, held_views(rows, whole), InputOrder::largest_first);
+  Formula formula(rows.shape, held_views(rows, whole));
   const auto passes = static_cast<int>(rows.folds.size());
   RowValues values(formula, {rows, stores}, passes);
 

@@ -9,18 +9,6 @@
 namespace kiln {
 namespace {
 
-// Those of comments too: to take an argument for used does no harm.
-std::vector<std::string_view> words_in(std::string_view program) {
-  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
-  std::vector<std::string_view> words;
-  for (std::size_t begin = program.find_first_of(kLetters); begin != std::string_view::npos;) {
-    const std::size_t end = program.find_first_not_of(kLetters, begin);
-    words.push_back(program.substr(begin, end - begin));
-    begin = program.find_first_of(kLetters, end);
-  }
-  return words;
-}
-
 Scalar one_of_kind(const Scalar& scalar) {
   if (scalar.dtype() == boolean) return true;
   if (scalar.dtype() == i64) return 1;
@@ -30,6 +18,7 @@ Scalar one_of_kind(const Scalar& scalar) {
 }  // namespace
 
 Signature essence_of(const Signature& signature, const std::set<int>& frozen) {
+  // Those of comments too: to take an argument for used does no harm.
   const std::vector<std::string_view> words = words_in(signature.program);
   const auto is_used = [&](const std::string& name) { return std::ranges::count(words, name) > 0; };
   Signature essence = {signature.program, {}, {}, signature.options};

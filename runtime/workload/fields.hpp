@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "runtime/core/fail.hpp"
 #include "runtime/core/spelling.hpp"
@@ -29,6 +30,24 @@ inline void check_fields(const Json& object, std::string_view what,
            suggestion(field.key(), known), joined(known, ", "));
     }
   }
+}
+
+/// Those of its strings, at any depth.
+inline std::set<std::string> words_in_values(const Json& json) {
+  std::set<std::string> words;
+  if (json.is_string()) {
+    for (const std::string_view word : words_in(json.get_ref<const std::string&>())) words.emplace(word);
+  } else if (json.is_structured()) {
+    for (const Json& part : json) words.merge(words_in_values(part));
+  }
+  return words;
+}
+
+/// A sweep that changes nothing would pass for one that covers every size.
+inline void check_variable_is_used(const std::string& name, const std::set<std::string>& words) {
+  if (words.contains(name)) return;
+  fail(ErrorCode::name, "no argument uses the variable '{}'{}", name,
+       suggestion(name, {words.begin(), words.end()}));
 }
 
 }  // namespace kiln

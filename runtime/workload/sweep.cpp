@@ -108,6 +108,7 @@ Sweep::Sweep(std::string_view json) {
   require(variables.is_object(), "'for'", "an object");
   for (const auto& variable : variables.items()) {
     variables_.emplace_back(variable.key(), read_variable(variable.key(), variable.value()));
+    check_variable_is_used(variable.key(), words_in_values(arguments));
   }
 }
 

@@ -64,6 +64,31 @@ def test_check_lists_what_is_missing_and_compiles_nothing(shop):
     assert shop.compiles() == before
 
 
+def test_a_bundle_is_checked_apart_from_the_cache(shop):
+    shop.call(2)
+    assert "lacks 1 kernels" in shop.command("cache", "export", "app.kiln").stderr
+    shop.command("prewarm", "w.json")
+    assert shop.json("prewarm", "app.kiln", "--check", status=1) == counts(0, 1, 1)
+    shop.command("prewarm", "app.kiln")
+    assert shop.json("prewarm", "app.kiln", "--check") == counts(0, 2, 0)
+    assert shop.json("prewarm", "w.json", "app.kiln", "--check", status=1) == counts(0, 2, 2)
+
+
+def test_a_servers_environment_does_not_hinder_its_repair(shop, tmp_path):
+    serving = {"KILN_BUNDLE": "app.kiln", "KILN_STRICT": 1, "KILN_RECORD": "calls.json"}
+    assert "app.kiln" in shop.json("doctor", status=1, **serving)["launch"]["detail"]
+    shop.command("prewarm", "w.json", "-o", "app.kiln", **serving)
+    shop.command("doctor", **serving)
+    assert not (tmp_path / "calls.json").exists()
+
+
+def test_a_variable_goes_to_the_ops_that_use_it_and_one_must(shop, tmp_path):
+    write_workload(tmp_path / "m.json", {"program": "y = x[2]", "args": {"x": "f32[M]"}, "for": {"M": 8}})
+    words = ["prewarm", "w.json", "m.json", "--check", "--for"]
+    assert "m.json: op 1 at line 2, with M=2:" in shop.command(*words, "M=2", status=1).stderr
+    assert "uses the variable 'm' (did you mean 'M'?)" in shop.command(*words, "m=2", status=2).stderr
+
+
 def test_ctrl_c_keeps_what_is_done(shop, tmp_path):
     hold = tmp_path / "hold"
     default_signal = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
@@ -133,6 +158,7 @@ def test_what_is_refused_changes_nothing(shop, tmp_path):
     whole = (tmp_path / "app.kiln").read_bytes()
     (tmp_path / "short.kiln").write_bytes(whole[:-100])
     (tmp_path / "altered.kiln").write_bytes(whole[:-999] + b"!" + whole[-998:])
+    write_workload(tmp_path / "empty.json")
     shop.call(2)
     files = {path: contents for path, (contents, *_) in snapshot(tmp_path).items()}
     for words, message in [
@@ -141,6 +167,8 @@ def test_what_is_refused_changes_nothing(shop, tmp_path):
         (["cache", "import", ROOT / "tests/fixtures/outside.kiln"], "'../../outside', which is not an entry"),
         (["cache", "import", "w.json"], "not a bundle"),
         (["cache", "import", "app.kiln", "--cache-limit", "1K"], "the cache's limit is"),
+        (["prewarm", "empty.json", "--output", "app.kiln"], "no ops"),
+        (["prewarm", "w.json", "--output", "absent/app.kiln"], "cannot write absent/app.kiln: No such file"),
         (["prewarm", "altered.kiln"], "truncated or altered"),
         (["cache", "export", "w.json"], "w.json is not a bundle, and was left as it is"),
         (["prewarm", "w.json", "--output", "w.json"], "w.json is not a bundle, and was left as it is"),
@@ -233,3 +261,22 @@ def test_python_warms_up_logs_and_ends_quietly_with_work_left(shop, tmp_path):
         print(work.done())"""
     assert run(sys.executable, "-c", script, env=shop.env) == "name warning\nFalse\n"
     assert len(shop.entries()) < 100
+
+
+def test_a_child_does_not_wait_for_a_thread_that_its_parent_has(shop, tmp_path):
+    script = """if True:
+        import os, pathlib, signal, time, kiln
+        kiln.configure(emulate=True)
+        work = kiln.prewarm(b'{"version": 1, "ops": [{"program": "y = 1"}]}', background=True)
+        while not pathlib.Path("compiles").read_text():
+            time.sleep(0.01)
+        if os.fork() == 0:
+            signal.alarm(45)
+            os.remove("hold")
+            kiln.prepare("y = 1")
+            print(kiln.counters().cached, flush=True)
+            os._exit(0)
+        os.wait()
+        work.wait()"""
+    (tmp_path / "hold").touch()
+    assert run(sys.executable, "-c", script, env=shop.env | {"HOLD": tmp_path / "hold"}) == "1\n"

@@ -3,6 +3,9 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstring>
 
 #include "cache/index.hpp"
 #include "cache/prune.hpp"
@@ -105,6 +108,16 @@ Bundle export_all(const Request& request, KernelCache& cache) {
   Workload workload;
   for (const std::string& call : calls) workload.push_back({call});
   bundle.workload = write_workload(workload);
+  const auto is_lacking = [&](const Need& need) {
+    return !bundle.has_key(cache.key_of(need.source, need.arch));
+  };
+  const Needs needs = needs_of(workload, named_targets(bundle.archs), core_count());
+  if (const Int lacking = std::ranges::count_if(needs.kernels, is_lacking); lacking > 0) {
+    complain(
+        formatted("the cache lacks {} kernels of these programs, such as general ones, so an unforeseen call "
+                  "may fail. 'kiln prewarm {}' adds them.",
+                  lacking, request.output));
+  }
   return bundle;
 }
 
@@ -138,6 +151,9 @@ std::string name_with_place(const Need& need) {
 
 void check_replaceable(const std::string& path) {
   const auto status = cache::status_of(path);
+  const cache::Path folder = std::filesystem::absolute(path).parent_path();
+  if (access(folder.c_str(), W_OK) != 0)
+    fail(ErrorCode::io, "cannot write {}: {}", path, std::strerror(errno));
   if (!status) return;
   const bool is_regular = S_ISREG(status->mode);
   if (is_regular &&

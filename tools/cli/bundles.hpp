@@ -9,7 +9,8 @@ namespace kiln::cli {
 /// As "model.json: op 2 at line 7: the kernel tiled_copy_f16 for sm_90".
 std::string name_with_place(const Need& need);
 
-/// Throws if a file is there that is not a bundle, as when the arguments are in the wrong order.
+/// Throws if a file is there that is not a bundle, as when the arguments are in the wrong order, or if its
+/// folder cannot be written to.
 void check_replaceable(const std::string& path);
 
 /// To --output. Without that, it rebuilds a bundle that is the only input, and else does nothing.

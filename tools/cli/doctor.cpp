@@ -37,6 +37,8 @@ std::string check_cache(const cache::Store& store) {
 }
 
 std::string check_launch(const Settings& settings) {
+  // The trial kernel is no part of a server's workload.
+  for (const char* variable : {"KILN_STRICT", "KILN_RECORD"}) unsetenv(variable);
   Runtime runtime(settings);
   const HostArray x = random_array(i32, {1000}, 1);
   Int expected = 0;

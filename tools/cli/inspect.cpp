@@ -3,6 +3,7 @@
 #include "cache/json.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/library.hpp"
+#include "runtime/dispatch/resources.hpp"
 #include "runtime/dispatch/templates.hpp"
 #include "runtime/workload/essence.hpp"
 #include "tools/cli/command.hpp"
@@ -74,6 +75,7 @@ Json describe(const Launch& launch, const Signature& signature, const Target& ta
 
 Json inspect_key(const Request& request) {
   KernelCache cache(request.settings);
+  add_bundles(request.settings, cache.store());
   const auto entry = cache.find_on_disk(request.inputs.front()).entry;
   if (!entry) {
     fail(ErrorCode::io, "no intact kernel has the key {} in {}", request.inputs.front(),

@@ -111,19 +111,28 @@ int prewarm(const Request& request) {
                           request.check ? cache::Purpose::serving : cache::Purpose::prewarming);
   KernelCache& cache = *workshop.cache;
   if (!request.output.empty()) check_replaceable(request.output);
-  for (const cache::Bundle& bundle : inputs.bundles) {
-    if (const auto problem = request.check ? why_stale(bundle) : std::nullopt) complain(*problem);
-  }
+  if (!request.output.empty() && inputs.workload.empty())
+    fail(ErrorCode::argument, "the workload has no ops to bundle");
 
   const int processes = request.jobs > 0 ? request.jobs : core_count();
-  const Needs needs = [&] {
+  Needs needs = [&] {
     const Progress progress("planning");
     return needs_of(inputs.workload, workshop.targets, std::min(processes, core_count()), &is_interrupted());
   }();
+  // What this machine has cached says nothing of what a bundle will bring to another.
+  const bool checks_bundles = request.check && !inputs.bundles.empty();
   std::vector<Job> jobs;
   for (const Need& need : needs.kernels) {
     Job& job = jobs.emplace_back(need, cache.key_of(need.source, need.arch));
-    if (cache.find_on_disk(job.key, workshop.purpose).entry) job.state = State::cached;
+    const auto holds_it = [&](const cache::Bundle& bundle) { return bundle.has_key(job.key); };
+    if (checks_bundles ? std::ranges::any_of(inputs.bundles, holds_it)
+                       : cache.find_on_disk(job.key, workshop.purpose).entry.has_value()) {
+      job.state = State::cached;
+    }
+  }
+  for (const cache::Bundle& bundle : inputs.bundles) {
+    if (const auto problem = request.check ? why_stale(bundle) : std::nullopt)
+      needs.problems.emplace_back(ErrorCode::io, *problem);
   }
   if (!request.check) {
     compile_missing(jobs, cache, processes);
@@ -138,7 +147,8 @@ int prewarm(const Request& request) {
     print_json({{"compiled", compiled}, {"cached", cached}, {"failed", failed}});
   } else {
     print("{} compiled, {} cached, {} {} in {} ({:.1f} s)\n", compiled, cached, failed,
-          request.check ? "missing" : "failed", cache.store().paths(), time.count());
+          request.check ? "missing" : "failed", checks_bundles ? "the bundle" : cache.store().paths(),
+          time.count());
   }
   if (is_interrupted()) {
     complain("interrupted. What is done is kept, and the same command does the rest.");

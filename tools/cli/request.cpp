@@ -26,24 +26,46 @@ Json read_assignments(std::span<const std::string> words, std::string_view examp
   return object;
 }
 
-// --option and --for take the place of an op's own.
-Op with_flags(Op op, const Request& request) {
-  if (request.options.empty() && request.variables.empty()) return op;
-  const Json options =
-      read_assignments(request.options, "candidate=1", [](const auto&, const std::string& text) {
-        const Json value = Json::parse(lower_case(text), nullptr, false);
-        return value.is_discarded() ? Json(text) : value;
-      });
-  const Json variables = read_assignments(request.variables, "M=1..4096",
-                                          [](const auto&, const std::string& text) { return text; });
-  Json fields = Json::parse(op.json);
-  for (const auto& [field, given] : {std::pair("options", options), std::pair("for", variables)}) {
-    if (!given.empty() && fields.is_object() && fields.value(field, Json::object()).is_object()) {
-      fields[field].update(given);
+// --option and --for, which take the place of an op's own. An op gets only the variables that it uses.
+class Flags {
+ public:
+  explicit Flags(const Request& request)
+      : options_(read_assignments(request.options, "candidate=1",
+                                  [](const auto&, const std::string& text) {
+                                    const Json value = Json::parse(lower_case(text), nullptr, false);
+                                    return value.is_discarded() ? Json(text) : value;
+                                  })),
+        variables_(read_assignments(request.variables, "M=1..4096",
+                                    [](const auto&, const std::string& text) { return text; })) {}
+
+  Op applied_to(Op op) {
+    if (options_.empty() && variables_.empty()) return op;
+    Json fields = Json::parse(op.json);
+    const auto set = [&](const char* field, const std::string& name, const Json& value) {
+      if (fields.is_object() && fields.value(field, Json::object()).is_object()) fields[field][name] = value;
+    };
+    std::set<std::string> words = words_in_values(fields.contains("args") ? fields["args"] : Json());
+    for (const auto& option : options_.items()) set("options", option.key(), option.value());
+    for (const auto& variable : variables_.items()) {
+      if (words.contains(variable.key())) set("for", variable.key(), variable.value());
+    }
+    words_.merge(words);
+    return {one_line(fields), op.place};
+  }
+
+  void check_all_were_used() const {
+    try {
+      for (const auto& variable : variables_.items()) check_variable_is_used(variable.key(), words_);
+    } catch (const Error& error) {
+      throw UsageError(formatted("--for: {}", error.what()));
     }
   }
-  return {one_line(fields), op.place};
-}
+
+ private:
+  Json options_;
+  Json variables_;
+  std::set<std::string> words_;
+};
 
 bool is_workload(const std::string& input) {
   return input.ends_with(".json") || input.ends_with(".kiln") || input.find('=') == std::string::npos;
@@ -59,8 +81,10 @@ Call read_call(const Request& request) {
         const HostArray& array = files.emplace(name, read_npy(text)).first->second;
         return to_string(array.dtype, array.shape);
       });
-  const Op op = with_flags(
-      {one_line({{"program", request.inputs.front()}, {"args", arguments}}), "the program"}, request);
+  Flags flags(request);
+  const Op op =
+      flags.applied_to({one_line({{"program", request.inputs.front()}, {"args", arguments}}), "the program"});
+  flags.check_all_were_used();
   try {
     Sweep(op.json)[0];
   } catch (const Error& error) {
@@ -71,6 +95,7 @@ Call read_call(const Request& request) {
 
 Inputs read_workloads(const std::vector<std::string>& paths, const Request& request) {
   Inputs inputs;
+  Flags flags(request);
   for (const std::string& path : paths) {
     std::error_code error;
     if (!path.ends_with(".json") && !path.ends_with(".kiln") && !std::filesystem::exists(path, error)) {
@@ -78,9 +103,10 @@ Inputs read_workloads(const std::vector<std::string>& paths, const Request& requ
            path);
     }
     auto [workload, bundle] = open_workload(path);
-    for (Op& op : workload) inputs.workload.push_back(with_flags(std::move(op), request));
+    for (Op& op : workload) inputs.workload.push_back(flags.applied_to(std::move(op)));
     if (bundle) inputs.bundles.push_back(std::move(*bundle));
   }
+  flags.check_all_were_used();
   return inputs;
 }
 
@@ -136,6 +162,8 @@ Workshop::Workshop(const Request& request, const Inputs& inputs, cache::Purpose 
                                           purpose);
   }
   for (const cache::Bundle& bundle : inputs.bundles) cache->store().add_bundle(bundle);
+  // A prewarm may be the very one that writes or mends them.
+  if (purpose == cache::Purpose::serving) add_bundles(request.settings, cache->store());
 }
 
 void complain(const std::string& message) { write_text(stderr, formatted("kiln: {}\n", message)); }
