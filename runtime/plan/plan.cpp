@@ -127,8 +127,9 @@ Provision provision_for(const Signature& signature, Target target) {
     const Problem problem = {program, step, target, true};
     take(ask_planner(problem), provision.general);
     // For a call that has no rows.
-    if (const Segments* segments = segments_of(step.anchor))
+    if (const Segments* segments = segments_of(step.anchor)) {
       take({check_lengths(problem, *segments)}, provision.general);
+    }
   }
   for (Kernel& kernel : provision.general) kernel.has_fast_math = signature.options.fast_math;
   return provision;

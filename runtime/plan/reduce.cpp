@@ -127,7 +127,7 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& finish,
   const Batching& batching = reading.batching;
   std::optional<ReduceSplits> splits;
   if (seating.splits > 1 || reading.has_parts()) {
-    splits.emplace(reading.states, seating.splits, fold.state_bytes, batching.threads);
+    splits.emplace(reading.states, seating.splits, fold.state_bytes, batching.threads, problem.is_general);
   }
   const Int reading_blocks = block_count(rows, batching, seating);
   const Int blocks = reading_blocks + (splits ? splits->blocks() : 0);

@@ -1,10 +1,19 @@
 #include "runtime/plan/reduce_splits.hpp"
 
 namespace kiln {
+namespace {
 
-ReduceSplits::ReduceSplits(const Layout& states, Int splits, int state_bytes, int threads)
+int states_at_once(int state_bytes, bool is_general) {
+  // Every prewarm compiles the general kernel, which seldom runs.
+  if (is_general) return 1;
+  return state_bytes > 16 ? 2 : 4;
+}
+
+}  // namespace
+
+ReduceSplits::ReduceSplits(const Layout& states, Int splits, int state_bytes, int threads, bool is_general)
     : boxes_(insert_axis(states, 1)),
-      batching_{.threads = threads, .unroll = state_bytes > 16 ? 2 : 4},
+      batching_{.threads = threads, .unroll = states_at_once(state_bytes, is_general)},
       box_bytes_(box_bytes(state_bytes)) {
   boxes_.shape[1] = splits;
   const auto first_kept = boxes_.shape.begin() + 2;

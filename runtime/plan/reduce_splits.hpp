@@ -11,7 +11,7 @@ inline int box_bytes(int state_bytes) { return 2 * static_cast<int>(round_up(sta
 class ReduceSplits {
  public:
   /// `states` numbers the rows that the other blocks reduce, by (part, kept axes).
-  ReduceSplits(const Layout& states, Int splits, int state_bytes, int threads);
+  ReduceSplits(const Layout& states, Int splits, int state_bytes, int threads, bool is_general);
 
   Int blocks() const { return block_count(rows_, batching_, seating_); }
   Int scratch_bytes() const { return product_of(boxes_.shape) * box_bytes_; }

@@ -6,14 +6,15 @@
 
 namespace kiln {
 
-// Merges value(First) to value(First + N - 1) in pairs, which keeps the chain of roundings short.
-template <int N, int First = 0, class Merge, class Value>
-KILN_DEVICE auto merge_pairwise(Merge merge, Value value) {
+// Merges value(first) to value(first + N - 1) in pairs, which keeps the chain of roundings short. `first`
+// ends up a constant too, but as a template parameter it would make NVRTC instantiate each node of the tree.
+template <int N, class Merge, class Value>
+KILN_DEVICE auto merge_pairwise(Merge merge, Value value, int first = 0) {
   if constexpr (N == 1) {
-    return value(First);
+    return value(first);
   } else {
-    return merge(merge_pairwise<N / 2, First>(merge, value),
-                 merge_pairwise<N - N / 2, First + N / 2>(merge, value));
+    return merge(merge_pairwise<N / 2>(merge, value, first),
+                 merge_pairwise<N - N / 2>(merge, value, first + N / 2));
   }
 }
 
@@ -30,15 +31,15 @@ struct Terms {
   KILN_DEVICE bool exists(int i) const { return has_step[i / Width]; }
 
   // As merge_pairwise, for those that exist. The first must.
-  template <int N = kCount, int First = 0, class Merge>
-  KILN_DEVICE T merge_existing(Merge merge) const {
+  template <int N = kCount, class Merge>
+  KILN_DEVICE T merge_existing(Merge merge, int first = 0) const {
     if constexpr (N == 1) {
-      return values[First];
+      return values[first];
     } else {
-      constexpr int kMiddle = First + N / 2;
-      const T left = merge_existing<N / 2, First>(merge);
-      const T right = merge_existing<N - N / 2, kMiddle>(merge);
-      return kMiddle / Width == First / Width || exists(kMiddle) ? merge(left, right) : left;
+      const int middle = first + N / 2;
+      const T left = merge_existing<N / 2>(merge, first);
+      const T right = merge_existing<N - N / 2>(merge, middle);
+      return middle / Width == first / Width || exists(middle) ? merge(left, right) : left;
     }
   }
 };

@@ -152,8 +152,9 @@ std::string name_with_place(const Need& need) {
 void check_replaceable(const std::string& path) {
   const auto status = cache::status_of(path);
   const cache::Path folder = std::filesystem::absolute(path).parent_path();
-  if (access(folder.c_str(), W_OK) != 0)
+  if (access(folder.c_str(), W_OK) != 0) {
     fail(ErrorCode::io, "cannot write {}: {}", path, std::strerror(errno));
+  }
   if (!status) return;
   const bool is_regular = S_ISREG(status->mode);
   if (is_regular &&

@@ -111,8 +111,9 @@ int prewarm(const Request& request) {
                           request.check ? cache::Purpose::serving : cache::Purpose::prewarming);
   KernelCache& cache = *workshop.cache;
   if (!request.output.empty()) check_replaceable(request.output);
-  if (!request.output.empty() && inputs.workload.empty())
+  if (!request.output.empty() && inputs.workload.empty()) {
     fail(ErrorCode::argument, "the workload has no ops to bundle");
+  }
 
   const int processes = request.jobs > 0 ? request.jobs : core_count();
   Needs needs = [&] {
@@ -131,8 +132,9 @@ int prewarm(const Request& request) {
     }
   }
   for (const cache::Bundle& bundle : inputs.bundles) {
-    if (const auto problem = request.check ? why_stale(bundle) : std::nullopt)
+    if (const auto problem = request.check ? why_stale(bundle) : std::nullopt) {
       needs.problems.emplace_back(ErrorCode::io, *problem);
+    }
   }
   if (!request.check) {
     compile_missing(jobs, cache, processes);
