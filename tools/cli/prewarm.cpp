@@ -1,6 +1,9 @@
+#include <ranges>
+
 #include "runtime/core/fail.hpp"
 #include "runtime/core/parallel.hpp"
 #include "runtime/dispatch/staleness.hpp"
+#include "runtime/dispatch/templates.hpp"
 #include "tools/cli/bundles.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/table.hpp"
@@ -50,11 +53,22 @@ bool can_compile(KernelCache& cache) {
   return false;
 }
 
-void compile_missing(std::vector<Job>& jobs, KernelCache& cache, int processes) {
-  std::vector<Job*> missing;
+// The slowest first, so that the workers end together. The length of a kernel's templates stands for its
+// time.
+std::vector<Job*> missing_in_order(std::vector<Job>& jobs) {
+  std::multimap<std::size_t, Job*, std::greater<>> by_length;
   for (Job& job : jobs) {
-    if (job.state == State::missing) missing.push_back(&job);
+    if (job.state != State::missing) continue;
+    std::size_t length = 0;
+    for (const cuda::Header& header : included_templates(job.need.source)) length += header.text.size();
+    by_length.emplace(length, &job);
   }
+  const auto ordered = std::views::values(by_length);
+  return {ordered.begin(), ordered.end()};
+}
+
+void compile_missing(std::vector<Job>& jobs, KernelCache& cache, int processes) {
+  const std::vector<Job*> missing = missing_in_order(jobs);
   if (missing.empty() || !can_compile(cache)) return;
   Progress progress("compiling", std::ssize(missing));
   const auto report = [&](Int number, const Outcome& outcome) {
