@@ -72,7 +72,7 @@ void disarrange(Signature& signature, std::mt19937& random) {
 
 TEST_CASE("the kernels provided for one shape leave no other without a plan") {
   const Dims sizes = {1, 1, 2, 3, 8, 64, 100, 1001, 4096, 20000};
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
+  std::mt19937 random(1);
   const auto draw = [&] {
     Dims extents(4);
     constexpr Int kMostElements = Int{1} << 35;
