@@ -106,6 +106,10 @@ TEST_CASE("bad usage exits with 2, and a failure with 1") {
     check_contains(shell.errors, part);
   }
   CHECK_FALSE(std::filesystem::exists(shell.folder / "cache"));
+
+  // Apart from the rest, since the combination that is good gets compiled.
+  CHECK(shell.run({"prewarm", "y = x[5]", "x=f32[N]", "--for", "N=9,2", "--arch", "sm_90"}) == 1);
+  check_contains(shell.errors, "with N=2");
 }
 
 TEST_CASE("prewarm counts distinct kernels, and inspect finds them with no compiler") {
