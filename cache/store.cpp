@@ -6,7 +6,7 @@
 #include "cache/index.hpp"
 #include "cache/lease.hpp"
 #include "cache/prune.hpp"
-#include "runtime/core/formatted.hpp"
+#include "runtime/core/fail.hpp"
 
 namespace kiln::cache {
 namespace {
@@ -41,6 +41,11 @@ Store::Store(const Places& places, Purpose purpose, Listener listener)
           formatted("cannot read the layer {}: {}", layer.root().native(), error.code().message()));
     }
   }
+}
+
+const Folder& Store::needed_folder() const {
+  if (!folder_) fail(ErrorCode::io, "{}", kNoFolder);
+  return *folder_;
 }
 
 std::string Store::paths() const {

@@ -47,6 +47,10 @@ class Store {
 
   /// The one that is written to.
   const std::optional<Folder>& folder() const { return folder_; }
+
+  /// The same, for what cannot do without it. Throws if there is none.
+  const Folder& needed_folder() const;
+
   const std::vector<Bundle>& bundles() const { return bundles_; }
 
   /// It is read before the layers. No other thread may be using the store yet.

@@ -115,9 +115,8 @@ bool KernelCache::has(const std::string& source, int arch) {
 
 void KernelCache::keep(const cache::Entry& entry) {
   if (is_strict_ || store_.keep(entry)) return;
-  if (!store_.folder()) fail(ErrorCode::io, "{}", cache::kNoFolder);
   fail(ErrorCode::io, "cannot store a kernel in {}, which is full or not writable",
-       store_.folder()->root().native());
+       store_.needed_folder().root().native());
 }
 
 std::map<cache::Id, cache::Description> KernelCache::list_for(const std::string& program) const {

@@ -31,15 +31,11 @@ std::vector<Need> needs_or_none(const std::function<Workload()>& workload, const
 // Another release may want kernels for sizes that were all one to the release before.
 bool lacks_kernels(const cache::Bundle& bundle, const Descriptions& entries) {
   std::set<std::pair<std::string, std::string>> targets;
-  std::set<std::string> keys;
-  for (const auto& [id, description] : entries) {
-    targets.emplace(description.arch, description.format);
-    keys.insert(id.key);
-  }
+  for (const auto& [id, description] : entries) targets.emplace(description.arch, description.format);
   for (const auto& [arch, format] : targets) {
     for (const Need& need :
          needs_or_none([&] { return read_workload(bundle.workload, bundle.name); }, arch)) {
-      if (!need.is_general && !keys.contains(kernel_key(format, need.source, need.arch))) return true;
+      if (!need.is_general && !bundle.has_key(kernel_key(format, need.source, need.arch))) return true;
     }
   }
   return false;

@@ -45,6 +45,22 @@ class Warmup {
     if (context_ == nullptr) state_.kernels.store().close();
     // Calls that fell back may now find better kernels.
     if (state_.fallbacks > 0) state_.calls.clear();
+    report(std::move(needs), failures);
+  }
+
+  // Nobody need ever look at the future.
+  void run_and_warn() const {
+    try {
+      run();
+    } catch (const Error& error) {
+      if (!state_.background.is_stopping()) state_.kernels.log().warn(error.what());
+      throw;
+    }
+  }
+
+ private:
+  // `failures` has an item for each kernel.
+  void report(Needs needs, const std::vector<std::optional<Error>>& failures) const {
     Int unprotected = 0;
     for (std::size_t i = 0; i < failures.size(); ++i) {
       if (!failures[i]) continue;
@@ -65,17 +81,6 @@ class Warmup {
     if (!needs.problems.empty()) throw_all(needs.problems);
   }
 
-  // Nobody need ever look at the future.
-  void run_and_warn() const {
-    try {
-      run();
-    } catch (const Error& error) {
-      if (!state_.background.is_stopping()) state_.kernels.log().warn(error.what());
-      throw;
-    }
-  }
-
- private:
   void provide(const Need& need) const {
     KernelCache& cache = state_.kernels;
     const Int compiled = cache.counters().compiled;

@@ -1,5 +1,6 @@
 """Kernels run on the GPU if there is one, and else on the emulator, with a cache of this process's own."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -7,10 +8,10 @@ import tempfile
 import pytest
 
 import kiln
-from support import SKIPPED
+from support import SKIPPED, run
 
 pytest.register_assert_rewrite("caches")
-from caches import COMPILER, Cache  # noqa: E402
+from caches import COMPILER, KILN, Cache  # noqa: E402
 
 
 def pytest_configure(config):
@@ -45,6 +46,16 @@ def library(is_emulated):
     if is_emulated:
         pytest.skip("this test needs a GPU")
     return pytest.importorskip
+
+
+@pytest.fixture(scope="session")
+def machine(tmp_path_factory):
+    """The report of kiln doctor. Without the real NVRTC, it skips the test."""
+    folder = tmp_path_factory.mktemp("doctor")
+    report = json.loads(run(KILN, "doctor", "--json", "--cache-dir", folder, status=None))
+    if not report["nvrtc"]["ok"]:
+        pytest.skip("this test needs the real NVRTC")
+    return report
 
 
 @pytest.fixture(scope="session")

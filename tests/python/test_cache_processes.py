@@ -131,9 +131,8 @@ def test_a_release_that_differs_misses(disk, tmp_path, old, new, compiled):
     assert disk.call(2).compiled == compiled
 
 
-def test_a_changed_option_or_architecture_misses(disk, tmp_path):
-    if not disk.json("doctor", "--cache-dir", tmp_path / "trial", status=None)["nvrtc"]["ok"]:
-        pytest.skip("this test needs the real NVRTC")
+@pytest.mark.usefixtures("machine")
+def test_a_changed_option_or_architecture_misses(disk):
     # Each brings a general kernel too, except that exact_shapes has none of its own.
     variations = [
         (["sm_90"], 2),

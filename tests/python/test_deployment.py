@@ -35,15 +35,6 @@ int cuFuncSetAttribute(void* function, int attribute, int value) { return 0; }
 
 
 @pytest.fixture(scope="module")
-def machine(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("doctor")
-    report = json.loads(run(KILN, "doctor", "--json", "--cache-dir", folder, status=None))
-    if not report["nvrtc"]["ok"]:
-        pytest.skip("this test needs the real NVRTC")
-    return report
-
-
-@pytest.fixture(scope="module")
 def smaller_card(machine, is_emulated, tmp_path_factory):
     driver = machine["driver"]["detail"]
     if not is_emulated and "sm_90" not in driver:

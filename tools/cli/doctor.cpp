@@ -30,10 +30,9 @@ std::string check_compiler(KernelCache& cache) {
 }
 
 std::string check_cache(const cache::Store& store) {
-  if (!store.folder()) throw Error(ErrorCode::io, std::string(cache::kNoFolder));
-  store.folder()->now();  // It takes a write.
-  return formatted("{} (writable; kernels: {})", store.folder()->root().native(),
-                   store.folder()->survey().entries.size());
+  const cache::Folder& folder = store.needed_folder();
+  folder.now();  // It takes a write.
+  return formatted("{} (writable; kernels: {})", folder.root().native(), folder.survey().entries.size());
 }
 
 std::string check_launch(const Settings& settings) {

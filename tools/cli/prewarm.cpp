@@ -42,8 +42,7 @@ std::string obtain(const Need& need, KernelCache& cache) {
 bool can_compile(KernelCache& cache) {
   try {
     cache.compiler();
-    if (!cache.store().folder()) fail(ErrorCode::io, "{}", cache::kNoFolder);
-    cache.store().folder()->now();  // It takes a write.
+    cache.store().needed_folder().now();  // It takes a write.
     return true;
   } catch (const std::system_error& error) {
     complain(formatted("cannot write to the cache ({})", error.what()));
@@ -101,6 +100,16 @@ void check_stored(std::vector<Job>& jobs, KernelCache& cache) {
   }
 }
 
+void check_bundles(const std::vector<cache::Bundle>& bundles, std::vector<Job>& jobs,
+                   std::vector<Error>& problems) {
+  for (const cache::Bundle& bundle : bundles) {
+    if (const auto problem = why_stale(bundle)) problems.emplace_back(ErrorCode::io, *problem);
+    for (Job& job : jobs) {
+      if (bundle.has_key(job.key)) job.state = State::cached;
+    }
+  }
+}
+
 // Returns how many there are.
 Int list_problems(const Needs& needs, const std::vector<Job>& jobs, const Request& request) {
   constexpr Int kMostShown = 20;
@@ -137,17 +146,13 @@ int prewarm(const Request& request) {
   // What this machine has cached says nothing of what a bundle will bring to another.
   const bool checks_bundles = request.check && !inputs.bundles.empty();
   std::vector<Job> jobs;
-  for (const Need& need : needs.kernels) {
-    Job& job = jobs.emplace_back(need, cache.key_of(need.source, need.arch));
-    const auto holds_it = [&](const cache::Bundle& bundle) { return bundle.has_key(job.key); };
-    if (checks_bundles ? std::ranges::any_of(inputs.bundles, holds_it)
-                       : cache.find_on_disk(job.key, workshop.purpose).entry.has_value()) {
-      job.state = State::cached;
-    }
-  }
-  for (const cache::Bundle& bundle : inputs.bundles) {
-    if (const auto problem = request.check ? why_stale(bundle) : std::nullopt) {
-      needs.problems.emplace_back(ErrorCode::io, *problem);
+  jobs.reserve(needs.kernels.size());
+  for (const Need& need : needs.kernels) jobs.emplace_back(need, cache.key_of(need.source, need.arch));
+  if (checks_bundles) {
+    check_bundles(inputs.bundles, jobs, needs.problems);
+  } else {
+    for (Job& job : jobs) {
+      if (cache.find_on_disk(job.key, workshop.purpose).entry) job.state = State::cached;
     }
   }
   if (!request.check) {
