@@ -1,11 +1,12 @@
-# kiln_embed_bundle(TARGET NAME name WORKLOADS file... ARCHS sm_90... [NVRTC path])
+# kiln_embed_bundle(TARGET NAME name WORKLOADS file... ARCHS sm_90... [DEPENDS file...] [NVRTC path])
 #
 # Prewarms the workloads at build time, with no GPU, and links the bundle into TARGET. Its sources can then
-# include "name.h", which declares the bundle's bytes as `name` and their count as `name_size`.
+# include "name.h", which declares the bundle's bytes as `name` and their count as `name_size`. DEPENDS names
+# the sources and headers that the workloads' definitions read.
 function(kiln_embed_bundle target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "NAME;NVRTC" "WORKLOADS;ARCHS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "NAME;NVRTC" "WORKLOADS;ARCHS;DEPENDS")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_WORKLOADS OR NOT arg_ARCHS OR NOT arg_NAME MATCHES "^[A-Za-z_][A-Za-z0-9_]*$")
-    message(FATAL_ERROR "Usage: kiln_embed_bundle(TARGET NAME identifier WORKLOADS file... ARCHS sm_90... [NVRTC path])")
+    message(FATAL_ERROR "Usage: kiln_embed_bundle(TARGET NAME identifier WORKLOADS file... ARCHS sm_90... [DEPENDS file...] [NVRTC path])")
   endif()
 
   if(TARGET kiln::command AND NOT CMAKE_CROSSCOMPILING AND NOT KILN_COMMAND)
@@ -35,7 +36,7 @@ function(kiln_embed_bundle target)
   add_custom_command(
     OUTPUT "${bundle}"
     COMMAND ${command} prewarm ${workloads} --arch "${archs}" --cache-dir "${folder}/cache" --output "${bundle}"
-    DEPENDS ${workloads} ${command_dependency}
+    DEPENDS ${workloads} ${arg_DEPENDS} ${command_dependency}
     COMMENT "Prewarming ${arg_NAME} for ${archs}"
     VERBATIM)
 

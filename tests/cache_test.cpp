@@ -8,6 +8,7 @@
 #include "cache/lease.hpp"
 #include "cache/prune.hpp"
 #include "cache/verify.hpp"
+#include "runtime/dispatch/byte_limit.hpp"
 #include "runtime/dispatch/cache_places.hpp"
 #include "runtime/dispatch/kernel_cache.hpp"
 #include "tests/support/harness.hpp"
@@ -217,9 +218,9 @@ TEST_CASE("a limit is read as people write it") {
   const std::vector<std::pair<std::string, Int>> sizes = {
       {"1000", 1000},      {"4k", 4096},         {"500M", 500 << 20},      {"500Mi", 500 << 20},
       {"2GB", 2000000000}, {"1.5 GiB", 3 << 29}, {"none", cache::kNoLimit}};
-  for (const auto& [text, bytes] : sizes) CHECK(read_cache_limit(text) == bytes);
+  for (const auto& [text, bytes] : sizes) CHECK(read_byte_limit(text) == bytes);
   for (const char* text : {"", "0", "-1G", "G", "1,5G", "1e3", "inf", "nan", "5 gallons", "99999999T"}) {
-    check_error([&] { read_cache_limit(text); }, ErrorCode::argument, {text, "500M"});
+    check_error([&] { read_byte_limit(text); }, ErrorCode::argument, {text, "500M"});
   }
   const ScopedVariable limit("KILN_CACHE_LIMIT", "2k");
   CHECK(cache_places({}).limit == 2048);

@@ -1,45 +1,13 @@
-// Living in someone else's process: their contexts, their streams and their graphs.
+// Living in someone else's process: their contexts, their devices and their streams.
 #include <future>
 
-#include "runtime/cuda/context.hpp"
 #include "runtime/cuda/library.hpp"
 #include "runtime/dispatch/call_cache.hpp"
-#include "tests/support/harness.hpp"
-#include "tools/support/devices.hpp"
+#include "tests/support/application.hpp"
+#include "tools/support/temporary_folder.hpp"
 
 namespace kiln::test {
 namespace {
-
-const cuda::Driver& driver() { return cuda::Driver::load(settings().driver); }
-void ok(cuda::Status status) {
-  REQUIRE(driver().status_name(status) == driver().status_name(cuda::kSuccess));
-}
-cuda::ContextHandle current_context() { return cuda::context_of(driver(), nullptr); }
-
-// What an application does to record work in global mode, and to replay it.
-class Recording {
- public:
-  Recording(const cuda::Driver& used, const Stream& stream, const std::function<void()>& work)
-      : driver_(used), scope_(used, cuda::context_of(used, stream.handle())), stream_(stream) {
-    ok(used.cuStreamBeginCapture_v2(stream.handle(), cuda::kGlobalCapture));
-    CHECK_NOTHROW(work());
-    cuda::Graph graph = nullptr;
-    ok(used.cuStreamEndCapture(stream.handle(), &graph));
-    ok(used.cuGraphInstantiateWithFlags(&exec_, graph, 0));
-    ok(used.cuGraphDestroy(graph));
-  }
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
-  ~Recording() { driver_.cuGraphExecDestroy(exec_); }
-
-  void replay() const { ok(driver_.cuGraphLaunch(exec_, stream_.handle())); }
-
- private:
-  const cuda::Driver& driver_;
-  cuda::ContextScope scope_;
-  Stream stream_;
-  cuda::GraphExec exec_ = nullptr;
-};
 
 TEST_CASE("a thread with no context is left with none") {
   REQUIRE(current_context() == nullptr);
@@ -86,98 +54,112 @@ TEST_CASE("Kiln works in the caller's context and stream, on the caller's memory
   }
 }
 
-TEST_CASE("a captured call compiles, keeps its scratch, and replays on new data") {
-  const Stream stream = runtime().create_stream();
-  const Tensor x = to_device(runtime(), integers_of(i32, {1, 2, 3}), stream);
-  const Tensor step = to_device(runtime(), filled(i32, {}, 10), stream);
-  std::optional<Tensor> dropped = runtime().empty(i32, {3}, stream);
-  std::optional<Tensor> dropped_from_default_stream = runtime().empty(i32, {3});
-  runtime().prepare(signature_from("y = x - max(x)", {"x=i32[3]"}));
-  Outputs outputs;
-  const Recording recording(driver(), stream, [&] {
-    dropped.reset();
-    dropped_from_default_stream.reset();
-    outputs = runtime().run("x = x[::-1] + step; y = x * sum(x) * 3", {{"x", x}, {"step", step}}, stream);
-    check_error([&] { runtime().synchronize(stream); }, ErrorCode::argument, {"captured"});
-    check_error([&] { to_host(runtime(), x, stream); }, ErrorCode::argument, {"captured"});
-    check_error([&] { runtime().upload(step, "abcd", 4, stream); }, ErrorCode::argument, {"captured"});
-  });
-  check_close(to_host(runtime(), x, stream), integers_of(i32, {1, 2, 3}));
-  recording.replay();
-  runtime().assign(step, 100, stream);
-  recording.replay();
-  check_close(to_host(runtime(), outputs.at("y"), stream),
-              integers_of(i64, {111L * 1008, 112L * 1008, 113L * 1008}));
+TEST_CASE("what one thread has warmed, a new one launches") {
+  const Tensor x = to_device(runtime(), integers_of(i32, {1, 2, 3}));
+  runtime().run("x += 5", {{"x", x}});
+  const Operation operation = runtime().prepare("x *= 2", {{"x", x}});
+  const Counters before = runtime().counters();
+  const auto context_after = std::async(std::launch::async, [&] {
+                               runtime().run("x += 5", {{"x", x}});
+                               operation.launch({x});
+                               return current_context();
+                             }).get();
+  CHECK(context_after == nullptr);
+  CHECK(runtime().counters().missed == before.missed);
+  CHECK(runtime().counters().cached == before.cached);
+  check_close(to_host(runtime(), x), integers_of(i32, {22, 24, 26}));
 }
 
-TEST_CASE("a graph outlives the operation and the runtime that it was captured from") {
-  const Stream stream = runtime().create_stream();
-  const Tensor x = to_device(runtime(), integers_of(i32, {1, 2, 3}), stream);
-  std::optional<Operation> operation = Runtime(settings()).prepare("x = x[::-1] * 2", {{"x", x}});
-  const Recording recording(driver(), stream, [&] { operation->launch({x}, stream); });
-  operation.reset();
-  for (int i = 0; i < 3; ++i) {
-    runtime().synchronize(stream);
-    recording.replay();
-  }
-  check_close(to_host(runtime(), x, stream), integers_of(i32, {24, 16, 8}));
-}
-
-TEST_CASE("each replay of a split reduction takes its own states, and not the last one's") {
-  const Stream stream = runtime().create_stream();
-  constexpr Int kSize = 1 << 20;
-  const Tensor x = to_device(runtime(), filled(i32, {kSize}, 0), stream);
-  const Tensor total = to_device(runtime(), filled(i64, {}, 0), stream);
-  const Operation operation =
-      runtime().prepare("x += 1; total += sum(x[::-1])", {{"x", x}, {"total", total}});
-  REQUIRE(operation.workspace_bytes() > 0);
-  const Recording recording(driver(), stream, [&] { operation.launch({x, total}, stream); });
-  const Int replays = is_emulated(settings()) ? 3 : 2000;
-  for (Int i = 0; i < replays; ++i) recording.replay();
-  const Int expected = kSize * replays * (replays + 1) / 2;
-  check_close(to_host(runtime(), total, stream), filled(i64, {}, static_cast<double>(expected)));
-}
-
-TEST_CASE("a tensor outlives its runtime and its stream's last handle") {
-  std::optional<Tensor> x;
+TEST_CASE("contexts may take turns, end and begin, and share one compile") {
+  const TemporaryFolder folder;
+  Settings chosen = settings();
+  chosen.cache_dir = folder.path();
+  Runtime shared(chosen);
+  const auto create = [] {
+    cuda::ContextHandle context = nullptr;
+    ok(driver().cuCtxCreate_v2(&context, 0, driver().device(0)));
+    ok(driver().cuCtxPopCurrent_v2(nullptr));
+    return context;
+  };
+  const auto use = [&](cuda::ContextHandle context, Int value) {
+    const cuda::ContextScope scope(driver(), context);
+    const Tensor y = shared.eval(to_device(shared, integers_of(i32, {value, 1})) * 3);
+    check_close(to_host(shared, y), integers_of(i32, {3 * value, 3}));
+    CHECK(current_context() == context);
+  };
+  cuda::ContextHandle first = create();
+  cuda::ContextHandle second = create();
+  for (Int turn = 0; turn < 6; ++turn) use(turn % 2 == 0 ? first : second, turn);
+  const Operation orphan = [&] {
+    const cuda::ContextScope scope(driver(), first);
+    return shared.prepare({"x = x[:0]", {{"x", TensorSpec{i32, {0}}}}});
+  }();
+  ok(driver().cuCtxDestroy_v2(first));
+  first = create();
+  for (Int turn = 0; turn < 6; ++turn) use(turn % 2 == 0 ? first : second, -turn);
+  CHECK(shared.counters().compiled == 1);
   {
-    Runtime brief(settings());
-    const Stream stream = brief.create_stream();
-    x = brief.eval(Expr(6) * 7, stream);
+    // The new context may have the old one's handle.
+    const cuda::ContextScope scope(driver(), first);
+    check_error([&] { orphan.launch({shared.empty(i32, {0})}); }, ErrorCode::argument, {"another context"});
   }
-  check_close(to_host(runtime(), x.value()), filled(i64, {}, 42));
+  ok(driver().cuCtxDestroy_v2(first));
+  ok(driver().cuCtxDestroy_v2(second));
 }
 
-TEST_CASE("a recorded stream finishes with a tensor before its memory is reused") {
-  const Stream owner = runtime().create_stream();
-  const Stream user = runtime().create_stream();
-  const Int size = is_emulated(settings()) ? 1 << 10 : 1 << 24;
-  const Tensor total = to_device(runtime(), filled(i64, {}, 0));
+TEST_CASE("a stream has the priority that it was asked for, within the GPU's range") {
+  const auto priority_of = [](int asked) {
+    const Stream stream = runtime().create_stream(asked);
+    const cuda::ContextScope scope(driver(), cuda::context_of(driver(), stream.handle()));
+    int priority = 1;
+    ok(driver().cuStreamGetPriority(stream.handle(), &priority));
+    return priority;
+  };
+  CHECK(priority_of(0) == 0);
+  CHECK(priority_of(-1) == -1);
+  CHECK(priority_of(1000) == 0);
+  CHECK(priority_of(-1000) == priority_of(-999));
+  CHECK(priority_of(-1000) < 0);
+}
+
+TEST_CASE("an event makes an urgent stream wait for a slow one") {
+  if (!has_gpu_or_skip()) return;
+  const Stream slow = runtime().create_stream();
+  const Stream urgent = runtime().create_stream(-1000);
+  const Tensor x = to_device(runtime(), integers_of(i32, {1}));
+  const Operation add = runtime().prepare("x += 1", {{"x", x}});
+  const Operation scale = runtime().prepare("x *= 10", {{"x", x}});
+  const Gate gate(slow);
+  add.launch({x}, slow);
+  const Event added = runtime().record(slow);
+  added.hold_back(urgent);
+  scale.launch({x}, urgent);
+  const Event scaled = runtime().record(urgent);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  CHECK(!added.is_reached());
+  CHECK(!scaled.is_reached());
+  gate.open();
+  scaled.synchronize();
+  CHECK(added.is_reached());
+  check_close(to_host(runtime(), x, urgent), integers_of(i32, {20}));
+}
+
+TEST_CASE("an event reaches the driver, and outlives its stream and its runtime") {
+  std::size_t (*waits)(void*, void*) = nullptr;
+  cuda::Library(emulated().driver).resolve(waits, "kilnEmulatorWaits");
+  std::optional<Event> event;
   {
-    const Tensor x = runtime().empty(i32, {size}, owner);
-    runtime().assign(x, 1, owner);
-    runtime().synchronize(owner);
-    for (int i = 0; i < 100; ++i) runtime().assign(total, total + sum(x), user);
-    x.record_stream(user);
+    Runtime brief(emulated());
+    const Stream first = brief.create_stream();
+    const Stream second = brief.create_stream();
+    const std::size_t before = waits(second.handle(), first.handle());
+    event = brief.record(first);
+    event->hold_back(second);
+    CHECK(waits(second.handle(), first.handle()) == before + 1);
   }
-  runtime().assign(runtime().empty(i32, {size}, owner), 0, owner);
-  check_close(to_host(runtime(), total, user), filled(i64, {}, static_cast<double>(100 * size)));
-}
-
-TEST_CASE("a tensor from one thread's default stream is freed in order by another thread") {
-  const Stream per_thread = Stream::wrap(std::bit_cast<void*>(cuda::kPerThreadStream));
-  const Int size = is_emulated(settings()) ? 1 << 10 : 1 << 24;
-  const Tensor total = to_device(runtime(), filled(i64, {}, 0));
-  std::optional<Tensor> x = runtime().empty(i32, {size}, per_thread);
-  runtime().assign(*x, 1, per_thread);
-  for (int i = 0; i < 100; ++i) runtime().assign(total, total + sum(*x), per_thread);
-  std::async(std::launch::async, [&] {
-    x.reset();
-    runtime().assign(runtime().empty(i32, {size}, per_thread), 0, per_thread);
-    // Driver 580 hangs a thread that ends with work pending on its default stream.
-    runtime().synchronize(per_thread);
-  }).get();
-  check_close(to_host(runtime(), total, per_thread), filled(i64, {}, static_cast<double>(100 * size)));
+  event->hold_back({});
+  event->synchronize();
+  CHECK(event->is_reached());
 }
 
 TEST_CASE("a fault is thrown once, by the runtime that launched it") {
@@ -189,33 +171,6 @@ TEST_CASE("a fault is thrown once, by the runtime that launched it") {
   CHECK_NOTHROW(runtime().check());
 }
 
-// The rest use the emulator even beside a GPU: it counts its memory, and has two devices.
-Settings emulated(int device = 0) {
-  return with_emulator({.cache_dir = settings().cache_dir, .device = device});
-}
-
-TEST_CASE("all memory comes back") {
-  Runtime counted(emulated());
-  std::size_t (*allocated_bytes)() = nullptr;
-  cuda::Library(emulated().driver).resolve(allocated_bytes, "kilnEmulatorAllocatedBytes");
-  const Stream stream = counted.create_stream();
-  counted.synchronize(stream);
-  const std::size_t before = allocated_bytes();
-  {
-    const Tensor x = to_device(counted, random(i32, {100}), stream);
-    std::optional<Tensor> dropped = counted.eval(x - max(x), stream);
-    const Operation operation = counted.prepare("x = x[::-1]", {{"x", x}});
-    const Recording recording(cuda::Driver::load(emulated().driver), stream, [&] {
-      dropped.reset();
-      counted.eval(x - max(x), stream);
-      operation.launch({x}, stream);
-    });
-    CHECK(allocated_bytes() > before);
-  }
-  counted.synchronize(stream);
-  CHECK(allocated_bytes() == before);
-}
-
 TEST_CASE("a tensor from another GPU is refused") {
   Runtime first(emulated(0));
   Runtime second(emulated(1));
@@ -225,6 +180,21 @@ TEST_CASE("a tensor from another GPU is refused") {
   const Stream stream = second.create_stream();
   check_close(to_host(first, first.eval(-x, stream), stream), integers_of(i32, {-1}));
   check_error([] { const Runtime third(emulated(2)); }, ErrorCode::no_device, {"no GPU 2"});
+}
+
+TEST_CASE("one runtime serves two GPUs, and counts each one's memory") {
+  const std::array streams = {Runtime(emulated(0)).create_stream(), Runtime(emulated(1)).create_stream()};
+  Runtime both(emulated());
+  const Tensor x = to_device(both, integers_of(i32, {1, 2}), streams[0]);
+  const Tensor y = to_device(both, integers_of(i32, {3, 4, 5, 6}), streams[1]);
+  for (int turn = 0; turn < 3; ++turn) {
+    both.assign(x, -x, streams[0]);
+    both.assign(y, -y, streams[1]);
+  }
+  check_close(to_host(both, x, streams[0]), integers_of(i32, {-1, -2}));
+  check_close(to_host(both, y, streams[1]), integers_of(i32, {-3, -4, -5, -6}));
+  CHECK(both.memory_usage(streams[0]).bytes == 8);
+  CHECK(both.memory_usage(streams[1]).bytes == 16);
 }
 
 TEST_CASE("the emulator stops a kernel that leaves its allocation") {

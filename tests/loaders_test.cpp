@@ -3,7 +3,6 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/setup.hpp"
 #include "tools/support/devices.hpp"
-#include "tools/support/temporary_folder.hpp"
 
 namespace kiln::test {
 namespace {
@@ -30,14 +29,6 @@ TEST_CASE("a compiler that does not suit the driver is refused") {
   check_error([&] { cuda::Nvrtc::load(emulated.nvrtc, 11); }, ErrorCode::no_compiler,
               {"CUDA 11 driver cannot load"});
   check_error([&] { KernelCache(emulated, "cubin").compiler(); }, ErrorCode::no_compiler, {"matching pair"});
-}
-
-TEST_CASE("folders in the NVRTC setting are searched first, for the version that suits the driver") {
-  const TemporaryFolder folder;
-  const auto file = folder.path() / "libnvrtc.so.12";
-  std::filesystem::copy_file(with_emulator({}).driver, file);
-  CHECK(cuda::Nvrtc::load(folder.path(), 12).path == file);
-  CHECK(cuda::Nvrtc::load("/nowhere:" + folder.path().string(), 12).path == file);
 }
 
 }  // namespace

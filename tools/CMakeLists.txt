@@ -21,8 +21,8 @@ set_target_properties(kiln_demo PROPERTIES OUTPUT_NAME kiln-demo)
 target_link_libraries(kiln_demo PRIVATE kiln_support)
 
 # Their time goes to the libraries, and their own code compiles a quarter sooner like this.
-target_compile_options(kiln_command PRIVATE -O1)
-target_compile_options(kiln_demo PRIVATE -O1)
+target_compile_options(kiln_command PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_options(kiln_demo PRIVATE $<$<CONFIG:Release>:-O1>)
 
 add_dependencies(kiln_command kiln_emulator)
 add_dependencies(kiln_demo kiln_emulator)

@@ -46,6 +46,18 @@ require_headers() {
   install_packages "${missing[@]}"
 }
 
+# Puts the libraries of the wheel $1 in the folder $2.
+fetch_nvrtc() {
+  python3 -m pip --version &>/dev/null || install_packages python3-pip ca-certificates
+  echo "Installing NVIDIA's $1 into $2"
+  rm -rf build/wheel
+  python3 -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: --dest build/wheel "$1" &&
+    python3 -m zipfile --extract build/wheel/*.whl build/wheel &&
+    mkdir -p "$2" &&
+    find build/wheel -name 'libnvrtc*.so.*' ! -name '*.alt.*' -exec mv {} "$2" \; &&
+    rm -rf build/wheel
+}
+
 # Kiln looks for NVRTC in ../lib from the program, so that is where the wheel's libraries go.
 require_nvrtc() {
   [[ -z ${KILN_NVRTC:-} ]] || return 0
@@ -53,13 +65,16 @@ require_nvrtc() {
   report=$(build/bin/kiln doctor --cache-dir build/doctor-cache || true)
   if grep -q '^nvrtc *ok' <<<"$report"; then return 0; fi
   if grep -q '^driver.*(CUDA 12\.' <<<"$report"; then wheel=nvidia-cuda-nvrtc-cu12==12.9.86; fi
-  python3 -m pip --version &>/dev/null || install_packages python3-pip ca-certificates
-  echo "Installing NVIDIA's $wheel into build/lib"
-  rm -rf build/wheel
-  python3 -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: --dest build/wheel "$wheel"
-  python3 -m zipfile --extract build/wheel/*.whl build/wheel
-  find build/wheel -name 'libnvrtc*.so.*' ! -name '*.alt.*' -exec mv {} build/lib \;
-  rm -rf build/wheel
+  fetch_nvrtc "$wheel" build/lib
+}
+
+# The tests that need these say that they were skipped, where there is no index to fetch them from.
+fetch_older_nvrtcs() {
+  local version
+  for version in 12.0.76 12.9.86; do
+    [[ -d build/nvrtc/${version%.*} || -n ${PIP_NO_INDEX:-} ]] ||
+      fetch_nvrtc "nvidia-cuda-nvrtc-cu12==$version" "build/nvrtc/${version%.*}" || true
+  done
 }
 
 # Sets $python to one that has the modules given: python3 itself, or else one in build/venv.

@@ -19,6 +19,7 @@ done
 
 require_commands git git pkg-config pkg-config
 build_with_python all hypothesis ml_dtypes pytest
+fetch_older_nvrtcs
 device=$(build/bin/kiln-tests --where)
 if $sanitize && { [[ $device == *emulator* ]] || ! command -v compute-sanitizer >/dev/null; }; then
   echo "--sanitize needs a GPU, and compute-sanitizer on the PATH." >&2
@@ -31,7 +32,7 @@ ctest --test-dir build --parallel "$(($(nproc) + 1))" --output-on-failure
 if $sanitize; then
   for tool in memcheck racecheck; do
     for file in elementwise fallback functions gemm gemm_hopper lengths lookup pack post reduce rows \
-      segment_matmul segments statements tiled; do echo "$tool" "$file"; done
+      segment_matmul segments statements tiled user_functions user_kernels; do echo "$tool" "$file"; done
   done | xargs -L 1 -P "$(nproc)" bash -o pipefail -c \
     'compute-sanitizer --tool "$0" --error-exitcode 1 build/bin/kiln-tests -# "[#$1_test]" 2>&1 | sed "s/^/$0 $1: /"'
 fi

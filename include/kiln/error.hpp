@@ -20,7 +20,7 @@ enum class ErrorCode {
   no_compiler,    ///< A kernel is not cached, and there is no NVRTC or the mode is strict.
   compile,        ///< NVRTC refused a kernel; see Error::log.
   driver,         ///< A driver call failed.
-  out_of_memory,  ///< The device is full. The runtime stays usable.
+  out_of_memory,  ///< The device is full, or the memory limit is reached. The runtime stays usable.
   device_fault,   ///< A kernel met bad data, such as a negative length.
   io,             ///< A file could not be read or written.
 };

@@ -127,6 +127,9 @@ KILN_API Expr clamped_swiglu(const Expr& x, const OptionalExpr& limit = {}, cons
 
 KILN_API Expr matmul(const Expr& a, const Expr& b, Precision precision = Precision::exact);
 
+/// A function that Runtime::define was given.
+KILN_API Expr call(std::string_view name, std::vector<Expr> operands);
+
 /// `x[index]` along `axis`.
 KILN_API Expr take(const Expr& x, const Expr& index, std::int64_t axis = 0);
 

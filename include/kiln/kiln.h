@@ -88,6 +88,9 @@ typedef struct kiln_settings {
   /* Takes every message in place of stderr, on any thread, and must not call the runtime. */
   void (*log)(void* context, kiln_log_level level, const char* message);
   void* log_context;
+
+  int64_t memory_limit; /* In bytes on each GPU. Overrides KILN_MEMORY_LIMIT. */
+  int64_t fork_safe;    /* As KILN_FORK_SAFE: start the driver only when the GPU is first needed. */
 } kiln_settings;
 
 /* `settings` may be null. */

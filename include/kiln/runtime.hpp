@@ -8,7 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include "kiln/event.hpp"
 #include "kiln/expr.hpp"
+#include "kiln/memory.hpp"
 #include "kiln/operation.hpp"
 #include "kiln/outputs.hpp"
 #include "kiln/resource.hpp"
@@ -52,6 +54,16 @@ struct Settings {
   /// Takes every message, on any thread, and must not call the runtime. Without it, warnings go to stderr,
   /// and with KILN_LOG=1 the others too.
   std::function<void(LogLevel, const std::string&)> log = {};
+
+  /// KILN_MEMORY_LIMIT: the most bytes that this runtime allocates on each GPU; by default there is no limit.
+  std::int64_t memory_limit = 0;
+
+  /// Kiln keeps it alive until the last of its memory has gone back.
+  std::shared_ptr<Allocator> allocator = {};
+
+  /// KILN_FORK_SAFE: starts the driver only when the GPU is first needed, so that the process can prewarm and
+  /// then fork. The constructor forks a brief helper to learn the GPU's architecture.
+  bool fork_safe = false;
 };
 
 struct Counters {
@@ -73,6 +85,10 @@ class KILN_API Runtime {
   ~Runtime();
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
+
+  /// Lets later programs call it, in place of any function or kernel of its name. Prepared operations keep
+  /// the one that they have.
+  void define(const UserCode& code);
 
   /// Queues a program and returns the tensors it creates. Arguments that it assigns to are written in place.
   Outputs run(std::string_view program, const Arguments& arguments, const Stream& stream = {},
@@ -110,8 +126,12 @@ class KILN_API Runtime {
   /// Copies to the host in row-major order, then does what synchronize does.
   void download(void* to, std::size_t bytes, const Tensor& from, const Stream& stream = {});
 
-  /// A new stream. Like one from cudaStreamCreate, it runs in order with the default stream.
-  Stream create_stream();
+  /// A new stream. Like one from cudaStreamCreate, it runs in order with the default stream. As in CUDA,
+  /// a lower number is a higher priority, and one beyond the GPU's range stands for the nearest end.
+  Stream create_stream(int priority = 0);
+
+  /// Marks all that has been queued on the stream so far.
+  Event record(const Stream& stream = {});
 
   /// Waits for the stream, then does what check does.
   void synchronize(const Stream& stream = {});
@@ -121,6 +141,9 @@ class KILN_API Runtime {
   void check(const Stream& stream = {});
 
   Counters counters() const;
+
+  /// On the stream's GPU.
+  MemoryUsage memory_usage(const Stream& stream = {});
 
  private:
   friend struct detail::RuntimeState;

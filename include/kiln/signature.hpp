@@ -6,6 +6,7 @@
 
 #include "kiln/scalar.hpp"
 #include "kiln/tensor.hpp"
+#include "kiln/user_code.hpp"
 
 namespace kiln {
 
@@ -63,6 +64,9 @@ struct Signature {
   std::vector<Parameter> parameters = {};
   std::vector<Overlap> overlaps = {};
   Options options = {};
+
+  /// What the program may call besides what Runtime::define was given, and in place of that.
+  std::vector<UserCode> user_code = {};
 };
 
 }  // namespace kiln

@@ -7,9 +7,11 @@ from kiln import _native
 from kiln._creation import asarray, empty
 from kiln._engine import Counters, configure, counters
 from kiln._error import Error
+from kiln._memory import MemoryUsage, memory_usage
 from kiln._programs import Operation, Options, Spec, eval, prepare, synchronize
 from kiln._streams import use_stream
 from kiln._tensor import Tensor
+from kiln._user_code import define_function, define_kernel
 from kiln._warmup import Warmup, preload, prewarm
 
 __version__ = _native.VERSION
@@ -17,6 +19,7 @@ __version__ = _native.VERSION
 __all__ = [
     "Counters",
     "Error",
+    "MemoryUsage",
     "Operation",
     "Options",
     "Spec",
@@ -25,8 +28,11 @@ __all__ = [
     "asarray",
     "configure",
     "counters",
+    "define_function",
+    "define_kernel",
     "empty",
     "eval",
+    "memory_usage",
     "preload",
     "prepare",
     "prewarm",

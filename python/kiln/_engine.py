@@ -65,21 +65,24 @@ def configure(
     no_fallback: bool = False,
     record: Folder | None = None,
     log: Callable[[str, str], object] | None = None,
+    memory_limit: int | None = None,
+    fork_safe: bool = False,
     emulate: bool = False,
 ) -> None:
     """Starts the runtime, before any other call does so with the defaults.
 
-    `cache_dir`, `cache_limit` (in bytes), `cache_layers`, `bundles`, `strict`, `no_fallback` and `record`
-    take the place of the KILN_ variables. `log` takes a level, "info" or "warning", and a message, on any
-    thread, and must not call Kiln. With `emulate`, kernels run on the CPU, which needs a C++ compiler.
+    `log` takes a level, "info" or "warning", and a message, on any thread, and must not call Kiln. With
+    `emulate`, kernels run on the CPU, which needs a C++ compiler. The others take the place of the KILN_
+    variables, and the limits are in bytes.
     """
     global _engine
     if isinstance(cache_layers, str | os.PathLike):
         raise Error("argument", f"cache_layers is a list of folders, such as [{cache_layers!r}]")
     if isinstance(bundles, str | os.PathLike | bytes | bytearray | memoryview):
         raise Error("argument", "bundles is a list of paths or of bytes, such as ['app.kiln']")
-    if cache_limit is not None and not (isinstance(cache_limit, int) and 0 < cache_limit < 2**63):
-        raise Error("argument", f"cache_limit is a number of bytes above 0, and not {cache_limit!r}")
+    for name, limit in (("cache_limit", cache_limit), ("memory_limit", memory_limit)):
+        if limit is not None and not (isinstance(limit, int) and 0 < limit < 2**63):
+            raise Error("argument", f"{name} is a number of bytes above 0, and not {limit!r}")
     settings = _native.Settings()
     settings.cache_dir = os.fspath(cache_dir or "")
     settings.cache_limit = cache_limit or 0
@@ -87,6 +90,8 @@ def configure(
     settings.strict = bool(strict)
     settings.no_fallback = bool(no_fallback)
     settings.record = os.fspath(record or "")
+    settings.memory_limit = memory_limit or 0
+    settings.fork_safe = bool(fork_safe)
     settings.nvrtc = nvrtc_setting()
     for bundle in bundles:
         settings.add_bundle(*native_resource(bundle))

@@ -67,8 +67,30 @@ class Settings:
     strict: bool
     no_fallback: bool
     record: str
+    memory_limit: int
+    fork_safe: bool
     def add_bundle(self, bundle: bytes, is_path: bool, /) -> None: ...
     def set_log(self, callback: Callable[[str, str], object], /) -> None: ...
+
+@final
+class SourceFile:
+    def __init__(self, name: str, text: bytes, /) -> None: ...
+
+@final
+class UserCode:
+    @staticmethod
+    def function(
+        name: str, arity: int, source: SourceFile, headers: Sequence[SourceFile], takes_integers: bool, /
+    ) -> UserCode: ...
+    @staticmethod
+    def kernel(
+        name: str,
+        arguments: str,
+        source: SourceFile,
+        headers: Sequence[SourceFile],
+        parameters: Sequence[str],
+        /,
+    ) -> UserCode: ...
 
 @final
 class Warmup:
@@ -81,6 +103,8 @@ class Engine:
     def current_device(self) -> int: ...
     def counters(self) -> tuple[int, int, int, int, float]: ...
     def warm_up(self, workload: bytes, is_path: bool, device: int | None) -> Warmup: ...
+    def memory_usage(self, device: int, /) -> tuple[int, int, int]: ...
+    def define(self, code: UserCode, /) -> None: ...
     def stop_warming_up(self) -> None: ...
     def run(
         self, program: str, values: dict[str, Any], device: int, stream: Stream, options: Options, /

@@ -36,7 +36,8 @@ void for_each_home(std::span<const Array* const> arrays, Visit visit) {
 int device_of(const Array& array) { return detail::TensorState::of(array.tensor).memory.device; }
 int device_of(const Prepared& prepared) { return context_of(prepared).device(); }
 
-Engine::Engine(const Settings& settings) : runtime_(settings), driver_(cuda::Driver::load(settings.driver)) {}
+Engine::Engine(const Settings& settings)
+    : runtime_(settings), driver_(detail::RuntimeState::of(runtime_).driver) {}
 
 int Engine::current_device() const {
   int device = 0;
@@ -44,6 +45,7 @@ int Engine::current_device() const {
 }
 
 ContextScope Engine::enter(const Place& place) {
+  driver_.start();
   cuda::ContextHandle handle = cuda::context_of(driver_, place.stream.handle());
   if (!cuda::is_default(place.stream.handle())) {
     const int device = ContextScope(driver_, handle).context().device();
@@ -169,6 +171,11 @@ void Engine::synchronize(const Place& place) {
   const ContextScope scope = enter(place);
   without_gil([&] { runtime_.synchronize(place.stream); });
   release_finished();
+}
+
+MemoryUsage Engine::memory_usage(int device) {
+  const ContextScope scope = enter({device, {}});
+  return runtime_.memory_usage();
 }
 
 std::shared_future<void> Engine::warm_up(const Resource& workload, std::optional<int> device) {

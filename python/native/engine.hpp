@@ -57,6 +57,8 @@ class Engine {
   /// For before the interpreter ends, while the threads that log can still have the GIL.
   void stop_warming_up();
 
+  void define(const UserCode& code) { runtime_.define(code); }
+  MemoryUsage memory_usage(int device);
   Counters counters() const { return runtime_.counters(); }
 
  private:

@@ -183,6 +183,8 @@ void bind_settings(const nb::module_& module) {
       .def_rw("strict", &Settings::strict)
       .def_rw("no_fallback", &Settings::no_fallback)
       .def_rw("record", &Settings::record)
+      .def_rw("memory_limit", &Settings::memory_limit)
+      .def_rw("fork_safe", &Settings::fork_safe)
       .def(
           "add_bundle",
           [](Settings& self, const nb::bytes& bundle, bool is_path) {
@@ -190,6 +192,25 @@ void bind_settings(const nb::module_& module) {
           },
           nb::keep_alive<1, 2>())
       .def("set_log", &set_log);
+}
+
+void bind_user_code(const nb::module_& module) {
+  using Files = std::vector<SourceFile>;
+  nb::class_<SourceFile>(module, "SourceFile")
+      .def("__init__", [](SourceFile* self, std::string name, const nb::bytes& text) {
+        new (self) SourceFile{std::move(name), {text.c_str(), text.size()}};
+      });
+  nb::class_<UserCode>(module, "UserCode")
+      .def_static("function",
+                  [](const std::string& name, int arity, const SourceFile& source, const Files& headers,
+                     bool takes_integers) {
+                    return UserCode(UserFunction{name, arity, source, headers, takes_integers});
+                  })
+      .def_static("kernel",
+                  [](const std::string& name, const std::string& arguments, const SourceFile& source,
+                     const Files& headers, const std::vector<std::string>& parameters) {
+                    return UserCode(UserKernel{name, arguments, source, headers, parameters});
+                  });
 }
 
 void bind_warmup(const nb::module_& module) {
@@ -218,6 +239,12 @@ void bind_engine(const nb::module_& module) {
             return self.warm_up(resource_of(workload, is_path), device);
           },
           nb::arg("workload"), nb::arg("is_path"), nb::arg("device").none())
+      .def("memory_usage",
+           [](Engine& self, int device) {
+             const auto [bytes, peak_bytes, pool_bytes] = self.memory_usage(device);
+             return std::tuple(bytes, peak_bytes, pool_bytes);
+           })
+      .def("define", &Engine::define)
       .def("stop_warming_up", &Engine::stop_warming_up)
       .def("run",
            [](Engine& self, std::string_view program, const nb::dict& values, int device,
@@ -265,6 +292,7 @@ NB_MODULE(_native, module) {
   python::bind_array(module);
   python::bind_descriptions(module);
   python::bind_settings(module);
+  python::bind_user_code(module);
   python::bind_warmup(module);
   python::bind_engine(module);
 }

@@ -75,7 +75,9 @@ Settings settings_of(const kiln_settings* settings) {
                         .cache_limit = known.cache_limit,
                         .strict = known.strict != 0,
                         .no_fallback = known.no_fallback != 0,
-                        .record = text(known.record)};
+                        .record = text(known.record),
+                        .memory_limit = known.memory_limit,
+                        .fork_safe = known.fork_safe != 0};
   for (const auto* layer = known.cache_layers; layer != nullptr && *layer != nullptr; ++layer) {
     converted.cache_layers.emplace_back(*layer);
   }

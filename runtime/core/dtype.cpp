@@ -126,6 +126,15 @@ DType parse_dtype(std::string_view name) {
        suggestion(name.substr(name.rfind('.') + 1), dtype_spellings()), known);
 }
 
+void check_range(std::int64_t value, DType dtype) {
+  if (dtype == i64) return;
+  const std::int64_t count = std::int64_t{1} << (8 * size_of(dtype));
+  const std::int64_t least = dtype == u8 ? 0 : -count / 2;
+  if (value < least || value >= least + count) {
+    fail(ErrorCode::argument, "{} does not fit in {}", value, name_of(dtype));
+  }
+}
+
 DType default_dtype(Kind kind) {
   constexpr std::array kDefaults = {boolean, i64, f32, c64};
   return kDefaults.at(static_cast<std::size_t>(kind));

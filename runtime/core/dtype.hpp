@@ -31,6 +31,9 @@ inline bool is_fp8(DType dtype) { return dtype == f8e4m3 || dtype == f8e5m2; }
 /// The dtype that arithmetic on `dtype` is done in.
 inline DType compute_dtype(DType dtype) { return is_half(dtype) || is_fp8(dtype) ? f32 : dtype; }
 
+/// Throws unless the integer dtype holds `value`.
+void check_range(std::int64_t value, DType dtype);
+
 /// What a scalar of this kind becomes when no tensor decides: bool, i64, f32 or c64.
 DType default_dtype(Kind kind);
 

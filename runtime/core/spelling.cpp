@@ -1,6 +1,8 @@
 #include "runtime/core/spelling.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <numeric>
 
 #include "runtime/core/fail.hpp"
@@ -62,6 +64,34 @@ std::vector<std::string_view> words_in(std::string_view text) {
     begin = text.find_first_of(kLetters, end);
   }
   return words;
+}
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    lines.push_back(text.substr(0, text.find('\n')));
+    text.remove_prefix(std::min(lines.back().size() + 1, text.size()));
+  }
+  return lines;
+}
+
+bool is_utf8(std::string_view text) {
+  constexpr std::array<unsigned, 5> kLeastOfLength = {0, 0, 0x80, 0x800, 0x10000};
+  while (!text.empty()) {
+    const auto lead = static_cast<std::uint8_t>(text.front());
+    const auto length = static_cast<std::size_t>(std::countl_one(lead));
+    if (length == 1 || length >= kLeastOfLength.size() || length > text.size()) return false;
+    unsigned point = lead & (0x7fU >> length);
+    for (std::size_t i = 1; i < length; ++i) {
+      const auto next = static_cast<std::uint8_t>(text[i]);
+      if (std::countl_one(next) != 1) return false;
+      point = (point << 6U) | (next & 0x3fU);
+    }
+    const bool is_surrogate = point >= 0xd800 && point <= 0xdfff;
+    if (point < kLeastOfLength.at(length) || point > 0x10ffff || is_surrogate) return false;
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
+  return true;
 }
 
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& known) {

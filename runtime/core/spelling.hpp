@@ -16,6 +16,11 @@ std::vector<std::string_view> split_at_commas(std::string_view text);
 /// The runs of letters, digits and underscores.
 std::vector<std::string_view> words_in(std::string_view text);
 
+/// Without their line breaks.
+std::vector<std::string_view> lines_of(std::string_view text);
+
+bool is_utf8(std::string_view text);
+
 /// As " (did you mean 'gelu'?)", or nothing if none of `known` is near.
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& known);
 

@@ -27,7 +27,9 @@ using UserObject = struct OpaqueUserObject*;
 #define KILN_CUDA_CONSTANTS(X)                                                  \
   X(kSuccess, CUDA_SUCCESS, 0)                                                  \
   X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                  \
+  X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                             \
   X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                       \
+  X(kBuiltinsFailure, NVRTC_ERROR_BUILTIN_OPERATION_FAILURE, 7)                 \
   X(kNotReady, CUDA_ERROR_NOT_READY, 600)                                       \
   X(kCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                  \
   X(kSmCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                     \
@@ -48,6 +50,8 @@ using UserObject = struct OpaqueUserObject*;
   X(kFillWithZeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                       \
   X(kOnDevice, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                  \
   X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                    \
+  X(kReservedBytes, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 5)                    \
+  X(kNonBlockingStream, CU_STREAM_NON_BLOCKING, 1)                              \
   X(kMappedHostMemory, CU_MEMHOSTALLOC_DEVICEMAP, 2)                            \
   X(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING, 2)                            \
   X(kGlobalCapture, CU_STREAM_CAPTURE_MODE_GLOBAL, 0)                           \
@@ -108,6 +112,8 @@ struct PoolProperties {
   X(cuCtxGetId, (ContextHandle, unsigned long long*))                                                    \
   X(cuCtxGetDevice, (int*))                                                                              \
   X(cuStreamCreate, (StreamHandle*, unsigned))                                                           \
+  X(cuStreamCreateWithPriority, (StreamHandle*, unsigned, int))                                          \
+  X(cuStreamGetPriority, (StreamHandle, int*))                                                           \
   X(cuStreamDestroy_v2, (StreamHandle))                                                                  \
   X(cuStreamGetCtx, (StreamHandle, ContextHandle*))                                                      \
   X(cuStreamSynchronize, (StreamHandle))                                                                 \
@@ -125,12 +131,14 @@ struct PoolProperties {
   X(cuEventCreate, (Event*, unsigned))                                                                   \
   X(cuEventRecord, (Event, StreamHandle))                                                                \
   X(cuEventQuery, (Event))                                                                               \
+  X(cuEventSynchronize, (Event))                                                                         \
   X(cuEventElapsedTime, (float*, Event, Event))                                                          \
   X(cuEventDestroy_v2, (Event))                                                                          \
   X(cuMemAlloc_v2, (Address*, std::size_t))                                                              \
   X(cuMemFree_v2, (Address))                                                                             \
   X(cuMemPoolCreate, (Pool*, const PoolProperties*))                                                     \
   X(cuMemPoolSetAttribute, (Pool, int, void*))                                                           \
+  X(cuMemPoolGetAttribute, (Pool, int, void*))                                                           \
   X(cuMemAllocFromPoolAsync, (Address*, std::size_t, Pool, StreamHandle))                                \
   X(cuMemFreeAsync, (Address, StreamHandle))                                                             \
   X(cuMemHostAlloc, (void**, std::size_t, unsigned))                                                     \

@@ -3,8 +3,19 @@
 #include "runtime/cuda/heap.hpp"
 
 namespace kiln::cuda {
+namespace {
 
-Context::Context(const Driver& driver, ContextHandle handle) : driver_(driver), handle_(handle) {
+// A destroyed context's handle may be used again, but never its id.
+unsigned long long id_of(const Driver& driver, ContextHandle handle) {
+  unsigned long long id = 0;
+  driver.check(driver.cuCtxGetId(handle, &id), "identify the context");
+  return id;
+}
+
+}  // namespace
+
+Context::Context(const Driver& driver, ContextHandle handle)
+    : driver_(driver), handle_(handle), id_(id_of(driver, handle)) {
   driver.check(driver.cuCtxGetDevice(&device_), "find the context's GPU");
   arch_ = driver.arch(device_);
   sm_count_ = driver.attribute(device_, kSmCount);
@@ -12,6 +23,8 @@ Context::Context(const Driver& driver, ContextHandle handle) : driver_(driver), 
 }
 
 Context::~Context() = default;
+
+bool Context::is(ContextHandle handle) const { return handle == handle_ && id_of(driver_, handle) == id_; }
 
 Function Context::load(const std::string& key, const std::string& object, const std::string& name,
                        int shared_bytes) {
@@ -81,9 +94,7 @@ ContextScope::~ContextScope() {
 Context& ContextScope::context() const {
   static auto& contexts = *new std::map<std::pair<const Driver*, unsigned long long>, Context>;
   static std::mutex mutex;
-  // A destroyed context's handle may be used again, but never its id.
-  unsigned long long id = 0;
-  driver_.check(driver_.cuCtxGetId(handle_, &id), "identify the context");
+  const unsigned long long id = id_of(driver_, handle_);
   const std::scoped_lock lock(mutex);
   return contexts.try_emplace({&driver_, id}, driver_, handle_).first->second;
 }

@@ -29,6 +29,10 @@ class Context {
 
   const Driver& driver() const { return driver_; }
   ContextHandle handle() const { return handle_; }
+
+  /// False for a later context that has this one's handle.
+  bool is(ContextHandle handle) const;
+
   int device() const { return device_; }
   int arch() const { return arch_; }
   int sm_count() const { return sm_count_; }
@@ -42,6 +46,7 @@ class Context {
  private:
   const Driver& driver_;
   ContextHandle handle_;
+  unsigned long long id_;
   int device_ = 0;
   int arch_ = 0;
   int sm_count_ = 0;

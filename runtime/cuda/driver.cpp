@@ -1,8 +1,12 @@
 #include "runtime/cuda/driver.hpp"
 
+#include <unistd.h>
+
 #include <map>
+#include <memory>
 #include <mutex>
 
+#include "runtime/core/child_process.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/library.hpp"
 
@@ -13,8 +17,13 @@ constexpr std::string_view kAdvice =
     "Install NVIDIA's driver, version 525 or later (in a container, pass the GPU in), or set KILN_DRIVER to "
     "its libcuda.";
 
-Driver open_driver(const std::string& path) {
-  Driver driver;
+constexpr std::string_view kForkAdvice =
+    "The child of a fork cannot use a driver that its parent has started. Set KILN_FORK_SAFE=1 or "
+    "Settings::fork_safe, and let nothing use the GPU before the fork.";
+
+std::unique_ptr<Driver> open_driver(const std::string& path) {
+  auto opened = std::make_unique<Driver>();
+  Driver& driver = *opened;
   Library library(path);
 #define KILN_RESOLVE(symbol, parameters) library.resolve(driver.symbol, #symbol);
   KILN_DRIVER_FUNCTIONS(KILN_RESOLVE)
@@ -25,32 +34,56 @@ Driver open_driver(const std::string& path) {
   }
   driver.path = library.path();
   driver.object_format = library.object_format();
-
-  const Status status = driver.cuInit(0);
-  if (status != kSuccess && status != kNoDevice) {
-    fail(ErrorCode::no_driver, "the driver {} does not start: {}\n{}", driver.path,
-         driver.status_name(status), kAdvice);
-  }
-  if (status == kSuccess) driver.check(driver.cuDeviceGetCount(&driver.device_count), "count the GPUs");
-  if (driver.device_count == 0) {
-    fail(ErrorCode::no_device, "the driver {} finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.",
-         driver.path);
-  }
   driver.check(driver.cuDriverGetVersion(&driver.version), "read the driver's version");
-  return driver;
+  return opened;
 }
 
 }  // namespace
 
-const Driver& Driver::load(const std::string& setting) {
+const Driver& Driver::load_without_starting(const std::string& setting) {
   // Never destroyed: a tensor in a static variable may be freed after this file's statics.
-  static auto& drivers = *new std::map<std::string, Driver>;
+  static auto& drivers = *new std::map<std::string, std::unique_ptr<Driver>>;
   static std::mutex mutex;
   std::string path = setting_or_environment(setting, "KILN_DRIVER");
   if (path.empty()) path = "libcuda.so.1";
   const std::scoped_lock lock(mutex);
-  const auto found = drivers.find(path);
-  return found != drivers.end() ? found->second : drivers.emplace(path, open_driver(path)).first->second;
+  std::unique_ptr<Driver>& driver = drivers[path];
+  if (!driver) driver = open_driver(path);
+  return *driver;
+}
+
+const Driver& Driver::load(const std::string& setting) {
+  const Driver& driver = load_without_starting(setting);
+  driver.start();
+  return driver;
+}
+
+// Threads may do this side by side, as cuInit allows.
+void Driver::start_once() const {
+  const Status status = cuInit(0);
+  if (status != kSuccess && status != kNoDevice) {
+    fail(ErrorCode::no_driver, "the driver {} does not start: {}\n{}", path, status_name(status),
+         status == kNotInitialized ? kForkAdvice : kAdvice);
+  }
+  if (status == kNoDevice || device_count() == 0) {
+    fail(ErrorCode::no_device, "the driver {} finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.",
+         path);
+  }
+  starter_ = getpid();
+}
+
+int Driver::arch_without_starting(int ordinal) const {
+  if (starter_ != 0) return arch(device(ordinal));
+  return ask_child_process([&] {
+    start();
+    return arch(device(ordinal));
+  });
+}
+
+int Driver::device_count() const {
+  int count = 0;
+  check(cuDeviceGetCount(&count), "count the GPUs");
+  return count;
 }
 
 std::string Driver::status_name(Status status) const {
@@ -60,13 +93,16 @@ std::string Driver::status_name(Status status) const {
 }
 
 void Driver::throw_failure(Status status, std::string_view action) const {
+  if (starter_ != 0 && starter_ != getpid()) {
+    fail(ErrorCode::driver, "could not {}: {}\n{}", action, status_name(status), kForkAdvice);
+  }
   fail(status == kOutOfMemory ? ErrorCode::out_of_memory : ErrorCode::driver, "could not {}: {}", action,
        status_name(status));
 }
 
 int Driver::device(int ordinal) const {
-  if (ordinal < 0 || ordinal >= device_count) {
-    fail(ErrorCode::no_device, "there is no GPU {}; the driver finds {}", ordinal, device_count);
+  if (ordinal < 0 || ordinal >= device_count()) {
+    fail(ErrorCode::no_device, "there is no GPU {}; the driver finds {}", ordinal, device_count());
   }
   int device = 0;
   check(cuDeviceGet(&device, ordinal), "find the GPU");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <string_view>
 
@@ -7,15 +8,22 @@
 
 namespace kiln::cuda {
 
-/// A loaded and initialised driver that has at least one GPU.
 struct Driver : DriverApi {
   std::string path;
   std::string object_format;
   int version = 0;  ///< 13000 for CUDA 13.0.
-  int device_count = 0;
 
   /// Loads `setting`, or else KILN_DRIVER, or else libcuda.so.1. Drivers are never unloaded.
+  static const Driver& load_without_starting(const std::string& setting);
   static const Driver& load(const std::string& setting);
+
+  /// Throws unless there is a GPU. After this, no child of a fork can use the driver.
+  void start() const {
+    if (starter_ == 0) start_once();
+  }
+
+  /// The architecture of the GPU with this ordinal. Unless the driver has started, a child process finds it.
+  int arch_without_starting(int ordinal) const;
 
   /// Throws unless `status` is success. `action` completes "could not ...".
   void check(Status status, std::string_view action) const {
@@ -25,6 +33,8 @@ struct Driver : DriverApi {
   std::string status_name(Status status) const;
   int major_version() const { return version / 1000; }
 
+  int device_count() const;
+
   /// The device with this ordinal.
   int device(int ordinal) const;
   int attribute(int device, int which) const;
@@ -33,6 +43,9 @@ struct Driver : DriverApi {
 
  private:
   [[noreturn]] void throw_failure(Status status, std::string_view action) const;
+  void start_once() const;
+
+  mutable std::atomic<int> starter_ = 0;  ///< The process.
 };
 
 }  // namespace kiln::cuda

@@ -3,7 +3,7 @@
 #include <thread>
 #include <utility>
 
-#include "runtime/core/formatted.hpp"
+#include "runtime/core/fail.hpp"
 #include "runtime/cuda/marker.hpp"
 
 namespace kiln::cuda {
@@ -11,6 +11,8 @@ namespace kiln::cuda {
 using detail::Allocation;
 
 namespace {
+
+constexpr Int kIdleBytesKept = 256 << 20;
 
 // A pool of Kiln's own leaves the settings of the process's default pool alone. Pools belong to a device
 // and outlive contexts, so those share one. Null if the device has no pools.
@@ -23,7 +25,7 @@ Pool pool_of(const Driver& driver, int device) {
   const CaptureExemption exemption(driver);
   const PoolProperties properties = {kPinnedAllocation, 0, kOnDevice, device, {}};
   driver.check(driver.cuMemPoolCreate(&pool, &properties), "create a memory pool");
-  std::uint64_t idle_bytes_kept = std::uint64_t{256} << 20;
+  std::uint64_t idle_bytes_kept = kIdleBytesKept;
   driver.check(driver.cuMemPoolSetAttribute(pool, kReleaseThreshold, &idle_bytes_kept),
                "set up the memory pool");
   return pool;
@@ -33,8 +35,8 @@ Pool pool_of(const Driver& driver, int device) {
 
 class Heap::OrderedBlock final : public Allocation {
  public:
-  OrderedBlock(Heap& heap, Address address, const Stream& stream)
-      : Allocation(address), heap_(heap), free_{address, stream, {}} {}
+  OrderedBlock(Heap& heap, Piece piece, const Stream& stream)
+      : Allocation(piece.address), heap_(heap), free_{std::move(piece), stream, {}} {}
 
   ~OrderedBlock() override {
     try {
@@ -62,49 +64,129 @@ class Heap::OrderedBlock final : public Allocation {
 // Its last owner may be a graph, whose callback must not call the driver. The heap frees it later.
 class Heap::UnorderedBlock final : public Allocation {
  public:
-  UnorderedBlock(Heap& heap, Address address) : Allocation(address), heap_(heap) {}
+  UnorderedBlock(Heap& heap, Piece piece)
+      : Allocation(piece.address), heap_(heap), piece_(std::move(piece)) {}
 
   ~UnorderedBlock() override {
     const std::scoped_lock lock(heap_.mutex_);
-    heap_.dropped_unordered_.push_back(address());
+    heap_.dropped_bytes_ += piece_.bytes;
+    heap_.dropped_unordered_.push_back(std::move(piece_));
   }
 
-  // cuMemFree waits for every stream.
+  // Its freeing waits for every stream.
   void record_stream(const Stream& /*stream*/) override {}
 
  private:
   Heap& heap_;
+  Piece piece_;
 };
 
 Heap::Heap(const Context& context)
     : context_(context), driver_(context.driver()), pool_(pool_of(driver_, context.device())) {}
 
-std::shared_ptr<Allocation> Heap::allocate(Int bytes, const Stream& stream) {
-  Graph graph = capturing_graph(driver_, stream.handle());
-  if (graph != nullptr || pool_ == nullptr) {
+std::shared_ptr<Allocation> Heap::allocate(const std::shared_ptr<Account>& account, Int bytes,
+                                           const Stream& stream) {
+  if (Graph graph = capturing_graph(driver_, stream.handle())) {
+    // To free waits for the GPU, so a capture does it only to keep what is dropped from piling up.
+    std::unique_lock lock(mutex_);
+    const bool has_piled_up = dropped_bytes_ > kIdleBytesKept;
+    lock.unlock();
+    if (has_piled_up) free_unordered();
     // A graph with allocation nodes could not be instantiated twice, nor replayed while its outputs live.
-    auto block = allocate_unordered(bytes);
-    if (graph != nullptr) share_with_graph(block, graph);
+    auto block = std::make_shared<UnorderedBlock>(*this, take(account, bytes, nullptr));
+    share_with_graph(block, graph);
     return block;
   }
+  if (pool_ == nullptr && account->allocator() == nullptr) return allocate_unordered(account, bytes);
   retry_postponed(stream);
-  const CaptureExemption exemption(driver_);
-  Address address = 0;
-  Status status = driver_.cuMemAllocFromPoolAsync(&address, bytes, pool_, stream.handle());
-  if (status == kOutOfMemory) {
-    free_unordered();
-    status = driver_.cuMemAllocFromPoolAsync(&address, bytes, pool_, stream.handle());
-  }
-  check_allocation(status, bytes);
-  return std::make_shared<OrderedBlock>(*this, address, stream);
+  return std::make_shared<OrderedBlock>(*this, take(account, bytes, &stream), stream);
 }
 
-std::shared_ptr<Allocation> Heap::allocate_unordered(Int bytes) {
+std::shared_ptr<Allocation> Heap::allocate_unordered(const std::shared_ptr<Account>& account, Int bytes) {
   free_unordered();
+  return std::make_shared<UnorderedBlock>(*this, take(account, bytes, nullptr));
+}
+
+Heap::Piece Heap::take(const std::shared_ptr<Account>& account, Int bytes, const Stream* stream) {
   const CaptureExemption exemption(driver_);
+  bool is_within_limit = false;
+  for (const bool is_second_try : {false, true}) {
+    if (is_second_try) free_unordered();
+    is_within_limit = account->reserve(bytes);
+    if (!is_within_limit) continue;
+    Address address = 0;
+    try {
+      address = try_to_take(account->allocator(), bytes, stream);
+    } catch (...) {
+      account->settle(bytes, false);
+      throw;
+    }
+    account->settle(bytes, address != 0);
+    if (address != 0) return {address, bytes, account};
+  }
+  std::string cause =
+      account->allocator() != nullptr ? "the application's allocator has no room" : "it is full";
+  if (!is_within_limit) {
+    cause =
+        formatted("the limit is {} bytes (KILN_MEMORY_LIMIT or Settings::memory_limit)", account->limit());
+  }
+  fail(ErrorCode::out_of_memory, "could not allocate {} bytes on GPU {}: {}, and this runtime holds {}",
+       bytes, context_.device(), cause, account->usage().bytes);
+}
+
+// 0 if there is no room.
+Address Heap::try_to_take(Allocator* allocator, Int bytes, const Stream* stream) {
   Address address = 0;
-  check_allocation(driver_.cuMemAlloc_v2(&address, bytes), bytes);
-  return std::make_shared<UnorderedBlock>(*this, address);
+  if (allocator == nullptr) {
+    const Status status = stream != nullptr
+                              ? driver_.cuMemAllocFromPoolAsync(&address, bytes, pool_, stream->handle())
+                              : driver_.cuMemAlloc_v2(&address, bytes);
+    if (status == kOutOfMemory) return 0;
+    driver_.check(status, "allocate memory on the GPU");
+    return address;
+  }
+  const Stream& used = stream != nullptr ? *stream : own_stream();
+  void* pointer = allocator->allocate(bytes, context_.device(), used);
+  address = std::bit_cast<Address>(pointer);
+  if (address % 16 != 0) {
+    allocator->deallocate(pointer, bytes, context_.device(), used);
+    fail(ErrorCode::argument, "the application's allocator gave {:#x}, which is not aligned to 16 bytes",
+         address);
+  }
+  // That stream has no work but what the allocator has just queued.
+  if (stream == nullptr) driver_.check(driver_.cuStreamSynchronize(used.handle()), "wait for the allocator");
+  return address;
+}
+
+void Heap::give_back(const Piece& piece, const Stream* stream) {
+  if (Allocator* allocator = piece.account->allocator()) {
+    allocator->deallocate(std::bit_cast<void*>(piece.address), piece.bytes, context_.device(),
+                          stream != nullptr ? *stream : own_stream());
+  } else if (stream != nullptr) {
+    driver_.cuMemFreeAsync(piece.address, stream->handle());
+  } else {
+    driver_.cuMemFree_v2(piece.address);
+  }
+  piece.account->refund(piece.bytes);
+}
+
+// For what a caller's allocator gives to no stream in particular. It ends with the context.
+const Stream& Heap::own_stream() {
+  const std::scoped_lock lock(mutex_);
+  if (own_stream_.handle() == nullptr) {
+    StreamHandle handle = nullptr;
+    driver_.check(driver_.cuStreamCreate(&handle, kNonBlockingStream), "create a stream");
+    own_stream_ = Stream::wrap(handle);
+  }
+  return own_stream_;
+}
+
+Int Heap::pool_bytes() const {
+  std::uint64_t bytes = 0;
+  const CaptureExemption exemption(driver_);
+  if (pool_ != nullptr)
+    driver_.check(driver_.cuMemPoolGetAttribute(pool_, kReservedBytes, &bytes), "query the pool");
+  return static_cast<Int>(bytes);
 }
 
 void Heap::share_with_graph(std::shared_ptr<Allocation> block, Graph graph) const {
@@ -138,7 +220,7 @@ void Heap::free_or_postpone(OrderedFree block) {
   for (const Stream& other : block.other_streams) {
     Marker(driver_, other.handle()).hold_back(block.stream.handle());
   }
-  driver_.cuMemFreeAsync(block.address, block.stream.handle());
+  give_back(block.piece, &block.stream);
 }
 
 // Only a stream that the caller has just passed in is known to exist still.
@@ -157,14 +239,25 @@ void Heap::retry_postponed(const Stream& stream) {
 
 void Heap::free_unordered() {
   std::unique_lock lock(mutex_);
-  const std::vector<Address> dropped = std::exchange(dropped_unordered_, {});
+  std::vector<Piece> dropped = std::exchange(dropped_unordered_, {});
+  const Int bytes = std::exchange(dropped_bytes_, 0);
   lock.unlock();
+  if (dropped.empty()) return;
   const CaptureExemption exemption(driver_);
-  for (const Address address : dropped) driver_.cuMemFree_v2(address);
+  const auto is_callers = [](const Piece& piece) { return piece.account->allocator() != nullptr; };
+  if (std::ranges::any_of(dropped, is_callers) && !wait_for_all_streams()) {
+    lock.lock();
+    dropped_bytes_ += bytes;
+    std::ranges::move(dropped, std::back_inserter(dropped_unordered_));
+    return;
+  }
+  for (const Piece& piece : dropped) give_back(piece, nullptr);
 }
 
-void Heap::check_allocation(Status status, Int bytes) const {
-  if (status != kSuccess) driver_.check(status, formatted("allocate {} bytes on the GPU", bytes));
+// cuMemFree does. So would cuCtxSynchronize, but that ruins the capture of any thread.
+bool Heap::wait_for_all_streams() const {
+  Address token = 0;
+  return driver_.cuMemAlloc_v2(&token, 1) == kSuccess && driver_.cuMemFree_v2(token) == kSuccess;
 }
 
 }  // namespace kiln::cuda

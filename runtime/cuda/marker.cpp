@@ -23,6 +23,11 @@ bool Marker::is_reached() const {
   return driver_->cuEventQuery(event_.get()) != kNotReady;
 }
 
+void Marker::synchronize() const {
+  const CaptureExemption exemption(*driver_);
+  driver_->check(driver_->cuEventSynchronize(event_.get()), "wait for an event");
+}
+
 double Marker::microseconds_since(const Marker& start) const {
   float milliseconds = 0;
   driver_->check(driver_->cuEventElapsedTime(&milliseconds, start.event_.get(), event_.get()),

@@ -16,6 +16,7 @@ class Marker {
   void hold_back(StreamHandle stream) const;
 
   bool is_reached() const;
+  void synchronize() const;
 
   /// Both are reached, and were made with timing.
   double microseconds_since(const Marker& start) const;

@@ -3,35 +3,15 @@
 #include <algorithm>
 #include <filesystem>
 #include <memory>
+#include <optional>
 
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
 #include "runtime/cuda/library.hpp"
+#include "runtime/cuda/nvrtc_places.hpp"
 
 namespace kiln::cuda {
 namespace {
-
-constexpr int kNewestMajor = 13;
-
-// A setting that has a colon, or names a folder, is a list of folders to search before the usual ones.
-std::vector<std::string> places_to_search(const std::string& setting, int driver_major) {
-  std::error_code error;
-  const bool is_file =
-      setting.find(':') == std::string::npos && !std::filesystem::is_directory(setting, error);
-  if (is_file && !setting.empty()) return {setting};
-  std::vector<std::string> folders = split_at_colons(setting);
-  for (std::string& folder : folders) folder += '/';
-  folders.insert(folders.end(), {own_folder() + "/", own_folder() + "/../lib/"});
-  const std::string home = setting_or_environment({}, "CUDA_HOME");
-  if (!home.empty()) folders.insert(folders.end(), {home + "/lib64/", home + "/lib/"});
-  folders.insert(folders.end(), {"", "/usr/local/cuda/lib64/"});
-  std::vector<std::string> places;
-  for (int major = std::min(driver_major, kNewestMajor); major >= kOldestMajor; --major) {
-    for (const std::string& folder : folders) {
-      places.push_back(formatted("{}libnvrtc.so.{}", folder, major));
-    }
-  }
-  return places;
-}
 
 // Returns what is wrong with the library, or an empty string.
 std::string open_nvrtc(Nvrtc& nvrtc, const std::string& path, int driver_major) {
@@ -54,8 +34,24 @@ std::string open_nvrtc(Nvrtc& nvrtc, const std::string& path, int driver_major) 
   nvrtc.archs.resize(arch_count);
   nvrtc.nvrtcGetSupportedArchs(nvrtc.archs.data());
   // NVRTC opens this by name, and does not always look in its own folder.
-  const Library builtins(
-      std::filesystem::path(nvrtc.path).replace_filename("libnvrtc-builtins.so." + nvrtc.version()));
+  const std::string builtins = "libnvrtc-builtins.so." + nvrtc.version();
+  if (!Library(std::filesystem::path(nvrtc.path).replace_filename(builtins)).problem().empty()) {
+    nvrtc.builtins_problem = formatted("{} is not beside {}; put it there", builtins, nvrtc.path);
+  }
+  return {};
+}
+
+std::string_view wheel_for(int driver_major) {
+  return driver_major == kOldestMajor ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc";
+}
+
+// The first that the log reports, which cites its file and line.
+std::string first_error_in(std::string_view log) {
+  for (const std::string_view line : lines_of(log)) {
+    if (line.find("error:") != std::string_view::npos || line.find("error :") != std::string_view::npos) {
+      return formatted(": {}", trimmed(line));
+    }
+  }
   return {};
 }
 
@@ -74,29 +70,50 @@ std::string without_terminator(std::string text) {
 
 }  // namespace
 
-Nvrtc Nvrtc::load(const std::string& setting, int driver_major) {
+Nvrtc Nvrtc::load(const std::string& setting, int driver_major, int arch) {
   const std::string chosen = setting_or_environment(setting, "KILN_NVRTC");
   if (chosen == "none") {
     fail(ErrorCode::no_compiler, "compiling is turned off (KILN_NVRTC or Settings::nvrtc is \"none\").");
   }
   std::vector<std::string> problems;
-  for (const std::string& place : places_to_search(chosen, driver_major)) {
+  std::optional<Nvrtc> second_best;
+  for (const auto& [path, origin] : nvrtc_places(chosen)) {
     Nvrtc nvrtc;
-    problems.push_back(open_nvrtc(nvrtc, place, driver_major));
-    if (problems.back().empty()) return nvrtc;
+    nvrtc.origin = origin;
+    nvrtc.passed_over = problems;
+    problems.push_back(open_nvrtc(nvrtc, path, driver_major));
+    if (!problems.back().empty()) continue;
+    if (arch == 0 || nvrtc.nearest_arch(arch) == arch) return nvrtc;
+    problems.back() =
+        formatted("{} is NVRTC {}, which does not know sm_{}", nvrtc.path, nvrtc.version(), arch);
+    if (!second_best || nvrtc.nearest_arch(arch) > second_best->nearest_arch(arch))
+      second_best = std::move(nvrtc);
   }
+  if (second_best) return std::move(*second_best);
   fail(ErrorCode::no_compiler,
-       "no usable NVRTC. Searched:\n  {}\nInstall it with 'pip install nvidia-cuda-nvrtc{}'. Kiln's Python "
-       "package finds it there; for other programs, set KILN_NVRTC to the folder of its libnvrtc.so.",
-       joined(problems, "\n  "), driver_major == kOldestMajor ? "-cu12" : "");
+       "no usable NVRTC. Kiln looked {}.\n  {}\nInstall it with 'pip install {}', or set KILN_NVRTC to the "
+       "folder of "
+       "its libnvrtc.so.",
+       describe_search(chosen), joined(problems, "\n  "), wheel_for(driver_major));
+}
+
+// The first of a generation is the one whose cubins all the others run.
+int Nvrtc::nearest_arch(int arch) const {
+  for (const int known : {arch, arch / 10 * 10}) {
+    if (std::ranges::count(archs, known) > 0) return known;
+  }
+  return 0;
 }
 
 Compilation Nvrtc::compile(const std::string& name, const std::string& source,
                            std::span<const Header> headers, int arch, bool is_chip_specific,
                            std::span<const char* const> options) const {
-  if (std::ranges::find(archs, arch) == archs.end()) {
-    fail(ErrorCode::no_compiler, "NVRTC {} ({}) cannot compile for sm_{}; it knows sm_{}", version(), path,
-         arch, joined(archs, ", sm_"));
+  if (nearest_arch(arch) == 0) {
+    fail(ErrorCode::no_compiler,
+         "NVRTC {} ({}) cannot compile for sm_{}; it knows sm_{}. Install a newer one with 'pip install "
+         "--upgrade "
+         "{}', or name one with KILN_NVRTC.",
+         version(), path, arch, joined(archs, ", sm_"), wheel_for(major));
   }
   std::vector<const char*> names;
   std::vector<const char*> texts;
@@ -104,16 +121,20 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
     names.push_back(header.name.data());
     texts.push_back(header.text.data());
   }
-  const std::string arch_option = formatted("--gpu-architecture=sm_{}{}", arch, is_chip_specific ? "a" : "");
+  const std::string arch_option =
+      formatted("--gpu-architecture=sm_{}{}", nearest_arch(arch), is_chip_specific ? "a" : "");
   std::vector<const char*> all_options(options.begin(), options.end());
   all_options.push_back(arch_option.c_str());
+  // Else it would read headers from the working folder, whose changes the cache cannot see.
+  all_options.push_back("--no-source-include");
   // From 12.9 NVRTC's own cache calls cuInit, which breaks a later fork. Earlier versions reject the flag.
   if (std::pair(major, minor) >= std::pair(12, 9)) all_options.push_back("--no-cache");
   // It leaves out declarations that no template uses, which saves 20 ms and changes no cubin.
   if (std::pair(major, minor) >= std::pair(12, 4)) all_options.push_back("--minimal");
 
+  const std::string file_name = name + "@generated.cu";  // No file of a user's can have it.
   NvrtcProgram program = nullptr;
-  Status status = nvrtcCreateProgram(&program, source.c_str(), (name + ".cu").c_str(),
+  Status status = nvrtcCreateProgram(&program, source.c_str(), file_name.c_str(),
                                      static_cast<int>(headers.size()), texts.data(), names.data());
   if (status != kSuccess) fail(ErrorCode::compile, "NVRTC could not create {}: status {}", name, status);
   const std::unique_ptr<NvrtcProgram, decltype(nvrtcDestroyProgram)> destroyer(&program, nvrtcDestroyProgram);
@@ -122,10 +143,11 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
                              without_terminator(fetch(program, nvrtcGetPTXSize, nvrtcGetPTX)),
                              without_terminator(fetch(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog))};
   if (status != kSuccess || compilation.object.empty()) {
-    throw Error(
-        ErrorCode::compile,
-        formatted("NVRTC {} could not compile {} for sm_{} (status {})", version(), name, arch, status),
-        compilation.log);
+    const bool lacks_builtins = status == kBuiltinsFailure && !builtins_problem.empty();
+    throw Error(ErrorCode::compile,
+                formatted("NVRTC {} could not compile {} for sm_{}{}", version(), name, arch,
+                          lacks_builtins ? ": " + builtins_problem : first_error_in(compilation.log)),
+                compilation.log);
   }
   return compilation;
 }

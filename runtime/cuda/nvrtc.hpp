@@ -33,9 +33,16 @@ struct Nvrtc : NvrtcApi {
   int minor = 0;
   std::vector<int> archs;
 
+  std::string origin;                    ///< As in NvrtcPlace.
+  std::vector<std::string> passed_over;  ///< What is wrong with each that came before it.
+  std::string builtins_problem;          ///< Empty if the library that it needs to compile was found.
+
   /// Loads `setting`, or else KILN_NVRTC, or else searches for one whose cubins a driver of `driver_major`
-  /// loads.
-  static Nvrtc load(const std::string& setting, int driver_major);
+  /// loads. It prefers one that knows `arch`, if that is given.
+  static Nvrtc load(const std::string& setting, int driver_major, int arch = 0);
+
+  /// `arch`, or else an older one whose cubins run on it, or else 0.
+  int nearest_arch(int arch) const;
 
   std::string version() const { return std::to_string(major) + "." + std::to_string(minor); }
 

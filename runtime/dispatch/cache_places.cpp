@@ -6,11 +6,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
-#include "cache/prune.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/library.hpp"
+#include "runtime/dispatch/byte_limit.hpp"
 
 namespace kiln {
 namespace {
@@ -60,39 +59,14 @@ fs::path anchored(const fs::path& folder) {
   return error ? folder : absolute;
 }
 
-std::int64_t limit_of(const Settings& settings) {
-  if (settings.cache_limit < 0) {
-    fail(ErrorCode::argument, "the cache's limit is {} bytes, but cannot be negative", settings.cache_limit);
-  }
-  if (settings.cache_limit > 0) return settings.cache_limit;
-  const std::string text = setting_or_environment({}, "KILN_CACHE_LIMIT");
-  if (text.empty()) return cache::Places().limit;
-  return within([] { return "KILN_CACHE_LIMIT"; }, [&] { return read_cache_limit(text); });
-}
-
-// Nothing for what is no unit.
-std::optional<double> bytes_in_unit(std::string_view text) {
-  std::string unit;
-  for (const char c : text) {
-    if (c != ' ') unit += c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
-  }
-  if (unit.empty() || unit == "B") return 1;
-  double binary = 1;
-  double decimal = 1;
-  for (const std::string prefix : {"K", "M", "G", "T"}) {
-    binary *= 1024;
-    decimal *= 1000;
-    if (unit == prefix || unit == prefix + "I" || unit == prefix + "IB") return binary;
-    if (unit == prefix + "B") return decimal;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 cache::Places cache_places(const Settings& settings) {
   const std::string folder = setting_or_environment(settings.cache_dir, "KILN_CACHE_DIR");
-  cache::Places places = {folder.empty() ? default_folder() : anchored(folder), {}, limit_of(settings)};
+  cache::Places places = {folder.empty() ? default_folder() : anchored(folder),
+                          {},
+                          byte_limit(settings.cache_limit, "KILN_CACHE_LIMIT", "the cache's limit")
+                              .value_or(cache::Places().limit)};
   std::vector<std::string> layers = settings.cache_layers;
   if (layers.empty()) layers = cuda::split_at_colons(setting_or_environment({}, "KILN_CACHE_LAYERS"));
   for (const std::string& layer : layers) {
@@ -100,17 +74,6 @@ cache::Places cache_places(const Settings& settings) {
     places.layers.push_back(anchored(layer));
   }
   return places;
-}
-
-std::int64_t read_cache_limit(std::string_view text) {
-  if (text == "none") return cache::kNoLimit;
-  double count = 0;
-  const char* unit =
-      std::from_chars(text.data(), text.data() + text.size(), count, std::chars_format::fixed).ptr;
-  const double bytes = count * bytes_in_unit(text.substr(unit - text.data())).value_or(0);
-  // Some tools take 0 for no limit, and others for no cache.
-  if (bytes >= 1 && bytes < 0x1p63) return static_cast<std::int64_t>(bytes);
-  fail(ErrorCode::argument, "'{}' is not a size above 0, such as 500M or 2GiB, or 'none' for no limit", text);
 }
 
 }  // namespace kiln

@@ -8,7 +8,4 @@ namespace kiln {
 
 cache::Places cache_places(const Settings& settings);
 
-/// Such as "500M", "1.5 GiB" or "none".
-std::int64_t read_cache_limit(std::string_view text);
-
 }  // namespace kiln

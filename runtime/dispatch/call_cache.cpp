@@ -30,11 +30,11 @@ void append_frozen(std::string& key, const Arguments& arguments, const Executabl
 }  // namespace
 
 std::string CallCache::key_of(const cuda::Context& context, std::string_view program,
-                              const Arguments& arguments, const Options& options) {
+                              const Arguments& arguments, const Options& options, int generation) {
   std::string key;
   key.reserve(program.size() + (128 * arguments.size()) + 32);
-  append(key, std::bit_cast<std::uintptr_t>(&context), options.dependent_launch, options.candidate,
-         options.exact_shapes, options.fast_math, options.portable, arguments.size());
+  append(key, std::bit_cast<std::uintptr_t>(&context), generation, options.dependent_launch,
+         options.candidate, options.exact_shapes, options.fast_math, options.portable, arguments.size());
   append_range(key, program);
   for (const Argument& argument : arguments) {
     append_range(key, argument.name);
@@ -69,16 +69,18 @@ CallCache::Entry CallCache::find(std::string key, const Arguments& arguments) co
 }
 
 void CallCache::add(std::string key, const Arguments& arguments, const Entry& executable) {
+  decltype(entries_) evicted;  // Destroyed after the lock, for which warm calls wait.
   const std::scoped_lock lock(mutex_);
-  if (entries_.size() >= kMostEntries) entries_.clear();
+  if (entries_.size() >= kMostEntries) evicted.swap(entries_);
   entries_.try_emplace(key, executable);
   append_frozen(key, arguments, *executable);
   entries_.try_emplace(std::move(key), executable);
 }
 
 void CallCache::clear() {
+  decltype(entries_) evicted;
   const std::scoped_lock lock(mutex_);
-  entries_.clear();
+  evicted.swap(entries_);
 }
 
 }  // namespace kiln

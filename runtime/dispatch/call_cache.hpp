@@ -11,9 +11,10 @@ class CallCache {
  public:
   using Entry = std::shared_ptr<const Executable>;
 
-  /// The bytes of all that a signature holds, but for the values of scalars.
+  /// The bytes of all that a signature holds, but for the values of scalars. `generation` counts the
+  /// changes to the runtime's user code.
   static std::string key_of(const cuda::Context& context, std::string_view program,
-                            const Arguments& arguments, const Options& options);
+                            const Arguments& arguments, const Options& options, int generation = 0);
 
   /// Null on a miss.
   Entry find(std::string key, const Arguments& arguments) const;

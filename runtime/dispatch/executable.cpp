@@ -4,9 +4,11 @@
 #include <numeric>
 #include <random>
 
+#include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/core/tensor_state.hpp"
 #include "runtime/dispatch/faults.hpp"
+#include "runtime/language/declare.hpp"
 
 namespace kiln {
 namespace {
@@ -34,10 +36,7 @@ std::uint64_t fill(const Blank& blank, const ValueAt& values, cuda::Address work
   if (blank.content == Content::address) {
     return TensorState::of(std::get<Tensor>(value)).address + blank.offset;
   }
-  const auto& scalar = std::get<Scalar>(value);
-  if (blank.content == Content::integer) return scalar.integer();
-  return std::bit_cast<std::uint64_t>(blank.content == Content::real_part ? scalar.number().real()
-                                                                          : scalar.number().imag());
+  return word_of(std::get<Scalar>(value), blank.content);
 }
 
 cuda::TensorMap encode(const cuda::Driver& driver, const Parameters::TensorMap& map, cuda::Address address) {
@@ -59,6 +58,18 @@ cuda::TensorMap encode(const cuda::Driver& driver, const Parameters::TensorMap& 
 unsigned blocks_for(const Launch& launch, int sm_count) {
   const Int resident = Int{std::max(sm_count / launch.cluster, 1)} * launch.cluster;
   return static_cast<unsigned>(launch.is_persistent ? std::min(launch.blocks, resident) : launch.blocks);
+}
+
+cuda::LaunchConfig config_for(const Launch& launch, int sm_count) {
+  cuda::LaunchConfig config = {};
+  config.grid = {blocks_for(launch, sm_count), 1, 1};
+  config.block = {static_cast<unsigned>(launch.kernel.threads), 1, 1};
+  config.shared_bytes = launch.shared_bytes;
+  if (launch.grid_and_block) {
+    std::ranges::copy(launch.grid_and_block->first, config.grid.begin());
+    std::ranges::copy(launch.grid_and_block->second, config.block.begin());
+  }
+  return config;
 }
 
 void check_writable(const Tensor& tensor, std::string_view name) {
@@ -92,12 +103,8 @@ Executable::Executable(const Signature& signature, Resolved resolved, cuda::Cont
     for (const Launch& launch : planned.steps[i].launches) {
       const Kernel& kernel = launch.kernel;
       const KernelCache::Entry& entry = resolved.entries[kernels_.size()];
-      cuda::LaunchConfig config = {};
-      config.grid = {blocks_for(launch, context.sm_count()), 1, 1};
-      config.block = {static_cast<unsigned>(kernel.threads), 1, 1};
-      config.shared_bytes = launch.shared_bytes;
       kernels_.push_back({context.load(entry->id.key, entry->object, kernel.name, launch.shared_bytes),
-                          config, launch.cluster, "launch " + kernel.name,
+                          config_for(launch, context.sm_count()), launch.cluster, "launch " + kernel.name,
                           resolve_blanks(launch.parameters, program_.steps[i], status)});
     }
   }
@@ -137,24 +144,34 @@ void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::St
   for (const int i : written_values_) {
     check_writable(std::get<Tensor>(values(i)), program_.buffers[value_buffers_[i]].name);
   }
+  for (const auto& narrowed : program_.narrowed) {
+    about(program_.buffers[narrowed.first].name,
+          [&] { check_range(std::get<Scalar>(values(narrowed.first)).integer(), narrowed.second); });
+  }
   const cuda::Driver& driver = context_.driver();
   std::array<cuda::LaunchAttribute, 2> attributes = {
       {{cuda::kClusterShape, {1, 1, 1}}, {cuda::kDependentLaunch, {1}}}};
   std::array<std::uint64_t, kMaxParameterWords> words;
   std::array<cuda::TensorMap, kMaxTensorMaps> maps;
-  std::array<void*, 2> parameters = {words.data(), maps.data()};
+  std::array<void*, kMostArguments> parameters;
   for (const LoadedKernel& kernel : kernels_) {
     std::ranges::copy(kernel.parameters.words, words.begin());
     for (const Blank& blank : kernel.parameters.blanks) words[blank.word] = fill(blank, values, workspace);
     std::ranges::transform(kernel.parameters.maps, maps.begin(), [&](const Parameters::TensorMap& map) {
       return encode(driver, map, fill(map.address, values, workspace));
     });
+    parameters[0] = words.data();
+    parameters[1] = maps.data();
+    const auto& starts = kernel.parameters.starts;
+    if (starts) std::ranges::transform(*starts, parameters.begin(), [&](int word) { return &words[word]; });
+    // A user's kernel does not know that it has to wait for the one before.
+    const bool is_dependent = is_dependent_launch_ && !starts;
     cuda::LaunchConfig config = kernel.config;
     config.stream = stream;
     const bool has_cluster = kernel.cluster > 1;
     attributes[0].value[0] = kernel.cluster;
     config.attributes = &attributes.at(has_cluster ? 0 : 1);
-    config.attribute_count = (has_cluster ? 1 : 0) + (is_dependent_launch_ ? 1 : 0);
+    config.attribute_count = (has_cluster ? 1 : 0) + (is_dependent ? 1 : 0);
     driver.check(driver.cuLaunchKernelEx(&config, kernel.function, parameters.data(), nullptr),
                  kernel.action);
   }

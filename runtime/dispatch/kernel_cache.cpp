@@ -14,6 +14,7 @@
 #include "runtime/dispatch/cache_places.hpp"
 #include "runtime/dispatch/templates.hpp"
 #include "runtime/plan/plan.hpp"
+#include "runtime/plan/user_files.hpp"
 #include "runtime/workload/sweep.hpp"
 
 namespace kiln {
@@ -21,11 +22,16 @@ namespace {
 
 using cuda::setting_or_environment;
 
+bool asks_for(const std::string& source, std::string_view line) {
+  return split_source(source).unit.find(line) != std::string_view::npos;
+}
+
 // Contraction is off so that fusing two operations never changes how they round. -default-device would allow
 // generic lambdas, but it gives every use of a trait such as is_same a variable that the driver must load.
 std::array<const char*, 3> options_for(const std::string& source) {
-  const bool is_fast = source.find(kFastMathLine) != std::string::npos;
-  return {"--std=c++17", is_fast ? "--use_fast_math" : "--fmad=false", "--ptxas-options=-v"};
+  const char* contraction = asks_for(source, kContractionLine) ? "--fmad=true" : "--fmad=false";
+  return {"--std=c++17", asks_for(source, kFastMathLine) ? "--use_fast_math" : contraction,
+          "--ptxas-options=-v"};
 }
 
 // The number that ptxas prints just before `unit`, as in "Used 32 registers"; 0 if it prints none.
@@ -147,7 +153,7 @@ void KernelCache::require_compiler(const Order& order) {
     if (is_strict_) {
       fail(ErrorCode::no_compiler, "strict mode forbids compiling (KILN_STRICT or Settings::strict).");
     }
-    compiler();
+    compiler(order.arch);
   } catch (const Error& error) {
     const cache::Reading other = store_.find(order.key, {cuda::kOldestMajor, cuda::kAnyMajor});
     std::string state = other.entry ? "too new for this driver" : "not cached";
@@ -173,12 +179,12 @@ cache::Entry KernelCache::build(const Order& order) {
       .name = name,
       .arch = formatted("sm_{}", arch),
       .format = object_format_,
-      .compiler = compiler().version(),
+      .compiler = compiler(arch).version(),
       .figures = {{"registers", figure_in(built.log, " registers")},
                   {"spill_bytes", figure_in(built.log, " bytes spill stores")},
                   {"static_shared_bytes", figure_in(built.log, " bytes smem")}}};
   credit_call(description, call);
-  return {{key, compiler().major}, std::move(built.object), source, description.to_json()};
+  return {{key, compiler(arch).major}, std::move(built.object), source, description.to_json()};
 }
 
 Counters KernelCache::counters() const {
@@ -186,22 +192,22 @@ Counters KernelCache::counters() const {
 }
 
 cuda::Compilation KernelCache::compile(const std::string& name, const std::string& source, int arch) {
-  const bool is_for_hopper = source.find(kHopperLine) != std::string::npos;
-  return compiler().compile(name, source, included_templates(source), arch, is_for_hopper,
-                            options_for(source));
+  const CompilerInput input(source);
+  return compiler(arch).compile(name, input.unit, input.headers, arch, asks_for(source, kHopperLine),
+                                options_for(source));
 }
 
-const cuda::Nvrtc& KernelCache::compiler() {
+const cuda::Nvrtc& KernelCache::compiler(int arch) {
   const std::scoped_lock lock(compiler_mutex_);
-  if (compiler_) return *compiler_;
-  cuda::Nvrtc nvrtc = cuda::Nvrtc::load(nvrtc_setting_, variants_.newest);
+  if (const auto found = compilers_.find(arch); found != compilers_.end()) return found->second;
+  cuda::Nvrtc nvrtc = cuda::Nvrtc::load(nvrtc_setting_, variants_.newest, arch);
   if (nvrtc.object_format != object_format_) {
     fail(
         ErrorCode::no_compiler,
         "the compiler {} emits '{}' where '{}' is needed. Set KILN_DRIVER and KILN_NVRTC to a matching pair.",
         nvrtc.path, nvrtc.object_format, object_format_);
   }
-  return compiler_.emplace(std::move(nvrtc));
+  return compilers_[arch] = std::move(nvrtc);
 }
 
 }  // namespace kiln

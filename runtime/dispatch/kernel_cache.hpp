@@ -59,8 +59,8 @@ class KernelCache {
   /// Compiles without looking in the cache or adding to it.
   cuda::Compilation compile(const std::string& name, const std::string& source, int arch);
 
-  /// Loaded on first use.
-  const cuda::Nvrtc& compiler();
+  /// Loaded on first use. With an architecture, it is one that knows it, if there is any.
+  const cuda::Nvrtc& compiler(int arch = 0);
 
   cache::Store& store() { return store_; }
   const cache::Store& store() const { return store_; }
@@ -106,7 +106,7 @@ class KernelCache {
   std::unordered_map<std::string, Slot> entries_;
 
   std::mutex compiler_mutex_;
-  std::optional<cuda::Nvrtc> compiler_;
+  std::map<int, cuda::Nvrtc> compilers_;
 };
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 
 #include "runtime/core/fail.hpp"
 #include "runtime/core/layout.hpp"
+#include "runtime/language/user_code.hpp"
 #include "runtime/plan/plan.hpp"
 #include "runtime/workload/sweep.hpp"
 
@@ -9,7 +10,7 @@ namespace kiln {
 namespace {
 
 // In the order of how seldom each is a miss's cause.
-enum class Aspect : std::uint8_t { shape, strides, alignment, overlaps, options, arch, dtype };
+enum class Aspect : std::uint8_t { shape, strides, alignment, overlaps, options, user_code, arch, dtype };
 
 struct Difference {
   Aspect aspect;
@@ -77,6 +78,12 @@ Differences compare(const Call& ours, const Call& cached) {
     note(Aspect::dtype, other.name + " is", type_text(nullptr), type_text(&other));
   }
   note(Aspect::overlaps, "the call has", overlaps_text(ours.signature), overlaps_text(cached.signature));
+  for (const UserCode& code : ours.signature.user_code) {
+    if (std::ranges::count(cached.signature.user_code, code) > 0) continue;
+    differences.push_back(
+        {Aspect::user_code, formatted("{} was cached with another source, header or declaration",
+                                      UserCodeState::of(code).name)});
+  }
   const Options& options = ours.signature.options;
   note(Aspect::options, "candidate is", options.candidate, cached.signature.options.candidate);
   for (const auto& [name, member] : kSwitches) {
@@ -96,6 +103,7 @@ int distance(const Differences& differences) {
 Call adopting(Aspect aspect, Call call, const Call& model) {
   if (aspect == Aspect::arch) call.arch = model.arch;
   if (aspect == Aspect::options) call.signature.options = model.signature.options;
+  if (aspect == Aspect::user_code) call.signature.user_code = model.signature.user_code;
   if (aspect == Aspect::overlaps) call.signature.overlaps = model.signature.overlaps;
   for (auto& [name, type] : call.signature.parameters) {
     const Signature::Parameter* other = find_parameter(model.signature, name);
@@ -119,7 +127,8 @@ bool is_cached(const Call& call, KernelCache& cache) {
 
 // As most workloads have it: aligned, contiguous, apart, and with the usual options.
 Call tidied(const Call& call) {
-  Call tidy = {{call.signature.program, call.signature.parameters}, call.arch};
+  Call tidy = {{call.signature.program, call.signature.parameters, {}, {}, call.signature.user_code},
+               call.arch};
   for (auto& [name, type] : tidy.signature.parameters) {
     if (auto* tensor = std::get_if<TensorSpec>(&type)) *tensor = {tensor->dtype, tensor->shape};
   }
@@ -134,7 +143,7 @@ std::vector<Call> cached_calls(const Call& call, KernelCache& cache) {
   std::vector<Call> calls;
   for (const auto& [op, arch] : distinct) {
     try {
-      calls.push_back({Sweep(op)[0], parse_target(arch).arch});
+      calls.push_back({Sweep({op})[0], parse_target(arch).arch});
     } catch (const Error&) {
       continue;  // Another release may have written it.
     }
@@ -157,8 +166,8 @@ std::string explain_miss(const Signature& call, int arch, KernelCache& cache) {
     return "this very call was cached, but by another release of Kiln or NVRTC, or a part has gone since";
   }
   // Most differences are beside the point. One that would have sufficed alone is the cause.
-  for (const Aspect aspect :
-       {Aspect::arch, Aspect::options, Aspect::overlaps, Aspect::alignment, Aspect::strides}) {
+  for (const Aspect aspect : {Aspect::arch, Aspect::user_code, Aspect::options, Aspect::overlaps,
+                              Aspect::alignment, Aspect::strides}) {
     if (std::ranges::count(differences, aspect, &Difference::aspect) == 0) continue;
     if (!is_cached(adopting(aspect, ours, nearest), cache)) continue;
     std::erase_if(differences, [&](const Difference& difference) { return difference.aspect != aspect; });

@@ -21,7 +21,8 @@ bool has_same_strides(const Layout& x, const Layout& y) {
 
 }  // namespace
 
-OperationState::OperationState(const Signature& signature, Executable loaded)
+OperationState::OperationState(const Signature& signature, Executable loaded,
+                               const std::shared_ptr<cuda::Account>& account)
     : executable(std::move(loaded)) {
   const Program& program = executable.program();
   const std::vector<int>& buffers = executable.value_buffers();
@@ -46,7 +47,7 @@ OperationState::OperationState(const Signature& signature, Executable loaded)
     frozen_values_.emplace_back(index, std::get<Scalar>(signature.parameters[index].type).integer());
   }
   if (executable.workspace_bytes() > 0) {
-    workspace = executable.context().heap().allocate_unordered(executable.workspace_bytes());
+    workspace = executable.context().heap().allocate_unordered(account, executable.workspace_bytes());
   }
 }
 
@@ -135,7 +136,7 @@ void Operation::launch(std::span<const Value> values, const Stream& stream, cons
   const cuda::Context& context = executable.context();
   state_->check(values);
   cuda::ContextHandle wanted = cuda::context_of(context.driver(), stream.handle());
-  if (wanted != nullptr && wanted != context.handle()) {
+  if (wanted != nullptr && !context.is(wanted)) {
     fail(ErrorCode::argument,
          "the stream is in another context than the one that the operation was prepared in");
   }

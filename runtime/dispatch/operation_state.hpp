@@ -1,13 +1,15 @@
 #pragma once
 
 #include "runtime/core/tensor_state.hpp"
+#include "runtime/cuda/account.hpp"
 #include "runtime/dispatch/executable.hpp"
 
 namespace kiln::detail {
 
 struct OperationState {
   /// The executable's context is current.
-  OperationState(const Signature& signature, Executable loaded);
+  OperationState(const Signature& signature, Executable loaded,
+                 const std::shared_ptr<cuda::Account>& account);
 
   static const OperationState& of(const Operation& operation) { return *operation.state_; }
 

@@ -42,7 +42,10 @@ std::string read_file(const std::string& path, std::string_view kind) {
 OpenedWorkload open_workload(const Resource& resource) {
   const std::string contents = resource.is_in_memory() ? "" : read_file(resource.path(), "workload");
   const std::string_view bytes = resource.is_in_memory() ? resource.bytes() : contents;
-  if (!bytes.starts_with(cache::kBundleOpening)) return {read_workload(bytes, name_of(resource))};
+  if (!bytes.starts_with(cache::kBundleOpening)) {
+    if (resource.is_in_memory()) return {read_workload(bytes, name_of(resource))};
+    return {read_workload(bytes, resource.path(), std::filesystem::absolute(resource.path()).parent_path())};
+  }
   cache::Bundle bundle = cache::decode_bundle(bytes, name_of(resource));
   return {read_workload(bundle.workload, bundle.name), std::move(bundle)};
 }

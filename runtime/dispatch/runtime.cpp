@@ -1,7 +1,10 @@
 #include "kiln/runtime.hpp"
 
+#include "cache/prune.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/heap.hpp"
+#include "runtime/cuda/library.hpp"
+#include "runtime/dispatch/byte_limit.hpp"
 #include "runtime/dispatch/faults.hpp"
 #include "runtime/dispatch/operation_state.hpp"
 #include "runtime/dispatch/resources.hpp"
@@ -9,6 +12,7 @@
 #include "runtime/dispatch/signature.hpp"
 #include "runtime/dispatch/staleness.hpp"
 #include "runtime/language/expr_node.hpp"
+#include "runtime/language/user_code.hpp"
 
 namespace kiln {
 
@@ -19,11 +23,17 @@ namespace {
 
 using detail::TensorState;
 
-Tensor allocate_tensor(const cuda::Context& context, DType dtype, const Dims& shape, const Stream& stream) {
+Tensor allocate_tensor(RuntimeState& state, const cuda::Context& context, DType dtype, const Dims& shape,
+                       const Stream& stream) {
   const Int bytes = element_count(shape) * size_of(dtype);
-  const auto block = bytes > 0 ? context.heap().allocate(bytes, stream) : nullptr;
+  const auto block = bytes > 0 ? context.heap().allocate(state.account_in(context), bytes, stream) : nullptr;
   return TensorState::make(block ? block->address() : 0, dtype, contiguous_layout(shape),
                            {block, block.get(), context.device()});
+}
+
+int find_arch(const cuda::Driver& driver, const Settings& settings) {
+  if (!cuda::switch_or_environment(settings.fork_safe, "KILN_FORK_SAFE")) driver.start();
+  return driver.arch_without_starting(settings.device);
 }
 
 void check_host_buffer(const void* host, std::size_t bytes, const Tensor& tensor) {
@@ -38,9 +48,12 @@ void check_host_buffer(const void* host, std::size_t bytes, const Tensor& tensor
 }  // namespace
 
 RuntimeState::RuntimeState(const Settings& settings)
-    : driver(cuda::Driver::load(settings.driver)),
+    : driver(cuda::Driver::load_without_starting(settings.driver)),
       ordinal(settings.device),
-      arch(driver.arch(driver.device(ordinal))),
+      arch(find_arch(driver, settings)),
+      memory_limit(byte_limit(settings.memory_limit, "KILN_MEMORY_LIMIT", "the memory limit")
+                       .value_or(cache::kNoLimit)),
+      allocator(settings.allocator),
       kernels(settings, driver.object_format, driver.major_version()),
       resolver(settings, kernels) {
   add_bundles(settings, kernels.store());
@@ -51,6 +64,7 @@ RuntimeState::RuntimeState(const Settings& settings)
 }
 
 ContextScope RuntimeState::enter(const Stream& stream) {
+  driver.start();
   cuda::ContextHandle handle = cuda::context_of(driver, stream.handle());
   if (handle != nullptr) return {driver, handle};
   // Retained on first need, since a context costs hundreds of megabytes, and never released, like its
@@ -66,7 +80,19 @@ cuda::StatusWord RuntimeState::status_in(cuda::Context& context) {
   return found != status_words.end() ? found->second : status_words[&context] = context.new_status_word();
 }
 
-Executable RuntimeState::load(const Signature& signature, cuda::Context& context) {
+const std::shared_ptr<cuda::Account>& RuntimeState::account_in(const cuda::Context& context) {
+  const std::scoped_lock lock(mutex);
+  std::shared_ptr<cuda::Account>& account = accounts[context.device()];
+  if (!account) account = std::make_shared<cuda::Account>(memory_limit, allocator);
+  return account;
+}
+
+Executable RuntimeState::load(Signature signature, cuda::Context& context) {
+  std::unique_lock lock(mutex);
+  std::vector<UserCode> known = user_code;
+  lock.unlock();
+  for (const UserCode& code : signature.user_code) add_user_code(known, code);
+  signature.user_code = std::move(known);
   return {signature, resolver.resolve(signature, context.arch()), context, status_in(context)};
 }
 
@@ -86,6 +112,13 @@ const Tensor& Outputs::at(std::string_view name) const {
 Runtime::Runtime(const Settings& settings) : state_(std::make_unique<RuntimeState>(settings)) {}
 Runtime::~Runtime() = default;
 
+void Runtime::define(const UserCode& code) {
+  const std::scoped_lock lock(state_->mutex);
+  if (std::ranges::count(state_->user_code, code) > 0) return;
+  add_user_code(state_->user_code, code);
+  ++state_->generation;
+}
+
 Outputs Runtime::run(std::string_view program, const Arguments& arguments, const Stream& stream,
                      const Options& options) {
   const ContextScope scope = state_->enter(stream);
@@ -93,24 +126,27 @@ Outputs Runtime::run(std::string_view program, const Arguments& arguments, const
   for (const auto& [name, value] : arguments) {
     if (const auto* tensor = std::get_if<Tensor>(&value)) check_device(context, *tensor, name);
   }
-  CallCache::Entry executable =
-      state_->calls.find(CallCache::key_of(context, program, arguments, options), arguments);
+  const auto key = [&, generation = state_->generation.load()] {
+    return CallCache::key_of(context, program, arguments, options, generation);
+  };
+  CallCache::Entry executable = state_->calls.find(key(), arguments);
   if (!executable) {
     executable =
         std::make_shared<Executable>(state_->load(signature_of(program, arguments, options), context));
-    state_->calls.add(CallCache::key_of(context, program, arguments, options), arguments, executable);
+    state_->calls.add(key(), arguments, executable);
   }
   if (executable->is_fallback()) ++state_->fallbacks;
 
   Outputs outputs;
   std::vector<Value> created;
   for (const auto& [name, spec] : executable->outputs()) {
-    outputs.items_.push_back({name, allocate_tensor(context, spec.dtype, spec.shape, stream)});
+    outputs.items_.push_back({name, allocate_tensor(*state_, context, spec.dtype, spec.shape, stream)});
     created.emplace_back(outputs.items_.back().tensor);
   }
-  const auto workspace = executable->workspace_bytes() > 0
-                             ? context.heap().allocate(executable->workspace_bytes(), stream)
-                             : nullptr;
+  const auto workspace =
+      executable->workspace_bytes() > 0
+          ? context.heap().allocate(state_->account_in(context), executable->workspace_bytes(), stream)
+          : nullptr;
   const auto value_at = [&](std::size_t i) -> const Value& {
     return i < arguments.size() ? arguments[i].value : created[i - arguments.size()];
   };
@@ -132,7 +168,8 @@ Operation Runtime::prepare(const Signature& signature) {
   const ContextScope scope = state_->enter({});
   Executable executable = state_->load(signature, scope.context());
   if (executable.is_fallback()) ++state_->fallbacks;
-  return Operation(std::make_shared<detail::OperationState>(signature, std::move(executable)));
+  return Operation(std::make_shared<detail::OperationState>(signature, std::move(executable),
+                                                            state_->account_in(scope.context())));
 }
 
 Operation Runtime::prepare(std::string_view program, const Arguments& arguments, const Options& options) {
@@ -141,7 +178,7 @@ Operation Runtime::prepare(std::string_view program, const Arguments& arguments,
 
 Tensor Runtime::empty(DType dtype, const Dims& shape, const Stream& stream) {
   const ContextScope scope = state_->enter(stream);
-  return allocate_tensor(scope.context(), dtype, shape, stream);
+  return allocate_tensor(*state_, scope.context(), dtype, shape, stream);
 }
 
 void Runtime::upload(const Tensor& to, const void* from, std::size_t bytes, const Stream& stream) {
@@ -172,11 +209,11 @@ void Runtime::download(void* to, std::size_t bytes, const Tensor& from, const St
   synchronize(stream);
 }
 
-Stream Runtime::create_stream() {
+Stream Runtime::create_stream(int priority) {
   const ContextScope scope = state_->enter({});
   const cuda::Driver& driver = state_->driver;
   cuda::StreamHandle handle = nullptr;
-  driver.check(driver.cuStreamCreate(&handle, 0), "create a stream");
+  driver.check(driver.cuStreamCreateWithPriority(&handle, 0, priority), "create a stream");
   return Stream(std::shared_ptr<void>(handle, driver.cuStreamDestroy_v2));
 }
 
@@ -199,6 +236,13 @@ Counters Runtime::counters() const {
   Counters counters = state_->kernels.counters();
   counters.fallbacks = state_->fallbacks;
   return counters;
+}
+
+MemoryUsage Runtime::memory_usage(const Stream& stream) {
+  const ContextScope scope = state_->enter(stream);
+  MemoryUsage usage = state_->account_in(scope.context())->usage();
+  usage.pool_bytes = scope.context().heap().pool_bytes();
+  return usage;
 }
 
 }  // namespace kiln

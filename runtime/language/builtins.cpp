@@ -1,7 +1,8 @@
-// The functions that are not rows of the pointwise table, and how a call's arguments reach parameters.
+// The functions that are not rows of the pointwise table.
 #include "runtime/core/fail.hpp"
 #include "runtime/core/spelling.hpp"
 #include "runtime/language/anchors.hpp"
+#include "runtime/language/binding.hpp"
 #include "runtime/language/definitions.hpp"
 #include "runtime/language/microscaling.hpp"
 #include "runtime/language/object.hpp"
@@ -11,9 +12,6 @@
 
 namespace kiln {
 namespace {
-
-// A keyword that may stand for the parameter `lengths`.
-constexpr std::string_view kOffsets = "offsets";
 
 struct Call {
   Program& program;
@@ -178,45 +176,13 @@ const Builtin* find_builtin(std::string_view name) {
   fail(ErrorCode::name, "unknown function '{}'{}", name, suggestion(name, names));
 }
 
-std::vector<Object> bind_arguments(const Builtin& builtin, const std::vector<Object>& arguments) {
-  const auto& parameters = builtin.parameters;
-  const auto refuse = [&](const std::string& problem) {
-    fail(ErrorCode::argument, "{}({}) {}", builtin.name, joined(parameters, ", "), problem);
-  };
-  std::vector<Object> bound(parameters.size());
-  std::vector<bool> given(parameters.size());
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& keyword = arguments[i].keyword;
-    if (keyword.empty() && i > 0 && !arguments[i - 1].keyword.empty()) {
-      refuse("takes its named arguments last");
-    }
-    const std::string_view name = keyword == kOffsets ? "lengths" : std::string_view(keyword);
-    const std::size_t at = keyword.empty() ? i : std::ranges::find(parameters, name) - parameters.begin();
-    if (at == parameters.size() && keyword.empty()) {
-      refuse(formatted("does not take {} arguments", arguments.size()));
-    }
-    if (at == parameters.size()) {
-      refuse(formatted("has no parameter '{}'{}", keyword, suggestion(keyword, parameters)));
-    }
-    if (given[at] && (keyword == kOffsets) != (bound[at].keyword == kOffsets)) {
-      refuse("takes 'lengths' or 'offsets', and not both");
-    }
-    if (given[at]) refuse(formatted("is given '{}' twice", keyword));
-    given[at] = true;
-    bound[at] = arguments[i];
-  }
-  for (std::size_t i = 0; i < builtin.required; ++i) {
-    if (!given[i]) refuse(formatted("is missing '{}'", parameters[i]));
-  }
-  return bound;
-}
-
 }  // namespace
 
 Object call(Program& program, std::string_view name, const std::vector<Object>& arguments,
             std::string_view text) {
   if (const Builtin* builtin = find_builtin(name)) {
-    const Call bound = {program, text, bind_arguments(*builtin, arguments)};
+    const Call bound = {program, text,
+                        bind_arguments({name, builtin->parameters, builtin->required}, arguments)};
     return builtin->lower != nullptr ? object_of(builtin->lower(bound)) : builtin->lower_tuple(bound);
   }
   const Function* function = find_function(name);
@@ -224,15 +190,26 @@ Object call(Program& program, std::string_view name, const std::vector<Object>& 
   if (function == nullptr) {
     const Definition* definition = find_definition(name);
     if (definition == nullptr) refuse_function(name);
-    const Builtin composite = {name, definition->parameters, definition->required(), nullptr};
+    const Callee composite = {name, definition->parameters, definition->required()};
     return expand(program, *definition, bind_arguments(composite, arguments));
   }
-  Builtin pointwise = {name, {"x", "y", "z"}, static_cast<std::size_t>(function->arity), nullptr};
-  if (function->typing == Typing::selection) pointwise.parameters = {"condition", "x", "y"};
-  pointwise.parameters.resize(function->arity);
+  return call(program, *function, arguments);
+}
+
+Object call(Program& program, const Function& function, const std::vector<Object>& arguments) {
+  Callee pointwise = {
+      function.name, {"x", "y", "z", "x4", "x5", "x6", "x7", "x8"}, static_cast<std::size_t>(function.arity)};
+  if (function.typing == Typing::selection) pointwise.parameters = {"condition", "x", "y"};
+  pointwise.parameters.resize(function.arity);
   std::vector<Array> operands;
-  for (const Object& argument : bind_arguments(pointwise, arguments)) operands.push_back(argument.as_array());
-  return object_of(apply(program, *function, std::move(operands)));
+  for (const Object& argument : bind_arguments(pointwise, arguments)) {
+    // The names above need not be those of a user's source.
+    if (function.user_code != nullptr && !argument.keyword.empty()) {
+      fail(ErrorCode::argument, "{} takes its operands in order, and not by name", function.name);
+    }
+    operands.push_back(argument.as_array());
+  }
+  return object_of(apply(program, function, std::move(operands)));
 }
 
 }  // namespace kiln

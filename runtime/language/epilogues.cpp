@@ -53,8 +53,9 @@ void fuse_epilogues(Program& program, const StepTest& is_producer) {
   // From the back, so that a step never moves past an anchor that reads it.
   for (std::size_t i = program.steps.size(); i-- > 0;) {
     const Step& producer = program.steps[i];
+    if (!is_producer(producer)) continue;
     const auto& consumers = readers[producer.stores.front().target.buffer];
-    if (!is_producer(producer) || consumers.size() != 1) continue;
+    if (consumers.size() != 1) continue;
     const std::size_t consumer = *consumers.begin();
     if (!program.steps[consumer].is_elementwise() || !can_move(program, i, consumer)) continue;
     if (auto step = fused(producer, program.steps[consumer])) program.steps[consumer] = std::move(*step);

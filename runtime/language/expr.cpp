@@ -1,10 +1,13 @@
 // C++ expressions. They know nothing of dtypes or shapes: they only write themselves out as program text.
-#include <unordered_map>
+#include <charconv>
+#include <map>
+#include <memory_resource>
 
 #include "runtime/core/fail.hpp"
 #include "runtime/core/layout.hpp"
 #include "runtime/language/declare.hpp"
 #include "runtime/language/expr_node.hpp"
+#include "runtime/language/user_code.hpp"
 
 namespace kiln {
 
@@ -15,15 +18,26 @@ namespace {
 // Writing and destroying an expression recurse, on a stack that belongs to the caller.
 constexpr int kMaxDepth = 1024;
 
+// It runs at every call, so it takes care to allocate little.
 class ProgramWriter {
  public:
   std::pair<std::string, Arguments> write(const Expr& value, const Tensor* target) {
+    constexpr std::size_t kUsualArguments = 6;
+    constexpr std::size_t kUsualLength = 128;
+    arguments_.reserve(kUsualArguments);
+    program_.reserve(kUsualLength);
     if (target != nullptr) arguments_.push_back({"y", *target});
-    const std::string text = text_of(ExprNode::of(value));
-    return {program_ + "y = " + text, std::move(arguments_)};
+    const std::string& name = name_of(ExprNode::of(value));
+    program_.append("y = ").append(name);
+    return {std::move(program_), std::move(arguments_)};
   }
 
  private:
+  static std::string numbered(char letter, std::size_t number) {
+    std::array<char, 24> name = {letter};
+    return {name.data(), std::to_chars(&name[1], &name.back(), number).ptr};
+  }
+
   std::string name_of_leaf(const Value& value) {
     const auto* tensor = std::get_if<Tensor>(&value);
     for (const Argument& argument : arguments_) {
@@ -39,31 +53,32 @@ class ProgramWriter {
            "an expression holds more than {} tensors and numbers; evaluate a part of it first",
            kMostArguments);
     }
-    arguments_.push_back({(tensor != nullptr ? "x" : "s") + std::to_string(arguments_.size()), value});
+    arguments_.push_back({numbered(tensor != nullptr ? 'x' : 's', arguments_.size()), value});
     return arguments_.back().name;
   }
 
-  std::string text_of(const ExprNode& node) {
-    if (const auto known = texts_.find(&node); known != texts_.end()) return known->second;
-    if (node.leaf) return texts_[&node] = name_of_leaf(*node.leaf);
-    std::string text;
-    auto operand = node.operands.begin();
-    for (const char c : node.pattern) {
-      if (c == '$') {
-        text += text_of(ExprNode::of(*operand++));
-      } else {
-        text += c;
-      }
+  // Naming every part keeps the text in proportion to the graph, and runs a shared reduction once.
+  const std::string& name_of(const ExprNode& node) {
+    if (const auto known = names_.find(&node); known != names_.end()) return known->second;
+    if (node.leaf) return names_[&node] = name_of_leaf(*node.leaf);
+    for (const Expr& operand : node.operands) name_of(ExprNode::of(operand));
+    std::string name = numbered('_', names_.size());
+    program_.append(name).append(" = ");
+    std::string_view rest = node.pattern;
+    for (const Expr& operand : node.operands) {
+      const std::size_t place = rest.find('$');
+      program_.append(rest.substr(0, place)).append(name_of(ExprNode::of(operand)));
+      rest.remove_prefix(place + 1);
     }
-    // Naming every part keeps the text in proportion to the graph, and runs a shared reduction once.
-    const std::string name = "_" + std::to_string(texts_.size());
-    program_ += name + " = " + text + "\n";
-    return texts_[&node] = name;
+    program_.append(rest).push_back('\n');
+    return names_[&node] = std::move(name);
   }
 
   std::string program_;
   Arguments arguments_;
-  std::unordered_map<const ExprNode*, std::string> texts_;
+  std::array<std::byte, 2048> room_;
+  std::pmr::monotonic_buffer_resource arena_{room_.data(), room_.size()};
+  std::pmr::map<const ExprNode*, std::string> names_{&arena_};
 };
 
 using Keyword = std::pair<std::string_view, OptionalExpr>;
@@ -108,14 +123,18 @@ Expr ExprNode::make(std::string pattern, std::vector<Expr> operands) {
 }
 
 std::pair<std::string, Arguments> ExprNode::write_program(const Expr& value, const Tensor* target) {
-  return ProgramWriter().write(value, target);
+  ProgramWriter writer;
+  return writer.write(value, target);
 }
 
 Expr::Expr(const Tensor& tensor) : node_(std::make_shared<const ExprNode>(ExprNode{tensor, {}, {}})) {}
 Expr::Expr(Scalar scalar) : node_(std::make_shared<const ExprNode>(ExprNode{scalar, {}, {}})) {}
 
 Expr detail::function_call(std::string_view name, std::vector<Expr> operands) {
-  std::string pattern = formatted("{}({})", name, joined(std::string(operands.size(), '$'), ", "));
+  std::string pattern(name);
+  pattern += '(';
+  for (std::size_t i = 0; i < operands.size(); ++i) pattern += i == 0 ? "$" : ", $";
+  pattern += ')';
   return ExprNode::make(std::move(pattern), std::move(operands));
 }
 
@@ -160,6 +179,11 @@ Expr clamped_swiglu(const Expr& x, const OptionalExpr& limit, const OptionalExpr
 
 Expr matmul(const Expr& a, const Expr& b, Precision precision) {
   return ExprNode::make(formatted("matmul($, ${})", keyword_for(precision)), {a, b});
+}
+
+Expr call(std::string_view name, std::vector<Expr> operands) {
+  check_user_name(name, "a function");
+  return detail::function_call(name, std::move(operands));
 }
 
 Expr take(const Expr& x, const Expr& index, std::int64_t axis) {

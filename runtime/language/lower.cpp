@@ -3,9 +3,12 @@
 
 #include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
 #include "runtime/language/declare.hpp"
 #include "runtime/language/scope.hpp"
 #include "runtime/language/temporaries.hpp"
+#include "runtime/language/user_code.hpp"
+#include "runtime/language/user_launch.hpp"
 
 namespace kiln {
 namespace {
@@ -36,6 +39,7 @@ class Lowering final : Scope {
   }
 
   void run(const Statement& statement) {
+    if (statement.targets.empty()) return launch(statement.value);
     const Object value = evaluate(statement.value);
     if (statement.targets.size() == 1) {
       assign(statement, statement.targets[0], value);
@@ -61,6 +65,64 @@ class Lowering final : Scope {
   Object call_function(std::string_view name, const std::vector<Object>& arguments,
                        std::string_view text) override {
     return call(program(), name, arguments, text);
+  }
+
+  const UserCodeState* find_definition(std::string_view name) const {
+    const UserCode* code = find_user_code(program().user_code, name);
+    return code != nullptr ? &UserCodeState::of(*code) : nullptr;
+  }
+
+  Object call_by_name(const Term& term, const std::vector<Object>& arguments,
+                      std::string_view text) override {
+    const UserCodeState* code = find_definition(term.text);
+    if (code == nullptr) return call_function(term.text, arguments, text);
+    if (code->function) return call(program(), *code->function, arguments);
+    if (&term != launching_) {
+      fail(ErrorCode::syntax, "{} is a kernel, which gives no value; launch it in a statement of its own",
+           term.text);
+    }
+    std::set<std::string> copied;
+    launch_user_kernel(program(), *code, arguments,
+                       {[&](const Object& given) { return target_of_kernel(given, copied); },
+                        [&](const Object& given) { return is_made_from_temporary(given); }});
+    return {};
+  }
+
+  void launch(const Expression& call) {
+    launching_ = &call.back();
+    if (const UserCodeState* code = find_definition(launching_->text); code == nullptr || code->function) {
+      fail_at(ErrorCode::syntax, text(), launching_->span,
+              formatted("expected a name to assign to, since no kernel '{}' is defined", launching_->text));
+    }
+    evaluate(call);
+  }
+
+  bool is_made_from_temporary(const Object& given) const {
+    return std::ranges::any_of(words_in(given.text), [&](std::string_view word) {
+      const Array* temporary = temporaries_.find(std::string(word));
+      return temporary != nullptr && !temporary->is_scalar;
+    });
+  }
+
+  // `copied` has the temporaries that were given a buffer of their own for this launch.
+  View target_of_kernel(const Object& given, std::set<std::string>& copied) {
+    if (const std::string name(given.text); temporaries_.find(name) != nullptr) {
+      if (copied.insert(name).second) {
+        temporaries_.set(program(), name, copy_to_temporary(program(), cast(given.array, given.array.dtype)));
+      }
+      return temporaries_.find(name)->node->view;
+    }
+    const Node& node = *given.array.node;
+    if (node.form != Node::Form::load || node.view.lookup || node.view.buffer == kPositions ||
+        program().buffers[node.view.buffer].role == Buffer::Role::temporary ||
+        is_made_from_temporary(given)) {
+      fail(ErrorCode::argument,
+           "the kernel writes to it, so {} must be a view of an argument or an output, or a whole temporary",
+           given.quoted());
+    }
+    temporaries_.protect_from(program(), node.view);
+    program().assigned.insert(node.view.buffer);
+    return broadcast_to(node.view, given.array.shape);
   }
 
   [[noreturn]] void report(const Error& error, Span span,
@@ -150,12 +212,14 @@ class Lowering final : Scope {
   std::map<std::string, Array> arguments_;
   std::map<std::string, std::size_t> outputs_;  ///< Positions in the program's outputs.
   Temporaries temporaries_;
+  const Term* launching_ = nullptr;  ///< The call that is the whole of its statement.
 };
 
 }  // namespace
 
 Program lower(const Signature& signature) {
   Program program = declare_parameters(signature);
+  program.user_code = user_code_named_in(signature.program, signature.user_code);
   Lowering lowering(program, signature);
   for (const Statement& statement : parse(signature.program)) lowering.run(statement);
   return program;

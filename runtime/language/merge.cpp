@@ -125,9 +125,9 @@ void merge_runs(Program& program, const StepTest& can_join,
   std::vector<Step> merged;
   for (auto first = program.steps.begin(); first != program.steps.end();) {
     // Most programs have one step, and to try it in a group would be a third of the time to plan them.
-    if (first + 1 == program.steps.end()) {
-      merged.push_back(std::move(*first));
-      break;
+    if (first + 1 == program.steps.end() || std::holds_alternative<UserLaunch>(first->anchor)) {
+      merged.push_back(std::move(*first++));
+      continue;
     }
     const auto* reduction = std::get_if<Reduction>(&first->anchor);
     // Element n holds the first n steps.

@@ -42,5 +42,6 @@ Object attribute(Program& program, const Object& base, std::string_view name);
 /// Calls the built-in function `name`. `text` is the whole call.
 Object call(Program& program, std::string_view name, const std::vector<Object>& arguments,
             std::string_view text);
+Object call(Program& program, const Function& function, const std::vector<Object>& arguments);
 
 }  // namespace kiln

@@ -71,7 +71,7 @@ class Parser {
         continue;
       }
       statements.push_back(statement());
-      if (peek().type != Type::separator && peek().type != Type::end) expected("the end of the statement");
+      if (!is_at_end_of_statement()) expected("the end of the statement");
     }
     if (statements.empty()) expected("a statement such as 'y = x + 1'");
     return statements;
@@ -81,6 +81,8 @@ class Parser {
   const Token& peek() const { return tokens_[at_]; }
   std::size_t here() const { return peek().span.begin; }
   bool sees(std::string_view symbol) const { return peek().type == Type::symbol && peek().text == symbol; }
+
+  bool is_at_end_of_statement() const { return peek().type == Type::separator || peek().type == Type::end; }
 
   bool accept(std::string_view symbol) {
     if (!sees(symbol)) return false;
@@ -111,6 +113,12 @@ class Parser {
   Statement statement() {
     const std::size_t begin = here();
     Statement statement;
+    if (is_valid_name(peek().text) && tokens_[at_ + 1].text == "(") {
+      const std::size_t start = at_;
+      atom();
+      if (is_at_end_of_statement()) return {.targets = {}, .value = std::exchange(terms_, {})};
+      at_ = start;
+    }
     do {
       if (!is_valid_name(peek().text) || tokens_[at_ + 1].text == "(") expected("a name to assign to");
       postfix();

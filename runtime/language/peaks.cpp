@@ -35,7 +35,7 @@ class Comparison {
 };
 
 bool calls(const Node& node, std::string_view name) {
-  return node.form == Node::Form::call && node.function->name == name;
+  return node.form == Node::Form::call && node.function->is_builtin(name);
 }
 
 // One step for `m = max(t)` and `s = sum(exp(t - m))`, if that is what these are.

@@ -21,11 +21,18 @@ struct Types {
   DType result;
 };
 
-DType promoted_dtype(const Function& function, const Array& x, const Array& y, bool is_scalar) {
-  DType dtype = promote(x.dtype, y.dtype);
-  if (x.is_scalar && !y.is_scalar) dtype = promote_with_scalar(y.dtype, kind_of(x.dtype));
-  if (y.is_scalar && !x.is_scalar) dtype = promote_with_scalar(x.dtype, kind_of(y.dtype));
-  if (x.is_scalar && y.is_scalar && !is_scalar) dtype = default_dtype(kind_of(dtype));
+DType promoted_dtype(const Function& function, std::span<const Array> operands, bool is_scalar) {
+  std::optional<DType> of_tensors;
+  DType of_scalars = boolean;
+  for (const Array& operand : operands) {
+    if (operand.is_scalar) {
+      of_scalars = promote(of_scalars, operand.dtype);
+    } else {
+      of_tensors = promote(of_tensors.value_or(operand.dtype), operand.dtype);
+    }
+  }
+  const DType alone = is_scalar ? of_scalars : default_dtype(kind_of(of_scalars));
+  const DType dtype = of_tensors ? promote_with_scalar(*of_tensors, kind_of(of_scalars)) : alone;
   if (kind_of(dtype) < real && function.lowest == real) return is_scalar ? f64 : f32;
   if (kind_of(dtype) < function.lowest || kind_of(dtype) > function.highest) {
     fail(ErrorCode::dtype, "{} does not take {}", function.name, name_of(dtype));
@@ -34,14 +41,19 @@ DType promoted_dtype(const Function& function, const Array& x, const Array& y, b
 }
 
 Types types_of(const Function& function, const std::vector<Array>& operands, bool is_scalar) {
-  const Array& x = operands[function.typing == Typing::selection ? 1 : 0];
-  const Array& y = operands.back();
-  const DType dtype = promoted_dtype(function, x, y, is_scalar);
+  const std::span promoted = std::span(operands).subspan(function.typing == Typing::selection ? 1 : 0);
+  const Array& x = promoted.front();
+  const Array& y = promoted.back();
+  const DType dtype = promoted_dtype(function, promoted, is_scalar);
   const DType computed = compute_dtype(dtype);
   // An integer scalar enters with all its bits, so that u8 // 300 is not u8 // 44.
-  const DType wide = kind_of(dtype) == integer && (x.is_scalar || y.is_scalar) ? i64 : computed;
+  const DType wide =
+      kind_of(dtype) == integer && std::ranges::any_of(promoted, &Array::is_scalar) ? i64 : computed;
   switch (function.typing) {
-    case Typing::promoted: break;
+    case Typing::promoted:
+      // What a user's function does may depend on the width of its type.
+      if (function.user_code != nullptr) return {computed, computed, dtype};
+      break;
     case Typing::ordering:
     case Typing::selection: return {computed, computed, dtype};
     case Typing::stored: return {dtype, dtype, dtype};
@@ -80,15 +92,6 @@ constexpr auto kOfHalves = std::to_array<Function>({
     {"gelu_tanh", 1, "half_gelu_tanh({x})", real, real, "activations.cuh"},
 });
 
-// The value of a real or an integer that no scalar argument goes into, and else NaN.
-double literal_of(const Array& x) {
-  if (x.integer && x.integer_sources.empty()) return static_cast<double>(*x.integer);
-  const bool is_negated = x.node->function == find_function("negative");
-  const Node& node = is_negated ? *x.node->operands[0] : *x.node;
-  if (!x.is_scalar || node.form != Node::Form::constant || node.type != f64) return NAN;
-  return is_negated ? -node.number.number().real() : node.number.number().real();
-}
-
 // The function of the base alone that raises it to this power, if there is one.
 const Function* fixed_power(double exponent, Kind kind) {
   if (exponent == 1) return find_function("positive");
@@ -101,10 +104,18 @@ const Function* fixed_power(double exponent, Kind kind) {
 
 }  // namespace
 
+double literal_of(const Array& x) {
+  if (x.integer && x.integer_sources.empty()) return static_cast<double>(*x.integer);
+  const bool is_negated = x.node->function == find_function("negative");
+  const Node& node = is_negated ? *x.node->operands[0] : *x.node;
+  if (!x.is_scalar || node.form != Node::Form::constant || node.type != f64) return NAN;
+  return is_negated ? -node.number.number().real() : node.number.number().real();
+}
+
 Array apply(Program& program, const Function& function, std::vector<Array> operands) {
   const bool is_scalar = std::ranges::all_of(operands, &Array::is_scalar);
   Types types = types_of(function, operands, is_scalar);
-  const double exponent = function.name == "pow" ? literal_of(operands[1]) : NAN;
+  const double exponent = function.is_builtin("pow") ? literal_of(operands[1]) : NAN;
   if (exponent < 0 && kind_of(types.result) == integer) {
     // Python's 10 ** -3 is a real, and NumPy refuses the same of an array.
     if (!is_scalar) fail(ErrorCode::dtype, "an integer has no negative power; make the exponent a real");
@@ -123,13 +134,15 @@ Array apply(Program& program, const Function& function, std::vector<Array> opera
 
   const Function* cheaper = fixed_power(exponent, kind_of(types.result));
   if (cheaper != nullptr) operands.pop_back();
-  const auto* of_halves = std::ranges::find(kOfHalves, function.name, &Function::name);
+  const auto* of_halves =
+      std::ranges::find_if(kOfHalves, [&](const Function& form) { return function.is_builtin(form.name); });
   if (of_halves != kOfHalves.end() && compute_dtype(types.result) != types.result) cheaper = of_halves;
   const Function& called = cheaper != nullptr ? *cheaper : function;
   result.node = call_node(called, operands, types);
   while (!fits_one_kernel(result.node, result.shape)) {
-    Array& largest =
-        *std::ranges::max_element(operands, {}, [](const Array& a) { return nodes_of(a.node).size(); });
+    Array& largest = *std::ranges::max_element(operands, {}, [](const Array& a) {
+      return nodes_of(a.node).size() + with_indices(views_of(a.node)).size();
+    });
     largest = copy_to_temporary(program, largest);
     result.node = call_node(called, operands, types);
   }

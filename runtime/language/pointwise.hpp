@@ -21,7 +21,7 @@ struct Function {
   std::string_view name;
   int arity;
 
-  /// Device code over the operands {x}, {y} and {z}. The result has the type {T}.
+  /// Device code over the operands {x}, {y} and {z}, or all of the {operands}. The result has the type {T}.
   std::string_view code;
 
   /// The kinds that it takes. A function of real numbers takes integers too, as f32.
@@ -35,10 +35,18 @@ struct Function {
 
   /// The same function on the host, so that integer arithmetic can give an extent.
   Int (*on_integers)(Int, Int) = nullptr;
+
+  /// Null for Kiln's own.
+  const detail::UserCodeState* user_code = nullptr;
+
+  bool is_builtin(std::string_view wanted) const { return user_code == nullptr && name == wanted; }
 };
 
 std::span<const Function> all_functions();
 const Function* find_function(std::string_view name);
+
+/// The value of a real or an integer that no scalar argument goes into, and else NaN.
+double literal_of(const Array& x);
 
 /// Promotes and broadcasts the operands, and fuses with them for as long as one kernel can hold it all.
 Array apply(Program& program, const Function& function, std::vector<Array> operands);

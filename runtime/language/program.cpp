@@ -39,6 +39,11 @@ Roots roots_of(const Anchor& anchor) {
       roots.insert(roots.end(), fold.operands.begin(), fold.operands.end());
     }
   }
+  if (const auto* launch = std::get_if<UserLaunch>(&anchor)) {
+    for (const UserLaunch::Argument& argument : launch->arguments) {
+      if (const auto* view = std::get_if<View>(&argument.value)) roots.push_back(load_node(*view));
+    }
+  }
   return roots;
 }
 

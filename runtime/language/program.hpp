@@ -1,6 +1,8 @@
 // A program after lowering: buffers, and steps that each become a kernel.
 #pragma once
 
+#include <array>
+#include <map>
 #include <set>
 #include <variant>
 
@@ -90,8 +92,28 @@ struct SegmentReduction {
   Dims shape;  ///< [rows, trailing...]
 };
 
+/// A kernel of the user's. The step has a store for each tensor that it may write, whose value is the old
+/// one.
+struct UserLaunch {
+  using Triple = std::array<Int, 3>;
+
+  struct Argument {
+    DType dtype = f32;
+    std::variant<View, Scalar, int> value;  ///< The last is the number of a scalar argument.
+  };
+
+  const detail::UserCodeState* kernel;
+  std::map<std::string, DType> types = {};
+  std::map<std::string, std::string> constants = {};  ///< As C++ spells them.
+  std::vector<Argument> arguments = {};
+  Triple grid = {};
+  Triple block = {};
+  Int shared_bytes = 0;
+};
+
 /// Without an anchor, a step is elementwise.
-using Anchor = std::variant<std::monostate, Reduction, RowProgram, Product, Pack, Unpack, SegmentReduction>;
+using Anchor =
+    std::variant<std::monostate, Reduction, RowProgram, Product, Pack, Unpack, SegmentReduction, UserLaunch>;
 
 /// Those that an anchor works on, if any.
 const Segments* segments_of(const Anchor& anchor);
@@ -132,6 +154,12 @@ struct Program {
   /// Integer arguments whose values became extents, axes or indices.
   std::set<int> frozen;
   Int workspace_bytes = 0;
+
+  /// Integer arguments that a user's kernel takes as these dtypes, which must hold them.
+  std::set<std::pair<int, DType>> narrowed;
+
+  /// What steps and nodes point into.
+  std::vector<UserCode> user_code;
 
   /// Whether a write to `y` could change an element of `x`, or of its index.
   bool may_overlap(const View& x, const View& y) const;

@@ -28,14 +28,17 @@ void drop_unused(Program& program) {
   std::set<int> read;
   std::vector<Step> kept;
   for (auto step = program.steps.rbegin(); step != program.steps.rend(); ++step) {
+    // A user's kernel may have effects that Kiln cannot see.
+    const bool is_users = std::holds_alternative<UserLaunch>(step->anchor);
     std::erase_if(step->stores, [&](const Store& store) {
       const View& target = store.target;
+      if (is_users) return false;
       if (element_count(target.layout.shape) > 0) {
         return is_temporary(program, target.buffer) && !read.contains(target.buffer);
       }
       return !has_lengths_to_check(*step);
     });
-    if (step->stores.empty()) continue;
+    if (step->stores.empty() && !is_users) continue;
     for (const View& view : views_of(*step)) read.insert(view.buffer);
     kept.push_back(std::move(*step));
   }

@@ -53,7 +53,7 @@ Object Scope::evaluate(const Term& term, std::string_view text, std::vector<Obje
       if (find_variable(term.text)) {
         fail(ErrorCode::name, "'{}' names a value here, so it cannot be called", term.text);
       }
-      break;
+      return call_by_name(term, operands, text);
     case Form::operation: break;
   }
   return call_function(term.text, operands, text);

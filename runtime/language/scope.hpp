@@ -23,6 +23,11 @@ class Scope {
   virtual Object call_function(std::string_view name, const std::vector<Object>& arguments,
                                std::string_view text) = 0;
 
+  /// For a call that is written as one. An operator keeps its meaning, whatever the user defines.
+  virtual Object call_by_name(const Term& term, const std::vector<Object>& arguments, std::string_view text) {
+    return call_function(term.text, arguments, text);
+  }
+
   /// Throws an error that arose at `span` again, with whatever this scope can add.
   [[noreturn]] virtual void report(const Error& error, Span span,
                                    const std::vector<Object>& operands) const = 0;

@@ -41,7 +41,8 @@ struct Term {
 
 using Expression = std::vector<Term>;
 
-/// `target = value`, or `first, second = tuple`. The parser writes `x += y` as `x = x + y`.
+/// `target = value`, or `first, second = tuple`, or a call with no target. The parser writes `x += y` as `x =
+/// x + y`.
 struct Statement {
   std::vector<Expression> targets;  ///< Each starts with a name.
   Expression value;

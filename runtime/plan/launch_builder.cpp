@@ -135,6 +135,7 @@ void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formu
   launch_.kernel.formulas.push_back(formula.render(type_name, types));
   work_ += formula.work;
   launch_.kernel.headers.insert(formula.headers.begin(), formula.headers.end());
+  std::ranges::copy(formula.user_code, std::back_inserter(launch_.kernel.user_code));
 }
 
 Launch LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int blocks, int shared_bytes) {
@@ -142,6 +143,7 @@ Launch LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int bl
   kernel.name = lower_case(formatted("{}_{}", kernel.family, joined(traits, "_")));
   kernel.parameter_bytes = launch_.parameters.words.size() * sizeof(std::uint64_t);
   kernel.tensor_maps = launch_.parameters.maps.size();
+  kernel.is_for_hopper = kernel.tensor_maps > 0;
   if (blocks > std::numeric_limits<int>::max()) {
     fail(ErrorCode::limit, "{} would need {} blocks, and a launch holds fewer than 2^31", kernel.name,
          blocks);

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <array>
+#include <bit>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "kiln/scalar.hpp"
 #include "runtime/core/integers.hpp"
 
 namespace kiln {
@@ -20,12 +23,13 @@ struct Parameters {
   struct Blank {
     enum class Content : std::uint8_t {
       address,  ///< Of byte `offset` in buffer `source`.
-      integer,  ///< This and the next two: of the scalar argument `source`.
+      integer,  ///< This and the next three: of the scalar argument `source`.
       real_part,
       imaginary_part,
-      status_word,  ///< Where faults are reported.
-      fault_site,   ///< The number of `sites[source]`.
-      seal,         ///< Of prelude/post.cuh.
+      single_parts,  ///< Both, as f32.
+      status_word,   ///< Where faults are reported.
+      fault_site,    ///< The number of `sites[source]`.
+      seal,          ///< Of prelude/post.cuh.
     };
 
     Content content;
@@ -49,6 +53,9 @@ struct Parameters {
   std::vector<TensorMap> maps;
   std::vector<std::string> sites;  ///< Parts of the program, of which an empty one stands for the anchor.
 
+  /// The first word of each parameter of a user's kernel. Kiln's own take all the words as one.
+  std::optional<std::vector<int>> starts;
+
   void add(Int value) { words.push_back(static_cast<std::uint64_t>(value)); }
 
   void add_blank(Blank::Content content, int source = 0, Int offset = 0) {
@@ -56,6 +63,13 @@ struct Parameters {
     words.push_back(0);
   }
 };
+
+inline std::uint64_t word_of(const Scalar& scalar, Parameters::Blank::Content content) {
+  using enum Parameters::Blank::Content;
+  if (content == integer) return scalar.integer();
+  if (content == single_parts) return std::bit_cast<std::uint64_t>(std::complex<float>(scalar.number()));
+  return std::bit_cast<std::uint64_t>(content == real_part ? scalar.number().real() : scalar.number().imag());
+}
 
 constexpr int kBoxRowBytes = 128;
 constexpr std::size_t kMaxTensorMaps = 5;

@@ -37,6 +37,7 @@ Candidates ask_planner(const Problem& problem) {
   if (const auto* reduction = std::get_if<SegmentReduction>(&anchor)) {
     return plan_reduce_segments(problem, *reduction);
   }
+  if (const auto* launch = std::get_if<UserLaunch>(&anchor)) return plan_user_kernel(problem, *launch);
   return plan_elementwise(problem);
 }
 

@@ -12,7 +12,7 @@ namespace kiln {
 
 /// All that a kernel's source depends on.
 struct Kernel {
-  std::string family;  ///< The template's file, without ".cuh".
+  std::string family;  ///< The template's file, without ".cuh" if it is Kiln's.
   std::string name;
   int threads = 0;
   int blocks_per_sm = 0;  ///< That its registers must leave room for; 0 lets the compiler choose.
@@ -24,8 +24,12 @@ struct Kernel {
   std::map<int, std::uint64_t> exact_words;  ///< Of the parameter, which are compiled in.
   bool has_fast_math = false;
 
-  /// In a second parameter. A kernel that has any is for sm_90a.
-  std::size_t tensor_maps = 0;
+  std::size_t tensor_maps = 0;  ///< In a second parameter.
+  bool is_for_hopper = false;   ///< And so for no later chip.
+
+  /// The functions that the formulas call, or the user's kernel that this is. They belong to the signature.
+  std::vector<const detail::UserCodeState*> user_code;
+  std::string user_unit;  ///< That kernel's parameters, its inclusion and its check.
 
   bool operator==(const Kernel&) const = default;
 };
@@ -37,6 +41,9 @@ struct Launch {
   bool is_persistent = false;  ///< Any number of clusters can do the work, and it wants one block an SM.
   int shared_bytes = 0;
   Parameters parameters;
+
+  /// That of a user's kernel, whose blocks and threads may lie along three axes.
+  std::optional<std::pair<UserLaunch::Triple, UserLaunch::Triple>> grid_and_block;
 };
 
 /// One way to run a step.
@@ -84,9 +91,10 @@ std::optional<Plan> plan_fallback(const Signature& signature, Target target,
 
 /// The lines by which a source asks for these, so that the source alone says what it compiles to.
 constexpr std::string_view kFastMathLine = "// Compile with --use_fast_math.\n";
+constexpr std::string_view kContractionLine = "// Compile with --fmad=true.\n";
 constexpr std::string_view kHopperLine = "// Compile for sm_90a.\n";
 
-/// A translation unit that includes the kernel's template.
+/// A translation unit that includes the kernel's template, followed by any files of the user's.
 std::string render(const Kernel& kernel);
 
 }  // namespace kiln

@@ -15,6 +15,7 @@ Candidates plan_product(const Problem& problem, const Product& product);
 Candidates plan_pack_segments(const Problem& problem, const Pack& pack);
 Candidates plan_unpack_segments(const Problem& problem, const Unpack& unpack);
 Candidates plan_reduce_segments(const Problem& problem, const SegmentReduction& reduction);
+Candidates plan_user_kernel(const Problem& problem, const UserLaunch& anchor);
 
 /// Whether the step, a row program, can read its rows just once and in whole cache lines.
 bool can_hold_rows(const Problem& problem);

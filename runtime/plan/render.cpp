@@ -1,11 +1,13 @@
 #include "runtime/core/formatted.hpp"
+#include "runtime/language/user_code.hpp"
 #include "runtime/plan/plan.hpp"
+#include "runtime/plan/user_files.hpp"
 
 namespace kiln {
 namespace {
 
 constexpr std::string_view kUnit = R"({includes}#include "{family}.cuh"
-
+{user_functions}
 namespace kiln {{
 
 struct Config {{
@@ -42,15 +44,23 @@ std::string body_of(const Kernel& kernel) {
   return body + "  exact" + call;
 }
 
-}  // namespace
-
-std::string render(const Kernel& kernel) {
-  std::string includes(kernel.has_fast_math ? kFastMathLine : "");
-  std::string maps;
-  if (kernel.tensor_maps > 0) {
-    includes += kHopperLine;
-    maps = formatted(", const TensorMaps<{}> __grid_constant__ maps", kernel.tensor_maps);
+// One source may define several of them.
+std::string user_functions_of(const Kernel& kernel) {
+  if (kernel.user_code.empty()) return {};
+  std::string includes;
+  std::set<std::string_view> texts;
+  for (const UserCodeState* code : kernel.user_code) {
+    const SourceFile& source = code->files.front();
+    if (texts.insert(source.text).second) includes += formatted("#include <{}>\n", source.name);
   }
+  return formatted("#include \"prelude/user.cuh\"\n\nnamespace kiln::user {{\n{}}}\n", includes);
+}
+
+std::string unit_of(const Kernel& kernel) {
+  const std::string maps =
+      kernel.tensor_maps > 0 ? formatted(", const TensorMaps<{}> __grid_constant__ maps", kernel.tensor_maps)
+                             : "";
+  std::string includes;
   for (const auto header : kernel.headers) includes += formatted("#include \"prelude/{}\"\n", header);
   std::string bounds = std::to_string(kernel.threads);
   if (kernel.blocks_per_sm > 0) bounds += formatted(", {}", kernel.blocks_per_sm);
@@ -62,9 +72,20 @@ std::string render(const Kernel& kernel) {
   members += "  };\n";
   for (const std::string& formula : kernel.formulas) members += "\n" + formula;
   return formatted(kUnit, fmt::arg("includes", includes), fmt::arg("family", kernel.family),
-                   fmt::arg("members", members), fmt::arg("kernel", struct_name(kernel.family)),
-                   fmt::arg("bytes", kernel.parameter_bytes), fmt::arg("bounds", bounds),
-                   fmt::arg("name", kernel.name), fmt::arg("maps", maps), fmt::arg("body", body_of(kernel)));
+                   fmt::arg("user_functions", user_functions_of(kernel)), fmt::arg("members", members),
+                   fmt::arg("kernel", struct_name(kernel.family)), fmt::arg("bytes", kernel.parameter_bytes),
+                   fmt::arg("bounds", bounds), fmt::arg("name", kernel.name), fmt::arg("maps", maps),
+                   fmt::arg("body", body_of(kernel)));
+}
+
+}  // namespace
+
+std::string render(const Kernel& kernel) {
+  std::string unit(kernel.has_fast_math ? kFastMathLine : "");
+  if (kernel.is_for_hopper) unit += kHopperLine;
+  // A user's kernel was likely written for nvcc, which contracts.
+  unit += kernel.user_unit.empty() ? unit_of(kernel) : std::string(kContractionLine) + kernel.user_unit;
+  return with_user_files(std::move(unit), kernel.user_code);
 }
 
 }  // namespace kiln

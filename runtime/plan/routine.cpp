@@ -30,6 +30,13 @@ std::string indented(const std::vector<std::string>& lines, int depth) {
   return text;
 }
 
+int work_of(const Node& node) {
+  constexpr int kWideFunctionWork = 16;
+  if (node.function == nullptr) return 1;
+  const bool is_wide = size_of(node.type) >= 8 && kind_of(node.type) >= Kind::real;
+  return is_wide || node.function->user_code != nullptr ? kWideFunctionWork : 1;
+}
+
 }  // namespace
 
 // Recursion is safe here because fits_one_kernel bounds every graph.
@@ -50,22 +57,20 @@ std::string Routine::compute(const Node& node) {
   const Function* function = node.function;
   if (function != nullptr) {
     if (!function->header.empty()) formula_.headers.insert(function->header);
+    if (function->user_code != nullptr) formula_.user_code.push_back(function->user_code);
     auto& used = formula_.functions;
     if (std::ranges::find(used, function->name) == used.end()) used.push_back(function->name);
   }
   const std::string_view type = kiln::name_of(node.type);
-  const std::string code =
-      formatted(fmt::runtime(function != nullptr ? function->code : "convert<{T}>({x})"),
-                fmt::arg("x", operands.front()), fmt::arg("y", operands[operands.size() / 2]),
-                fmt::arg("z", operands.back()), fmt::arg("T", type));
+  const std::string code = formatted(
+      fmt::runtime(function != nullptr ? function->code : "convert<{T}>({x})"),
+      fmt::arg("x", operands.front()), fmt::arg("y", operands[operands.size() / 2]),
+      fmt::arg("z", operands.back()), fmt::arg("operands", joined(operands, ", ")), fmt::arg("T", type));
   const auto [entry, is_new] =
       names_by_code_.try_emplace(formatted("{} {}", type, code), formatted("v{}", names_by_code_.size()));
   if (!is_new) return entry->second;
   add(formatted("const {} {} = {};", type, entry->second, code));
-  constexpr int kWideFunctionWork = 16;
-  formula_.work += function != nullptr && size_of(node.type) >= 8 && kind_of(node.type) >= Kind::real
-                       ? kWideFunctionWork
-                       : 1;
+  formula_.work += work_of(node);
   return entry->second;
 }
 

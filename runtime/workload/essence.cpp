@@ -5,6 +5,7 @@
 #include "runtime/core/fail.hpp"
 #include "runtime/core/layout.hpp"
 #include "runtime/core/spelling.hpp"
+#include "runtime/language/user_code.hpp"
 
 namespace kiln {
 namespace {
@@ -21,7 +22,11 @@ Signature essence_of(const Signature& signature, const std::set<int>& frozen) {
   // Those of comments too: to take an argument for used does no harm.
   const std::vector<std::string_view> words = words_in(signature.program);
   const auto is_used = [&](const std::string& name) { return std::ranges::count(words, name) > 0; };
-  Signature essence = {signature.program, {}, {}, signature.options};
+  Signature essence = {signature.program,
+                       {},
+                       {},
+                       signature.options,
+                       user_code_named_in(signature.program, signature.user_code)};
   for (int i = 0; i < std::ssize(signature.parameters); ++i) {
     if (!is_used(signature.parameters[i].name)) continue;
     auto& type = essence.parameters.emplace_back(signature.parameters[i]).type;

@@ -1,6 +1,7 @@
 // What the readers of a workload and of its ops ask of JSON.
 #pragma once
 
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -18,6 +19,12 @@ inline std::string one_line(const Json& value) {
 
 inline void require(bool holds, std::string_view what, std::string_view wanted) {
   if (!holds) fail(ErrorCode::argument, "{} must be {}", what, wanted);
+}
+
+inline int read_small_integer(const Json& value, std::string_view what) {
+  require(value.is_number_integer() && value >= 0 && value <= std::numeric_limits<int>::max(), what,
+          "an integer, 0 or more");
+  return value.get<int>();
 }
 
 /// A misspelt field would otherwise change, unseen, which kernels are built.

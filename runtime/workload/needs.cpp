@@ -85,7 +85,7 @@ std::vector<Batch> batches_of(const Workload& workload) {
 
 std::vector<Need> plan_batch(const Op& op, const Batch& batch, std::span<const Target> targets,
                              Findings& findings) {
-  const auto sweep = batch.sweep ? batch.sweep : std::make_shared<Sweep>(op.json);
+  const auto sweep = batch.sweep ? batch.sweep : std::make_shared<Sweep>(op);
   std::vector<Need> needs;
   std::vector<std::tuple<Kernel, int, bool>> seen;
   for (Int i = batch.first; i < std::min(batch.first + kBatchSize, sweep->size()); ++i) {

@@ -18,7 +18,8 @@ constexpr std::hash<std::string_view> kHash;
 
 // A line that also closes the workload is not one.
 bool is_recorded_op(std::string_view line) {
-  return line.starts_with(R"({"program":")") && line.ends_with('}') && !line.ends_with("}]}");
+  return (line.starts_with(R"({"program":")") || line.starts_with(R"({"define":")")) && line.ends_with('}') &&
+         !line.ends_with("}]}");
 }
 
 void check(const cache::File& file) {
@@ -47,14 +48,16 @@ Recorder::~Recorder() {
   if (!pending_.empty()) warn_(formatted("{} calls are missing from {}", pending_.size(), path_.native()));
 }
 
-void Recorder::add(const Signature& call) {
-  std::string op = op_of(call);
-  const std::size_t hash = kHash(op);
+void Recorder::add(Signature call) {
+  std::vector<UserCode> user_code = std::exchange(call.user_code, {});
+  std::vector<std::string> lines = lines_for({op_of(call), {}, std::move(user_code)});
   std::unique_lock lock(mutex_);
-  if (recorded_.contains(hash) || pending_bytes_ > kMostWorkloadBytes / 64) return;
-  if (pending_hashes_.insert(hash).second) {
-    pending_bytes_ += std::ssize(op);
-    pending_.push_back(std::move(op));
+  if (recorded_.contains(kHash(lines.back())) || pending_bytes_ > kMostWorkloadBytes / 64) return;
+  // Definitions too, though they were recorded: the file may have been moved away since.
+  for (std::string& line : lines) {
+    if (!pending_hashes_.insert(kHash(line)).second) continue;
+    pending_bytes_ += std::ssize(line);
+    pending_.push_back(std::move(line));
   }
   flush_or_warn(std::move(lock));
 }

@@ -22,7 +22,7 @@ class Recorder {
   ~Recorder();
 
   /// It warns once in place of throwing. What it cannot write now, it tries again with the next call.
-  void add(const Signature& call);
+  void add(Signature call);
 
  private:
   void flush_or_warn(std::unique_lock<std::mutex> lock) noexcept;

@@ -1,10 +1,10 @@
 #include "runtime/workload/sweep.hpp"
 
-#include <limits>
 #include <ranges>
 
 #include "runtime/core/layout.hpp"
-#include "runtime/workload/fields.hpp"
+#include "runtime/language/user_code.hpp"
+#include "runtime/workload/definition.hpp"
 
 namespace kiln {
 namespace {
@@ -16,12 +16,6 @@ std::vector<std::string> read_texts(const Json& list, std::string_view what) {
   std::vector<std::string> texts;
   for (const Json& item : list) texts.push_back(text_of(item));
   return texts;
-}
-
-int read_small_integer(const Json& value, std::string_view what) {
-  require(value.is_number_integer() && value >= 0 && value <= std::numeric_limits<int>::max(), what,
-          "an integer, 0 or more");
-  return value.get<int>();
 }
 
 Sweep::Parameter read_parameter(const std::string& name, const Json& type) {
@@ -89,14 +83,25 @@ Values read_variable(const std::string& name, const Json& given) {
 
 }  // namespace
 
-Sweep::Sweep(std::string_view json) {
-  const Json op = Json::parse(json, nullptr, false);
-  check_fields(op, "an op", {"name", "program", "args", "for", "options", "overlaps", "aliases", "fill"});
+Sweep::Sweep(const Op& written) {
+  const Json op = Json::parse(written.json, nullptr, false);
+  check_fields(op, "an op",
+               {"name", "program", "args", "for", "options", "overlaps", "aliases", "fill", "uses"});
   require(op.contains("program") && op["program"].is_string(), "'program'", "a string");
   require(op.value("name", Json("")).is_string(), "'name'", "a string");
   const Json fill = op.value("fill", Json("equal"));
   require(fill == "equal" || fill == "uniform" || fill == "skewed", "'fill'", "equal, uniform or skewed");
-  common_ = {op["program"], {}, read_overlaps(op), read_options(op.value("options", Json::object()))};
+  common_ = {op["program"],
+             {},
+             read_overlaps(op),
+             read_options(op.value("options", Json::object())),
+             written.user_code};
+  const Json uses = op.value("uses", Json::array());
+  require(uses.is_array(), "'uses'", "a list");
+  for (const Json& used : uses) {
+    if (!used.is_object()) fail(ErrorCode::name, "no definition has the id {}", one_line(used));
+    add_user_code(common_.user_code, read_definition(used));
+  }
 
   const Json arguments = op.value("args", Json::object());
   require(arguments.is_object(), "'args'", "an object");
@@ -151,7 +156,7 @@ std::string Sweep::place_of(const Op& op, Int combination) const {
 
 std::shared_ptr<const Sweep> find_sweep(const Op& op) {
   try {
-    return op.json.find(R"("for":)") != std::string::npos ? std::make_shared<Sweep>(op.json) : nullptr;
+    return op.json.find(R"("for":)") != std::string::npos ? std::make_shared<Sweep>(op) : nullptr;
   } catch (const Error&) {
     return nullptr;
   }
@@ -173,7 +178,7 @@ void check_size(const Workload& workload) {
 void expand(const Workload& workload, const std::function<void(const Signature&)>& visit) {
   check_size(workload);
   for (const Op& op : workload) {
-    const Sweep sweep = within([&] { return op.place; }, [&] { return Sweep(op.json); });
+    const Sweep sweep = within([&] { return op.place; }, [&] { return Sweep(op); });
     for (Int i = 0; i < sweep.size(); ++i) {
       within([&] { return sweep.place_of(op, i); }, [&] { visit(sweep[i]); });
     }
@@ -202,6 +207,7 @@ std::string op_of(const Signature& signature) {
   for (const auto& [name, member] : kSwitches) {
     if (signature.options.*member != Options().*member) op["options"][name] = signature.options.*member;
   }
+  for (const UserCode& code : signature.user_code) op["uses"].push_back(definition_of(code));
   return one_line(op);
 }
 

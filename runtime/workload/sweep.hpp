@@ -14,7 +14,7 @@ namespace kiln {
 class Sweep {
  public:
   /// Throws if the op is malformed. Like the errors of `operator[]`, that does not say where the op stands.
-  explicit Sweep(std::string_view json);
+  explicit Sweep(const Op& written);
 
   /// It stops counting a little beyond kMostCombinations.
   Int size() const;
@@ -49,7 +49,7 @@ void check_size(const Workload& workload);
 /// Visits each signature. An error, the visitor's too, says which one it was.
 void expand(const Workload& workload, const std::function<void(const Signature&)>& visit);
 
-/// An op that expands to this signature alone.
+/// An op that expands to this signature alone. It holds the definitions of its user code.
 std::string op_of(const Signature& signature);
 
 }  // namespace kiln

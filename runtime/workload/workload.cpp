@@ -3,7 +3,8 @@
 #include <set>
 #include <sstream>
 
-#include "runtime/workload/fields.hpp"
+#include "runtime/language/user_code.hpp"
+#include "runtime/workload/definition.hpp"
 
 namespace kiln {
 namespace {
@@ -28,6 +29,7 @@ class Reader {
   }
 
   Workload ops;
+  std::vector<std::pair<Json, Int>> definitions;  ///< With their lines.
 
  private:
   using Event = Json::parse_event_t;
@@ -65,6 +67,10 @@ class Reader {
     if (depth != kDepthOfOps || !is_in_ops_) return true;
     if (event != Event::object_end && event != Event::array_end) op_line_ = line;
     if (event == Event::object_start || event == Event::array_start) return true;
+    if (parsed.contains("define")) {
+      definitions.emplace_back(parsed, op_line_);
+      return false;
+    }
     const std::string name = parsed.contains("name") ? " " + one_line(parsed["name"]) : "";
     ops.push_back(
         {one_line(parsed), formatted("{}: op {}{} at line {}", name_, ops.size() + 1, name, op_line_)});
@@ -99,7 +105,42 @@ class Reader {
   Int op_line_ = 1;
 };
 
-Workload read_ops(std::string_view text, std::string_view name) {
+// A definition with an id serves the ops that ask for it, so that a recording can hold each version of one
+// name.
+class Definitions {
+ public:
+  void add(const Json& definition, const std::filesystem::path& folder) {
+    const UserCode code = read_definition(definition, folder);
+    const std::string& name = UserCodeState::of(code).name;
+    if (definition.contains("id")) {
+      if (by_id_.try_emplace(one_line(definition["id"]), code).first->second == code) return;
+      fail(ErrorCode::name, "two definitions have the id {}", one_line(definition["id"]));
+    }
+    if (find_user_code(by_name_, name) != nullptr) fail(ErrorCode::name, "'{}' is defined twice", name);
+    by_name_.push_back(code);
+  }
+
+  // What is malformed stays in the op, for Sweep to refuse.
+  void attach_to(Op& op) const {
+    Json fields = Json::parse(op.json);
+    if (!fields.contains("program") || !fields["program"].is_string()) return;
+    op.user_code = user_code_named_in(fields["program"].get_ref<const std::string&>(), by_name_);
+    if (!fields.contains("uses") || !fields["uses"].is_array()) return;
+    Json others = Json::array();
+    for (const Json& used : fields["uses"]) {
+      const auto found = by_id_.find(one_line(used));
+      found != by_id_.end() ? add_user_code(op.user_code, found->second) : others.push_back(used);
+    }
+    fields["uses"] = others;
+    op.json = one_line(fields);
+  }
+
+ private:
+  std::vector<UserCode> by_name_;
+  std::map<std::string, UserCode> by_id_;
+};
+
+Workload read_ops(std::string_view text, std::string_view name, const std::filesystem::path& folder) {
   if (std::ssize(text) > kMostWorkloadBytes) {
     fail(ErrorCode::limit, "a workload may have {} MiB at most", kMostWorkloadBytes >> 20);
   }
@@ -112,18 +153,47 @@ Workload read_ops(std::string_view text, std::string_view name) {
   check_fields(rest, "the workload", {"version", "ops"});
   require(rest.contains("version"), "a workload", R"(an object with "version" and "ops")");
   require(rest.value("ops", Json()).is_array(), "'ops'", "a list");
+  if (reader.definitions.empty()) return std::move(reader.ops);
+  Definitions definitions;
+  for (const auto& item : reader.definitions) {
+    within([&] { return formatted("the definition at line {}", item.second); },
+           [&] { definitions.add(item.first, folder); });
+  }
+  for (Op& op : reader.ops) definitions.attach_to(op);
   return std::move(reader.ops);
 }
 
 }  // namespace
 
-Workload read_workload(std::string_view text, std::string_view name) {
-  return within([&] { return name; }, [&] { return read_ops(text, name); });
+Workload read_workload(std::string_view text, std::string_view name, const std::filesystem::path& folder) {
+  return within([&] { return name; }, [&] { return read_ops(text, name, folder); });
+}
+
+std::vector<std::string> lines_for(const Op& op) {
+  if (op.user_code.empty()) return {op.json};
+  std::vector<std::string> lines;
+  Json fields = Json::parse(op.json);
+  Json uses = Json::array();
+  for (const UserCode& code : op.user_code) {
+    lines.push_back(one_line(definition_of(code)));
+    uses.push_back(UserCodeState::of(code).digest);
+  }
+  for (const Json& own : fields.value("uses", Json::array())) uses.push_back(own);
+  fields["uses"] = uses;
+  lines.push_back(one_line(fields));
+  return lines;
 }
 
 std::string write_workload(const Workload& workload) {
   std::string text(kWorkloadOpening);
-  for (const Op& op : workload) text.append(&op == workload.data() ? "\n" : ",\n").append(op.json);
+  std::set<std::string> definitions;
+  for (const Op& op : workload) {
+    const std::vector<std::string> lines = lines_for(op);
+    for (const std::string& line : lines) {
+      if (&line != &lines.back() && !definitions.insert(line).second) continue;
+      text.append(text == kWorkloadOpening ? "\n" : ",\n").append(line);
+    }
+  }
   return text.append(kWorkloadClosing);
 }
 

@@ -266,7 +266,7 @@ def test_python_warms_up_logs_and_ends_quietly_with_work_left(shop, tmp_path):
 def test_a_child_does_not_wait_for_a_thread_that_its_parent_has(shop, tmp_path):
     script = """if True:
         import os, pathlib, signal, time, kiln
-        kiln.configure(emulate=True)
+        kiln.configure(emulate=True, fork_safe=True)
         work = kiln.prewarm(b'{"version": 1, "ops": [{"program": "y = 1"}]}', background=True)
         while not pathlib.Path("compiles").read_text():
             time.sleep(0.01)

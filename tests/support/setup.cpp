@@ -12,13 +12,13 @@ namespace {
 
 bool skipped = false;
 
+}  // namespace
+
 bool skip(std::string_view reason) {
   std::cout << "SKIPPED: " << reason << '\n';
   skipped = true;
   return false;
 }
-
-}  // namespace
 
 const Settings& settings() {
   static const TemporaryFolder cache;

@@ -11,7 +11,7 @@ std::string check_driver(const Settings& settings) {
   const cuda::Driver& driver = cuda::Driver::load(settings.driver);
   std::string text =
       formatted("{} (CUDA {}.{})", driver.path, driver.major_version(), driver.version % 1000 / 10);
-  for (int ordinal = 0; ordinal < driver.device_count; ++ordinal) {
+  for (int ordinal = 0; ordinal < driver.device_count(); ++ordinal) {
     const int device = driver.device(ordinal);
     text += formatted("\nGPU {}: {}, sm_{}, {} SMs", ordinal, driver.device_name(device), driver.arch(device),
                       driver.attribute(device, cuda::kSmCount));
@@ -20,13 +20,21 @@ std::string check_driver(const Settings& settings) {
 }
 
 // Compiling shows a missing libnvrtc-builtins, which loading does not.
-std::string check_compiler(KernelCache& cache) {
-  const cuda::Nvrtc& nvrtc = cache.compiler();
-  const Plan planned = plan({"y = x + 1", {{"x", TensorSpec{f32, {4}}}}}, target_for(nvrtc.archs.back()));
+std::string check_compiler(KernelCache& cache, const cuda::Driver* driver) {
+  const int arch = driver != nullptr ? driver->arch(driver->device(0)) : cache.compiler().archs.back();
+  const cuda::Nvrtc& nvrtc = cache.compiler(driver != nullptr ? arch : 0);
+  const Plan planned = plan({"y = x + 1", {{"x", TensorSpec{f32, {4}}}}}, target_for(arch));
   const Kernel& kernel = planned.steps.front().launches.front().kernel;
-  cache.compile(kernel.name, render(kernel), nvrtc.archs.back());
-  return formatted("{} (version {})\ncompiles for sm_{}", nvrtc.path, nvrtc.version(),
-                   joined(nvrtc.archs, ", sm_"));
+  cache.compile(kernel.name, render(kernel), arch);
+  std::string text =
+      formatted("{} (version {})\nchosen as the first that suits {}: it is {}", nvrtc.path, nvrtc.version(),
+                driver != nullptr ? "the driver and the GPU" : "Kiln", nvrtc.origin);
+  for (const std::string& problem : nvrtc.passed_over) text += "\npassed over: " + problem;
+  if (nvrtc.nearest_arch(arch) != arch) {
+    text +=
+        formatted("\nit does not know sm_{}, which gets the code of sm_{}", arch, nvrtc.nearest_arch(arch));
+  }
+  return text + formatted("\ncompiles for sm_{}", joined(nvrtc.archs, ", sm_"));
 }
 
 std::string check_cache(const cache::Store& store) {
@@ -59,22 +67,30 @@ int doctor(const Request& request) {
 
   Json report;
   bool is_well = true;
-  const auto examine = [&](const char* part, const std::function<std::string()>& check) {
+  const auto examine = [&](const char* part, const std::function<std::string()>& check,
+                           std::string_view fix = {}) {
     try {
       const std::string finding = check();
       report[part] = {{"ok", true}, {"detail", finding}};
     } catch (const std::exception& error) {
       const auto* ours = dynamic_cast<const Error*>(&error);
-      report[part] = {
-          {"ok", false},
-          {"detail", error.what() + (ours != nullptr && !ours->log().empty() ? "\n" + ours->log() : "")}};
+      std::vector<std::string_view> lines = {error.what(), ours != nullptr ? trimmed(ours->log()) : "", fix};
+      std::erase(lines, "");
+      report[part] = {{"ok", false}, {"detail", joined(lines, "\n")}};
       is_well = false;
     }
   };
   examine("driver", [&] { return check_driver(settings); });
-  examine("nvrtc", [&] { return check_compiler(cache); });
-  examine("cache", [&] { return check_cache(cache.store()); });
-  if (is_well) examine("launch", [&] { return check_launch(settings); });
+  examine("nvrtc", [&] { return check_compiler(cache, driver); });
+  examine(
+      "cache", [&] { return check_cache(cache.store()); },
+      "Name a folder that you can write to, with KILN_CACHE_DIR or --cache-dir.");
+  if (is_well) {
+    examine(
+        "launch", [&] { return check_launch(settings); },
+        "See in nvidia-smi whether the GPU is full or in exclusive use, and run 'kiln cache verify "
+        "--repair'.");
+  }
 
   if (request.json) {
     print_json(report);

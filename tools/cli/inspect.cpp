@@ -69,8 +69,16 @@ Json describe(const Launch& launch, const Signature& signature, const Target& ta
                  {"cluster", launch.cluster},
                  {"threads", launch.kernel.threads},
                  {"dynamic_shared_bytes", launch.shared_bytes}});
-  for (const auto& [name, value] : launch.kernel.constants) kernel["constants"][name] = value;
+  Json& constants = kernel["constants"] = Json::object();
+  for (const auto& [name, value] : launch.kernel.constants) constants[name] = value;
   return kernel;
+}
+
+Json parameters_of(const UserLaunch& launch) {
+  Json parameters = Json::object();
+  for (const auto& [name, dtype] : launch.types) parameters[name] = name_of(dtype);
+  for (const auto& [name, spelling] : launch.constants) parameters[name] = spelling;
+  return parameters;
 }
 
 Json inspect_key(const Request& request) {
@@ -97,6 +105,10 @@ Json inspect_signatures(const Request& request) {
         for (const Launch& launch : step.launches) {
           Json kernel = describe(launch, essence_of(signature, planned.program.frozen), target,
                                  *workshop.cache, request);
+          if (const auto* own =
+                  std::get_if<UserLaunch>(&planned.program.steps[&step - planned.steps.data()].anchor)) {
+            kernel["constants"] = parameters_of(*own);
+          }
           kernel.update({{"op", report["ops"].size()}, {"reason", step.reason}});
           report["kernels"].push_back(std::move(kernel));
         }

@@ -1,6 +1,6 @@
 #include <CLI/CLI.hpp>
 
-#include "runtime/dispatch/cache_places.hpp"
+#include "runtime/dispatch/byte_limit.hpp"
 #include "runtime/dispatch/staleness.hpp"
 #include "tools/cli/command.hpp"
 
@@ -47,7 +47,7 @@ class Grammar {
         ->check(is_path);
     const auto set_limit = [this](const std::string& text) {
       try {
-        request.settings.cache_limit = read_cache_limit(text);
+        request.settings.cache_limit = read_byte_limit(text);
       } catch (const Error& error) {
         throw CLI::ValidationError("--cache-limit", error.what());
       }

@@ -50,7 +50,8 @@ class Flags {
       if (words.contains(variable.key())) set("for", variable.key(), variable.value());
     }
     words_.merge(words);
-    return {one_line(fields), op.place};
+    op.json = one_line(fields);
+    return op;
   }
 
   void check_all_were_used() const {
@@ -86,7 +87,7 @@ Call read_call(const Request& request) {
       flags.applied_to({one_line({{"program", request.inputs.front()}, {"args", arguments}}), "the program"});
   flags.check_all_were_used();
   try {
-    Sweep(op.json)[0];
+    Sweep{op}[0];
   } catch (const Error& error) {
     throw UsageError(error.what());
   }

@@ -75,7 +75,7 @@ void check_arch(const Request& request, const Settings& settings) {
 
 int run(const Request& request) {
   const Call call = read_call(request);
-  const Signature signature = Sweep(call.op.json)[0];
+  const Signature signature = Sweep(call.op)[0];
   const Program program = lower(signature);
   const Settings settings = request.emulate ? with_emulator(request.settings) : request.settings;
   Runtime runtime = start_runtime(settings);

@@ -39,6 +39,12 @@ Status cuMemPoolSetAttribute(Pool /*pool*/, int attribute, void* /*value*/) {
   return attribute == kReleaseThreshold ? kSuccess : kNotSupported;
 }
 
+// The pool keeps nothing idle, and its memory is counted with the rest.
+Status cuMemPoolGetAttribute(Pool /*pool*/, int attribute, void* value) {
+  return attribute == kReservedBytes ? give(static_cast<std::uint64_t*>(value), kilnEmulatorAllocatedBytes())
+                                     : kNotSupported;
+}
+
 Status cuMemAllocFromPoolAsync(Address* address, std::size_t bytes, Pool /*pool*/, StreamHandle stream) {
   const auto lock = lock_driver();
   const Status status = check_not_captured(stream);

@@ -1,4 +1,7 @@
 // The driver's entry points for devices and contexts.
+#include <unistd.h>
+
+#include <atomic>
 #include <cstdio>
 
 #include "tools/emulator/state.hpp"
@@ -16,6 +19,10 @@ struct ContextStack {
 
 thread_local ContextStack stack;
 
+// Like the real driver, it serves only the process that started it, and no child of that.
+std::atomic<pid_t> starter = 0;
+bool has_started() { return starter == getpid(); }
+
 }  // namespace
 
 std::unique_lock<std::recursive_mutex> emulator::lock_driver() {
@@ -31,7 +38,11 @@ namespace cuda {
 
 using namespace emulator;
 
-Status cuInit(unsigned /*flags*/) { return kSuccess; }
+Status cuInit(unsigned /*flags*/) {
+  if (starter == 0) starter = getpid();
+  return has_started() ? kSuccess : kNotInitialized;
+}
+
 Status cuDriverGetVersion(int* version) { return give(version, 12000); }
 
 Status cuGetErrorName(Status status, const char** name) {
@@ -39,12 +50,13 @@ Status cuGetErrorName(Status status, const char** name) {
   if (status == (value)) return give(name, #theirs);
   KILN_EMULATOR_STATUSES(KILN_NAME)
   KILN_NAME(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, kOutOfMemory)
+  KILN_NAME(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, kNotInitialized)
   KILN_NAME(kCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, kCaptureImplicit)
 #undef KILN_NAME
   return kInvalidValue;
 }
 
-Status cuDeviceGetCount(int* count) { return give(count, kDevices); }
+Status cuDeviceGetCount(int* count) { return has_started() ? give(count, kDevices) : kNotInitialized; }
 Status cuDeviceGet(int* device, int ordinal) {
   return ordinal >= 0 && ordinal < kDevices ? give(device, ordinal) : kInvalidValue;
 }
@@ -81,7 +93,9 @@ Status cuCtxDestroy_v2(ContextHandle context) {
   return kSuccess;
 }
 
-Status cuCtxGetCurrent(ContextHandle* context) { return give(context, current_context()); }
+Status cuCtxGetCurrent(ContextHandle* context) {
+  return has_started() ? give(context, current_context()) : kNotInitialized;
+}
 
 Status cuCtxPushCurrent_v2(ContextHandle context) {
   if (context == nullptr || stack.depth == stack.contexts.size()) return kInvalidValue;

@@ -12,6 +12,7 @@
 #include <deque>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "tools/emulator/memory.hpp"
@@ -44,7 +45,7 @@ struct Fiber {
 
 struct Block {
   Entry entry = nullptr;
-  const void* parameter = nullptr;
+  void* const* parameters = nullptr;
   cuda::Status fault = cuda::kSuccess;
   std::jmp_buf scheduler = {};
   std::vector<std::unique_ptr<Fiber>> fibers;
@@ -72,7 +73,7 @@ void wait(Waiting waiting) {
 }
 
 void fiber_main() {
-  if (_setjmp(this_fiber().start) != 0) block().entry(block().parameter);
+  if (_setjmp(this_fiber().start) != 0) block().entry(block().parameters);
   leave(Waiting::finished);
 }
 
@@ -129,14 +130,15 @@ void wait_for_copies(int groups_left_pending) {
 }
 
 // Runs a warp up to the block's next barrier, and says whether it stopped at one.
-bool run_warp(int first) {
-  const auto lanes = std::span(block().fibers).subspan(first, kWarpSize);
+bool run_warp(int first, int threads) {
+  const int size = std::min(kWarpSize, threads - first);
+  const auto lanes = std::span(block().fibers).subspan(first, size);
   const auto count = [&](Waiting waiting) { return std::ranges::count(lanes, waiting, &Fiber::waiting); };
   do {
-    for (int lane = 0; lane < kWarpSize && block().fault == cuda::kSuccess; ++lane) {
+    for (int lane = 0; lane < size && block().fault == cuda::kSuccess; ++lane) {
       if (lanes[lane]->waiting != Waiting::finished) switch_to(first + lane);
     }
-  } while (count(Waiting::for_warp) == kWarpSize && block().fault == cuda::kSuccess);
+  } while (count(Waiting::for_warp) == size && block().fault == cuda::kSuccess);
   if (count(Waiting::for_warp) > 0 && block().fault == cuda::kSuccess) block().fault = kLaunchFailed;
   return count(Waiting::for_block) > 0;
 }
@@ -150,10 +152,11 @@ void run_block(int threads) {
   }
   // Odd blocks run their warps backwards, so that code which relies on an order goes wrong.
   const bool backwards = block().machine.block % 2 == 1;
+  const int last = (threads - 1) / kWarpSize * kWarpSize;
   for (bool is_at_barrier = true; is_at_barrier && block().fault == cuda::kSuccess;) {
     is_at_barrier = false;
     for (int first = 0; first < threads; first += kWarpSize) {
-      is_at_barrier |= run_warp(backwards ? threads - kWarpSize - first : first);
+      is_at_barrier |= run_warp(backwards ? last - first : first, threads);
     }
   }
 }
@@ -162,10 +165,14 @@ void run_block(int threads) {
 
 const Machine& machine() { return block().machine; }
 
-cuda::Status run_grid(Entry entry, const void* parameter, int blocks, int threads, int shared_bytes) {
-  if (threads % kWarpSize != 0) return kNotSupported;
+cuda::Status run_grid(Entry entry, void* const* parameters, Extents grid, Extents shape, int shared_bytes) {
+  const auto threads = static_cast<int>(shape.x * shape.y * shape.z);
+  const std::uint64_t blocks = std::uint64_t{grid.x} * grid.y * grid.z;
+  if (!std::in_range<int>(blocks)) return kNotSupported;
   block().machine = {.thread = 0,
                      .block = 0,
+                     .threads = shape,
+                     .blocks = grid,
                      .shared_memory = block().shared_memory.data(),
                      .sync_block = [] { wait(Waiting::for_block); },
                      .exchange = exchange,
@@ -175,9 +182,10 @@ cuda::Status run_grid(Entry entry, const void* parameter, int blocks, int thread
                      .wait_for_copies = wait_for_copies};
   while (std::ssize(block().fibers) < threads) create_fiber();
   block().entry = entry;
-  block().parameter = parameter;
+  block().parameters = parameters;
   block().fault = cuda::kSuccess;
-  for (; block().machine.block < blocks && block().fault == cuda::kSuccess; ++block().machine.block) {
+  for (; std::cmp_less(block().machine.block, blocks) && block().fault == cuda::kSuccess;
+       ++block().machine.block) {
     std::memset(block().shared_memory.data(), 0xff, shared_bytes);
     run_block(threads);
   }

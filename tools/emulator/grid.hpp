@@ -6,7 +6,7 @@
 
 namespace kiln::emulator {
 
-using Entry = void (*)(const void* parameter);
+using Entry = void (*)(void* const* parameters);
 
 constexpr unsigned kMostThreads = 1024;
 constexpr unsigned kMostSharedBytes = 163 * 1024;
@@ -15,6 +15,6 @@ constexpr unsigned kMostSharedBytes = 163 * 1024;
 const Machine& machine();
 
 /// One grid at a time. A bad access or a barrier that cannot complete ends it with an error.
-cuda::Status run_grid(Entry entry, const void* parameter, int blocks, int threads, int shared_bytes);
+cuda::Status run_grid(Entry entry, void* const* parameters, Extents grid, Extents shape, int shared_bytes);
 
 }  // namespace kiln::emulator

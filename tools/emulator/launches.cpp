@@ -1,6 +1,8 @@
 // The driver's entry points for modules and launches.
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <bit>
 #include <list>
 
 #include "tools/emulator/grid.hpp"
@@ -13,7 +15,7 @@ using namespace emulator;
 
 struct OpaqueFunction {
   Entry entry;
-  int parameter_bytes;
+  const int* parameter_sizes;
   unsigned long long context_id;
   unsigned most_shared_bytes = 48 * 1024;
 };
@@ -41,11 +43,10 @@ Status cuModuleLoadData(Module* module, const void* image) {
 
 Status cuModuleGetFunction(Function* function, Module module, const char* name) {
   const auto lock = lock_driver();
-  const auto entry = reinterpret_cast<Entry>(dlsym(module->library, name));
-  const auto* parameter_bytes = static_cast<const int*>(dlsym(module->library, "kiln_parameter_bytes"));
-  if (entry == nullptr || parameter_bytes == nullptr) return kNotFound;
-  return give(function,
-              &module->functions.emplace_back(OpaqueFunction{entry, *parameter_bytes, module->context_id}));
+  const auto entry = reinterpret_cast<Entry>(dlsym(module->library, "kiln_entry"));
+  const auto sizes = reinterpret_cast<const int* (*)()>(dlsym(module->library, "kiln_parameter_sizes"));
+  if (dlsym(module->library, name) == nullptr || entry == nullptr || sizes == nullptr) return kNotFound;
+  return give(function, &module->functions.emplace_back(OpaqueFunction{entry, sizes(), module->context_id}));
 }
 
 Status cuFuncSetAttribute(Function function, int attribute, int value) {
@@ -68,21 +69,25 @@ Status cuLaunchKernelEx(const LaunchConfig* config, Function function, void** pa
   cuStreamGetCtx(config->stream, &context);
   if (context == nullptr) return kInvalidContext;
   if (context->id != function->context_id) return kInvalidHandle;
-  const auto blocks = static_cast<int>(config->grid[0]);
-  const auto threads = static_cast<int>(config->block[0]);
+  const auto grid = std::bit_cast<Extents>(config->grid);
+  const auto shape = std::bit_cast<Extents>(config->block);
+  const unsigned threads = shape.x * shape.y * shape.z;
   const auto shared_bytes = static_cast<int>(config->shared_bytes);
-  if (blocks <= 0 || threads <= 0 || config->block[0] > kMostThreads ||
+  if (std::ranges::count(config->grid, 0) > 0 || threads == 0 || threads > kMostThreads ||
       config->shared_bytes > function->most_shared_bytes) {
     return kInvalidValue;
   }
-  const bool is_one_dimensional =
-      config->grid[1] * config->grid[2] * config->block[1] * config->block[2] == 1;
-  if (!is_one_dimensional || config->attribute_count > 0 || extra != nullptr) return kNotSupported;
+  if (config->attribute_count > 0 || extra != nullptr) return kNotSupported;
 
-  const auto* first = static_cast<const char*>(parameters[0]);
-  return submit(config->stream, [=, entry = function->entry,
-                                 parameter = std::vector(first, first + function->parameter_bytes)] {
-    return run_grid(entry, parameter.data(), blocks, threads, shared_bytes);
+  std::vector<std::vector<char>> values;
+  for (const int* size = function->parameter_sizes; *size > 0; ++size) {
+    const auto* first = static_cast<const char*>(parameters[values.size()]);
+    values.emplace_back(first, first + *size);
+  }
+  return submit(config->stream, [=, entry = function->entry]() mutable {
+    std::vector<void*> pointers(values.size());
+    std::ranges::transform(values, pointers.begin(), [](std::vector<char>& value) { return value.data(); });
+    return run_grid(entry, pointers.data(), grid, shape, shared_bytes);
   });
 }
 

@@ -1,5 +1,6 @@
 // NVRTC's entry points.
 #include <algorithm>
+#include <cstring>
 
 #include "tools/emulator/exports.hpp"
 #include "tools/emulator/object.hpp"
@@ -9,6 +10,7 @@ namespace kiln::cuda {
 using emulator::give;
 
 struct OpaqueProgram {
+  std::string kernel;  ///< Kiln names a program after it.
   std::string source;
   std::vector<std::pair<std::string, std::string>> headers;
   std::string object;
@@ -32,9 +34,9 @@ Status nvrtcVersion(int* major, int* minor) { return give(major, 12) | give(mino
 Status nvrtcGetNumSupportedArchs(int* count) { return give(count, 1); }
 Status nvrtcGetSupportedArchs(int* archs) { return give(archs, 80); }
 
-Status nvrtcCreateProgram(NvrtcProgram* program, const char* source, const char* /*name*/, int header_count,
+Status nvrtcCreateProgram(NvrtcProgram* program, const char* source, const char* name, int header_count,
                           const char* const* texts, const char* const* names) {
-  *program = new OpaqueProgram{source, {}, {}, {}};
+  *program = new OpaqueProgram{{name, std::strcspn(name, "@")}, source, {}, {}, {}};
   for (int i = 0; i < header_count; ++i) (*program)->headers.emplace_back(names[i], texts[i]);
   return kSuccess;
 }
@@ -49,7 +51,7 @@ Status nvrtcCompileProgram(NvrtcProgram program, int /*option_count*/, const cha
   headers.reserve(program->headers.size());
   for (const auto& [name, text] : program->headers) headers.push_back({name, text});
   try {
-    program->object = emulator::build_object(program->source, headers, program->log);
+    program->object = emulator::build_object(program->kernel, program->source, headers, program->log);
   } catch (const std::exception& error) {
     program->log =
         std::string(error.what()) + "\nThe emulator needs a temporary folder, and c++ or KILN_EMULATOR_CXX.";

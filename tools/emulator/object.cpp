@@ -3,12 +3,14 @@
 #include <dlfcn.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <cstring>
 #include <iterator>
 #include <sstream>
 
 #include "cache/files.hpp"
 #include "cache/hash.hpp"
+#include "runtime/core/formatted.hpp"
 #include "tools/support/process.hpp"
 #include "tools/support/read_file.hpp"
 #include "tools/support/temporary_folder.hpp"
@@ -22,10 +24,13 @@ constexpr std::string_view kMagic = "KILNEMU1";
 // own loops' addresses for null pointers, and drops the stores after them.
 constexpr std::string_view kFlags =
     " -std=c++17 -O1 -w -pipe -shared -fPIC -fvisibility=hidden -fno-exceptions -fno-strict-aliasing "
-    "-ffp-contract=off -fno-delete-null-pointer-checks";
+    "-ffp-contract=off -fno-delete-null-pointer-checks -nostdinc -Wl,-Bsymbolic";
 
 constexpr std::string_view kEpilogue = R"(
-extern "C" __global__ const int kiln_parameter_bytes = sizeof(kiln::Kernel);
+#include "prelude/entry.cuh"
+using namespace kiln;
+extern "C" __global__ void kiln_entry(void* const* parameters) {{ kiln::emulator::call(::{0}, parameters); }}
+extern "C" __global__ const int* kiln_parameter_sizes() {{ return kiln::emulator::sizes_of(::{0}); }}
 )";
 
 std::string compiler_command() {
@@ -35,20 +40,28 @@ std::string compiler_command() {
 
 }  // namespace
 
-std::string build_object(const std::string& source, std::span<const cuda::Header> headers, std::string& log) {
+std::string build_object(const std::string& kernel, const std::string& source,
+                         std::span<const cuda::Header> headers, std::string& log) {
   const TemporaryFolder folder;
-  for (const auto files : {headers, embedded_device_files()}) {
-    for (const cuda::Header& file : files) {
-      std::filesystem::create_directories((folder / file.name).parent_path());
-      cache::replace_file(folder / file.name, file.text);
-    }
+  const std::filesystem::path include = folder / "include";
+  const auto write = [](const std::filesystem::path& path, std::string_view text) {
+    std::filesystem::create_directories(path.parent_path());
+    cache::replace_file(path, text);
+  };
+  for (const cuda::Header& file : headers) write(include / file.name, file.text);
+  // No file of a user's can lie there.
+  for (const cuda::Header& file : embedded_device_files()) {
+    write(include / "prelude" / std::filesystem::path(file.name).filename(), file.text);
   }
-  cache::replace_file(folder / "kernel.cpp", source + std::string(kEpilogue));
+  const bool has_user_code = std::ranges::count(headers, "prelude/user.cuh", &cuda::Header::name) > 0;
+  write(folder / "kernel.cpp",
+        formatted("{}{}{}", has_user_code ? "#include \"prelude/cuda_names.cuh\"\n" : "", source,
+                  formatted(kEpilogue, kernel)));
 
   std::istringstream command(compiler_command());
   std::vector<std::string> words(std::istream_iterator<std::string>(command), {});
-  words.insert(words.end(), {"-I", folder.path(), "-include", folder / "builtins.cuh", folder / "kernel.cpp",
-                             "-o", folder / "kernel.so"});
+  words.insert(words.end(), {"-I", include, "-include", include / "prelude/builtins.cuh",
+                             folder / "kernel.cpp", "-o", folder / "kernel.so"});
   const bool has_succeeded = run_process(std::move(words), folder / "log") == 0;
   log = read_file(folder / "log").value_or("");
   const auto library = read_file(folder / "kernel.so");

@@ -15,7 +15,8 @@ std::span<const cuda::Header> embedded_device_files();
 namespace emulator {
 
 /// Builds with the host's compiler, and returns nothing if that fails.
-std::string build_object(const std::string& source, std::span<const cuda::Header> headers, std::string& log);
+std::string build_object(const std::string& kernel, const std::string& source,
+                         std::span<const cuda::Header> headers, std::string& log);
 
 /// A handle from dlopen, or null.
 void* load_object(const void* object);

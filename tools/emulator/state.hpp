@@ -42,6 +42,7 @@ namespace kiln::emulator {
 struct EmulatedStream {
   cuda::ContextHandle context;
   bool is_blocking;
+  int priority;
   std::unique_ptr<cuda::OpaqueGraph> capture = {};
   bool is_capture_global = false;
   bool is_capture_ruined = false;

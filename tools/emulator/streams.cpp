@@ -1,4 +1,5 @@
 // The driver's entry points for streams, events and graphs, and its rules for capture.
+#include <algorithm>
 #include <bit>
 #include <map>
 #include <utility>
@@ -81,6 +82,7 @@ using namespace emulator;
 // All earlier work has run by the time an event is recorded, so a wait is only counted.
 struct OpaqueEvent {
   const EmulatedStream* stream = nullptr;
+  bool is_captured = false;
 };
 
 std::size_t kilnEmulatorWaits(StreamHandle waiting, StreamHandle awaited) {
@@ -88,9 +90,19 @@ std::size_t kilnEmulatorWaits(StreamHandle waiting, StreamHandle awaited) {
   return waits()[{find_stream(waiting), find_stream(awaited)}];
 }
 
+Status cuStreamCreateWithPriority(StreamHandle* stream, unsigned flags, int priority) {
+  constexpr int kMostUrgent = -5;
+  if (current_context() == nullptr) return kInvalidContext;
+  return give(stream,
+              new EmulatedStream{current_context(), flags == 0, std::clamp(priority, kMostUrgent, 0)});
+}
+
 Status cuStreamCreate(StreamHandle* stream, unsigned flags) {
-  return current_context() != nullptr ? give(stream, new EmulatedStream{current_context(), flags == 0})
-                                      : kInvalidContext;
+  return cuStreamCreateWithPriority(stream, flags, 0);
+}
+
+Status cuStreamGetPriority(StreamHandle stream, int* priority) {
+  return give(priority, find_stream(stream) != nullptr ? find_stream(stream)->priority : 0);
 }
 
 Status cuStreamDestroy_v2(StreamHandle stream) {
@@ -176,12 +188,18 @@ Status cuGraphRetainUserObject(Graph graph, UserObject object, unsigned referenc
 
 Status cuEventCreate(Event* event, unsigned /*flags*/) { return give(event, new OpaqueEvent); }
 Status cuEventRecord(Event event, StreamHandle stream) {
+  const auto lock = lock_driver();
   event->stream = find_stream(stream);
+  event->is_captured = event->stream != nullptr && event->stream->capture;
   return submit(stream, [] { return kSuccess; });
 }
 Status cuEventQuery(Event /*event*/) { return kSuccess; }
+Status cuEventSynchronize(Event /*event*/) { return kSuccess; }
 Status cuStreamWaitEvent(StreamHandle stream, Event event, unsigned /*flags*/) {
   const auto lock = lock_driver();
+  // A real driver would draw the stream into the capture.
+  if (event->is_captured && (find_stream(stream) == nullptr || !find_stream(stream)->capture))
+    return kNotSupported;
   ++waits()[{find_stream(stream), event->stream}];
   return submit(stream, [] { return kSuccess; });
 }

@@ -8,9 +8,16 @@ struct Offer {
   unsigned words[6];
 };
 
+struct Extents {
+  unsigned x, y, z;
+};
+
 struct Machine {
+  /// These count along x first.
   int thread;
   int block;
+  Extents threads;
+  Extents blocks;
   char* shared_memory;
 
   void (*sync_block)();

@@ -1,0 +1,93 @@
+// A user's kernel has one way to run: as its launch says.
+#include "runtime/core/fail.hpp"
+#include "runtime/language/user_code.hpp"
+#include "runtime/plan/planners.hpp"
+
+namespace kiln {
+namespace {
+
+using Content = Parameters::Blank::Content;
+
+// The last lines refuse a kernel that takes other things than the host will pass, or that the driver could
+// not find by its name.
+constexpr std::string_view kUnit = R"cuda(#include "prelude/user.cuh"
+
+{parameters}#include <{file}>
+
+static_assert(kiln::is_same<decltype({name}), void({types})>,
+              "{name} in {file} must take what it was defined with: ({types})");
+extern "C" __global__ void {name}({types});
+)cuda";
+
+std::string spelling_of(DType dtype) {
+  return dtype == boolean ? "bool" : formatted("kiln::{}", name_of(dtype));
+}
+
+std::string unit_of(const UserLaunch& launch) {
+  const UserCodeState& kernel = *launch.kernel;
+  std::string parameters;
+  for (const auto& [name, dtype] : launch.types) {
+    parameters += formatted("using {} = {};\n", name, spelling_of(dtype));
+  }
+  for (const auto& [name, value] : launch.constants) {
+    parameters += formatted("constexpr auto {} = {};\n", name, value);
+  }
+  std::vector<std::string> types;
+  for (std::size_t i = 0; i < kernel.arguments.size(); ++i) {
+    const KernelArgument& declared = kernel.arguments[i];
+    types.push_back(formatted("{}{}{}", declared.is_pointer && !declared.is_written ? "const " : "",
+                              spelling_of(launch.arguments[i].dtype), declared.is_pointer ? "*" : ""));
+  }
+  return formatted(kUnit, fmt::arg("parameters", parameters.empty() ? "" : parameters + "\n"),
+                   fmt::arg("file", kernel.files.front().name), fmt::arg("name", kernel.name),
+                   fmt::arg("types", joined(types, ", ")));
+}
+
+// The driver reads as many bytes as the kernel takes, which for a narrow type are a word's first.
+std::vector<Content> words_of(DType dtype) {
+  if (kind_of(dtype) <= Kind::integer) return {Content::integer};
+  if (dtype == f32 || dtype == c64) return {Content::single_parts};
+  return dtype == f64 ? std::vector{Content::real_part}
+                      : std::vector{Content::real_part, Content::imaginary_part};
+}
+
+void add_argument(Parameters& parameters, const UserLaunch::Argument& argument) {
+  if (const auto* view = std::get_if<View>(&argument.value)) {
+    return parameters.add_blank(Content::address, view->buffer, view->layout.offset * size_of(view->dtype));
+  }
+  for (const Content content : words_of(argument.dtype)) {
+    if (const auto* known = std::get_if<Scalar>(&argument.value)) {
+      parameters.words.push_back(word_of(*known, content));
+    } else {
+      parameters.add_blank(content, std::get<int>(argument.value));
+    }
+  }
+}
+
+}  // namespace
+
+Candidates plan_user_kernel(const Problem& problem, const UserLaunch& anchor) {
+  const UserCodeState& code = *anchor.kernel;
+  if (anchor.shared_bytes > problem.target.shared_bytes) {
+    fail(ErrorCode::limit, "{} asks for {} bytes of shared memory, and {} has {} for a block", code.name,
+         anchor.shared_bytes, problem.target.name(), problem.target.shared_bytes);
+  }
+  Launch launch;
+  launch.kernel.family = code.files.front().name;
+  launch.kernel.name = code.name;
+  launch.kernel.threads = static_cast<int>(anchor.block[0] * anchor.block[1] * anchor.block[2]);
+  launch.kernel.is_for_hopper = problem.target.has_wgmma();
+  launch.kernel.user_code = {&code};
+  launch.kernel.user_unit = unit_of(anchor);
+  launch.blocks = anchor.grid[0] * anchor.grid[1] * anchor.grid[2];
+  launch.shared_bytes = static_cast<int>(anchor.shared_bytes);
+  launch.grid_and_block = {anchor.grid, anchor.block};
+  std::vector<int>& starts = launch.parameters.starts.emplace();
+  for (const UserLaunch::Argument& argument : anchor.arguments) {
+    starts.push_back(static_cast<int>(launch.parameters.words.size()));
+    add_argument(launch.parameters, argument);
+  }
+  return {{"the program launches it", {std::move(launch)}}};
+}
+
+}  // namespace kiln

@@ -1,0 +1,213 @@
+"""An application's own functions and kernels: from Python, and through workloads, bundles and inspection."""
+
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import kiln
+from caches import KILN
+from support import BUILD, EMULATOR, raises, run
+
+FILES = {
+    "scale.cu": '#include "factor.cuh"\ntemplate <class T> __device__ T scale(T x) { return x * kFactor; }\n',
+    "factor.cuh": "#pragma once\nconstexpr int kFactor = 3;\n",
+    "fill.cu": '#include "factor.cuh"\n'
+    'extern "C" __global__ void fill(T* y) { y[threadIdx.x] += N * kFactor; }\n',
+}
+DEFINITIONS = [
+    {"define": "scale", "source": "scale.cu", "headers": ["factor.cuh"]},
+    {
+        "define": "fill",
+        "arguments": "T* y",
+        "parameters": ["T", "N"],
+        "source": "fill.cu",
+        "headers": [{"name": "factor.cuh", "path": "./factor.cuh"}],
+    },
+]
+PROGRAM = "y = scale(x); fill(y, grid=1, block=4, N=10)"
+
+# It prints the first result for each size, and then how many kernels it compiled.
+APPLICATION = f"""
+import sys, kiln
+from pathlib import Path
+for header in sys.argv[1:]:
+    headers = {{"factor.cuh": Path(header)}}
+    kiln.define_function("scale", Path("scale.cu"), headers=headers)
+    kiln.define_kernel("fill", "T* y", Path("fill.cu"), headers=headers, parameters=["T", "N"])
+    for size in (4, 8):
+        print(kiln.eval({PROGRAM!r}, x=kiln.asarray([1] * size, "f32")).numpy()[0])
+print(kiln.counters().compiled)
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "edited.cuh").write_text(FILES["factor.cuh"].replace("3", "5"))
+    write_workload(tmp_path, DEFINITIONS)
+    return tmp_path
+
+
+def write_workload(folder, definitions, **fields):
+    op = {"program": PROGRAM, "args": {"x": "f32[N]"}, "for": {"N": [4, 8]}, **fields}
+    (folder / "workload.json").write_text(json.dumps({"version": 1, "ops": [op, *definitions]}, indent=1))
+
+
+@pytest.fixture
+def here(is_emulated):
+    device = {"KILN_DRIVER": EMULATOR, "KILN_NVRTC": EMULATOR} if is_emulated else {}
+    return device | {"PYTHONPATH": BUILD / "python"}
+
+
+def command(folder, *words, status=0):
+    """With the real NVRTC, and from another folder than the workload's. Returns all that it prints."""
+    words = [KILN, *words, "--arch", "sm_90", "--cache-dir", folder / "cache"]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert done.returncode == status, done.stderr
+    return done.stdout + done.stderr
+
+
+def test_a_function_and_a_kernel_come_from_texts_or_paths(project):
+    kiln.define_function("scale", project / "scale.cu", headers=[project / "factor.cuh"])
+    kiln.define_kernel(
+        "fill",
+        "T* y",
+        FILES["fill.cu"],
+        headers={"factor.cuh": "enum { kFactor = 2 };"},
+        parameters=["T", "N"],
+    )
+    x = kiln.asarray([1, 2, 3, 4], "f32")
+    np.testing.assert_array_equal(kiln.eval(PROGRAM, x=x).numpy(), [23, 26, 29, 32])
+    assert kiln.prepare("fill(x, grid=1, block=n, N=1)", x=x, n=2)(x=x, n=2) is None
+    np.testing.assert_array_equal(x.numpy(), [3, 4, 3, 4])
+
+
+def test_bad_definitions_are_refused_with_their_cause(project):
+    with raises("argument", "pathlib.Path"):
+        kiln.define_function("scale", "scale.cu")
+    with raises("io", "absent.cu: No such file"):
+        kiln.define_function("scale", project / "absent.cu")
+    with raises("name", "cannot name a function"):
+        kiln.define_function("f(); evil", "text")
+    with raises("argument", "UTF-8"):
+        kiln.define_function("f", "\ud800")
+    with pytest.raises(TypeError, match="headers"):
+        kiln.define_function("f", "text", headers=["factor.cuh"])
+    with pytest.raises(TypeError, match="list of names"):
+        kiln.define_kernel("k", "", "text", parameters="T")
+
+
+def test_a_compile_error_cites_the_users_file_and_line():
+    kiln.define_function(
+        "broken", '#include "lib/typo.cuh"', headers={"lib/typo.cuh": "\n\nint f = undeclared;"}
+    )
+    with raises("compile", r"lib/typo\.cuh[(:]3\D.*undeclared") as caught:
+        kiln.eval("y = broken(1.0)")
+    assert "undeclared" in caught.value.log
+
+
+def test_a_recording_holds_each_version_once_and_its_bundle_serves_them_with_no_compiler(project, here):
+    def application(*headers, **variables):
+        return run(sys.executable, "-c", APPLICATION, *headers, cwd=project, env=here | variables).split()
+
+    for _ in range(2):
+        results = application("factor.cuh", "edited.cuh", KILN_RECORD="calls.json", KILN_CACHE_DIR="first")
+    assert results == ["33.0", "33.0", "55.0", "55.0", "0"]
+    ops = json.loads((project / "calls.json").read_text())["ops"]
+    assert [op.get("define", "call") for op in ops] == ["scale", "fill", "call", "call"] * 2
+
+    run(KILN, "prewarm", "calls.json", "-o", "app.kiln", "--cache-dir", "first", cwd=project, env=here)
+    run(KILN, "cache", "export", "all.kiln", "--cache-dir", "first", cwd=project, env=here)
+    strict = {"KILN_CACHE_DIR": "never-made", "KILN_NVRTC": "none", "KILN_NO_FALLBACK": 1}
+    for bundle in ("app.kiln", "all.kiln"):
+        assert application("edited.cuh", "factor.cuh", KILN_BUNDLE=bundle, **strict) == [
+            *results[2:4],
+            *results[:2],
+            "0",
+        ]
+
+
+def test_a_written_workload_prewarms_what_the_application_runs_and_its_bundle_needs_no_files(project, here):
+    run(
+        KILN,
+        "prewarm",
+        project / "workload.json",
+        "-o",
+        project / "app.kiln",
+        "--cache-dir",
+        project / "a",
+        env=here,
+    )
+    warm = here | {"KILN_CACHE_DIR": "a", "KILN_STRICT": 1, "KILN_NO_FALLBACK": 1}
+    assert run(sys.executable, "-c", APPLICATION, "factor.cuh", cwd=project, env=warm).split() == [
+        "33.0",
+        "33.0",
+        "0",
+    ]
+
+    check = [KILN, "prewarm", "--check", "--json", "--cache-dir", project / "a"]
+    run(*check, project / "workload.json", env=here)
+    (project / "factor.cuh").write_text("constexpr int kFactor = 4;")
+    run(*check, project / "workload.json", env=here, status=1)
+    for name in FILES:
+        (project / name).unlink()
+    run(*check, project / "app.kiln", env=here)
+
+
+@pytest.mark.usefixtures("machine")
+def test_inspection_shows_the_users_kernel_and_source_that_compiles_on_its_own(project):
+    workload = project / "workload.json"
+    function, kernel = json.loads(command(project, "inspect", workload, "--json"))["kernels"][:2]
+    assert "scale" in function["name"]
+    assert (kernel["name"], kernel["template"], kernel["constants"]) == (
+        "fill",
+        "fill.cu",
+        {"T": "f32", "N": "10"},
+    )
+    assert kernel["registers"] > 0
+    assert re.search(r"fill\n.*\n +constants +T=f32 N=10", command(project, "inspect", workload))
+    assert ".entry fill" in command(project, "inspect", workload, "--ptx")
+
+    source = command(project, "inspect", kernel["key"], "--source")
+    assert source.count("kFactor = 3") == 1
+    assert "#include" not in source + command(project, "inspect", function["key"], "--source")
+    assert source.index("kFactor = 3") < source.index("y[threadIdx.x]")
+
+
+@pytest.mark.usefixtures("machine")
+def test_nvrtc_cites_the_users_line_and_reads_no_header_from_the_disk(project, monkeypatch):
+    (project / "scale.cu").write_text(FILES["scale.cu"] + "\nint f = undeclared;\n")
+    assert "scale.cu(4): error" in command(project, "prewarm", project / "workload.json", status=1)
+    write_workload(project, [{"define": "scale", "source": {"text": FILES["scale.cu"]}}, DEFINITIONS[1]])
+    monkeypatch.chdir(project)
+    assert re.search(r"scale.cu\(1\).*factor.cuh", command(project, "prewarm", "workload.json", status=1))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"source": "absent.cu"}, r"definition at line \d+: cannot read .*absent.cu"),
+        ({"source": 3}, "a file must be a path"),
+        ({"source": {"path": "scale.cu", "text": "x"}}, 'by "path" or by "text"'),
+        ({"header": []}, "did you mean 'headers'"),
+        ({"arity": "two"}, "'arity' must be an integer"),
+        ({"define": "fill"}, "'fill' is defined twice"),
+        ({"define": "a b"}, "cannot name a function"),
+    ],
+)
+def test_a_bad_definition_in_a_workload_is_refused(project, change, message):
+    write_workload(project, [DEFINITIONS[0] | change, DEFINITIONS[1]])
+    assert re.search(message, command(project, "prewarm", "--check", project / "workload.json", status=1))
+
+
+def test_a_workload_that_lacks_a_definition_or_a_folder_is_refused(project):
+    with raises("argument", "only a workload that is a file"):
+        kiln.prewarm((project / "workload.json").read_bytes())
+    write_workload(project, DEFINITIONS, uses=["lost"])
+    with raises("name", 'no definition has the id "lost"'):
+        kiln.prewarm(project / "workload.json")

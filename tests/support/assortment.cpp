@@ -1,0 +1,31 @@
+#include "tests/support/assortment.hpp"
+
+#include "tests/support/harness.hpp"
+
+namespace kiln::test {
+
+std::vector<Signature> assortment() {
+  const std::string ordered = "maximum(x, -x) // minimum(x, 2) % relu(x)";
+  const std::string real = "y = gelu(silu(tanh(sqrt(log(exp(x / s)))))) + " + ordered;
+  return {
+      signature_from(real, {"x=bf16[1000]", "s=0.5"}),
+      signature_from(real + "; z = cast(x, f16)", {"x=f64[9,5]", "s=true"}),
+      signature_from("y = " + ordered + " - x * x + (abs(x) << x) ** x", {"x=i8[1000]"}),
+      signature_from("y = log(exp(x / s)) - x * 1j", {"x=c64[1000]", "s=1+2j"}),
+      signature_from("y = mean(x, 1); z = max(x, 2)", {"x=f16[64,512,512]"}),
+      signature_from("y = argmin(x) + var(x, 0) + logsumexp(x, 0)", {"x=f32[30001,33]"}),
+      signature_from("y = argmax(x, 1); z = softmax(w)", {"x=bf16[64,151936]", "w=f32[999,7]"}),
+      signature_from("y = softmax(x); z = x.T", {"x=bf16[64,50257]"}),
+      signature_from("c = relu(a @ b.T)", {"a=bf16[4096,4096]", "b=bf16[4096,4096]"}),
+      signature_from("c = gelu(a @ b.T)", {"a=f8e4m3[16,4096]", "b=f8e5m2[4096,4096]"}),
+      signature_from("c = matmul(a, a, precision='split') + a", {"a=f32[2048,2048]"}),
+      signature_from("c = a.T @ b", {"a=f16[99,70]", "b=f16[99,71]"}),
+      signature_from("c = a @ a; d = matmul(a, a, precision='tf32')", {"a=f32[2048,2048]"}),
+      signature_from("p = pack_segments(x, n, 9); q = pack_segments(x, n[:5], 9)",
+                     {"x=f16[99,64]", "n=i32[5000]"}),
+      signature_from("y = segment_sum(unpack_segments(p, n, 99)[i], n); q, s = quantize_mx(y, f8e4m3)",
+                     {"p=f16[9,20,64]", "n=i32[9]", "i=i64[500]"}),
+      signature_from("y = segment_matmul(x, w, n)", {"x=bf16[999,256]", "w=bf16[8,256,256]", "n=i32[8]"})};
+}
+
+}  // namespace kiln::test
