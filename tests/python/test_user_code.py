@@ -10,7 +10,7 @@ import pytest
 
 import kiln
 from caches import KILN
-from support import BUILD, EMULATOR, raises, run
+from support import BUILD, EMULATOR, ROOT, raises, run
 
 FILES = {
     "scale.cu": '#include "factor.cuh"\ntemplate <class T> __device__ T scale(T x) { return x * kFactor; }\n',
@@ -85,6 +85,11 @@ def test_a_function_and_a_kernel_come_from_texts_or_paths(project):
     np.testing.assert_array_equal(kiln.eval(PROGRAM, x=x).numpy(), [23, 26, 29, 32])
     assert kiln.prepare("fill(x, grid=1, block=n, N=1)", x=x, n=2)(x=x, n=2) is None
     np.testing.assert_array_equal(x.numpy(), [3, 4, 3, 4])
+
+
+def test_the_example(here, tmp_path):
+    env = here | {"KILN_CACHE_DIR": tmp_path}
+    assert "agree" in run(sys.executable, ROOT / "examples/own_kernels.py", env=env)
 
 
 def test_bad_definitions_are_refused_with_their_cause(project):
