@@ -39,6 +39,12 @@ target_compile_options(kiln_internal INTERFACE -Wall -Wextra -Wpedantic -Wshadow
 target_compile_options(kiln_internal INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-dangling-reference>)
 target_link_libraries(kiln_internal INTERFACE kiln_fmt kiln_json kiln_xxhash kiln_dlpack)
 
+if(CMAKE_BUILD_TYPE STREQUAL Sanitized)
+  # Unoptimised, a file takes less time to compile than its headers do to parse.
+  target_precompile_headers(kiln_internal INTERFACE <algorithm> <filesystem> <map> <set> <fmt/core.h>
+                            "${PROJECT_SOURCE_DIR}/include/kiln/kiln.hpp")
+endif()
+
 # Gives `target` a C++ function that returns the files under `base` that match `pattern`.
 function(kiln_embed target function base pattern)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS "${base}/${pattern}")

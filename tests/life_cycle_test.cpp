@@ -45,6 +45,16 @@ TEST_CASE("a fork-safe runtime reports a missing GPU as any other does") {
   check_error([&] { const Runtime none(chosen); }, ErrorCode::no_device, {"no GPU 7", "finds 2"});
 }
 
+TEST_CASE("a fork-safe runtime takes a driver that the application has started") {
+  const TemporaryFolder folder;
+  Settings chosen = emulated();
+  std::filesystem::copy_file(chosen.driver, folder / "driver.so");
+  chosen.driver = folder / "driver.so";
+  chosen.fork_safe = true;
+  ok(cuda::Driver::load_without_starting(chosen.driver).cuInit(0));
+  CHECK(Runtime(chosen).empty(u8, {3}).size() == 3);
+}
+
 TEST_CASE("a process with static runtimes and queued work exits in silence") { CHECK(play("exit").empty()); }
 
 }  // namespace

@@ -109,8 +109,23 @@ TEST_CASE("a call that would pass the limit writes nothing, and works once there
 TEST_CASE("a dropped workspace does not count against the limit") {
   Runtime limited(limited_to(4096));
   limited.prepare(signature_from("x = x[::-1]", {"x=f32[1000]"}));
-  CHECK(limited.memory_usage().bytes == 4096);
   CHECK(limited.empty(u8, {4096}).size() == 4096);
+  for (int round = 0; round < 2; ++round) {
+    cuda::ContextHandle context = nullptr;
+    ok(driver().cuCtxCreate_v2(&context, 0, driver().device(0)));
+    CHECK_NOTHROW(limited.prepare(signature_from("x = x[::-1]", {"x=f32[1000]"})));
+    ok(driver().cuCtxDestroy_v2(context));
+  }
+}
+
+TEST_CASE("a tensor that was dropped in a capture goes back though its stream is never used again") {
+  Runtime limited(limited_to(1000));
+  {
+    const Stream brief = limited.create_stream();
+    std::optional<Tensor> x = limited.empty(u8, {1000}, brief);
+    const Recording recording(driver(), brief, [&] { x.reset(); });
+  }
+  CHECK(limited.empty(u8, {1000}).size() == 1000);
 }
 
 TEST_CASE("the limit may come from the environment, and a bad one is refused") {
@@ -232,6 +247,17 @@ TEST_CASE("an allocator lives until its last tensor has gone") {
   CHECK(!watched.expired());
   x.reset();
   CHECK(watched.expired());
+}
+
+TEST_CASE("a runtime that ends gives back the workspaces that were dropped") {
+  const auto arena = std::make_shared<Arena>();
+  {
+    Runtime guest(drawing_on(arena));
+    guest.prepare(signature_from("x = x[::-1]", {"x=f32[8]"}));
+    CHECK(arena->pieces.size() == 1);
+  }
+  CHECK(arena->pieces.empty());
+  CHECK(arena.use_count() == 1);
 }
 
 TEST_CASE("a workspace goes back to the caller's allocator only after its kernels have run") {

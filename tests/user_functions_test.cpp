@@ -105,16 +105,46 @@ TEST_CASE("an edit of the source or of a header misses the cache, and an operati
               {"mix was cached with another source"});
 }
 
-TEST_CASE("functions may share a source or a header, but not give one name to two texts") {
+TEST_CASE("a function's names, macros and files reach no other, nor Kiln's own") {
   Runtime own(settings());
-  const SourceFile both = {
-      "both.cu", unary("up", "return x + 1;").source.text + unary("down", "return x - 3;").source.text};
-  own.define(UserFunction{"up", 1, both});
-  own.define(UserFunction{"down", 1, {"other.cu", both.text}});
-  check_close(result_of(own, "y = up(down(x))", vector_of(f32, {5})), vector_of(f32, {3}));
-  own.define(UserFunction{"down", 1, {"both.cu", "// Another text."}});
-  check_error([&] { result_of(own, "y = up(down(x))", vector_of(f32, {5})); }, ErrorCode::name,
-              {"both named 'both.cu'"});
+  const auto define = [&](const std::string& name, const std::string& before, const std::string& body) {
+    UserFunction function = unary(name, body);
+    function.source = {"same.cu",
+                       before + "\n#include \"same.cuh\" /* It goes\non. */\n" + function.source.text};
+    function.headers = {{"same.cuh", "#pragma once\n__device__ inline int one() { return 1; }"}};
+    own.define(function);
+  };
+  define("floor", "#define exp(v) 0\n#define N 7\n#ifndef K\n#define K 2\n#endif",
+         "return x * K * one() + N;");
+  define("down", "\xef\xbb\xbf#ifndef K\n#define K 3\n#endif\n#if 0\n#include <cmath>\n#endif",
+         "return floor(x) * K * one() + T(sin(1.0) > 0.5);");
+  const HostArray x = vector_of(f32, {1.5});
+  check_close(result_of(own, "y = floor(x) + 100 * down(x) + exp(x - x) + sin(x - x)", x),
+              vector_of(f32, {411}));
+  for (const std::string include :
+       {"#include </etc/hostname>", "#include \"../same.cuh\"", "#define P \"same.cuh\"\n#include P"}) {
+    define("down", include, "return x;");
+    check_error([&] { result_of(own, "y = down(x)", x); }, ErrorCode::compile, {"same.cu", "header"});
+  }
+}
+
+TEST_CASE("a C++ expression keeps its meaning beside a function of a built-in's name") {
+  Runtime own(settings());
+  own.define(UserFunction{"add", 2, {"", "template <class T> __device__ T add(T x, T y) { return x * y; }"}});
+  own.define(unary("sum", "return -x;"));
+  const Tensor x = to_device(own, vector_of(f32, {3, 4}));
+  check_close(to_host(own, own.eval(sum(x + call("add", {x, x})))), filled(f32, {}, 32));
+  check_close(result_of(own, "y = _sum(sum(x))", vector_of(f32, {3, 4})), filled(f32, {}, -7));
+}
+
+TEST_CASE("a workload that a runtime preloads may call that runtime's definitions") {
+  Runtime own(settings());
+  own.define(unary("gelu", "return x + 5;"));
+  own.preload(Resource::in_memory(
+      R"json({"version": 1, "ops": [{"program": "y = gelu(x)", "args": {"x": "f32[1]"}}]})json"));
+  const Int missed = own.counters().missed;
+  check_close(result_of(own, "y = gelu(x)", vector_of(f32, {1})), vector_of(f32, {6}));
+  CHECK(own.counters().missed == missed);
 }
 
 TEST_CASE("a function that would narrow its operands does not compile") {
@@ -122,7 +152,7 @@ TEST_CASE("a function that would narrow its operands does not compile") {
   own.define(UserFunction{"single", 1, {"", "__device__ float single(float x) { return x; }"}});
   check_close(result_of(own, "y = single(x)", vector_of(f32, {5})), vector_of(f32, {5}));
   check_error([&] { result_of(own, "y = single(x)", vector_of(f64, {5})); }, ErrorCode::compile,
-              {"must return T"});
+              {"single in single.cu must return T"});
 }
 
 TEST_CASE("names and texts that would leave their place are refused") {
@@ -152,7 +182,6 @@ TEST_CASE("names and texts that would leave their place are refused") {
     check_error([&] { of_text(text); }, ErrorCode::argument, {"f.cu(2)", "UTF-8"});
   }
   CHECK_NOTHROW(of_text("// \u00b5s \u2264 \U0001f525"));
-  check_error([&] { of_text(" # include </etc/a.h>"); }, ErrorCode::argument, {"absolute path"});
   check_error([&] { of_text(" \n"); }, ErrorCode::argument, {"no text"});
   check_error([] { UserCode(UserFunction{"f", 9, {"", "x"}}); }, ErrorCode::limit, {"1 to 8"});
   check_error([] { UserCode(UserFunction{"f", 1, {"a", "x"}, {{"a", "y"}}}); }, ErrorCode::name,

@@ -58,6 +58,10 @@ TEST_CASE_METHOD(WithAxpy, "a launch keeps its place among a program's statement
     check_close(result_of("z = x * 2; axpy(1, y, z, 4, grid=1, block=4); z += x", "z"),
                 vector_of(f32, {13, 26, 39, 52}));
   }
+  SECTION("an expression that it reads is a value, even one that changes nothing") {
+    check_close(result_of("_n = y; axpy(1, cast(y[:3], f32), y[1:_n.shape[0]], 3, grid=3, block=1)"),
+                vector_of(f32, {10, 30, 50, 70}));
+  }
   SECTION("a temporary that it reads is a value, even of what it writes") {
     check_close(result_of("_t = y[:3]; axpy(1, _t, y[1:], 3, grid=3, block=1)"),
                 vector_of(f32, {10, 30, 50, 70}));
@@ -81,9 +85,11 @@ TEST_CASE_METHOD(WithAxpy, "a launch that does not suit the kernel is refused, a
       {"axpy(1, x, y, 2147483648, grid=1, block=4)", ErrorCode::argument, "does not fit in i32"},
       {"axpy(1, x, y[::2], 2, grid=1, block=4)", ErrorCode::shape, "contiguous"},
       {"axpy(1, x, y + 1, 4, grid=1, block=4)", ErrorCode::argument, "the kernel writes to it"},
+      {"axpy(1, x, cast(y, f32), 4, grid=1, block=4)", ErrorCode::argument, "the kernel writes to it"},
       {"_t = y; axpy(1, x, _t[1:], 3, grid=1, block=4)", ErrorCode::argument, "whole temporary"},
       {"z = axpy(1, x, y, 4, grid=1, block=4)", ErrorCode::syntax, "gives no value"},
-      {"axpz(1, x, y, 4, grid=1, block=4)", ErrorCode::syntax, "no kernel 'axpz'"},
+      {"axpz(1, x, y, 4, grid=1, block=4)", ErrorCode::syntax,
+       "no kernel 'axpz' is defined (did you mean 'axpy'?)"},
       {"exp(x)", ErrorCode::syntax, "a name to assign to"}};
   for (const auto& [program, code, part] : cases) {
     INFO(program);
@@ -144,8 +150,8 @@ TEST_CASE("parameters are compiled in, and the prelude and dynamic shared memory
     const auto sum = static_cast<double>(width * (width - 1)) / 2;
     const Tensor y = runtime().empty(f64, {2});
     runtime().run(
-        "row_sums(x, y, grid=2, block=n, shared_bytes=8 * (8000 + n), WIDTH=n, SCALE=-0.5, NEGATES=True)",
-        {{"x", to_device(runtime(), x)}, {"y", y}, {"n", width}});
+        "row_sums(x, y, grid=2, block=n, shared_bytes=8 * (8000 + n), WIDTH=n, SCALE=-0.5, NEGATES=flag)",
+        {{"x", to_device(runtime(), x)}, {"y", y}, {"n", width}, {"flag", true}});
     check_close(to_host(runtime(), y), vector_of(f64, {sum / 2, (sum + static_cast<double>(width)) / 2}));
   }
 }

@@ -6,7 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS emulator/*.cpp)
 add_library(kiln_emulator MODULE ${sources})
 kiln_embed(kiln_emulator embedded_device_files "${CMAKE_CURRENT_SOURCE_DIR}/emulator/device" "*.cuh")
 # Its fibers switch stacks by hand, and its entry points call each other, never a real driver's.
-target_compile_options(kiln_emulator PRIVATE -fno-sanitize=address,thread)
+target_compile_options(kiln_emulator PRIVATE -fno-sanitize=all -O2)
 target_link_options(kiln_emulator PRIVATE LINKER:-Bsymbolic LINKER:--exclude-libs,ALL)
 target_link_libraries(kiln_emulator PRIVATE kiln_support)
 

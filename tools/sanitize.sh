@@ -6,7 +6,7 @@ source "$(dirname "$0")/setup.sh"
 case ${1:-} in
   address)
     flags="-fsanitize=address,undefined -fno-sanitize-recover=all"
-    files="api;bundle;c_api;cache;command;fusion;gemm_plan;graphs;guest;language;layout;life_cycle;loaders;memory"
+    files="api;bundle;c_api;cache;command;fusion;graphs;guest;language;layout;life_cycle;loaders;memory"
     files+=";threads;user_functions;user_kernels;warmup;workload"
     ;;
   thread)

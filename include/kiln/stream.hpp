@@ -4,6 +4,10 @@
 
 namespace kiln {
 
+namespace detail {
+struct StreamOwner;
+}
+
 /// A handle to a CUDA stream. Copies name the same stream.
 class Stream {
  public:
@@ -21,6 +25,7 @@ class Stream {
 
  private:
   friend class Runtime;
+  friend struct detail::StreamOwner;
   explicit Stream(std::shared_ptr<void> handle) : handle_(std::move(handle)) {}
 
   std::shared_ptr<void> handle_;

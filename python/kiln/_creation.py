@@ -37,7 +37,7 @@ def asarray(source: Any, dtype: Any = None, *, device: int | None = None) -> Ten
         if name in _dtypes.NUMPY and host.dtype.kind in "biuO":
             host = np.asarray(source, _dtypes.NUMPY[name])
         tensor = _upload(host, device)
-    return tensor if name in (None, tensor.dtype) else wrap(run(f"y = cast(x, {name})", {"x": tensor})[0])
+    return tensor if name in (None, tensor.dtype) else wrap(run(f"y = _cast(x, {name})", {"x": tensor})[0])
 
 
 def _upload(host: npt.NDArray[Any], device: int | None) -> Tensor:

@@ -148,8 +148,8 @@ class Tensor(Holder):
     __ne__ = _operator("y = self != other")  # type: ignore[assignment]
 
     __neg__ = _unary("y = -self")
-    __pos__ = _unary("y = positive(self)")
-    __abs__ = _unary("y = abs(self)")
+    __pos__ = _unary("y = +self")
+    __abs__ = _unary("y = _abs(self)")
     __invert__ = _unary("y = ~self")
 
     __hash__ = Holder.__hash__

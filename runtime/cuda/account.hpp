@@ -19,10 +19,11 @@ class Account {
   /// Null for the driver's memory.
   Allocator* allocator() const { return allocator_.get(); }
 
-  /// Holds room for an allocation that is about to be tried. False if that would pass the limit.
-  bool reserve(Int bytes) {
+  /// Holds room for an allocation that is about to be tried. False if that would pass the limit, with
+  /// the `unfreed` bytes that have been refunded but still take up room.
+  bool reserve(Int bytes, Int unfreed) {
     const std::scoped_lock lock(mutex_);
-    if (bytes > limit_ - usage_.bytes - reserved_) return false;
+    if (bytes > limit_ - usage_.bytes - reserved_ - unfreed) return false;
     reserved_ += bytes;
     return true;
   }

@@ -73,11 +73,13 @@ void Driver::start_once() const {
 }
 
 int Driver::arch_without_starting(int ordinal) const {
-  if (starter_ != 0) return arch(device(ordinal));
-  return ask_child_process([&] {
+  const auto start_and_ask = [&] {
     start();
     return arch(device(ordinal));
-  });
+  };
+  // The application may have started it.
+  int count = 0;
+  return cuDeviceGetCount(&count) == kSuccess ? start_and_ask() : ask_child_process(start_and_ask);
 }
 
 int Driver::device_count() const {

@@ -6,6 +6,10 @@
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/marker.hpp"
 
+struct kiln::detail::StreamOwner {
+  static bool exists_for(const Stream& stream) { return stream.handle_.use_count() > 0; }
+};
+
 namespace kiln::cuda {
 
 using detail::Allocation;
@@ -68,6 +72,8 @@ class Heap::UnorderedBlock final : public Allocation {
       : Allocation(piece.address), heap_(heap), piece_(std::move(piece)) {}
 
   ~UnorderedBlock() override {
+    // Now, since the context may end before the heap gets round to it.
+    piece_.account->refund(piece_.bytes);
     const std::scoped_lock lock(heap_.mutex_);
     heap_.dropped_bytes_ += piece_.bytes;
     heap_.dropped_unordered_.push_back(std::move(piece_));
@@ -88,10 +94,7 @@ std::shared_ptr<Allocation> Heap::allocate(const std::shared_ptr<Account>& accou
                                            const Stream& stream) {
   if (Graph graph = capturing_graph(driver_, stream.handle())) {
     // To free waits for the GPU, so a capture does it only to keep what is dropped from piling up.
-    std::unique_lock lock(mutex_);
-    const bool has_piled_up = dropped_bytes_ > kIdleBytesKept;
-    lock.unlock();
-    if (has_piled_up) free_unordered();
+    if (dropped_bytes_ > kIdleBytesKept) free_unordered();
     // A graph with allocation nodes could not be instantiated twice, nor replayed while its outputs live.
     auto block = std::make_shared<UnorderedBlock>(*this, take(account, bytes, nullptr));
     share_with_graph(block, graph);
@@ -111,8 +114,11 @@ Heap::Piece Heap::take(const std::shared_ptr<Account>& account, Int bytes, const
   const CaptureExemption exemption(driver_);
   bool is_within_limit = false;
   for (const bool is_second_try : {false, true}) {
-    if (is_second_try) free_unordered();
-    is_within_limit = account->reserve(bytes);
+    if (is_second_try) {
+      retry_postponed({}, true);
+      free_unordered();
+    }
+    is_within_limit = account->reserve(bytes, is_second_try ? 0 : dropped_bytes_.load());
     if (!is_within_limit) continue;
     Address address = 0;
     try {
@@ -154,7 +160,10 @@ Address Heap::try_to_take(Allocator* allocator, Int bytes, const Stream* stream)
          address);
   }
   // That stream has no work but what the allocator has just queued.
-  if (stream == nullptr) driver_.check(driver_.cuStreamSynchronize(used.handle()), "wait for the allocator");
+  if (stream == nullptr) {
+    driver_.check(driver_.cuStreamSynchronize(used.handle()), "wait for the allocator");
+    keep_token();
+  }
   return address;
 }
 
@@ -167,7 +176,7 @@ void Heap::give_back(const Piece& piece, const Stream* stream) {
   } else {
     driver_.cuMemFree_v2(piece.address);
   }
-  piece.account->refund(piece.bytes);
+  if (stream != nullptr) piece.account->refund(piece.bytes);
 }
 
 // For what a caller's allocator gives to no stream in particular. It ends with the context.
@@ -223,13 +232,18 @@ void Heap::free_or_postpone(OrderedFree block) {
   give_back(block.piece, &block.stream);
 }
 
-// Only a stream that the caller has just passed in is known to exist still.
-void Heap::retry_postponed(const Stream& stream) {
+// A borrowed stream is known to exist still only if the caller has just passed it in. Any other may be about
+// to be captured by another thread, so it is left alone unless memory is short.
+void Heap::retry_postponed(const Stream& stream, bool is_short) {
+  const auto can_use = [&](const Stream& other) {
+    if (other.handle() == on_any_thread(stream).handle()) return true;
+    return is_short && (other.handle() == nullptr || detail::StreamOwner::exists_for(other));
+  };
   std::vector<OrderedFree> due;
   {
     const std::scoped_lock lock(mutex_);
     std::erase_if(postponed_, [&](const OrderedFree& block) {
-      const bool is_due = block.stream.handle() == on_any_thread(stream).handle();
+      const bool is_due = can_use(block.stream);
       if (is_due) due.push_back(block);
       return is_due;
     });
@@ -240,7 +254,7 @@ void Heap::retry_postponed(const Stream& stream) {
 void Heap::free_unordered() {
   std::unique_lock lock(mutex_);
   std::vector<Piece> dropped = std::exchange(dropped_unordered_, {});
-  const Int bytes = std::exchange(dropped_bytes_, 0);
+  const Int bytes = dropped_bytes_.exchange(0);
   lock.unlock();
   if (dropped.empty()) return;
   const CaptureExemption exemption(driver_);
@@ -255,9 +269,18 @@ void Heap::free_unordered() {
 }
 
 // cuMemFree does. So would cuCtxSynchronize, but that ruins the capture of any thread.
-bool Heap::wait_for_all_streams() const {
-  Address token = 0;
-  return driver_.cuMemAlloc_v2(&token, 1) == kSuccess && driver_.cuMemFree_v2(token) == kSuccess;
+bool Heap::wait_for_all_streams() {
+  const std::scoped_lock lock(token_mutex_);
+  keep_token();
+  const bool has_waited = token_ != 0 && driver_.cuMemFree_v2(std::exchange(token_, 0)) == kSuccess;
+  keep_token();
+  return has_waited;
+}
+
+// Ahead of need, since the GPU may be full by then.
+void Heap::keep_token() {
+  const std::scoped_lock lock(token_mutex_);
+  if (token_ == 0 && driver_.cuMemAlloc_v2(&token_, 1) != kSuccess) token_ = 0;
 }
 
 }  // namespace kiln::cuda

@@ -50,9 +50,10 @@ class Heap {
   const Stream& own_stream();
 
   void free_or_postpone(OrderedFree block);
-  void retry_postponed(const Stream& stream);
+  void retry_postponed(const Stream& stream, bool is_short = false);
   void free_unordered();
-  bool wait_for_all_streams() const;
+  bool wait_for_all_streams();
+  void keep_token();
 
   const Context& context_;
   const Driver& driver_;
@@ -61,8 +62,11 @@ class Heap {
   std::mutex mutex_;
   std::vector<OrderedFree> postponed_;
   std::vector<Piece> dropped_unordered_;
-  Int dropped_bytes_ = 0;
+  std::atomic<Int> dropped_bytes_ = 0;
   Stream own_stream_;
+
+  std::recursive_mutex token_mutex_;
+  Address token_ = 0;  ///< A byte that is there to be freed.
 };
 
 }  // namespace kiln::cuda

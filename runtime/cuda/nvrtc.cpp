@@ -47,8 +47,10 @@ std::string_view wheel_for(int driver_major) {
 
 // The first that the log reports, which cites its file and line.
 std::string first_error_in(std::string_view log) {
+  constexpr std::array kMarks = {"error:", "error :", "error   :", "fatal   :"};
   for (const std::string_view line : lines_of(log)) {
-    if (line.find("error:") != std::string_view::npos || line.find("error :") != std::string_view::npos) {
+    if (std::ranges::any_of(kMarks,
+                            [&](const char* mark) { return line.find(mark) != std::string_view::npos; })) {
       return formatted(": {}", trimmed(line));
     }
   }
@@ -132,7 +134,8 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
   // It leaves out declarations that no template uses, which saves 20 ms and changes no cubin.
   if (std::pair(major, minor) >= std::pair(12, 4)) all_options.push_back("--minimal");
 
-  const std::string file_name = name + "@generated.cu";  // No file of a user's can have it.
+  const std::string file_name =
+      name + "@generated.cu";  // So that no error seems to be in the user's name.cu.
   NvrtcProgram program = nullptr;
   Status status = nvrtcCreateProgram(&program, source.c_str(), file_name.c_str(),
                                      static_cast<int>(headers.size()), texts.data(), names.data());

@@ -192,8 +192,10 @@ Counters KernelCache::counters() const {
 }
 
 cuda::Compilation KernelCache::compile(const std::string& name, const std::string& source, int arch) {
-  const CompilerInput input(source);
-  return compiler(arch).compile(name, input.unit, input.headers, arch, asks_for(source, kHopperLine),
+  const SplitSource split = split_source(source);
+  std::vector<cuda::Header> headers = included_templates(source);
+  for (const SourceFile& file : split.files) headers.push_back({file.name, file.text});
+  return compiler(arch).compile(name, std::string(split.unit), headers, arch, asks_for(source, kHopperLine),
                                 options_for(source));
 }
 

@@ -12,6 +12,7 @@
 #include "runtime/dispatch/signature.hpp"
 #include "runtime/dispatch/staleness.hpp"
 #include "runtime/language/expr_node.hpp"
+#include "runtime/language/object.hpp"
 #include "runtime/language/user_code.hpp"
 
 namespace kiln {
@@ -63,6 +64,18 @@ RuntimeState::RuntimeState(const Settings& settings)
   }
 }
 
+// An application may wait for its allocator's memory. No context but these two is known to exist still.
+RuntimeState::~RuntimeState() {
+  try {
+    if (allocator == nullptr || accounts.empty()) return;
+    for (cuda::ContextHandle handle : {cuda::context_of(driver, nullptr), primary}) {
+      if (handle != nullptr) ContextScope(driver, handle).context().heap().collect({});
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // The driver has shut down.
+  }
+}
+
 ContextScope RuntimeState::enter(const Stream& stream) {
   driver.start();
   cuda::ContextHandle handle = cuda::context_of(driver, stream.handle());
@@ -87,12 +100,16 @@ const std::shared_ptr<cuda::Account>& RuntimeState::account_in(const cuda::Conte
   return account;
 }
 
-Executable RuntimeState::load(Signature signature, cuda::Context& context) {
+std::vector<UserCode> RuntimeState::user_code_with(std::span<const UserCode> own) {
   std::unique_lock lock(mutex);
   std::vector<UserCode> known = user_code;
   lock.unlock();
-  for (const UserCode& code : signature.user_code) add_user_code(known, code);
-  signature.user_code = std::move(known);
+  for (const UserCode& code : own) add_user_code(known, code);
+  return known;
+}
+
+Executable RuntimeState::load(Signature signature, cuda::Context& context) {
+  signature.user_code = user_code_with(signature.user_code);
   return {signature, resolver.resolve(signature, context.arch()), context, status_in(context)};
 }
 
@@ -115,6 +132,7 @@ Runtime::~Runtime() = default;
 void Runtime::define(const UserCode& code) {
   const std::scoped_lock lock(state_->mutex);
   if (std::ranges::count(state_->user_code, code) > 0) return;
+  if (is_builtin(UserCodeState::of(code).name)) state_->hides_builtin = true;
   add_user_code(state_->user_code, code);
   ++state_->generation;
 }
@@ -155,12 +173,12 @@ Outputs Runtime::run(std::string_view program, const Arguments& arguments, const
 }
 
 Tensor Runtime::eval(const Expr& value, const Stream& stream) {
-  const auto [program, arguments] = detail::ExprNode::write_program(value, nullptr);
+  const auto [program, arguments] = detail::ExprNode::write_program(value, nullptr, state_->hides_builtin);
   return run(program, arguments, stream).begin()->tensor;
 }
 
 void Runtime::assign(const Tensor& target, const Expr& value, const Stream& stream) {
-  const auto [program, arguments] = detail::ExprNode::write_program(value, &target);
+  const auto [program, arguments] = detail::ExprNode::write_program(value, &target, state_->hides_builtin);
   run(program, arguments, stream);
 }
 

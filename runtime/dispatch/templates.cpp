@@ -2,19 +2,15 @@
 
 #include <algorithm>
 #include <mutex>
-#include <set>
 
 #include "cache/hash.hpp"
 #include "runtime/core/fail.hpp"
-#include "runtime/core/spelling.hpp"
-#include "runtime/language/user_code.hpp"
 #include "runtime/plan/user_files.hpp"
 
 namespace kiln {
 namespace {
 
 constexpr std::string_view kInclude = "#include \"";
-constexpr std::string_view kOnce = "#pragma once";
 
 // The places in embedded_templates() of those that `source` itself includes.
 std::vector<std::size_t> includes_of(std::string_view source) {
@@ -54,64 +50,12 @@ void append_without_includes(std::string& to, std::string_view text) {
   while (!text.empty()) {
     const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
     const bool repeats_blank = line == "\n" && to.ends_with("\n\n");
-    if (!line.starts_with(kInclude) && !line.starts_with(kOnce) && !repeats_blank) to += line;
+    if (!line.starts_with(kInclude) && !line.starts_with("#pragma once") && !repeats_blank) to += line;
     text.remove_prefix(line.size());
   }
 }
 
-// Each in place of the first line that includes it, or of every one if it has no `#pragma once`.
-class UserFileWriter {
- public:
-  explicit UserFileWriter(std::span<const SourceFile> files) : files_(files) {}
-
-  void append(std::string& to, std::string_view text) {
-    for (const std::string_view line : lines_of(text)) {
-      const std::string_view name = included_name(line);
-      const auto file = std::ranges::find(files_, name, &SourceFile::name);
-      if (file != files_.end()) {
-        append(to, *file);
-      } else if (!name.starts_with("prelude/") && trimmed(line) != kOnce) {
-        to.append(line).append("\n");
-      }
-    }
-  }
-
- private:
-  void append(std::string& to, const SourceFile& file) {
-    // Files that include each other without end would otherwise fill the memory.
-    constexpr std::size_t kMostBytes = 64 << 20;
-    if (to.size() > kMostBytes || !barred_.insert(file.name).second) return;
-    to += formatted("// ---- {} ----\n", file.name);
-    append(to, file.text);
-    if (file.text.find(kOnce) == std::string::npos) barred_.erase(file.name);
-  }
-
-  std::span<const SourceFile> files_;
-  std::set<std::string_view> barred_;
-};
-
 }  // namespace
-
-CompilerInput::CompilerInput(std::string_view source) {
-  SplitSource split = split_source(source);
-  files = std::move(split.files);
-  // With files of the user's, templates are written out but for the prelude, since those may have their
-  // names.
-  for (const cuda::Header& header : included_templates(source)) {
-    if (files.empty() || header.name.starts_with("prelude/")) {
-      headers.push_back(header);
-      if (!files.empty()) unit += formatted("{}{}\"\n", kInclude, header.name);
-    } else {
-      append_without_includes(unit, header.text);
-    }
-  }
-  if (files.empty()) {
-    unit = source;
-  } else {
-    append_without_includes(unit, split.unit);
-  }
-  for (const SourceFile& file : files) headers.push_back({file.name, file.text});
-}
 
 std::vector<cuda::Header> included_templates(std::string_view source) {
   std::vector<cuda::Header> headers;
@@ -137,8 +81,7 @@ std::string standalone(std::string_view source) {
   const SplitSource split = split_source(source);
   std::string unit;
   append_without_includes(unit, split.unit);
-  UserFileWriter(split.files).append(text, unit);
-  return text;
+  return text + with_files_written_out(unit, split.files);
 }
 
 }  // namespace kiln

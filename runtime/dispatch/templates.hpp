@@ -1,7 +1,6 @@
 // The files of templates/, embedded at build time.
 #pragma once
 
-#include "kiln/user_code.hpp"
 #include "runtime/cuda/nvrtc.hpp"
 
 namespace kiln {
@@ -10,18 +9,6 @@ std::span<const cuda::Header> embedded_templates();
 
 /// The templates that `source` includes, directly or not, each after those that it includes itself.
 std::vector<cuda::Header> included_templates(std::string_view source);
-
-/// What NVRTC is given for a source. It points into `files`.
-struct CompilerInput {
-  explicit CompilerInput(std::string_view source);
-  CompilerInput(const CompilerInput&) = delete;
-  CompilerInput& operator=(const CompilerInput&) = delete;
-  ~CompilerInput() = default;
-
-  std::string unit;
-  std::vector<SourceFile> files;
-  std::vector<cuda::Header> headers;
-};
 
 /// Changes with `source` and with any template that it includes. Each template is read once in a process.
 std::string digest_with_includes(std::string_view source);

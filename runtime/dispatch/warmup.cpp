@@ -26,6 +26,7 @@ class Warmup {
  public:
   Warmup(RuntimeState& state, const Resource& workload, cuda::Context* context)
       : state_(state), workload_(open_workload(workload).workload), context_(context) {
+    for (Op& op : workload_) op.user_code = state.user_code_with(op.user_code);
     check_size(workload_);
   }
 

@@ -178,6 +178,10 @@ const Builtin* find_builtin(std::string_view name) {
 
 }  // namespace
 
+bool is_builtin(std::string_view name) {
+  return find_builtin(name) != nullptr || find_function(name) != nullptr || find_definition(name) != nullptr;
+}
+
 Object call(Program& program, std::string_view name, const std::vector<Object>& arguments,
             std::string_view text) {
   if (const Builtin* builtin = find_builtin(name)) {

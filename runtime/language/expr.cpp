@@ -21,6 +21,8 @@ constexpr int kMaxDepth = 1024;
 // It runs at every call, so it takes care to allocate little.
 class ProgramWriter {
  public:
+  explicit ProgramWriter(bool insists_on_builtins) : insists_on_builtins_(insists_on_builtins) {}
+
   std::pair<std::string, Arguments> write(const Expr& value, const Tensor* target) {
     constexpr std::size_t kUsualArguments = 6;
     constexpr std::size_t kUsualLength = 128;
@@ -65,6 +67,7 @@ class ProgramWriter {
     std::string name = numbered('_', names_.size());
     program_.append(name).append(" = ");
     std::string_view rest = node.pattern;
+    if (insists_on_builtins_ && !node.calls_user && !rest.starts_with('$')) program_ += '_';
     for (const Expr& operand : node.operands) {
       const std::size_t place = rest.find('$');
       program_.append(rest.substr(0, place)).append(name_of(ExprNode::of(operand)));
@@ -74,12 +77,21 @@ class ProgramWriter {
     return names_[&node] = std::move(name);
   }
 
+  bool insists_on_builtins_;
   std::string program_;
   Arguments arguments_;
   std::array<std::byte, 2048> room_;
   std::pmr::monotonic_buffer_resource arena_{room_.data(), room_.size()};
   std::pmr::map<const ExprNode*, std::string> names_{&arena_};
 };
+
+std::string pattern_of_call(std::string_view name, std::size_t operands) {
+  std::string pattern(name);
+  pattern += '(';
+  for (std::size_t i = 0; i < operands; ++i) pattern += i == 0 ? "$" : ", $";
+  pattern += ')';
+  return pattern;
+}
 
 using Keyword = std::pair<std::string_view, OptionalExpr>;
 
@@ -112,18 +124,19 @@ std::string_view keyword_for(Precision precision) {
 
 }  // namespace
 
-Expr ExprNode::make(std::string pattern, std::vector<Expr> operands) {
+Expr ExprNode::make(std::string pattern, std::vector<Expr> operands, bool calls_user) {
   int depth = 0;
   for (const Expr& operand : operands) depth = std::max(depth, of(operand).depth + 1);
   if (depth > kMaxDepth) {
     fail(ErrorCode::limit, "an expression is more than {} deep; evaluate a part of it first", kMaxDepth);
   }
   return Expr(std::make_shared<const ExprNode>(
-      ExprNode{std::nullopt, std::move(pattern), std::move(operands), depth}));
+      ExprNode{std::nullopt, std::move(pattern), std::move(operands), depth, calls_user}));
 }
 
-std::pair<std::string, Arguments> ExprNode::write_program(const Expr& value, const Tensor* target) {
-  ProgramWriter writer;
+std::pair<std::string, Arguments> ExprNode::write_program(const Expr& value, const Tensor* target,
+                                                          bool insists_on_builtins) {
+  ProgramWriter writer(insists_on_builtins);
   return writer.write(value, target);
 }
 
@@ -131,10 +144,7 @@ Expr::Expr(const Tensor& tensor) : node_(std::make_shared<const ExprNode>(ExprNo
 Expr::Expr(Scalar scalar) : node_(std::make_shared<const ExprNode>(ExprNode{scalar, {}, {}})) {}
 
 Expr detail::function_call(std::string_view name, std::vector<Expr> operands) {
-  std::string pattern(name);
-  pattern += '(';
-  for (std::size_t i = 0; i < operands.size(); ++i) pattern += i == 0 ? "$" : ", $";
-  pattern += ')';
+  std::string pattern = pattern_of_call(name, operands.size());
   return ExprNode::make(std::move(pattern), std::move(operands));
 }
 
@@ -183,7 +193,8 @@ Expr matmul(const Expr& a, const Expr& b, Precision precision) {
 
 Expr call(std::string_view name, std::vector<Expr> operands) {
   check_user_name(name, "a function");
-  return detail::function_call(name, std::move(operands));
+  std::string pattern = pattern_of_call(name, operands.size());
+  return ExprNode::make(std::move(pattern), std::move(operands), true);
 }
 
 Expr take(const Expr& x, const Expr& index, std::int64_t axis) {

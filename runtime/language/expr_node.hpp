@@ -10,12 +10,15 @@ struct ExprNode {
   std::string pattern;  ///< Program text, with a `$` for each operand.
   std::vector<Expr> operands;
   int depth = 0;
+  bool calls_user = false;
 
-  static Expr make(std::string pattern, std::vector<Expr> operands);
+  static Expr make(std::string pattern, std::vector<Expr> operands, bool calls_user = false);
   static const ExprNode& of(const Expr& expr) { return *expr.node_; }
 
-  /// The program `y = value` and its arguments, of which `target` is y if there is one.
-  static std::pair<std::string, Arguments> write_program(const Expr& value, const Tensor* target);
+  /// The program `y = value` and its arguments, of which `target` is y if there is one. With
+  /// `insists_on_builtins`, it spells them so that no definition of the user's can stand for them.
+  static std::pair<std::string, Arguments> write_program(const Expr& value, const Tensor* target,
+                                                         bool insists_on_builtins);
 };
 
 }  // namespace kiln::detail

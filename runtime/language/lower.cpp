@@ -28,6 +28,12 @@ std::string describe(const std::vector<Object>& operands) {
   return text.empty() ? text : text + ")";
 }
 
+Object place_of(Array array) {
+  Object place = object_of(std::move(array));
+  place.is_place = true;
+  return place;
+}
+
 class Lowering final : Scope {
  public:
   Lowering(Program& program, const Signature& signature) : Scope(program, signature.program) {
@@ -35,6 +41,9 @@ class Lowering final : Scope {
       const auto& [name, type] = signature.parameters[i];
       const auto* scalar = std::get_if<Scalar>(&type);
       arguments_[name] = scalar != nullptr ? launch_scalar(*scalar, i) : whole_buffer(i);
+    }
+    for (const UserCode& code : signature.user_code) {
+      if (!UserCodeState::of(code).function) kernel_names_.emplace_back(UserCodeState::of(code).name);
     }
   }
 
@@ -54,9 +63,9 @@ class Lowering final : Scope {
   }
 
   std::optional<Object> find_variable(const std::string& name) const override {
-    if (const auto found = arguments_.find(name); found != arguments_.end()) return object_of(found->second);
+    if (const auto found = arguments_.find(name); found != arguments_.end()) return place_of(found->second);
     if (const auto found = outputs_.find(name); found != outputs_.end()) {
-      return object_of(whole_buffer(program().outputs[found->second]));
+      return place_of(whole_buffer(program().outputs[found->second]));
     }
     const Array* temporary = temporaries_.find(name);
     return temporary != nullptr ? std::optional(object_of(*temporary)) : std::nullopt;
@@ -75,7 +84,11 @@ class Lowering final : Scope {
   Object call_by_name(const Term& term, const std::vector<Object>& arguments,
                       std::string_view text) override {
     const UserCodeState* code = find_definition(term.text);
-    if (code == nullptr) return call_function(term.text, arguments, text);
+    if (code == nullptr) {
+      const std::string_view name = term.text;
+      const bool insists_on_builtin = name.starts_with('_') && is_builtin(name.substr(1));
+      return call_function(name.substr(insists_on_builtin ? 1 : 0), arguments, text);
+    }
     if (code->function) return call(program(), *code->function, arguments);
     if (&term != launching_) {
       fail(ErrorCode::syntax, "{} is a kernel, which gives no value; launch it in a statement of its own",
@@ -83,8 +96,7 @@ class Lowering final : Scope {
     }
     std::set<std::string> copied;
     launch_user_kernel(program(), *code, arguments,
-                       {[&](const Object& given) { return target_of_kernel(given, copied); },
-                        [&](const Object& given) { return is_made_from_temporary(given); }});
+                       [&](const Object& given) { return target_of_kernel(given, copied); });
     return {};
   }
 
@@ -92,16 +104,10 @@ class Lowering final : Scope {
     launching_ = &call.back();
     if (const UserCodeState* code = find_definition(launching_->text); code == nullptr || code->function) {
       fail_at(ErrorCode::syntax, text(), launching_->span,
-              formatted("expected a name to assign to, since no kernel '{}' is defined", launching_->text));
+              formatted("expected a name to assign to, since no kernel '{}' is defined{}", launching_->text,
+                        suggestion(launching_->text, kernel_names_)));
     }
     evaluate(call);
-  }
-
-  bool is_made_from_temporary(const Object& given) const {
-    return std::ranges::any_of(words_in(given.text), [&](std::string_view word) {
-      const Array* temporary = temporaries_.find(std::string(word));
-      return temporary != nullptr && !temporary->is_scalar;
-    });
   }
 
   // `copied` has the temporaries that were given a buffer of their own for this launch.
@@ -113,11 +119,10 @@ class Lowering final : Scope {
       return temporaries_.find(name)->node->view;
     }
     const Node& node = *given.array.node;
-    if (node.form != Node::Form::load || node.view.lookup || node.view.buffer == kPositions ||
-        program().buffers[node.view.buffer].role == Buffer::Role::temporary ||
-        is_made_from_temporary(given)) {
+    if (!given.is_place || node.form != Node::Form::load || node.view.lookup) {
       fail(ErrorCode::argument,
-           "the kernel writes to it, so {} must be a view of an argument or an output, or a whole temporary",
+           "the kernel writes to it, so {} must be an argument or an output, a slice of one, or a whole "
+           "temporary",
            given.quoted());
     }
     temporaries_.protect_from(program(), node.view);
@@ -212,6 +217,7 @@ class Lowering final : Scope {
   std::map<std::string, Array> arguments_;
   std::map<std::string, std::size_t> outputs_;  ///< Positions in the program's outputs.
   Temporaries temporaries_;
+  std::vector<std::string_view> kernel_names_;
   const Term* launching_ = nullptr;  ///< The call that is the whole of its statement.
 };
 

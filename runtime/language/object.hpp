@@ -17,6 +17,9 @@ struct Object {
   DType dtype = f32;
   std::vector<Object> items = {};
 
+  /// It is an argument or an output, or a subscript or attribute of one, and so stands for memory.
+  bool is_place = false;
+
   bool is_none() const { return form == Form::none; }
 
   /// `text`, shortened for a message.
@@ -38,6 +41,8 @@ Object subscript(Program& program, Object& base, const Object& index, std::strin
 
 /// `base.name`
 Object attribute(Program& program, const Object& base, std::string_view name);
+
+bool is_builtin(std::string_view name);
 
 /// Calls the built-in function `name`. `text` is the whole call.
 Object call(Program& program, std::string_view name, const std::vector<Object>& arguments,

@@ -17,11 +17,15 @@ Object Scope::evaluate(const Expression& expression) {
     std::vector<Object> operands(std::make_move_iterator(first), std::make_move_iterator(stack.end()));
     stack.erase(first, stack.end());
     const std::string_view text = text_.substr(term.span.begin, term.span.end - term.span.begin);
+    const bool takes_part =
+        term.form == Form::subscript || term.form == Form::attribute || term.form == Form::keyword;
+    const bool is_place = takes_part && operands[0].is_place;
     try {
       stack.push_back(evaluate(term, text, operands));
     } catch (const Error& error) {
       report(error, term.span, operands);
     }
+    if (term.form != Form::name) stack.back().is_place = is_place;
     stack.back().keyword = term.form == Form::keyword ? term.text : "";
     if (term.form != Form::keyword) stack.back().text = text;
   }

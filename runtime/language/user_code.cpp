@@ -46,11 +46,6 @@ void check_text(const SourceFile& file) {
     if (line.find('\0') != std::string_view::npos || !is_utf8(line)) {
       fail(ErrorCode::argument, "{}({}): the text is not UTF-8", file.name, number);
     }
-    // The cache would not see a change to a file that the compiler reads for itself.
-    if (included_name(line).starts_with('/')) {
-      fail(ErrorCode::argument, "{}({}): a header must be among `headers`, and cannot have an absolute path",
-           file.name, number);
-    }
   }
 }
 
@@ -129,17 +124,6 @@ void check_user_name(std::string_view name, std::string_view what) {
   }
 }
 
-std::string_view included_name(std::string_view line) {
-  for (const std::string_view part : {"#", "include"}) {
-    line = trimmed(line);
-    if (!line.starts_with(part)) return {};
-    line.remove_prefix(part.size());
-  }
-  line = trimmed(line);
-  if (!line.starts_with('"') && !line.starts_with('<')) return {};
-  return line.substr(1, line.find_first_of("\">", 1) - 1);
-}
-
 UserCode::UserCode(UserFunction function) {
   check_user_name(function.name, "a function");
   state_ = about(function.name, [&] {
@@ -147,7 +131,7 @@ UserCode::UserCode(UserFunction function) {
       fail(ErrorCode::limit, "its arity is {}, but must be from 1 to {}", function.arity, kMostOperands);
     }
     const auto state = new_state(function.name, std::move(function.source), std::move(function.headers));
-    state->call = formatted("user_result<{{T}}>(user::{}({{operands}}))", state->name);
+    state->call = formatted("kiln_user::of_{}::kiln_call({{operands}})", state->name);
     state->function = {.name = state->name,
                        .arity = function.arity,
                        .code = state->call,

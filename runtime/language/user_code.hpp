@@ -43,9 +43,6 @@ using detail::UserCodeState;
 /// Throws unless it is safe in generated source. `what` is the thing named, such as "a function".
 void check_user_name(std::string_view name, std::string_view what);
 
-/// That of the file, if the line is an `#include`.
-std::string_view included_name(std::string_view line);
-
 /// Null if none has the name.
 const UserCode* find_user_code(std::span<const UserCode> known, std::string_view name);
 

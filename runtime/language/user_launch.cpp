@@ -30,11 +30,16 @@ Triple read_extents(Program& program, const Object& given, Int least, const Trip
   return padded;
 }
 
-// The value of a scalar that no argument goes into, or of integer arithmetic, which freezes those that do.
+// The value of a scalar that no argument goes into, or of a bool or integer arithmetic, which freezes those
+// that do.
 std::optional<Scalar> known_value(Program& program, const Object& given) {
   const Array& array = given.as_array();
   if (array.integer) return given.as_integer(program);
   if (array.is_scalar && array.node->form == Node::Form::constant) return array.node->number;
+  if (array.node->form == Node::Form::scalar && array.node->parameter && array.dtype == boolean) {
+    program.frozen.insert(*array.node->parameter);
+    return array.node->number;
+  }
   const double real = literal_of(array);
   return std::isnan(real) ? std::nullopt : std::optional<Scalar>(real);
 }
@@ -50,8 +55,8 @@ std::string spelling_of(const Scalar& number) {
 
 class Launcher {
  public:
-  Launcher(Program& program, const UserCodeState& kernel, const LaunchScope& scope)
-      : program_(program), kernel_(kernel), scope_(scope), launch_{&kernel} {}
+  Launcher(Program& program, const UserCodeState& kernel, const FindTarget& find_target)
+      : program_(program), kernel_(kernel), find_target_(find_target), launch_{&kernel} {}
 
   void run(const std::vector<Object>& given) {
     Callee callee = {kernel_.name, {}, kernel_.arguments.size() + 2};
@@ -100,7 +105,7 @@ class Launcher {
           launch_.constants[name] = spelling_of(*value);
         } else {
           fail(ErrorCode::dtype,
-               "a parameter is compiled in, so it must be a dtype, an integer or a literal");
+               "a parameter is compiled in, so it must be a dtype, an integer, a bool or a literal");
         }
       });
     }
@@ -136,7 +141,7 @@ class Launcher {
   }
 
   View written(const Object& given) {
-    const View view = scope_.target(given);
+    const View view = find_target_(given);
     if (!is_contiguous(view.layout)) {
       fail(ErrorCode::shape, "the kernel writes through a pointer, so {} must be contiguous", given.quoted());
     }
@@ -147,7 +152,7 @@ class Launcher {
   View read(const Object& given) {
     const View view = stored_view(program_, given.array);
     const auto spoils = [&](const Store& store) { return program_.may_overlap(view, store.target); };
-    if (is_contiguous(view.layout) && !(scope_.is_value(given) && std::ranges::any_of(stores_, spoils))) {
+    if (is_contiguous(view.layout) && (given.is_place || std::ranges::none_of(stores_, spoils))) {
       return view;
     }
     return copy_to_temporary(program_, array_of(view)).node->view;
@@ -176,7 +181,7 @@ class Launcher {
 
   Program& program_;
   const UserCodeState& kernel_;
-  const LaunchScope& scope_;
+  const FindTarget& find_target_;
   UserLaunch launch_;
   std::vector<Store> stores_;
 };
@@ -184,8 +189,8 @@ class Launcher {
 }  // namespace
 
 void launch_user_kernel(Program& program, const UserCodeState& kernel, const std::vector<Object>& arguments,
-                        const LaunchScope& scope) {
-  Launcher(program, kernel, scope).run(arguments);
+                        const FindTarget& find_target) {
+  Launcher(program, kernel, find_target).run(arguments);
 }
 
 }  // namespace kiln

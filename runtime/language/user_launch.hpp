@@ -5,16 +5,10 @@
 
 namespace kiln {
 
-/// What a launch needs to know of the program's names.
-struct LaunchScope {
-  /// Gives the view that the kernel is to write for this argument.
-  std::function<View(const Object&)> target;
-
-  /// Whether the argument is a value, which the kernel's writes must not change.
-  std::function<bool(const Object&)> is_value;
-};
+/// Gives the view that the kernel is to write for an argument.
+using FindTarget = std::function<View(const Object&)>;
 
 void launch_user_kernel(Program& program, const detail::UserCodeState& kernel,
-                        const std::vector<Object>& arguments, const LaunchScope& scope);
+                        const std::vector<Object>& arguments, const FindTarget& find_target);
 
 }  // namespace kiln

@@ -32,7 +32,7 @@ class Formula {
   std::set<std::string_view> headers;       ///< Of templates/prelude, beyond what every kernel includes.
   int work = 0;                             ///< Its operations, weighted by the registers that they tie up.
 
-  std::vector<const detail::UserCodeState*> user_code;  ///< Those among the functions.
+  std::vector<const detail::UserCodeState*> user_code;  ///< Of each call of a user's function.
 
   std::vector<View> held_inputs() const { return {inputs.begin(), inputs.begin() + static_cast<Int>(held)}; }
 

@@ -135,7 +135,9 @@ void LaunchBuilder::add_formula(std::string_view type_name, const Formula& formu
   launch_.kernel.formulas.push_back(formula.render(type_name, types));
   work_ += formula.work;
   launch_.kernel.headers.insert(formula.headers.begin(), formula.headers.end());
-  std::ranges::copy(formula.user_code, std::back_inserter(launch_.kernel.user_code));
+  for (const detail::UserCodeState* code : formula.user_code) {
+    if (std::ranges::count(launch_.kernel.user_code, code) == 0) launch_.kernel.user_code.push_back(code);
+  }
 }
 
 Launch LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int blocks, int shared_bytes) {

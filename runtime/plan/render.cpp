@@ -44,16 +44,28 @@ std::string body_of(const Kernel& kernel) {
   return body + "  exact" + call;
 }
 
-// One source may define several of them.
+// Left to C++, a function of floats would quietly take doubles and integers too, and lose their bits.
+constexpr std::string_view kUserFunction = R"(
+namespace kiln_user::of_{name} {{
+
+{inclusion}
+template <class T, class... Others>
+KILN_DEVICE T kiln_call(T x, Others... others) {{
+  static_assert(kiln::is_same<T, decltype(of_{name}::{name}(x, others...))>,
+                "{name} in {file} must return T, the type of its operands");
+  return of_{name}::{name}(x, others...);
+}}
+
+}}  // namespace kiln_user::of_{name}
+)";
+
 std::string user_functions_of(const Kernel& kernel) {
-  if (kernel.user_code.empty()) return {};
-  std::string includes;
-  std::set<std::string_view> texts;
+  std::string text = kernel.user_code.empty() ? "" : "#include \"prelude/user.cuh\"\n";
   for (const UserCodeState* code : kernel.user_code) {
-    const SourceFile& source = code->files.front();
-    if (texts.insert(source.text).second) includes += formatted("#include <{}>\n", source.name);
+    text += formatted(kUserFunction, fmt::arg("name", code->name), fmt::arg("file", code->files.front().name),
+                      fmt::arg("inclusion", inclusion_of(*code)));
   }
-  return formatted("#include \"prelude/user.cuh\"\n\nnamespace kiln::user {{\n{}}}\n", includes);
+  return text;
 }
 
 std::string unit_of(const Kernel& kernel) {

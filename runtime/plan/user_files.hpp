@@ -1,5 +1,6 @@
 // A user's files travel behind the generated unit, so that one string is all that a kernel is compiled from.
-// The unit includes them in angle brackets, and Kiln's templates in quotes.
+// Each definition has copies in a folder of its own, which are included in angle brackets, and Kiln's
+// templates in quotes.
 #pragma once
 
 #include <span>
@@ -8,7 +9,9 @@
 
 namespace kiln {
 
-/// Throws if two texts have one name.
+/// The lines that include its source, and then undo the macros that its files have defined.
+std::string inclusion_of(const detail::UserCodeState& code);
+
 std::string with_user_files(std::string unit, std::span<const detail::UserCodeState* const> user_code);
 
 struct SplitSource {
@@ -17,5 +20,8 @@ struct SplitSource {
 };
 
 SplitSource split_source(std::string_view source);
+
+/// `unit` with the files in place of the lines that include them.
+std::string with_files_written_out(std::string_view unit, std::span<const SourceFile> files);
 
 }  // namespace kiln

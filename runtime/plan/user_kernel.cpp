@@ -2,6 +2,7 @@
 #include "runtime/core/fail.hpp"
 #include "runtime/language/user_code.hpp"
 #include "runtime/plan/planners.hpp"
+#include "runtime/plan/user_files.hpp"
 
 namespace kiln {
 namespace {
@@ -12,8 +13,7 @@ using Content = Parameters::Blank::Content;
 // not find by its name.
 constexpr std::string_view kUnit = R"cuda(#include "prelude/user.cuh"
 
-{parameters}#include <{file}>
-
+{parameters}{inclusion}
 static_assert(kiln::is_same<decltype({name}), void({types})>,
               "{name} in {file} must take what it was defined with: ({types})");
 extern "C" __global__ void {name}({types});
@@ -39,8 +39,8 @@ std::string unit_of(const UserLaunch& launch) {
                               spelling_of(launch.arguments[i].dtype), declared.is_pointer ? "*" : ""));
   }
   return formatted(kUnit, fmt::arg("parameters", parameters.empty() ? "" : parameters + "\n"),
-                   fmt::arg("file", kernel.files.front().name), fmt::arg("name", kernel.name),
-                   fmt::arg("types", joined(types, ", ")));
+                   fmt::arg("inclusion", inclusion_of(kernel)), fmt::arg("file", kernel.files.front().name),
+                   fmt::arg("name", kernel.name), fmt::arg("types", joined(types, ", ")));
 }
 
 // The driver reads as many bytes as the kernel takes, which for a narrow type are a word's first.

@@ -21,11 +21,15 @@ KILN_DEVICE T reduce_block(T value, Merge merge) {
   return value;
 }
 
-// Left to C++, a function of floats would quietly take doubles and integers too, and lose their bits.
-template <class T, class Result>
-KILN_DEVICE T user_result(Result result) {
-  static_assert(is_same<T, Result>, "a function must return T, the type of its operands");
-  return result;
-}
-
 }  // namespace kiln
+
+// Functions stand outside namespace kiln, whose other names differ from kernel to kernel.
+namespace kiln_user {
+
+// NOLINTBEGIN(misc-unused-using-decls)
+using kiln::bf16, kiln::c128, kiln::c64, kiln::convert, kiln::f16, kiln::f32, kiln::f64, kiln::f8e4m3,
+    kiln::f8e5m2;
+using kiln::i16, kiln::i32, kiln::i64, kiln::i8, kiln::u8;
+// NOLINTEND(misc-unused-using-decls)
+
+}  // namespace kiln_user

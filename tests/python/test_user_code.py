@@ -87,6 +87,15 @@ def test_a_function_and_a_kernel_come_from_texts_or_paths(project):
     np.testing.assert_array_equal(x.numpy(), [3, 4, 3, 4])
 
 
+def test_the_packages_own_programs_keep_their_meaning(here, tmp_path):
+    script = """if True:
+        import kiln
+        for name in ("abs", "cast"):
+            kiln.define_function(name, "this is never compiled;")
+        print(abs(kiln.asarray([-2.0], "bf16")).numpy())"""
+    assert run(sys.executable, "-c", script, env=here | {"KILN_CACHE_DIR": tmp_path}) == "[2.]\n"
+
+
 def test_the_example(here, tmp_path):
     env = here | {"KILN_CACHE_DIR": tmp_path}
     assert "agree" in run(sys.executable, ROOT / "examples/own_kernels.py", env=env)

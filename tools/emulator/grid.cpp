@@ -1,13 +1,9 @@
-// A fortified longjmp refuses to jump between stacks.
-#undef _FORTIFY_SOURCE
-
 #include "tools/emulator/grid.hpp"
 
 #include <ucontext.h>
 
 #include <algorithm>
 #include <bit>
-#include <csetjmp>
 #include <cstring>
 #include <deque>
 #include <memory>
@@ -32,10 +28,16 @@ struct PendingCopy {
   int group;
 };
 
-// swapcontext makes a system call, so it only starts a fiber. After that, _longjmp switches.
+// swapcontext makes a system call, so it only starts a fiber. After that, the compiler's own longjmp
+// switches: the C library's is watched by sanitizers and by _FORTIFY_SOURCE, which take a change of stacks
+// for a fault.
+using Landing = std::array<void*, 5>;
+
+[[noreturn, gnu::noinline]] void jump_to(Landing& landing) { __builtin_longjmp(landing.data(), 1); }
+
 struct Fiber {
-  std::jmp_buf start;
-  std::jmp_buf resume;
+  Landing start;
+  Landing resume;
   Waiting waiting;
   unsigned exchanges;
   int committed_groups;
@@ -47,7 +49,7 @@ struct Block {
   Entry entry = nullptr;
   void* const* parameters = nullptr;
   cuda::Status fault = cuda::kSuccess;
-  std::jmp_buf scheduler = {};
+  Landing scheduler = {};
   std::vector<std::unique_ptr<Fiber>> fibers;
 
   // Two sets, since a lane makes its next offer while others still read the last ones.
@@ -65,15 +67,15 @@ Fiber& this_fiber() { return *block().fibers[block().machine.thread]; }
 
 [[noreturn]] void leave(Waiting waiting) {
   this_fiber().waiting = waiting;
-  _longjmp(block().scheduler, 1);
+  jump_to(block().scheduler);
 }
 
 void wait(Waiting waiting) {
-  if (_setjmp(this_fiber().resume) == 0) leave(waiting);
+  if (__builtin_setjmp(this_fiber().resume.data()) == 0) leave(waiting);
 }
 
 void fiber_main() {
-  if (_setjmp(this_fiber().start) != 0) block().entry(block().parameters);
+  if (__builtin_setjmp(this_fiber().start.data()) != 0) block().entry(block().parameters);
   leave(Waiting::finished);
 }
 
@@ -84,13 +86,13 @@ void create_fiber() {
   getcontext(&context);
   context.uc_stack = {.ss_sp = fiber.stack.data(), .ss_flags = 0, .ss_size = fiber.stack.size()};
   makecontext(&context, fiber_main, 0);
-  if (_setjmp(block().scheduler) == 0) setcontext(&context);
+  if (__builtin_setjmp(block().scheduler.data()) == 0) setcontext(&context);
 }
 
 void switch_to(int thread) {
   block().machine.thread = thread;
-  if (_setjmp(block().scheduler) == 0) {
-    _longjmp(this_fiber().waiting == Waiting::to_start ? this_fiber().start : this_fiber().resume, 1);
+  if (__builtin_setjmp(block().scheduler.data()) == 0) {
+    jump_to(this_fiber().waiting == Waiting::to_start ? this_fiber().start : this_fiber().resume);
   }
 }
 

@@ -90,6 +90,11 @@ KILN_ATOMIC(atomicMin, old < value ? old : value)
 KILN_EXTREME(max, fmax, x > y)
 KILN_EXTREME(min, fmin, x < y)
 
+template <class T>
+T abs(T x) {
+  return x <= 0 ? 0 - x : x;
+}
+
 #define KILN_OF_FLOATS(name)            \
   template <class... Operands>          \
   float name##f(Operands... operands) { \
