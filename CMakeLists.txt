@@ -40,9 +40,9 @@ target_compile_options(kiln_internal INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-res
 target_link_libraries(kiln_internal INTERFACE kiln_fmt kiln_json kiln_xxhash kiln_dlpack)
 
 if(CMAKE_BUILD_TYPE STREQUAL Sanitized)
-  # Unoptimised, a file takes less time to compile than its headers do to parse.
-  target_precompile_headers(kiln_internal INTERFACE <algorithm> <filesystem> <map> <set> <fmt/core.h>
-                            "${PROJECT_SOURCE_DIR}/include/kiln/kiln.hpp")
+  # Unoptimised, a file spends a third of its time on these.
+  target_precompile_headers(kiln_internal INTERFACE <algorithm> <filesystem> <future> <map> <set> <fmt/core.h>
+                            "${PROJECT_SOURCE_DIR}/include/kiln/signature.hpp")
 endif()
 
 # Gives `target` a C++ function that returns the files under `base` that match `pattern`.

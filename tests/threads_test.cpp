@@ -84,10 +84,12 @@ TEST_CASE_METHOD(Server, "a warm call begins and ends while another thread compi
   CHECK(calls_within >= 10);
 }
 
-// A sanitizer has an allocator of its own, which the C library cannot count.
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 TEST_CASE("host memory stays bounded under ever new shapes") {
   const auto bytes_in_use = [] { return static_cast<Int>(mallinfo2().uordblks + mallinfo2().hblkhd); };
+  if (bytes_in_use() == 0) {
+    skip("this test needs the C library's allocator, which a sanitizer replaces");
+    return;
+  }
   Runtime server(settings());
   const Tensor x = to_device(server, integers_of(i32, {1}));
   const Tensor total = to_device(server, integers_of(i32, {0}));
@@ -106,7 +108,6 @@ TEST_CASE("host memory stays bounded under ever new shapes") {
   CHECK(early < 64 << 20);
   CHECK(late < early + (256 << 10));
 }
-#endif
 
 }  // namespace
 }  // namespace kiln::test

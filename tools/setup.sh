@@ -46,6 +46,11 @@ require_headers() {
   install_packages "${missing[@]}"
 }
 
+require_clang_with_sanitizers() {
+  require_commands clang++-19 clang-19
+  compgen -G "$(clang++-19 -print-resource-dir)/lib/*/libclang_rt.asan*" >/dev/null || install_packages libclang-rt-19-dev
+}
+
 # Puts the libraries of the wheel $1 in the folder $2.
 fetch_nvrtc() {
   python3 -m pip --version &>/dev/null || install_packages python3-pip ca-certificates

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "runtime/core/formatted.hpp"
 #include "runtime/core/spelling.hpp"
@@ -88,17 +89,16 @@ std::string inclusion_of(const UserCodeState& code) {
   std::set<std::string_view> macros;
   for (const SourceFile& file : code.files) {
     for (const std::string_view line : lines_of(file.text)) {
-      const auto words = words_in(after("define", line).value_or(after("undef", line).value_or("")));
+      const auto words = words_in(after("define", line).value_or(""));
       if (!words.empty()) macros.insert(words.front());
     }
   }
-  std::string pushes;
-  std::string pops;
+  std::string lines = formatted("#include <{}>\n", path_of(code, code.files.front().name));
   for (const std::string_view macro : macros) {
-    pushes += formatted("#pragma push_macro(\"{}\")\n", macro);
-    pops += formatted("#pragma pop_macro(\"{}\")\n", macro);
+    // A header that also serves the host defines these only where they are missing.
+    if (!macro.starts_with("__") && !macro.starts_with("KILN_")) lines += formatted("#undef {}\n", macro);
   }
-  return formatted("{}#include <{}>\n{}", pushes, path_of(code, code.files.front().name), pops);
+  return lines;
 }
 
 std::string with_user_files(std::string unit, std::span<const UserCodeState* const> user_code) {

@@ -3,12 +3,12 @@
 set -euo pipefail
 source "$(dirname "$0")/../../tools/setup.sh"
 
-require_commands c++ g++ clang++-19 clang-19
-require_headers fmt/format.h libfmt-dev
-compgen -G "$(clang++-19 -print-resource-dir)/lib/*/libclang_rt.fuzzer*" >/dev/null || install_packages libclang-rt-19-dev
+require_commands c++ g++
+require_clang_with_sanitizers
+require_headers fmt/format.h libfmt-dev xxhash.h libxxhash-dev
 mkdir -p build/fuzz/corpus
 
-sources=(tests/fuzz/lower.cpp runtime/core/{dtype,formatted,layout}.cpp runtime/plan/*.cpp)
+sources=(tests/fuzz/lower.cpp cache/hash.cpp runtime/core/{dtype,formatted,layout,spelling}.cpp runtime/plan/*.cpp)
 for source in runtime/language/*.cpp; do [[ $source == */expr.cpp ]] || sources+=("$source"); done
 clang++-19 -std=c++20 -O1 -g1 -I. -Iinclude -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer,address,undefined \
   -fno-sanitize-recover=all "${sources[@]}" -o build/fuzz/lower

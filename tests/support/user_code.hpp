@@ -11,8 +11,8 @@ inline UserFunction mix(const std::string& weight = "2") {
           .source = {"mix.cu",
                      "#include \"lib/weight.cuh\"\n"
                      "template <class T>\n"
-                     "__device__ T mix(T x, T y) { return x * T(kWeight) + y; }\n"},
-          .headers = {{"lib/weight.cuh", "#pragma once\nconstexpr int kWeight = " + weight + ";\n"}}};
+                     "__device__ T mix(T x, T y) { return x * T(N) + y; }\n"},
+          .headers = {{"lib/weight.cuh", "#pragma once\n#define N " + weight}}};
 }
 
 inline UserKernel axpy() {
