@@ -86,7 +86,7 @@ std::set<std::string_view> check_compiler(const std::string& setting, const std:
 
 // tools/test.sh fetches them.
 std::optional<std::string> older_nvrtc_or_skip(const std::string& version) {
-  const std::string path = formatted("{}/../nvrtc/{}/libnvrtc.so.12", cuda::own_folder(), version);
+  std::string path = formatted("{}/../nvrtc/{}/libnvrtc.so.12", cuda::own_folder(), version);
   if (std::filesystem::exists(path)) return path;
   skip("this test needs " + path);
   return std::nullopt;

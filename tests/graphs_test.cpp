@@ -88,8 +88,9 @@ void define_bump(Runtime& runtime) {
 
 Arguments upload(Runtime& runtime, const Case& each, const Stream& stream) {
   Arguments arguments;
-  for (const auto& [name, array] : each.inputs)
+  for (const auto& [name, array] : each.inputs) {
     arguments.push_back({name, to_device(runtime, array, stream)});
+  }
   return arguments;
 }
 

@@ -278,6 +278,7 @@ TEST_CASE("a workspace goes back to the caller's allocator only after its kernel
   guest.synchronize(idle);
   CHECK(arena->pieces.empty());
   CHECK(!gate.is_holding());
+  opener.wait();
 }
 
 }  // namespace

@@ -31,4 +31,6 @@ cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Sanitize
 cmake --build "$folder" --parallel "$(nproc)" --target kiln_tests
 # For the NVRTC that setup.sh may have fetched. Randomised addresses can fall where a sanitizer keeps its own.
 export KILN_NVRTC=${KILN_NVRTC:-$PWD/build/lib} KILN_DRIVER=no-gpu
+symbols=external_symbolizer_path=$(command -v addr2line)
+export ASAN_OPTIONS=$symbols TSAN_OPTIONS=$symbols UBSAN_OPTIONS=$symbols:print_stacktrace=1
 setarch --addr-no-randomize ctest --test-dir "$folder" --parallel "$(nproc)" --output-on-failure --exclude-regex abi

@@ -193,8 +193,9 @@ const Stream& Heap::own_stream() {
 Int Heap::pool_bytes() const {
   std::uint64_t bytes = 0;
   const CaptureExemption exemption(driver_);
-  if (pool_ != nullptr)
+  if (pool_ != nullptr) {
     driver_.check(driver_.cuMemPoolGetAttribute(pool_, kReservedBytes, &bytes), "query the pool");
+  }
   return static_cast<Int>(bytes);
 }
 

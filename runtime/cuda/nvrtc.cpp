@@ -88,8 +88,9 @@ Nvrtc Nvrtc::load(const std::string& setting, int driver_major, int arch) {
     if (arch == 0 || nvrtc.nearest_arch(arch) == arch) return nvrtc;
     problems.back() =
         formatted("{} is NVRTC {}, which does not know sm_{}", nvrtc.path, nvrtc.version(), arch);
-    if (!second_best || nvrtc.nearest_arch(arch) > second_best->nearest_arch(arch))
+    if (!second_best || nvrtc.nearest_arch(arch) > second_best->nearest_arch(arch)) {
       second_best = std::move(nvrtc);
+    }
   }
   if (second_best) return std::move(*second_best);
   fail(ErrorCode::no_compiler,

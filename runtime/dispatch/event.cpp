@@ -11,8 +11,9 @@ struct detail::EventState {
 
   // The driver would refuse too, but ruin the capture.
   const cuda::Marker& for_the_host() const {
-    if (is_captured)
+    if (is_captured) {
       fail(ErrorCode::argument, "the host cannot ask about an event that was recorded in a capture");
+    }
     return marker;
   }
 };

@@ -95,7 +95,9 @@ KernelCache::Entry KernelCache::get(const std::string& name, const std::string& 
   if (!is_new) {
     // The other thread may be stuck.
     const bool is_ready = entry.wait_for(cache::Patience().longest_wait) == std::future_status::ready;
-    return is_ready ? entry.get() : std::make_shared<cache::Entry>(build(order));
+    if (!is_ready) return std::make_shared<cache::Entry>(build(order));
+    // If it failed, this thread tries for itself, so that no two share an exception.
+    return entry.get() != nullptr ? entry.get() : get(name, source, arch, call, explain);
   }
   try {
     promise.set_value(obtain(order));
@@ -103,7 +105,7 @@ KernelCache::Entry KernelCache::get(const std::string& name, const std::string& 
     // Forgotten, because the cause may pass: someone may prewarm the cache or install NVRTC.
     lock.lock();
     entries_.erase(order.key);
-    promise.set_exception(std::current_exception());
+    promise.set_value(nullptr);
     throw;
   }
   store_.prune_if_due();

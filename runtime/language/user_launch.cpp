@@ -150,7 +150,7 @@ class Launcher {
   }
 
   View read(const Object& given) {
-    const View view = stored_view(program_, given.array);
+    View view = stored_view(program_, given.array);
     const auto spoils = [&](const Store& store) { return program_.may_overlap(view, store.target); };
     if (is_contiguous(view.layout) && (given.is_place || std::ranges::none_of(stores_, spoils))) {
       return view;

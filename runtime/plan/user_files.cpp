@@ -44,8 +44,9 @@ std::string path_of(const UserCodeState& code, std::string_view name) {
 // The cache would not see a change to a file that the compiler found for itself. What is not among the files
 // is an error only if the preprocessor reaches it.
 std::string redirected(std::string_view name, const UserCodeState& code) {
-  if (std::ranges::count(code.files, name, &SourceFile::name) > 0)
+  if (std::ranges::count(code.files, name, &SourceFile::name) > 0) {
     return formatted("#include <{}>", path_of(code, name));
+  }
   if (name == "prelude/user.cuh") return {};
   if (name.empty()) return "#error an include must spell out the name of its header";
   return formatted("#error \"{}\" is not among the headers of {}", name, code.name);

@@ -23,8 +23,9 @@ SourceFile read_source_file(const Json& given, const cache::Path& folder) {
   const Json file = given.is_string() ? Json{{"path", given}} : given;
   check_fields(file, "a file", {"name", "path", "text"});
   require(file.contains("path") != file.contains("text"), "a file", R"(given by "path" or by "text")");
-  if (file.contains("text"))
+  if (file.contains("text")) {
     return {file.contains("name") ? string_in(file, "name") : "", string_in(file, "text")};
+  }
 
   const cache::Path path = string_in(file, "path");
   if (folder.empty()) {
@@ -53,8 +54,9 @@ UserCode read_definition(const Json& definition, const cache::Path& folder) {
   const std::string name = string_in(definition, "define");
   const SourceFile source = read_source_file(definition.value("source", Json()), folder);
   std::vector<SourceFile> headers;
-  for (const Json& header : list_in(definition, "headers"))
+  for (const Json& header : list_in(definition, "headers")) {
     headers.push_back(read_source_file(header, folder));
+  }
   if (is_kernel) {
     const Json parameters = list_in(definition, "parameters");
     for (const Json& parameter : parameters) require(parameter.is_string(), "a parameter", "a name");

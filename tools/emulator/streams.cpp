@@ -198,8 +198,9 @@ Status cuEventSynchronize(Event /*event*/) { return kSuccess; }
 Status cuStreamWaitEvent(StreamHandle stream, Event event, unsigned /*flags*/) {
   const auto lock = lock_driver();
   // A real driver would draw the stream into the capture.
-  if (event->is_captured && (find_stream(stream) == nullptr || !find_stream(stream)->capture))
+  if (event->is_captured && (find_stream(stream) == nullptr || !find_stream(stream)->capture)) {
     return kNotSupported;
+  }
   ++waits()[{find_stream(stream), event->stream}];
   return submit(stream, [] { return kSuccess; });
 }
