@@ -163,7 +163,7 @@ struct Arena final : Allocator {
     CHECK(device == 0);
     CHECK(cuda::context_of(driver(), stream.handle()) == current_context());
     CHECK(cuda::capturing_graph(driver(), stream.handle()) == nullptr);
-    if (is_broken) throw std::runtime_error("broken");
+    if (is_broken) throw std::logic_error("broken");
     if (used + static_cast<Int>(bytes) > memory.size()) return nullptr;
     void* pointer = memory.slice(0, used, {}).data();
     used += round_up(static_cast<Int>(bytes), 256);
@@ -230,7 +230,7 @@ TEST_CASE("an allocator that is full, throws or misaligns leaves the runtime usa
   Runtime guest(drawing_on(arena));
   check_error([&] { guest.empty(u8, {1 << 17}); }, ErrorCode::out_of_memory, {"allocator has no room"});
   arena->is_broken = true;
-  CHECK_THROWS_WITH(guest.empty(u8, {1}), "broken");
+  CHECK_THROWS_AS(guest.empty(u8, {1}), std::logic_error);
   arena->is_broken = false;
   arena->used = 8;
   check_error([&] { guest.empty(u8, {1}); }, ErrorCode::argument, {"not aligned"});
