@@ -3,14 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kiln/export.h"
 #include "kiln/stream.hpp"
 
 namespace kiln {
 
 /// The application's own source of device memory, in place of Kiln's pool. It is called on any thread, with
 /// the stream's context current, and never with a stream that is being captured.
-class KILN_API Allocator {
+class Allocator {
  public:
   Allocator() = default;
   Allocator(const Allocator&) = delete;

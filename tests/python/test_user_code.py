@@ -118,7 +118,7 @@ def test_bad_definitions_are_refused_with_their_cause(project):
 
 def test_a_compile_error_cites_the_users_file_and_line():
     kiln.define_function(
-        "broken", '#include "lib/typo.cuh"', headers={"lib/typo.cuh": "\n\nint f = undeclared;"}
+        "broken", '#include "lib/typo.cuh"', headers={"lib/typo.cuh": "\n\nenum { k = undeclared };"}
     )
     with raises("compile", r"lib/typo\.cuh[(:]3\D.*undeclared") as caught:
         kiln.eval("y = broken(1.0)")
