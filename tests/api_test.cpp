@@ -185,8 +185,7 @@ TEST_CASE("an operation prepared in place refuses a shifted overlap") {
 
 TEST_CASE("threads share a runtime, and compile a kernel once") {
   const TemporaryFolder folder;
-  Settings fresh = settings();
-  fresh.cache_dir = folder.path();
+  Settings fresh = with_cache_in(folder.path());
   Runtime shared(fresh);
   const Operation operation = shared.prepare(signature_from("y = x - max(x)", {"x=i32[100]"}));
   const Int before = shared.counters().compiled;

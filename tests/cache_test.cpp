@@ -95,8 +95,7 @@ TEST_CASE("threads compile a kernel once, even with nowhere to write, and a warm
   const TemporaryFolder folder;
   cache::replace_file(folder / "file", "kept");
   const auto run_in_threads = [&](const char* name, bool may_compile) {
-    Settings fresh = settings();
-    fresh.cache_dir = folder / name;
+    Settings fresh = with_cache_in(folder / name);
     if (!may_compile) fresh.nvrtc = "none";
     Runtime brief(fresh);
     const Tensor x = to_device(brief, integers_of(i32, {4}));

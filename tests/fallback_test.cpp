@@ -133,8 +133,7 @@ Arguments arguments_for(const Signature& signature, Int rows, Runtime& runtime) 
 
 TEST_CASE("in strict mode an unforeseen call gives the right result") {
   const TemporaryFolder folder;
-  Settings chosen = settings();
-  chosen.cache_dir = folder.path();
+  Settings chosen = with_cache_in(folder.path());
   chosen.log = [](LogLevel, const std::string&) {};
   const bool is_emulated = !settings().driver.empty();
   for (const Family& family : is_emulated && !is_full() ? std::span(families()).first(8) : families()) {

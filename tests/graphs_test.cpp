@@ -96,9 +96,7 @@ Arguments upload(Runtime& runtime, const Case& each, const Stream& stream) {
 
 TEST_CASE("every operation is captured, cold or warm, and replays to the bits of a plain call") {
   const TemporaryFolder folder;
-  Settings chosen = settings();
-  chosen.cache_dir = folder.path();
-  Runtime fresh(chosen);
+  Runtime fresh(with_cache_in(folder.path()));
   define_bump(fresh);
   const Stream stream = fresh.create_stream();
   for (const Case& each : every_operation()) {

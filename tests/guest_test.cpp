@@ -72,9 +72,7 @@ TEST_CASE("what one thread has warmed, a new one launches") {
 
 TEST_CASE("contexts may take turns, end and begin, and share one compile") {
   const TemporaryFolder folder;
-  Settings chosen = settings();
-  chosen.cache_dir = folder.path();
-  Runtime shared(chosen);
+  Runtime shared(with_cache_in(folder.path()));
   const auto create = [] {
     cuda::ContextHandle context = nullptr;
     ok(driver().cuCtxCreate_v2(&context, 0, driver().device(0)));

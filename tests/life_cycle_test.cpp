@@ -35,22 +35,24 @@ TEST_CASE("the child of any other runtime is told what to set, and its parent is
   CHECK(output.ends_with("parent got 30 and compiled 0\n"));
 }
 
-TEST_CASE("a fork-safe runtime reports a missing GPU as any other does") {
-  const TemporaryFolder folder;
-  Settings chosen = emulated(7);
-  // A copy is a driver that this process has yet to start.
+// A copy is a driver that this process has yet to start.
+Settings fork_safe_and_unstarted(const TemporaryFolder& folder, int device) {
+  Settings chosen = emulated(device);
   std::filesystem::copy_file(chosen.driver, folder / "driver.so");
   chosen.driver = folder / "driver.so";
   chosen.fork_safe = true;
+  return chosen;
+}
+
+TEST_CASE("a fork-safe runtime reports a missing GPU as any other does") {
+  const TemporaryFolder folder;
+  const Settings chosen = fork_safe_and_unstarted(folder, 7);
   check_error([&] { const Runtime none(chosen); }, ErrorCode::no_device, {"no GPU 7", "finds 2"});
 }
 
 TEST_CASE("a fork-safe runtime takes a driver that the application has started") {
   const TemporaryFolder folder;
-  Settings chosen = emulated();
-  std::filesystem::copy_file(chosen.driver, folder / "driver.so");
-  chosen.driver = folder / "driver.so";
-  chosen.fork_safe = true;
+  const Settings chosen = fork_safe_and_unstarted(folder, 0);
   ok(cuda::Driver::load_without_starting(chosen.driver).cuInit(0));
   CHECK(Runtime(chosen).empty(u8, {3}).size() == 3);
 }

@@ -13,8 +13,7 @@ namespace {
 
 struct Server {
   Settings with_own_files() const {
-    Settings chosen = settings();
-    chosen.cache_dir = folder / "cache";
+    Settings chosen = with_cache_in(folder / "cache");
     chosen.record = folder / "calls.json";
     return chosen;
   }

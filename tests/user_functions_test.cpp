@@ -76,8 +76,7 @@ TEST_CASE("a function may have a built-in's name, and leaves operators and compo
 
 TEST_CASE("an edit of the source or of a header misses the cache, and an operation keeps what it had") {
   const TemporaryFolder folder;
-  Settings chosen = settings();
-  chosen.cache_dir = folder.path();
+  Settings chosen = with_cache_in(folder.path());
   Runtime own(chosen);
   const HostArray x = vector_of(f32, {1});
   UserFunction edited = mix("3");

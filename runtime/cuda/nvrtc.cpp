@@ -95,8 +95,7 @@ Nvrtc Nvrtc::load(const std::string& setting, int driver_major, int arch) {
   if (second_best) return std::move(*second_best);
   fail(ErrorCode::no_compiler,
        "no usable NVRTC. Kiln looked {}.\n  {}\nInstall it with 'pip install {}', or set KILN_NVRTC to the "
-       "folder of "
-       "its libnvrtc.so.",
+       "folder of its libnvrtc.so.",
        describe_search(chosen), joined(problems, "\n  "), wheel_for(driver_major));
 }
 
@@ -114,8 +113,7 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
   if (nearest_arch(arch) == 0) {
     fail(ErrorCode::no_compiler,
          "NVRTC {} ({}) cannot compile for sm_{}; it knows sm_{}. Install a newer one with 'pip install "
-         "--upgrade "
-         "{}', or name one with KILN_NVRTC.",
+         "--upgrade {}', or name one with KILN_NVRTC.",
          version(), path, arch, joined(archs, ", sm_"), wheel_for(major));
   }
   std::vector<const char*> names;
@@ -135,8 +133,8 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
   // It leaves out declarations that no template uses, which saves 20 ms and changes no cubin.
   if (std::pair(major, minor) >= std::pair(12, 4)) all_options.push_back("--minimal");
 
-  const std::string file_name =
-      name + "@generated.cu";  // So that no error seems to be in the user's name.cu.
+  // So that no error seems to be in the user's name.cu.
+  const std::string file_name = name + "@generated.cu";
   NvrtcProgram program = nullptr;
   Status status = nvrtcCreateProgram(&program, source.c_str(), file_name.c_str(),
                                      static_cast<int>(headers.size()), texts.data(), names.data());

@@ -23,7 +23,7 @@ namespace {
 using cuda::setting_or_environment;
 
 bool asks_for(const std::string& source, std::string_view line) {
-  return split_source(source).unit.find(line) != std::string_view::npos;
+  return unit_in(source).find(line) != std::string_view::npos;
 }
 
 // Contraction is off so that fusing two operations never changes how they round. -default-device would allow
@@ -194,11 +194,11 @@ Counters KernelCache::counters() const {
 }
 
 cuda::Compilation KernelCache::compile(const std::string& name, const std::string& source, int arch) {
-  const SplitSource split = split_source(source);
+  const std::vector<SourceFile> files = user_files_in(source);
   std::vector<cuda::Header> headers = included_templates(source);
-  for (const SourceFile& file : split.files) headers.push_back({file.name, file.text});
-  return compiler(arch).compile(name, std::string(split.unit), headers, arch, asks_for(source, kHopperLine),
-                                options_for(source));
+  for (const SourceFile& file : files) headers.push_back({file.name, file.text});
+  return compiler(arch).compile(name, std::string(unit_in(source)), headers, arch,
+                                asks_for(source, kHopperLine), options_for(source));
 }
 
 const cuda::Nvrtc& KernelCache::compiler(int arch) {

@@ -5,6 +5,7 @@
 
 #include "cache/hash.hpp"
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
 #include "runtime/plan/user_files.hpp"
 
 namespace kiln {
@@ -15,7 +16,7 @@ constexpr std::string_view kInclude = "#include \"";
 // The places in embedded_templates() of those that `source` itself includes.
 std::vector<std::size_t> includes_of(std::string_view source) {
   const std::span templates = embedded_templates();
-  source = split_source(source).unit;
+  source = unit_in(source);
   std::vector<std::size_t> places;
   for (auto at = source.find(kInclude); at != std::string_view::npos; at = source.find(kInclude, at)) {
     at += kInclude.size();
@@ -47,11 +48,10 @@ std::string digest_of(std::string_view source, std::vector<std::string>& known) 
 }
 
 void append_without_includes(std::string& to, std::string_view text) {
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
-    const bool repeats_blank = line == "\n" && to.ends_with("\n\n");
-    if (!line.starts_with(kInclude) && !line.starts_with("#pragma once") && !repeats_blank) to += line;
-    text.remove_prefix(line.size());
+  for (const std::string_view line : lines_of(text)) {
+    const bool repeats_blank = line.empty() && to.ends_with("\n\n");
+    if (line.starts_with(kInclude) || line.starts_with("#pragma once") || repeats_blank) continue;
+    to.append(line).append("\n");
   }
 }
 
@@ -78,10 +78,9 @@ std::string standalone(std::string_view source) {
     text += '\n';
   }
   text += "// ---- generated ----\n";
-  const SplitSource split = split_source(source);
   std::string unit;
-  append_without_includes(unit, split.unit);
-  return text + with_files_written_out(unit, split.files);
+  append_without_includes(unit, unit_in(source));
+  return text + with_files_written_out(unit, user_files_in(source));
 }
 
 }  // namespace kiln

@@ -36,14 +36,12 @@ Object place_of(Array array) {
 
 class Lowering final : Scope {
  public:
-  Lowering(Program& program, const Signature& signature) : Scope(program, signature.program) {
+  Lowering(Program& program, const Signature& signature)
+      : Scope(program, signature.program), defined_(signature.user_code) {
     for (int i = 0; i < std::ssize(signature.parameters); ++i) {
       const auto& [name, type] = signature.parameters[i];
       const auto* scalar = std::get_if<Scalar>(&type);
       arguments_[name] = scalar != nullptr ? launch_scalar(*scalar, i) : whole_buffer(i);
-    }
-    for (const UserCode& code : signature.user_code) {
-      if (!UserCodeState::of(code).function) kernel_names_.emplace_back(UserCodeState::of(code).name);
     }
   }
 
@@ -76,14 +74,14 @@ class Lowering final : Scope {
     return call(program(), name, arguments, text);
   }
 
-  const UserCodeState* find_definition(std::string_view name) const {
+  const UserCodeState* find_own(std::string_view name) const {
     const UserCode* code = find_user_code(program().user_code, name);
     return code != nullptr ? &UserCodeState::of(*code) : nullptr;
   }
 
   Object call_by_name(const Term& term, const std::vector<Object>& arguments,
                       std::string_view text) override {
-    const UserCodeState* code = find_definition(term.text);
+    const UserCodeState* code = find_own(term.text);
     if (code == nullptr) {
       const std::string_view name = term.text;
       const bool insists_on_builtin = name.starts_with('_') && is_builtin(name.substr(1));
@@ -100,12 +98,20 @@ class Lowering final : Scope {
     return {};
   }
 
+  std::vector<std::string_view> kernel_names() const {
+    std::vector<std::string_view> names;
+    for (const UserCode& code : defined_) {
+      if (!UserCodeState::of(code).function) names.emplace_back(UserCodeState::of(code).name);
+    }
+    return names;
+  }
+
   void launch(const Expression& call) {
     launching_ = &call.back();
-    if (const UserCodeState* code = find_definition(launching_->text); code == nullptr || code->function) {
+    if (const UserCodeState* code = find_own(launching_->text); code == nullptr || code->function) {
       fail_at(ErrorCode::syntax, text(), launching_->span,
               formatted("expected a name to assign to, since no kernel '{}' is defined{}", launching_->text,
-                        suggestion(launching_->text, kernel_names_)));
+                        suggestion(launching_->text, kernel_names())));
     }
     evaluate(call);
   }
@@ -214,10 +220,10 @@ class Lowering final : Scope {
     program().assigned.insert(node.view.buffer);
   }
 
+  std::span<const UserCode> defined_;
   std::map<std::string, Array> arguments_;
   std::map<std::string, std::size_t> outputs_;  ///< Positions in the program's outputs.
   Temporaries temporaries_;
-  std::vector<std::string_view> kernel_names_;
   const Term* launching_ = nullptr;  ///< The call that is the whole of its statement.
 };
 

@@ -47,13 +47,10 @@ Types types_of(const Function& function, const std::vector<Array>& operands, boo
   const DType dtype = promoted_dtype(function, promoted, is_scalar);
   const DType computed = compute_dtype(dtype);
   // An integer scalar enters with all its bits, so that u8 // 300 is not u8 // 44.
-  const DType wide =
-      kind_of(dtype) == integer && std::ranges::any_of(promoted, &Array::is_scalar) ? i64 : computed;
+  const DType wide = kind_of(dtype) == integer && (x.is_scalar || y.is_scalar) ? i64 : computed;
   switch (function.typing) {
-    case Typing::promoted:
-      // What a user's function does may depend on the width of its type.
-      if (function.user_code != nullptr) return {computed, computed, dtype};
-      break;
+    case Typing::promoted: break;
+    case Typing::uniform:
     case Typing::ordering:
     case Typing::selection: return {computed, computed, dtype};
     case Typing::stored: return {dtype, dtype, dtype};

@@ -8,6 +8,7 @@ namespace kiln {
 /// How a function's operands and result get their dtypes.
 enum class Typing : std::uint8_t {
   promoted,   ///< All have the promoted dtype.
+  uniform,    ///< The same, and an integer scalar is converted to it, since the code may depend on the width.
   ordering,   ///< The same, but an integer scalar beyond that dtype's range stands for the nearest end.
   stored,     ///< The same, but halves stay halves on the device.
   real_part,  ///< The result is real where the operand is complex.

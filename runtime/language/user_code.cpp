@@ -119,7 +119,8 @@ void check_user_name(std::string_view name, std::string_view what) {
          "and be no keyword",
          name.substr(0, 2 * kLongestName), what, kLongestName);
   }
-  if (std::ranges::count(words_in(kCppKeywords), name) > 0 || find_dtype(name) || name == "kiln") {
+  static const auto& keywords = *new std::vector(words_in(kCppKeywords));
+  if (std::ranges::count(keywords, name) > 0 || find_dtype(name) || name == "kiln") {
     fail(ErrorCode::name, "'{}' cannot name {}, since it has a meaning in C++ or in Kiln", name, what);
   }
 }
@@ -137,6 +138,7 @@ UserCode::UserCode(UserFunction function) {
                        .code = state->call,
                        .lowest = function.takes_integers ? Kind::truth : Kind::real,
                        .highest = Kind::complex,
+                       .typing = Typing::uniform,
                        .user_code = state.get()};
     set_digest(*state, formatted("function {} {}", function.arity, function.takes_integers));
     return state;

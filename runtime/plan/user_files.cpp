@@ -119,19 +119,20 @@ std::string with_files_written_out(std::string_view unit, std::span<const Source
   return text;
 }
 
-SplitSource split_source(std::string_view source) {
-  SplitSource split = {source.substr(0, source.find(kFileLine))};
-  for (source.remove_prefix(split.unit.size()); source.starts_with(kFileLine);) {
+std::string_view unit_in(std::string_view source) { return source.substr(0, source.find(kFileLine)); }
+
+std::vector<SourceFile> user_files_in(std::string_view source) {
+  std::vector<SourceFile> files;
+  for (source.remove_prefix(unit_in(source).size()); source.starts_with(kFileLine);) {
     source.remove_prefix(kFileLine.size());
     const std::string_view line = source.substr(0, source.find('\n'));
     std::size_t size = 0;
     std::from_chars(line.data(), line.data() + line.size(), size);
     source.remove_prefix(std::min(line.size() + 1, source.size()));
-    split.files.push_back(
-        {std::string(line.substr(line.find(' ') + 1)), std::string(source.substr(0, size))});
-    source.remove_prefix(split.files.back().text.size());
+    files.push_back({std::string(line.substr(line.find(' ') + 1)), std::string(source.substr(0, size))});
+    source.remove_prefix(files.back().text.size());
   }
-  return split;
+  return files;
 }
 
 }  // namespace kiln

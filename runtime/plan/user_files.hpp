@@ -14,12 +14,9 @@ std::string inclusion_of(const detail::UserCodeState& code);
 
 std::string with_user_files(std::string unit, std::span<const detail::UserCodeState* const> user_code);
 
-struct SplitSource {
-  std::string_view unit;
-  std::vector<SourceFile> files = {};
-};
-
-SplitSource split_source(std::string_view source);
+/// The two parts of what `with_user_files` gave.
+std::string_view unit_in(std::string_view source);
+std::vector<SourceFile> user_files_in(std::string_view source);
 
 /// `unit` with the files in place of the lines that include them.
 std::string with_files_written_out(std::string_view unit, std::span<const SourceFile> files);

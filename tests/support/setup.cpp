@@ -29,6 +29,12 @@ const Settings& settings() {
   return chosen;
 }
 
+Settings with_cache_in(const std::string& folder) {
+  Settings chosen = settings();
+  chosen.cache_dir = folder;
+  return chosen;
+}
+
 Runtime& runtime() {
   static Runtime shared(settings());
   return shared;

@@ -11,6 +11,7 @@ namespace kiln::test {
 
 /// The GPU if there is one, and else the emulator, with a cache of this process's own.
 const Settings& settings();
+Settings with_cache_in(const std::string& folder);
 Runtime& runtime();
 std::string where();
 
