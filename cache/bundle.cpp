@@ -71,6 +71,10 @@ const Entry* Bundle::find(const Id& id) const {
   return found != entries.end() && found->id == id ? &*found : nullptr;
 }
 
+std::size_t Bundle::tuning_count() const {
+  return std::ranges::count_if(entries, [](const Entry& entry) { return entry.id.is_tuning(); });
+}
+
 bool Bundle::has_key(const std::string& key) const {
   const auto found = std::ranges::lower_bound(entries, Id{key, 0}, {}, &Entry::id);
   return found != entries.end() && found->id.key == key;
@@ -81,6 +85,7 @@ Bundle bundle_of(std::string release, std::string workload, std::vector<Entry> e
   std::set<std::string> archs;
   std::set<std::string> compilers;
   for (const Entry& entry : entries) {
+    if (entry.id.is_tuning()) continue;
     const Description description = Description::from_json(entry.description);
     archs.insert(description.arch);
     compilers.insert(description.compiler);

@@ -19,6 +19,7 @@ struct Bundle {
 
   std::string name = {};  ///< For messages. It is not written.
 
+  std::size_t tuning_count() const;
   const Entry* find(const Id& id) const;
   bool has_key(const std::string& key) const;
 };

@@ -10,10 +10,15 @@ namespace kiln::cache {
 
 constexpr int kFormatVersion = 1;
 
+/// That of an entry whose object is no kernel, but says which one to run.
+constexpr int kTuningVariant = 0;
+
 /// A key has one variant for each major version of the compiler that has built it.
 struct Id {
   std::string key;
   int variant = 0;
+
+  bool is_tuning() const { return variant == kTuningVariant; }
 
   /// "KEY-VARIANT"
   std::string name() const;

@@ -12,13 +12,19 @@
 namespace kiln::cache {
 namespace {
 
-constexpr std::string_view kEntrySuffix = ".cubin";
 constexpr std::string_view kMarkSuffix = ".prewarmed";
 constexpr std::string_view kLeaseInfix = ".lease";
 constexpr std::int64_t kLargestEntry = 64 << 20;
 
 std::optional<Id> id_before(std::string_view suffix, std::string_view name) {
   return name.ends_with(suffix) ? Id::from_name(name.substr(0, name.size() - suffix.size())) : std::nullopt;
+}
+
+std::string_view suffix_of(const Id& id) { return id.is_tuning() ? ".tuning" : ".cubin"; }
+
+std::optional<Id> entry_named(std::string_view name) {
+  const auto id = Id::from_name(name.substr(0, name.rfind('.')));
+  return id ? id_before(suffix_of(*id), name) : std::nullopt;
 }
 
 bool is_lease(std::string_view name) {
@@ -72,7 +78,7 @@ std::int64_t Survey::entry_bytes() const {
 Folder::Folder(Path root)
     : root_(std::move(root)), entries_(root_ / formatted("entries-v{}.kiln", kFormatVersion)) {}
 
-Path Folder::entry_path(const Id& id) const { return entries_ / id.name().append(kEntrySuffix); }
+Path Folder::entry_path(const Id& id) const { return entries_ / id.name().append(suffix_of(id)); }
 Path Folder::mark_path(const Id& id) const { return entries_ / id.name().append(kMarkSuffix); }
 
 Path Folder::lease_path(const std::string& key, int generation) const {
@@ -128,7 +134,7 @@ Survey Folder::survey() const {
   };
   std::vector<Id> marked;
   for (const std::string& name : list_folder(entries_)) {
-    if (auto id = id_before(kEntrySuffix, name)) {
+    if (auto id = entry_named(name)) {
       const auto status = status_or_blank(entries_ / name);
       if (status) survey.entries.push_back({std::move(*id), status->bytes, status->modified});
     } else if (auto mark = id_before(kMarkSuffix, name)) {
@@ -155,7 +161,7 @@ Survey Folder::survey() const {
 std::vector<Id> Folder::ids() const {
   std::vector<Id> ids;
   for (const std::string& name : list_folder(entries_)) {
-    if (auto id = id_before(kEntrySuffix, name)) ids.push_back(std::move(*id));
+    if (auto id = entry_named(name)) ids.push_back(std::move(*id));
   }
   return ids;
 }
@@ -173,6 +179,12 @@ std::int64_t Folder::write(const Entry& entry) const {
   const std::string bytes = encode(entry);
   write_in(*this, [&](mode_t mode) { replace_file(entry_path(entry.id), bytes, mode); });
   return std::ssize(bytes);
+}
+
+void Folder::remove(const Id& id) const {
+  for (const Path& path : {entry_path(id), mark_path(id)}) {
+    if (const std::error_code error = remove_file(path)) throw std::system_error(error, path);
+  }
 }
 
 void Folder::write_index(std::string_view text) const {

@@ -75,6 +75,7 @@ class Folder {
 
   /// Replaces any earlier entry with the id, and returns the file's size.
   std::int64_t write(const Entry& entry) const;
+  void remove(const Id& id) const;
   void write_index(std::string_view text) const;
 
   /// The entry itself may come later.

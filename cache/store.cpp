@@ -81,31 +81,52 @@ Reading Store::find(const std::string& key, Variants variants, Purpose purpose) 
   return found;
 }
 
-std::map<Id, Description> Store::list(std::string_view text) const {
-  std::map<Id, Description> listed;
-  const auto add = [&](const Id& id, const std::string& json) {
-    if (json.find(text) != std::string::npos) listed.try_emplace(id, Description::from_json(json));
-  };
-  const auto add_folder = [&](const Folder& folder) {
+void Store::visit_places(const std::function<void(const Folder&)>& visit_folder,
+                         const std::function<void(const Entry&)>& visit_bundled) const {
+  const auto try_folder = [&](const Folder& folder) {
     try {
-      const Index index = read_index(folder);
-      for (const Id& id : folder.ids()) {
-        if (const std::string* line = find_line(index, id)) {
-          add(id, *line);
-        } else if (const auto entry = folder.read(id).entry) {
-          add(id, entry->description);
-        }
-      }
+      visit_folder(folder);
     } catch (const std::exception& error) {
       listener_.note(formatted("cannot list {}: {}", folder.root().native(), error.what()));
     }
   };
-  if (folder_) add_folder(*folder_);
-  for (const Bundle& bundle : bundles_) {
-    for (const Entry& entry : bundle.entries) add(entry.id, entry.description);
-  }
-  std::ranges::for_each(layers_, add_folder);
+  if (folder_) try_folder(*folder_);
+  for (const Bundle& bundle : bundles_) std::ranges::for_each(bundle.entries, visit_bundled);
+  std::ranges::for_each(layers_, try_folder);
+}
+
+std::map<Id, Description> Store::list(std::string_view text) const {
+  std::map<Id, Description> listed;
+  const auto add = [&](const Id& id, const std::string& json) {
+    if (!id.is_tuning() && json.find(text) != std::string::npos)
+      listed.try_emplace(id, Description::from_json(json));
+  };
+  const auto add_folder = [&](const Folder& folder) {
+    const Index index = read_index(folder);
+    for (const Id& id : folder.ids()) {
+      if (const std::string* line = find_line(index, id)) {
+        add(id, *line);
+      } else if (const auto entry = folder.read(id).entry) {
+        add(id, entry->description);
+      }
+    }
+  };
+  visit_places(add_folder, [&](const Entry& entry) { add(entry.id, entry.description); });
   return listed;
+}
+
+std::vector<Entry> Store::tunings() const {
+  std::vector<Entry> tunings;
+  const auto add = [&](const Entry& entry) {
+    if (entry.id.is_tuning()) tunings.push_back(entry);
+  };
+  const auto add_folder = [&](const Folder& folder) {
+    for (const Id& id : folder.ids()) {
+      if (const auto entry = id.is_tuning() ? folder.read(id).entry : std::nullopt) add(*entry);
+    }
+  };
+  visit_places(add_folder, add);
+  return tunings;
 }
 
 Entry Store::obtain(const std::string& key, Variants variants, const std::function<Entry()>& build) {

@@ -69,9 +69,12 @@ class Store {
   /// Has no entry if none is intact, and then says what is wrong with one that is there.
   Reading find(const std::string& key, Variants variants, Purpose purpose = Purpose::serving);
 
-  /// The entries whose descriptions' JSON contains `text`, and that seem intact. It takes time in proportion
+  /// The kernels whose descriptions' JSON contains `text`, and that seem intact. It takes time in proportion
   /// to all entries.
   std::map<Id, Description> list(std::string_view text = {}) const;
+
+  /// Every intact one, in the order in which `find` would come to them.
+  std::vector<Entry> tunings() const;
 
   /// Finds an entry, waits for another process that is building it, or else builds and stores it.
   Entry obtain(const std::string& key, Variants variants, const std::function<Entry()>& build);
@@ -90,6 +93,8 @@ class Store {
   void close_after_others() noexcept;
 
  private:
+  void visit_places(const std::function<void(const Folder&)>& visit_folder,
+                    const std::function<void(const Entry&)>& visit_bundled) const;
   void store(const Entry& entry);
   void mark(const Id& id);
   std::optional<Survey> prune();

@@ -5,7 +5,7 @@
 #include "runtime/cuda/library.hpp"
 #include "runtime/dispatch/kernel_cache.hpp"
 #include "runtime/dispatch/templates.hpp"
-#include "runtime/plan/plan.hpp"
+#include "runtime/plan/candidates.hpp"
 #include "tests/support/assortment.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/user_code.hpp"
@@ -32,8 +32,8 @@ std::vector<Job> jobs_for(int arch, bool takes_all_first_choices) {
   for (const Signature& signature : signatures) {
     const Program program = program_for(signature, target);
     for (const Step& step : program.steps) {
-      Candidates candidates = plan_step(program, step, target);
-      if (!is_full()) candidates.resize(1);
+      const StepCandidates listed(program, step, target);
+      const Candidates candidates = is_full() ? listed.all() : Candidates{listed.usual().front()};
       for (const Candidate& candidate : candidates) {
         for (const Launch& launch : candidate.launches) {
           const Kernel& kernel = launch.kernel;

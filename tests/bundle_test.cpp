@@ -20,7 +20,7 @@ Bundle bundle_for(const std::vector<std::string>& arguments, int variant = 13) {
     workload.push_back({op_of(signature_from("y = x + 1", {argument}))});
   }
   std::vector<cache::Entry> entries;
-  for (const Need& need : needs_of(workload, std::array{target_for(90)}, 1).kernels) {
+  for (const Need& need : needs_of(workload, std::array{target_for(90)}, {}, 1).kernels) {
     cache::Description description = {.name = need.name,
                                       .arch = "sm_90",
                                       .format = "cubin",

@@ -148,7 +148,7 @@ TEST_CASE("in strict mode an unforeseen call gives the right result") {
       const Arguments arguments = arguments_for(signature_at(family, extents), extents[0], strict);
       // The emulator is slow to compile, and shares these kernels among the shapes.
       const Outputs expected =
-          runtime().run(family.program, arguments, {}, {.candidate = is_emulated ? 99 : 0});
+          runtime().run(family.program, arguments, {}, {.candidate = is_emulated ? kGeneral : 0});
       for (const auto& [name, tensor] : strict.run(family.program, arguments)) {
         const double bound = size_of(tensor.dtype()) < 4 ? 2e-2 : 2e-3;
         check_close(to_host(strict, tensor), to_host(runtime(), expected.at(name)), {bound, bound});

@@ -117,7 +117,7 @@ TEST_CASE("the lowest integer is its own negative, also to what widens it") {
           "d{0} = where(_n < 5, {2:.1f}, 0); e{0} = minimum(_n, 5) * 1.0\n",
           i, negatives[i], lowest);
     }
-    for (const int candidate : {0, 1}) {
+    for (const int candidate : {0, kGeneral}) {
       const Results results = run(program, {{"x", filled(dtype, {67}, lowest)}}, {.candidate = candidate});
       REQUIRE(results.size() == 5 * negatives.size());
       for (const auto& [name, result] : results) {

@@ -7,7 +7,6 @@ namespace kiln::test {
 namespace {
 
 constexpr int kBothAlongK = 1;
-constexpr int kGeneralCandidate = 999;
 
 TEST_CASE("each kind and order of operand, with ragged tiles and an odd number of them") {
   if (!has_gpu_or_skip()) return;
@@ -109,7 +108,7 @@ TEST_CASE("a split is nearer to the true product than a running sum in f32") {
     for (Int i = 0; i < c.size(); ++i) total += std::norm(c.at(i) - truth.at(i));
     return total;
   };
-  CHECK(4 * squared_error("split", 0) < squared_error("exact", kGeneralCandidate));
+  CHECK(4 * squared_error("split", 0) < squared_error("exact", kGeneral));
 }
 
 TEST_CASE("the portable option computes the same") {

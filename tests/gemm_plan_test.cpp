@@ -1,5 +1,5 @@
 // What the matrix product planners choose for an H100, which takes no GPU.
-#include "runtime/plan/plan.hpp"
+#include "runtime/plan/candidates.hpp"
 #include "runtime/plan/tensor_map.hpp"
 #include "tests/support/harness.hpp"
 
@@ -94,7 +94,7 @@ TEST_CASE("every candidate fits the shared memory of every architecture") {
     for (const DType dtype : mixed_dtypes()) {
       const Program program =
           program_for(signature_from("c = a @ a.T", {"a=" + to_string(dtype, {256, 1024})}), target);
-      for (const Candidate& candidate : plan_step(program, program.steps.at(0), target)) {
+      for (const Candidate& candidate : StepCandidates(program, program.steps.at(0), target).all()) {
         INFO(candidate.reason << ", on " << target.name());
         for (const Launch& launch : candidate.launches) CHECK(launch.shared_bytes <= target.shared_bytes);
       }

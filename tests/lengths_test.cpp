@@ -44,7 +44,7 @@ TEST_CASE("bad lengths and offsets are reported, touch nothing, and leave the co
   for (const std::string& call : calls()) {
     for (const auto& [bounds, are_offsets, fault] : cases) {
       const std::string text = spelt(call, are_offsets);
-      for (const int candidate : {0, 99}) {
+      for (const int candidate : {0, kGeneral}) {
         INFO(text << " of " << to_string(Dims(bounds.begin(), bounds.begin() + 4)));
         run_to_fault("y = " + text, inputs_for(bounds, are_offsets), {.candidate = candidate}, {text, fault});
       }
@@ -57,7 +57,7 @@ TEST_CASE("bad lengths and offsets are reported, touch nothing, and leave the co
 TEST_CASE("lengths beyond the rows read nothing that lies after them") {
   const Inputs inputs = {{"x", integers_of(i32, {1, 2, 3, 9, 9, 9, 9, 9, 9})},
                          {"n", integers_of(i32, {2, 3, 2})}};
-  for (const int candidate : {0, 99}) {
+  for (const int candidate : {0, kGeneral}) {
     const Results results =
         run_to_fault("p = reshape(pack_segments(x[:3], n, 3), -1); s = segment_sum(x[:3], n)", inputs,
                      {.candidate = candidate}, {});

@@ -130,7 +130,7 @@ TEST_CASE("a bad index reads 0, writes nothing, and is reported") {
   const HostArray table = tabulate(f32, {3, 4}, [](const Index& i) { return static_cast<double>(i[0] + 1); });
   for (const Int bad : {Int{3}, Int{-4}, kHuge, -kHuge - 1}) {
     const Inputs inputs = {{"x", table}, {"i", integers_of(i64, {2, bad})}};
-    for (const int candidate : {0, 9}) {
+    for (const int candidate : {0, kGeneral}) {
       const auto check = [&](const std::string& program, const std::string& name, const std::string& site,
                              const Dims& column) {
         const Results results =

@@ -41,7 +41,7 @@ TEST_CASE("every function compiles for each dtype that it takes") {
     }
     Signature signature =
         signature_from(program + "; y = cast(_t, " + name + ")", {"x=" + name + "[9]", "w=" + name + "[9]"});
-    signature.options.candidate = 99;
+    signature.options.candidate = kGeneral;
     for (const int arch : is_fp8(dtype) ? std::vector{75, 89} : sample<int>({90, 75}, 2, row++)) {
       for (const Candidate& step : plan(signature, target_for(arch)).steps) {
         INFO(name << " for sm_" << arch);

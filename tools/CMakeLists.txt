@@ -12,6 +12,7 @@ target_link_libraries(kiln_emulator PRIVATE kiln_support)
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(kiln_command ${sources})
+kiln_embed(kiln_command embedded_page "${CMAKE_CURRENT_SOURCE_DIR}/cli/page" "*.html")
 add_executable(kiln::command ALIAS kiln_command)
 set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln EXPORT_NAME command)
 target_link_libraries(kiln_command PRIVATE kiln_support kiln_cli11)

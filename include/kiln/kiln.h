@@ -146,7 +146,8 @@ typedef struct kiln_options {
   int32_t candidate;           /* Which of each planner's candidates to run; 0 is the best guess. */
   int32_t exact_shapes;        /* Compiles extents and strides into each kernel. */
   int32_t fast_math;           /* Lets f32 division, roots and functions be approximate. */
-  int64_t portable;            /* Runs the kernels that other architectures get. */
+  int32_t portable;            /* Runs the kernels that other architectures get. */
+  int32_t line_info;           /* Lets profilers and sanitizers name the templates' lines. */
 } kiln_options;
 
 /* Compiles and loads `program` for `count` named arguments, without touching any tensor's memory. A tensor

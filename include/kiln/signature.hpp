@@ -31,8 +31,8 @@ struct Options {
   /// On sm_90 and later, lets a kernel's launch overlap the end of the kernel before it.
   bool dependent_launch = true;
 
-  /// Which of each planner's candidates to run. 0 is the best guess; any number beyond the last picks the
-  /// last, which is the general kernel.
+  /// Which of each planner's candidates to run. 0 is the tuned one, or else the best guess; any number beyond
+  /// the last picks the last, which is the general kernel. The others differ between releases.
   int candidate = 0;
 
   /// Compiles extents and strides into each kernel, which then serves those alone.
@@ -43,6 +43,9 @@ struct Options {
 
   /// Runs the kernels that other architectures get: without wgmma, TMA or clusters.
   bool portable = false;
+
+  /// Lets profilers and sanitizers name the templates' lines. KILN_LINE_INFO=1 sets it for every call.
+  bool line_info = false;
 };
 
 /// Two tensor arguments that may share memory.

@@ -41,7 +41,7 @@ class Array:
 @final
 class Options:
     def __init__(
-        self, dependent_launch: bool, candidate: int, exact_shapes: bool, fast_math: bool, portable: bool, /
+        self, dependent_launch: bool, candidate: int, exact_shapes: bool, fast_math: bool, portable: bool, line_info: bool, /
     ) -> None: ...
 
 @final

@@ -25,7 +25,7 @@ class Options:
     """On sm_90 and later, lets a kernel's launch overlap the end of the kernel before it."""
 
     candidate: int = 0
-    """Which of each planner's candidates to run. 0 is the best guess, and the last is the general kernel."""
+    """Which of each planner's candidates to run. 0 is the tuned or best one, and the last is general."""
 
     exact_shapes: bool = False
     """Compiles extents and strides into each kernel, which then serves those alone."""
@@ -35,6 +35,9 @@ class Options:
 
     portable: bool = False
     """Runs the kernels that other architectures get: without wgmma, TMA or clusters."""
+
+    line_info: bool = False
+    """Lets profilers and sanitizers name the templates' lines."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ def _native_options(options: Options | None) -> _native.Options:
         bool(options.exact_shapes),
         bool(options.fast_math),
         bool(options.portable),
+        bool(options.line_info),
     )
 
 

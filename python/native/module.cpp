@@ -137,7 +137,7 @@ void bind_array(const nb::module_& module) {
 }
 
 void bind_descriptions(const nb::module_& module) {
-  nb::class_<Options>(module, "Options").def(nb::init<bool, int, bool, bool, bool>());
+  nb::class_<Options>(module, "Options").def(nb::init<bool, int, bool, bool, bool, bool>());
   nb::class_<TensorSpec>(module, "Spec")
       .def("__init__", [](TensorSpec* self, std::string_view dtype, Dims shape, Dims strides, int align) {
         new (self) TensorSpec{parse_dtype(dtype), std::move(shape), std::move(strides), align};

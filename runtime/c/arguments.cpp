@@ -107,7 +107,8 @@ Options options_of(const kiln_options* options) {
           .candidate = known.candidate,
           .exact_shapes = known.exact_shapes != 0,
           .fast_math = known.fast_math != 0,
-          .portable = known.portable != 0};
+          .portable = known.portable != 0,
+          .line_info = known.line_info != 0};
 }
 
 Value value_of(const DLTensor& value) {

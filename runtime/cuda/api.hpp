@@ -145,6 +145,7 @@ struct PoolProperties {
   X(cuMemHostGetDevicePointer_v2, (Address*, void*, unsigned))                                           \
   X(cuMemcpyHtoDAsync_v2, (Address, const void*, std::size_t, StreamHandle))                             \
   X(cuMemcpyDtoHAsync_v2, (void*, Address, std::size_t, StreamHandle))                                   \
+  X(cuMemcpyDtoDAsync_v2, (Address, Address, std::size_t, StreamHandle))                                 \
   X(cuModuleLoadData, (Module*, const void*))                                                            \
   X(cuModuleGetFunction, (Function*, Module, const char*))                                               \
   X(cuFuncSetAttribute, (Function, int, int))                                                            \

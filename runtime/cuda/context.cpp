@@ -19,6 +19,7 @@ Context::Context(const Driver& driver, ContextHandle handle)
   driver.check(driver.cuCtxGetDevice(&device_), "find the context's GPU");
   arch_ = driver.arch(device_);
   sm_count_ = driver.attribute(device_, kSmCount);
+  model_ = driver.model(device_);
   heap_ = std::make_unique<Heap>(*this);
 }
 

@@ -36,6 +36,7 @@ class Context {
   int device() const { return device_; }
   int arch() const { return arch_; }
   int sm_count() const { return sm_count_; }
+  const std::string& model() const { return model_; }
   Heap& heap() const { return *heap_; }
 
   /// Loads each key once.
@@ -50,6 +51,7 @@ class Context {
   int device_ = 0;
   int arch_ = 0;
   int sm_count_ = 0;
+  std::string model_;
   std::unique_ptr<Heap> heap_;
 
   std::mutex mutex_;

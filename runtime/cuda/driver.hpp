@@ -41,6 +41,11 @@ struct Driver : DriverApi {
   int arch(int device) const { return (10 * attribute(device, kMajorArch)) + attribute(device, kMinorArch); }
   std::string device_name(int device) const;
 
+  /// As "NVIDIA H100 80GB HBM3, 132 SMs". Cards of one model share their tunings.
+  std::string model(int device) const {
+    return device_name(device) + ", " + std::to_string(attribute(device, kSmCount)) + " SMs";
+  }
+
  private:
   [[noreturn]] void throw_failure(Status status, std::string_view action) const;
   void start_once() const;

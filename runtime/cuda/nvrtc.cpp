@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "cache/hash.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/core/spelling.hpp"
 #include "runtime/cuda/library.hpp"
@@ -107,6 +108,12 @@ int Nvrtc::nearest_arch(int arch) const {
   return 0;
 }
 
+// The '@' keeps an error from seeming to be in the user's name.cu. Kernels may share a name, and a profiler
+// must not show one's lines for another's.
+std::string generated_file_name(const std::string& name, std::string_view source) {
+  return formatted("{}@generated-{:.8}.cu", name, cache::checksum(source));
+}
+
 Compilation Nvrtc::compile(const std::string& name, const std::string& source,
                            std::span<const Header> headers, int arch, bool is_chip_specific,
                            std::span<const char* const> options) const {
@@ -133,8 +140,7 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
   // It leaves out declarations that no template uses, which saves 20 ms and changes no cubin.
   if (std::pair(major, minor) >= std::pair(12, 4)) all_options.push_back("--minimal");
 
-  // So that no error seems to be in the user's name.cu.
-  const std::string file_name = name + "@generated.cu";
+  const std::string file_name = generated_file_name(name, source);
   NvrtcProgram program = nullptr;
   Status status = nvrtcCreateProgram(&program, source.c_str(), file_name.c_str(),
                                      static_cast<int>(headers.size()), texts.data(), names.data());

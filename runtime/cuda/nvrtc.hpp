@@ -26,6 +26,9 @@ constexpr int kOldestMajor = 12;
 /// Stands for the driver's major version where there is no driver to suit. A lookup tries each up to it.
 constexpr int kAnyMajor = 20;
 
+/// As errors and line information have it.
+std::string generated_file_name(const std::string& name, std::string_view source);
+
 struct Nvrtc : NvrtcApi {
   std::string path;
   std::string object_format;

@@ -34,7 +34,8 @@ std::string CallCache::key_of(const cuda::Context& context, std::string_view pro
   std::string key;
   key.reserve(program.size() + (128 * arguments.size()) + 32);
   append(key, std::bit_cast<std::uintptr_t>(&context), generation, options.dependent_launch,
-         options.candidate, options.exact_shapes, options.fast_math, options.portable, arguments.size());
+         options.candidate, options.exact_shapes, options.fast_math, options.portable, options.line_info,
+         arguments.size());
   append_range(key, program);
   for (const Argument& argument : arguments) {
     append_range(key, argument.name);

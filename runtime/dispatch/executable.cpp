@@ -54,15 +54,9 @@ cuda::TensorMap encode(const cuda::Driver& driver, const Parameters::TensorMap& 
   return encoded;
 }
 
-// The plan is for any card of the architecture, and only this depends on the one at hand.
-unsigned blocks_for(const Launch& launch, int sm_count) {
-  const Int resident = Int{std::max(sm_count / launch.cluster, 1)} * launch.cluster;
-  return static_cast<unsigned>(launch.is_persistent ? std::min(launch.blocks, resident) : launch.blocks);
-}
-
 cuda::LaunchConfig config_for(const Launch& launch, int sm_count) {
   cuda::LaunchConfig config = {};
-  config.grid = {blocks_for(launch, sm_count), 1, 1};
+  config.grid = {static_cast<unsigned>(launch.blocks_on(sm_count)), 1, 1};
   config.block = {static_cast<unsigned>(launch.kernel.threads), 1, 1};
   config.shared_bytes = launch.shared_bytes;
   if (launch.grid_and_block) {

@@ -28,10 +28,12 @@ bool asks_for(const std::string& source, std::string_view line) {
 
 // Contraction is off so that fusing two operations never changes how they round. -default-device would allow
 // generic lambdas, but it gives every use of a trait such as is_same a variable that the driver must load.
-std::array<const char*, 3> options_for(const std::string& source) {
+std::vector<const char*> options_for(const std::string& source) {
   const char* contraction = asks_for(source, kContractionLine) ? "--fmad=true" : "--fmad=false";
-  return {"--std=c++17", asks_for(source, kFastMathLine) ? "--use_fast_math" : contraction,
-          "--ptxas-options=-v"};
+  std::vector options = {"--std=c++17", asks_for(source, kFastMathLine) ? "--use_fast_math" : contraction,
+                         "--ptxas-options=-v"};
+  if (asks_for(source, kLineInfoLine)) options.push_back("--generate-line-info");
+  return options;
 }
 
 // The number that ptxas prints just before `unit`, as in "Used 32 registers"; 0 if it prints none.
@@ -70,6 +72,13 @@ void credit_call(cache::Description& description, const Signature& call) {
       description.dtypes.emplace_back(name_of(tensor->dtype));
     }
   }
+}
+
+cache::Entry credited(cache::Entry entry, const Signature& call) {
+  auto description = cache::Description::from_json(entry.description);
+  credit_call(description, call);
+  entry.description = description.to_json();
+  return entry;
 }
 
 KernelCache::KernelCache(const Settings& settings, std::string object_format, int driver_major,

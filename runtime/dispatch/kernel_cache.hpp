@@ -16,6 +16,7 @@ std::string kernel_key(std::string_view object_format, const std::string& source
 
 /// Makes `call`, an essence, the one that first needed the entry.
 void credit_call(cache::Description& description, const Signature& call);
+cache::Entry credited(cache::Entry entry, const Signature& call);
 
 /// Threads compile different kernels side by side, and wait for one that another is already compiling.
 class KernelCache {

@@ -3,6 +3,7 @@
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/library.hpp"
 #include "runtime/dispatch/misses.hpp"
+#include "runtime/dispatch/tuning.hpp"
 #include "runtime/workload/essence.hpp"
 
 namespace kiln {
@@ -24,7 +25,9 @@ std::string names_in(const Plan& plan) {
 }  // namespace
 
 Resolver::Resolver(const Settings& settings, KernelCache& cache)
-    : cache_(cache), may_fall_back_(!cuda::switch_or_environment(settings.no_fallback, "KILN_NO_FALLBACK")) {
+    : cache_(cache),
+      may_fall_back_(!cuda::switch_or_environment(settings.no_fallback, "KILN_NO_FALLBACK")),
+      adds_line_info_(cuda::switch_or_environment(false, "KILN_LINE_INFO")) {
   if (cuda::switch_or_environment(settings.strict, "KILN_STRICT")) cache.forbid_compiling();
   const std::string path = cuda::setting_or_environment(settings.record, "KILN_RECORD");
   if (!path.empty()) {
@@ -32,8 +35,9 @@ Resolver::Resolver(const Settings& settings, KernelCache& cache)
   }
 }
 
-Resolved Resolver::resolve(const Signature& signature, int arch) {
-  Resolved best = {plan(signature, target_for(arch))};
+Resolved Resolver::resolve(Signature signature, int arch, const std::string& card) {
+  signature.options.line_info |= adds_line_info_;
+  Resolved best = {plan(signature, target_for(arch), winners_on(card, cache_.store()))};
   const Signature call = essence_of(signature, best.plan.program.frozen);
   if (recorder_) recorder_->add(call);
 

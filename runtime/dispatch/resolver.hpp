@@ -19,7 +19,7 @@ class Resolver {
   Resolver(const Settings& settings, KernelCache& cache);
 
   /// Records the call, even if it then fails for want of a kernel.
-  Resolved resolve(const Signature& signature, int arch);
+  Resolved resolve(Signature signature, int arch, const std::string& card);
 
  private:
   void fetch(Resolved& resolved, const Signature& call, int arch, const KernelCache::Explain& explain);
@@ -27,6 +27,7 @@ class Resolver {
 
   KernelCache& cache_;
   const bool may_fall_back_;
+  const bool adds_line_info_;
   std::optional<Recorder> recorder_;
 
   std::mutex mutex_;

@@ -110,7 +110,8 @@ std::vector<UserCode> RuntimeState::user_code_with(std::span<const UserCode> own
 
 Executable RuntimeState::load(Signature signature, cuda::Context& context) {
   signature.user_code = user_code_with(signature.user_code);
-  return {signature, resolver.resolve(signature, context.arch()), context, status_in(context)};
+  return {signature, resolver.resolve(signature, context.arch(), context.model()), context,
+          status_in(context)};
 }
 
 // Waiting would ruin a capture, and a captured copy would read the host's buffer again at each replay.

@@ -11,6 +11,7 @@ namespace {
 Descriptions descriptions_in(const cache::Bundle& bundle, std::optional<int> arch) {
   Descriptions descriptions;
   for (const cache::Entry& entry : bundle.entries) {
+    if (entry.id.is_tuning()) continue;
     auto description = cache::Description::from_json(entry.description);
     if (!arch || description.arch == target_for(*arch).name()) {
       descriptions.emplace(entry.id, std::move(description));
@@ -20,9 +21,10 @@ Descriptions descriptions_in(const cache::Bundle& bundle, std::optional<int> arc
 }
 
 // Nothing, for what this release cannot plan.
-std::vector<Need> needs_or_none(const std::function<Workload()>& workload, const std::string& arch) {
+std::vector<Need> needs_or_none(const std::function<Workload()>& workload, const std::string& arch,
+                                const Winners& winners = {}) {
   try {
-    return needs_of(workload(), std::array{parse_target(arch)}, library_threads()).kernels;
+    return needs_of(workload(), std::array{parse_target(arch)}, winners, library_threads()).kernels;
   } catch (const Error&) {
     return {};
   }
@@ -45,14 +47,14 @@ bool lacks_kernels(const cache::Bundle& bundle, const Descriptions& entries) {
 
 std::string_view release() { return KILN_VERSION; }
 
-std::set<cache::Id> stale_among(const Descriptions& entries) {
+std::set<cache::Id> stale_among(const Descriptions& entries, const Tunings& tunings) {
   std::map<std::pair<std::string, std::string>, std::set<std::string>> calls;
   for (const auto& [id, entry] : entries) calls[{entry.arch, entry.format}].insert(entry.call);
   std::set<std::string> wanted;
   for (const auto& [target, ops] : calls) {
     Workload workload;
     for (const std::string& op : ops) workload.push_back({op});
-    for (const Need& need : needs_or_none([&] { return workload; }, target.first)) {
+    for (const Need& need : needs_or_none([&] { return workload; }, target.first, tunings.winners())) {
       wanted.insert(kernel_key(target.second, need.source, need.arch));
     }
   }
@@ -65,7 +67,7 @@ std::set<cache::Id> stale_among(const Descriptions& entries) {
 
 std::optional<std::string> why_stale(const cache::Bundle& bundle, std::optional<int> arch) {
   const Descriptions entries = descriptions_in(bundle, arch);
-  const std::size_t stale = stale_among(entries).size();
+  const std::size_t stale = stale_among(entries, Tunings(bundle.entries)).size();
   if (stale == 0 && (bundle.release == release() || !lacks_kernels(bundle, entries))) return std::nullopt;
   return formatted(
       "the bundle {} is stale: {}Kiln {} built it, and this one ({}) {}. Rebuild it with 'kiln prewarm "

@@ -5,6 +5,7 @@
 
 #include "cache/bundle.hpp"
 #include "cache/json.hpp"
+#include "runtime/dispatch/tuning.hpp"
 
 namespace kiln {
 
@@ -14,7 +15,7 @@ std::string_view release();
 using Descriptions = std::map<cache::Id, cache::Description>;
 
 /// The entries that the calls which first needed them no longer do, since templates or planners have changed.
-std::set<cache::Id> stale_among(const Descriptions& entries);
+std::set<cache::Id> stale_among(const Descriptions& entries, const Tunings& tunings);
 
 /// A warning that says how to rebuild it, or nothing. It looks at the kernels for `arch`, or at all.
 std::optional<std::string> why_stale(const cache::Bundle& bundle, std::optional<int> arch = {});

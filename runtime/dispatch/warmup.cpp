@@ -3,6 +3,7 @@
 #include "runtime/core/parallel.hpp"
 #include "runtime/dispatch/resources.hpp"
 #include "runtime/dispatch/runtime_state.hpp"
+#include "runtime/dispatch/tuning.hpp"
 #include "runtime/workload/needs.hpp"
 #include "runtime/workload/sweep.hpp"
 
@@ -33,7 +34,9 @@ class Warmup {
   void run() const {
     const std::atomic<bool>& is_stopping = state_.background.is_stopping();
     const Target target = target_for(context_ != nullptr ? context_->arch() : state_.arch);
-    Needs needs = needs_of(workload_, {&target, 1}, library_threads(), &is_stopping);
+    // Any card's, since to learn this one's model would start the driver.
+    const Tunings tunings(state_.kernels.store().tunings());
+    Needs needs = needs_of(workload_, {&target, 1}, tunings.winners(), library_threads(), &is_stopping);
     std::vector<std::optional<Error>> failures(needs.kernels.size());
     in_parallel(std::ssize(needs.kernels), library_threads(), [&](Int i) {
       try {

@@ -21,11 +21,12 @@ struct Tuning {
 Launch build(const Problem& problem, const Formula& formula, const Tuning& tuning) {
   const View& output = formula.outputs.front();
   const int rank = output.layout.rank();
-  LaunchBuilder builder(problem, "elementwise", kThreads);
+  const int threads = problem.variation.block(kThreads);
+  LaunchBuilder builder(problem, "elementwise", threads);
   builder.define_index(tuning.is_32_bits);
-  builder.define("kRank", rank);
-  builder.define("kWidth", tuning.width);
-  builder.define("kUnroll", tuning.unroll);
+  builder.define("kRank", rank, "the axes that are left once neighbours are merged");
+  builder.define("kWidth", tuning.width, "elements in a chunk: what one aligned store can write");
+  builder.define("kUnroll", tuning.unroll, "chunks a thread: enough loads in flight to cover the latency");
   builder.add_space(output.layout.shape, tuning.width);
   builder.add_formula("Formula", formula, [&](const View& view) {
     if (view.layout.rank() == rank) {
@@ -36,7 +37,7 @@ Launch build(const Problem& problem, const Formula& formula, const Tuning& tunin
     return formatted("Piecemeal<{}, Space<Index, {}>>", source, view.layout.rank());
   });
   const Int chunks = element_count(in_chunks(output.layout.shape, tuning.width));
-  return builder.finish(formula.traits(), ceil_div(chunks, Int{kThreads} * tuning.unroll));
+  return builder.finish(formula.traits(), ceil_div(chunks, Int{threads} * tuning.unroll));
 }
 
 // The widest chunk that every output can store whole.
@@ -102,8 +103,9 @@ Candidate in_chunks_of(const Problem& problem, Formula formula, int width, std::
     return view.layout.rank() != formula.outputs.front().layout.rank();
   };
   const int bytes = std::ranges::any_of(formula.inputs, is_piecemeal) ? 32 : kBytesInFlight;
-  const Tuning tuning = {width, chunks_in_flight(formula.inputs, width, bytes),
-                         fits_32_bits(views_in({&formula}))};
+  const int unroll =
+      Variation::apply(problem.variation.loads, chunks_in_flight(formula.inputs, width, bytes));
+  const Tuning tuning = {width, unroll, fits_32_bits(views_in({&formula}))};
   return {std::move(reason), {build(problem, formula, tuning)}};
 }
 

@@ -54,6 +54,9 @@ View transposed(const View& view);
 /// Whether neighbours in memory are neighbours along K.
 bool is_k_major(const View& operand);
 
+/// With its contiguous axis last.
+inline View as_rows(const View& operand) { return is_k_major(operand) ? operand : transposed(operand); }
+
 /// Whether the operand's contiguous runs consist of whole, aligned chunks of `bytes`.
 /// `operand` is one of the shape's own.
 bool has_whole_chunks(const Program& program, const ProductShape& shape, const View& operand, int bytes);

@@ -29,12 +29,14 @@ constexpr Tiling kTilingOfAnyDtype = {64, 64, 128, 16, 16, 0, 0.8, 2.3};
 
 Launch build(const Problem& problem, const ProductShape& shape, const Tiling& tiling) {
   const DType dtype = shape.a.dtype;
-  const auto load_width = [&](const View& operand) {
-    return size_of(dtype) <= 4 && has_whole_chunks(problem.program, shape, operand, kPatch * size_of(dtype))
-               ? kPatch
-               : 1;
-  };
   LaunchBuilder builder(problem, "gemm_fma", tiling.threads);
+  const auto load_width = [&](const View& operand) {
+    const int patch_bytes = kPatch * size_of(dtype);
+    if (patch_bytes > kWidestAccess) return 1;
+    if (has_whole_chunks(problem.program, shape, operand, patch_bytes)) return kPatch;
+    builder.note_access(as_rows(operand), size_of(dtype), patch_bytes);
+    return 1;
+  };
   builder.set_blocks_per_sm(tiling.blocks_per_sm);
   add_strided_product(builder, shape, tiling.tile_m, tiling.tile_n);
   builder.define_type("Sum", compute_dtype(dtype));

@@ -35,11 +35,14 @@ Launch build(const Problem& problem, const ProductShape& shape, const Tiling& ti
   // Left to itself, the compiler may spill the sums in order to fit more blocks.
   builder.set_blocks_per_sm(1);
   add_strided_product(builder, shape, tiling.tile_m, tiling.tile_n);
-  builder.define("kAlignedA", has_whole_chunks(problem.program, shape, shape.a, kCopyBytes) ? 1 : 0);
-  builder.define("kAlignedB", has_whole_chunks(problem.program, shape, shape.b, kCopyBytes) ? 1 : 0);
+  for (const auto& [name, operand] : {std::pair("kAlignedA", &shape.a), {"kAlignedB", &shape.b}}) {
+    const bool is_aligned = has_whole_chunks(problem.program, shape, *operand, kCopyBytes);
+    builder.define(name, is_aligned ? 1 : 0);
+    if (!is_aligned) builder.note_access(as_rows(*operand), size_of(operand->dtype), kCopyBytes);
+  }
   builder.define("kWarpsM", tiling.warps_m);
   builder.define("kWarpsN", tiling.warps_n);
-  builder.define("kStages", tiling.stages);
+  builder.define("kStages", tiling.stages, "steps of K that are on their way into shared memory");
   builder.define("kStagingPitch", tiling.staging_pitch());
   const std::string tile = formatted("{}x{}", tiling.tile_m, tiling.tile_n);
   return builder.finish({shape.element_name(), tile}, shape.most_tiles(tiling.tile_m, tiling.tile_n),

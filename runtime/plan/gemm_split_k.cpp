@@ -38,7 +38,8 @@ Choice choice_for(const Problem& problem, const ProductShape& shape, Sharing sha
   LaunchBuilder builder(problem, "gemm_split_k", (pipeline.groups() * 128) + kWarpSize);
   builder.set_blocks_per_sm(pipeline.sums_per_thread() * (promotes(shape) ? 2 : 1) > 64 ? 1 : 2);
   builder.set_cluster(sharing.splits);
-  builder.define("kIsSwapped", sharing.is_swapped ? 1 : 0);
+  builder.define("kIsSwapped", sharing.is_swapped ? 1 : 0,
+                 "whether M is the shorter side: wgmma takes 64 rows, but as few as 8 columns");
   builder.define("kPadding", kPadding);
   builder.define("kWidth", width);
   builder.define("kUnroll",

@@ -11,13 +11,15 @@ namespace kiln {
 
 using Content = Parameters::Blank::Content;
 
-LaunchBuilder::LaunchBuilder(const Problem& problem, std::string family, int threads) : problem_(problem) {
+LaunchBuilder::LaunchBuilder(const Problem& problem, std::string family, int threads, const char* reason)
+    : problem_(problem) {
   launch_.kernel.family = std::move(family);
   launch_.kernel.threads = threads;
-  define("kThreads", threads);
+  define("kThreads", threads, reason);
 }
 
-void LaunchBuilder::define(std::string name, Int value) {
+void LaunchBuilder::define(std::string name, Int value, const char* reason) {
+  if (reason != nullptr) launch_.reasons.emplace_back(launch_.kernel.constants.size(), reason);
   launch_.kernel.constants.emplace_back(std::move(name), value);
 }
 
@@ -100,10 +102,16 @@ std::string LaunchBuilder::add_strided(const View& view, Chunking chunking) {
   if (view.buffer == kPositions) return formatted("Positions<{}, {}>", name_of(view.dtype), layout.rank());
   std::string access = "kStrided";
   if (!problem_.is_general && layout.strides.back() == 0) access = "kBroadcast";
-  if (!problem_.is_general && layout.strides.back() == 1) {
-    access = std::to_string(vector_width(problem_.program, view, chunking) * size_of(view.dtype));
+  if (!problem_.is_general && layout.strides.back() != 0) {
+    const int bytes = vector_width(problem_.program, view, chunking) * size_of(view.dtype);
+    if (layout.strides.back() == 1) access = std::to_string(bytes);
+    note_access(view, bytes, chunking.width * size_of(view.dtype));
   }
   return formatted("Tensor<{}, {}, {}>", name_of(view.dtype), layout.rank(), access);
+}
+
+void LaunchBuilder::note_access(const View& view, int bytes, int chunk_bytes) {
+  if (bytes < kWidestAccess) launch_.narrow_accesses.push_back({view, bytes, chunk_bytes});
 }
 
 void LaunchBuilder::add_scalar(const Node& scalar) {
@@ -156,7 +164,8 @@ Launch LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int bl
   }
   if (registers_ > 0) {
     constexpr int kMostLightWork = 64;
-    const int registers = work_ > kMostLightWork ? 128 : registers_;
+    const int registers =
+        Variation::apply(problem_.variation.registers, work_ > kMostLightWork ? 128 : registers_);
     kernel.blocks_per_sm = std::max(Target::kRegistersPerSm / registers / kernel.threads, 1);
   }
   launch_.blocks = blocks;

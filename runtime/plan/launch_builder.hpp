@@ -8,9 +8,10 @@ namespace kiln {
 /// the order of the fields of the template's struct.
 class LaunchBuilder {
  public:
-  LaunchBuilder(const Problem& problem, std::string family, int threads);
+  LaunchBuilder(const Problem& problem, std::string family, int threads, const char* reason = nullptr);
 
-  void define(std::string name, Int value);
+  /// `reason` is a literal, which `kiln inspect` shows beside the value.
+  void define(std::string name, Int value, const char* reason = nullptr);
   void define_type(std::string name, std::string type);
   void define_type(std::string name, DType dtype);
 
@@ -45,6 +46,9 @@ class LaunchBuilder {
 
   /// Returns the type that accesses `view` in these chunks.
   std::string add_operand(const View& view, Chunking chunking);
+
+  /// For a view that the template itself moves `bytes` at a time, where it could move `chunk_bytes`.
+  void note_access(const View& view, int bytes, int chunk_bytes);
 
   void add_formula(std::string_view type_name, const Formula& formula, Chunking chunking);
 

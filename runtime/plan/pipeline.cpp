@@ -9,9 +9,6 @@
 namespace kiln {
 namespace {
 
-// With its contiguous axis last.
-View as_rows(const View& operand) { return is_k_major(operand) ? operand : transposed(operand); }
-
 // A copy spells out the lines that an operand repeats or overlaps, which may take any amount of workspace.
 bool is_worth_copying(const View& operand) {
   constexpr Int kMostGrowth = 4;
@@ -54,9 +51,11 @@ void add_feed(LaunchBuilder& builder, const ProductShape& shape, const Pipeline&
   builder.define_type("ElementA", shape.a.dtype);
   builder.define_type("ElementB", shape.b.dtype);
   builder.define("kGroups", pipeline.groups());
-  builder.define("kTeams", pipeline.teams);
+  builder.define("kTeams", pipeline.teams,
+                 pipeline.teams > 1 ? "one team writes its tile while the other multiplies" : nullptr);
   builder.define("kIsSplit", shape.precision == Precision::split ? 1 : 0);
-  builder.define("kPromotes", promotes(shape) ? 1 : 0);
+  builder.define("kPromotes", promotes(shape) ? 1 : 0,
+                 promotes(shape) ? "the tensor cores would drop the low bits of a long sum" : nullptr);
   const auto add_operand = [&](const View& operand, int lines, int sharers) {
     const View view = as_rows(operand);
     const int rows = (is_k_major(operand) ? lines : kBoxRowBytes / size_of(operand.dtype)) / sharers;

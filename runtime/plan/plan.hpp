@@ -23,6 +23,7 @@ struct Kernel {
   std::size_t parameter_bytes = 0;
   std::map<int, std::uint64_t> exact_words;  ///< Of the parameter, which are compiled in.
   bool has_fast_math = false;
+  bool has_line_info = false;
 
   std::size_t tensor_maps = 0;  ///< In a second parameter.
   bool is_for_hopper = false;   ///< And so for no later chip.
@@ -32,6 +33,13 @@ struct Kernel {
   std::string user_unit;  ///< That kernel's parameters, its inclusion and its check.
 
   bool operator==(const Kernel&) const = default;
+};
+
+/// A view that a kernel moves in pieces of fewer than 16 bytes.
+struct NarrowAccess {
+  View view;
+  int bytes;
+  int chunk_bytes;  ///< What a thread takes of the view at once.
 };
 
 struct Launch {
@@ -44,6 +52,15 @@ struct Launch {
 
   /// That of a user's kernel, whose blocks and threads may lie along three axes.
   std::optional<std::pair<UserLaunch::Triple, UserLaunch::Triple>> grid_and_block;
+
+  /// For `kiln inspect`. The first says why, of some of the constants, by their places among them.
+  std::vector<std::pair<std::size_t, const char*>> reasons;
+  std::vector<NarrowAccess> narrow_accesses;
+
+  /// The plan is for any card of the architecture, and only this depends on the one at hand.
+  Int blocks_on(int sm_count) const {
+    return is_persistent ? std::min(blocks, Int{std::max(sm_count / cluster, 1)} * cluster) : blocks;
+  }
 };
 
 /// One way to run a step.
@@ -70,19 +87,24 @@ struct Plan {
 /// Lowers and schedules.
 Program program_for(const Signature& signature, const Target& target);
 
-/// The last is the general one.
-Candidates plan_step(const Program& program, const Step& step, const Target& target);
-Plan plan(const Signature& signature, Target target);
+/// From a class of shapes to the names of the candidates that `kiln tune` found fastest: one for each card
+/// that counts. candidates.hpp defines both.
+using Winners = std::function<std::vector<std::string>(const std::string& shape_class)>;
 
-/// The kernels of `plan`, and then the program's general ones. These depend on its arguments' dtypes and
-/// ranks alone, since they take its steps one by one: which steps can be fused depends on their shapes.
+/// Each step takes the first of its winners, and else its untuned choice.
+Plan plan(const Signature& signature, const Target& target, const Winners& winners = {});
+
+/// The kernels of each step's winners and of its untuned choice, and then the program's general ones. These
+/// depend on its arguments' dtypes and ranks alone, since they take its steps one by one: which steps can be
+/// fused depends on their shapes.
 struct Provision {
   std::vector<Kernel> planned = {};
   std::vector<Kernel> general = {};
   std::set<int> frozen;  ///< As in Program.
+  std::set<std::string> tuned_classes = {};
 };
 
-Provision provision_for(const Signature& signature, Target target);
+Provision provision_for(const Signature& signature, Target target, const Winners& winners = {});
 
 /// For each step, the first candidate whose kernels are all at hand. Where a fused step has none, the same
 /// for the steps one by one.
@@ -90,6 +112,7 @@ std::optional<Plan> plan_fallback(const Signature& signature, Target target,
                                   const std::function<bool(const Kernel&)>& is_at_hand);
 
 /// The lines by which a source asks for these, so that the source alone says what it compiles to.
+constexpr std::string_view kLineInfoLine = "// Compile with --generate-line-info.\n";
 constexpr std::string_view kFastMathLine = "// Compile with --use_fast_math.\n";
 constexpr std::string_view kContractionLine = "// Compile with --fmad=true.\n";
 constexpr std::string_view kHopperLine = "// Compile for sm_90a.\n";

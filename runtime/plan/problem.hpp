@@ -2,6 +2,7 @@
 
 #include "runtime/plan/axes.hpp"
 #include "runtime/plan/plan.hpp"
+#include "runtime/plan/variation.hpp"
 
 namespace kiln {
 
@@ -13,6 +14,7 @@ struct Problem {
 
   /// Asks for kernels whose source says nothing of extents, strides or alignments.
   bool is_general = false;
+  Variation variation = {};
 
   InputOrder input_order() const { return is_general ? InputOrder::as_used : InputOrder::largest_first; }
 

@@ -50,15 +50,19 @@ Reading tuned_for(Reading reading, const Problem& problem, const Fold& fold) {
   const Capacity capacity = {.elements = fold.state_bytes > 4 ? 32 : 64,
                              .rows = std::min(64 / fold.state_bytes, 16),
                              .fewest_terms = 8};
-  reading.batching = choose_batching(problem.program, reading.rows, reading.source, capacity, problem.target);
+  reading.batching = choose_batching(problem, reading.rows, reading.source, capacity);
   Batching& batching = reading.batching;
   const Int steps = step_count(reading.rows, batching);
   // A second batch in registers halves the threads on an SM, which only long rows of whole chunks repay.
   batching.loads_ahead = is_laborious(fold) && batching.width > 1 && steps > 256;
   // Larger blocks leave fewer states: parts multiply those, and a row that two SMs can share sends none.
   const bool fills_sm = batching.loads_ahead && !reading.rows.by_columns && steps > 4096;
-  if (fills_sm || (reading.has_parts() && !is_laborious(fold) && !batching.is_alone)) batching.threads *= 2;
+  if (fills_sm || (reading.has_parts() && !is_laborious(fold) && !batching.is_alone)) {
+    batching.threads = problem.variation.block(512);
+  }
   rank(reading, fold, problem.target);
+  std::vector<Seating>& seatings = reading.seatings;
+  std::swap(seatings.front(), seatings[std::min<Int>(problem.variation.seating, std::ssize(seatings) - 1)]);
   return reading;
 }
 
@@ -134,7 +138,8 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& finish,
 
   LaunchBuilder builder(problem, "reduce", batching.threads);
   builder.allow_registers(registers_for(batching, fold));
-  builder.define("kLoadsAhead", batching.loads_ahead ? 1 : 0);
+  builder.define("kLoadsAhead", batching.loads_ahead ? 1 : 0,
+                 batching.loads_ahead ? "folding takes long, and memory would idle meanwhile" : nullptr);
   builder.define_type("Reducer", fold.type());
   builder.define_type("Sink", splits ? "ReduceSplits<Config>" : "Epilogue<Config>");
   describe_teams(builder, rows, batching, seating, fold.state_bytes, 1);

@@ -57,8 +57,8 @@ Candidate build(const Problem& problem, const SegmentReduction& reduction, Walk 
   builder.define_index(is_32_bits);
   builder.define_type("Reducer", fold.type());
   builder.define("kTrailingRank", std::ssize(walk.trailing()));
-  builder.define("kWidth", tuning.width);
-  builder.define("kUnroll", tuning.unroll);
+  builder.define("kWidth", tuning.width, "columns a thread: what alignment and shared memory allow");
+  builder.define("kUnroll", tuning.unroll, "rows that a thread loads before it uses the first");
   builder.define("kStoresRows", walk.stores_rows ? 1 : 0);
   builder.add_space(walk.trailing(), tuning.width);
   builder.add_integer(std::countr_zero(static_cast<unsigned>(side_by_side)));
@@ -96,7 +96,7 @@ Candidates plan_reduce_segments(const Problem& problem, const SegmentReduction& 
   width = power_of_two_in(walk.trailing().back(), width);
   for (const View& output : walk.source.outputs) width = whole_width(problem.program, output, width);
   const int unroll = std::min(chunks_in_flight(walk.source.inputs, width, 64), 4);
-  return {build(problem, reduction, walk, {width, unroll})};
+  return {build(problem, reduction, walk, {width, Variation::apply(problem.variation.loads, unroll)})};
 }
 
 }  // namespace kiln

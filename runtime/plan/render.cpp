@@ -93,7 +93,8 @@ std::string unit_of(const Kernel& kernel) {
 }  // namespace
 
 std::string render(const Kernel& kernel) {
-  std::string unit(kernel.has_fast_math ? kFastMathLine : "");
+  std::string unit(kernel.has_line_info ? kLineInfoLine : "");
+  if (kernel.has_fast_math) unit += kFastMathLine;
   if (kernel.is_for_hopper) unit += kHopperLine;
   // A user's kernel was likely written for nvcc, which contracts.
   unit += kernel.user_unit.empty() ? unit_of(kernel) : std::string(kContractionLine) + kernel.user_unit;

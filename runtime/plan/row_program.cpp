@@ -72,7 +72,8 @@ std::optional<Holding> in_registers(const RowShape& shape, Batching batching) {
 
 // By columns, it reads runs of `run_bytes`.
 std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& batching, int run_bytes,
-                                        Int most_bytes, const Target& target) {
+                                        Int most_bytes, const Problem& problem) {
+  const Target& target = problem.target;
   const int lanes = batching.threads / std::min(shape.teams_for_run(batching, run_bytes), kMostClusterTeams);
   Seating seating = seat_in_block(shape.rows, batching, lanes);
   const auto slots = [&] { return ceil_div(step_count(shape.rows, batching), seating.all_lanes()); };
@@ -81,9 +82,9 @@ std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& b
     return block_count(shape.rows, batching, seating) < target.nominal_sms && slots() > batching.unroll;
   };
   // While one block waits for its loads, others on its SM compute, so several should fit.
-  constexpr Int kComfortableBytes = 40 << 10;
+  const Int comfortable_bytes = Variation::apply(problem.variation.staged, 40 << 10);
   while (seating.cluster < target.most_cluster_blocks() &&
-         (bytes() > kComfortableBytes || leaves_sms_idle())) {
+         (bytes() > comfortable_bytes || leaves_sms_idle())) {
     seating.cluster *= 2;
   }
 
@@ -102,14 +103,14 @@ std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
   const Capacity capacity = {.elements = shape.state_bytes > 4 ? 8 : 32,
                              .rows = std::clamp(32 / shape.state_bytes, 1, shape.rows.by_columns ? 8 : 4),
                              .fewest_terms = shape.rows.by_columns ? 8 : 4};
-  Batching batching = choose_batching(problem.program, shape.rows, shape.formula, capacity, problem.target);
+  Batching batching = choose_batching(problem, shape.rows, shape.formula, capacity);
   if (auto holding = in_registers(shape, batching)) return holding;
   batching.teams = 1;
   // A block that leaves no room for others must keep the SM busy by itself.
   for (const auto& [threads, most_bytes] : {std::pair{256, 72 << 10}, {1024, problem.target.shared_bytes}}) {
-    batching.threads = threads;
+    batching.threads = problem.variation.block(threads);
     for (const int run_bytes : {kCacheLine / 2, kCacheLine / 4}) {
-      if (auto holding = in_shared_memory(shape, batching, run_bytes, most_bytes, problem.target)) {
+      if (auto holding = in_shared_memory(shape, batching, run_bytes, most_bytes, problem)) {
         return holding;
       }
     }
@@ -121,8 +122,10 @@ Launch build(const Problem& problem, const RowShape& shape, const Holding& holdi
   const Batching& batching = holding.batching;
   LaunchBuilder builder(problem, "row_program", batching.threads);
   builder.allow_registers(64);
-  builder.define("kStorage", static_cast<int>(holding.storage));
-  builder.define("kCollects", holding.stretch > 0 ? 1 : 0);
+  builder.define("kStorage", static_cast<int>(holding.storage),
+                 "where rows wait between passes: 0 registers, 1 shared memory, 2 nowhere");
+  builder.define("kCollects", holding.stretch > 0 ? 1 : 0,
+                 holding.stretch > 0 ? "short odd rows would fill little of each sector" : nullptr);
   builder.define("kSlotBytes", shape.slot_bytes(batching.width));
   describe_teams(builder, shape.rows, batching, holding.seating, shape.state_bytes,
                  static_cast<int>(shape.folds.size()));

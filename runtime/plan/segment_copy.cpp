@@ -20,8 +20,8 @@ Launch build(const Problem& problem, const SegmentCopy& copy, const Starts& star
   builder.define_index(tuning.is_32_bits);
   builder.define_type("Value", copy.value);
   builder.define("kRank", std::ssize(extents));
-  builder.define("kWidth", tuning.width);
-  builder.define("kUnroll", tuning.unroll);
+  builder.define("kWidth", tuning.width, "elements in a chunk: what one aligned store can write");
+  builder.define("kUnroll", tuning.unroll, "chunks a thread: more only where the output fills the card");
   builder.add_space(extents, tuning.width);
   add_own_fields(builder, starts);
   starts.add_to(builder, tuning.threads, blocks);
@@ -56,8 +56,10 @@ Candidates plan_segment_copy(const Problem& problem, SegmentCopy& copy, const Ad
   const bool is_32_bits =
       !problem.is_general && fits_32_bits(copy.segments, views_in({&copy.source, &copy.finish}));
   const Starts starts(problem, copy.segments, Starts::Offsets::as_given, is_32_bits);
-  const Tuning tuning =
+  Tuning tuning =
       problem.is_general ? Tuning{128, 1, 1, false} : tuning_for(problem, copy, starts, is_32_bits);
+  tuning.threads = problem.variation.block(tuning.threads);
+  tuning.unroll = Variation::apply(problem.variation.loads, tuning.unroll);
   return {starts.before(
       build(problem, copy, starts, tuning, add_own_fields),
       problem.is_general ? kGeneralReason : formatted("the output allows chunks of {}", tuning.width))};

@@ -9,12 +9,14 @@ namespace {
 
 int bits_of(int power_of_two) { return std::countr_zero(static_cast<unsigned>(power_of_two)); }
 
-void choose_width(Batching& batching, const Program& program, const Rows& rows, const Formula& formula,
+void choose_width(Batching& batching, const Problem& problem, const Rows& rows, const Formula& formula,
                   Capacity capacity) {
+  const Program& program = problem.program;
   const View* leader = formula.leader();
   if (leader == nullptr) return;
   // By columns, each element of a chunk has a total of its own to merge.
-  const int most_columns = std::min(capacity.rows, size_of(leader->dtype) == 1 ? 8 : 4);
+  const int most_columns = std::min(
+      capacity.rows, Variation::apply(problem.variation.columns, size_of(leader->dtype) == 1 ? 8 : 4));
   const int full = std::min(full_width(formula), rows.by_columns ? most_columns : kWidestAccess);
   const bool is_contiguous = leader->layout.strides.back() == 1;
   const int load_width = whole_width(program, *leader, full);
@@ -74,13 +76,17 @@ Rows arrange_rows(const Views& views, const std::vector<bool>& is_reduced) {
   return rows;
 }
 
-Batching choose_batching(const Program& program, const Rows& rows, const Formula& formula, Capacity capacity,
-                         const Target& target) {
+Batching choose_batching(const Problem& problem, const Rows& rows, const Formula& formula,
+                         Capacity capacity) {
   constexpr int kBytesInFlight = 128;
+  const Variation& variation = problem.variation;
   Batching batching;
-  choose_width(batching, program, rows, formula, capacity);
-  const int chunks = std::min(chunks_in_flight(formula.held_inputs(), batching.width, kBytesInFlight),
-                              std::max(capacity.elements / batching.width, 1));
+  batching.threads = variation.block(batching.threads);
+  choose_width(batching, problem, rows, formula, capacity);
+  capacity.fewest_terms = Variation::apply(variation.loads, capacity.fewest_terms);
+  const int chunks = Variation::apply(
+      variation.loads, std::min(chunks_in_flight(formula.held_inputs(), batching.width, kBytesInFlight),
+                                std::max(capacity.elements / batching.width, 1)));
   batching.unroll = chunks;
   const Int steps = step_count(rows, batching);
   if (batching.peels || steps == 0) return batching;
@@ -89,13 +95,13 @@ Batching choose_batching(const Program& program, const Rows& rows, const Formula
       std::min(chunks, unroll_for(rows, batching.width, formula.element_bytes(), steps, capacity));
   batching.is_alone = steps <= batching.unroll;
   // Threads that share nothing spread over more SMs in small blocks.
-  if (batching.is_alone) batching.threads = 128;
+  if (batching.is_alone) batching.threads = variation.block(128);
 
   // More teams to a thread mean fewer threads, which only a large problem can spare.
   const int teams = std::clamp(capacity.rows / batching.rows_per_thread(rows), 1, chunks / batching.unroll);
   const Int threads = team_count(rows, batching) * ceil_div(steps, batching.unroll) / teams;
   constexpr Int kEnoughPerSm = 512;
-  if (threads >= target.nominal_sms * kEnoughPerSm) batching.teams = teams;
+  if (threads >= problem.target.nominal_sms * kEnoughPerSm) batching.teams = teams;
   return batching;
 }
 
@@ -133,16 +139,19 @@ Int block_count(const Rows& rows, const Batching& batching, const Seating& seati
 void describe_teams(LaunchBuilder& builder, const Rows& rows, const Batching& batching,
                     const Seating& seating, int state_bytes, int passes) {
   builder.define_index(rows.is_32_bits);
-  builder.define("kByColumns", rows.by_columns ? 1 : 0);
+  builder.define("kByColumns", rows.by_columns ? 1 : 0, "whether the axis that is fastest in memory is kept");
   builder.define("kKeptRank", std::ssize(rows.kept));
   builder.define("kReducedRank", std::ssize(rows.reduced));
-  builder.define("kWidth", batching.width);
-  builder.define("kUnroll", batching.unroll);
-  builder.define("kTeams", batching.teams);
-  builder.define("kPeels", batching.peels ? 1 : 0);
+  builder.define("kWidth", batching.width, "elements in a chunk: what alignment and registers allow");
+  builder.define("kUnroll", batching.unroll, "chunks that a thread loads before it uses the first");
+  builder.define("kTeams", batching.teams,
+                 batching.teams > 1 ? "one row would give a thread too few loads" : nullptr);
+  builder.define("kPeels", batching.peels ? 1 : 0,
+                 batching.peels ? "rows are not aligned, so their ends are read singly" : nullptr);
   builder.define("kAlone", batching.is_alone ? 1 : 0);
   builder.define("kPasses", passes);
-  builder.define("kIsSplit", seating.splits > 1 ? 1 : 0);
+  builder.define("kIsSplit", seating.splits > 1 ? 1 : 0,
+                 seating.splits > 1 ? "the rows are too few or too long for a block each" : nullptr);
   builder.define("kInCluster", seating.cluster > 1 ? 1 : 0);
   if (seating.cluster > 1) {
     builder.define("kMostBlocks", Target::kLargestCluster);

@@ -43,8 +43,7 @@ struct Capacity {
 };
 
 /// The formula is indexed as `rows` says.
-Batching choose_batching(const Program& program, const Rows& rows, const Formula& formula, Capacity capacity,
-                         const Target& target);
+Batching choose_batching(const Problem& problem, const Rows& rows, const Formula& formula, Capacity capacity);
 
 Int team_count(const Rows& rows, const Batching& batching);
 Int step_count(const Rows& rows, const Batching& batching);

@@ -60,6 +60,7 @@ struct Tile {
   Dims extents;
   int load_width = 1;
   int width = 1;
+  int threads = kThreads;
 
   Int volume() const { return element_count(extents); }
 
@@ -75,15 +76,16 @@ struct Tile {
 };
 
 // Large tiles read and write longer runs, but lengthen the last wave, which only a large tensor can afford.
-Int volume_for(const Tile& tile, int staged_bytes, Int elements) {
+Int volume_for(const Tile& tile, int staged_bytes, Int elements, int doublings) {
   constexpr Int kLargeElements = 1 << 23;
   const bool is_large = elements >= kLargeElements;
   const Int tile_bytes = is_large || staged_bytes > 2 ? 16 << 10 : 8 << 10;
   // A thread holds all its loads at once, each in a register at least.
   const Int most_chunks = Int{is_large ? 16 : 8} * (staged_bytes == 1 ? 2 : 1);
   const auto [narrower, wider] = std::minmax(tile.load_width, tile.width);
-  return std::max(std::min(floor_power_of_two(tile_bytes / staged_bytes), kThreads * most_chunks * narrower),
-                  Int{kThreads} * wider);
+  const Int volume =
+      std::min(floor_power_of_two(tile_bytes / staged_bytes), kThreads * most_chunks * narrower);
+  return std::max(Variation::apply(doublings, static_cast<int>(volume)), tile.threads * wider);
 }
 
 struct Padding {
@@ -124,7 +126,7 @@ Launch build(const Problem& problem, Formula formula, const std::vector<std::siz
     shared_bytes += round_up(padded_volume * size_of(input.dtype), kWidestAccess);
   }
 
-  LaunchBuilder builder(problem, "tiled", kThreads);
+  LaunchBuilder builder(problem, "tiled", tile.threads);
   builder.allow_registers(64);
   builder.define_index(is_32_bits);
   builder.define_type("Extents", list_of(tile.extents));
@@ -132,11 +134,12 @@ Launch build(const Problem& problem, Formula formula, const std::vector<std::siz
   builder.define_type("LoadOrder", list_of(tile.load_order));
   builder.define_type("StoreOrder", list_of(in_order(shape.size())));
   builder.define("kRank", std::ssize(shape));
-  builder.define("kVolume", tile.volume());
-  builder.define("kLoadWidth", tile.load_width);
-  builder.define("kWidth", tile.width);
+  builder.define("kVolume", tile.volume(),
+                 "elements in a tile: long runs in both orders, yet a short last wave");
+  builder.define("kLoadWidth", tile.load_width, "elements that one aligned load can read");
+  builder.define("kWidth", tile.width, "elements that one aligned store can write");
   builder.define("kPadEvery", padding.every);
-  builder.define("kPad", padding.elements);
+  builder.define("kPad", padding.elements, "it spreads a warp's reads over the banks of shared memory");
   Dims tiles(shape.size());
   std::ranges::transform(shape, tile.extents, tiles.begin(), ceil_div);
   builder.add_space(tiles);
@@ -162,6 +165,7 @@ std::optional<Candidate> plan_tiled(const Problem& problem, const Formula& formu
   std::vector<std::size_t> staged;
   std::vector<View> sources;
   Tile tile;
+  tile.threads = problem.variation.block(kThreads);
   int staged_bytes = 0;
   for (std::size_t i = 0; i < formula.inputs.size(); ++i) {
     const View& input = formula.inputs[i];
@@ -178,7 +182,8 @@ std::optional<Candidate> plan_tiled(const Problem& problem, const Formula& formu
   tile.width = full_width(formula);
   for (const View& output : formula.outputs) tile.width = whole_width(problem.program, output, tile.width);
 
-  const Int volume = volume_for(tile, staged_bytes, element_count(formula.outputs.front().layout.shape));
+  const Int volume = volume_for(tile, staged_bytes, element_count(formula.outputs.front().layout.shape),
+                                problem.variation.staged);
   const auto extents = tile_extents(formula.outputs.front().layout.shape, tile.load_order, volume);
   if (!extents) return std::nullopt;
   tile.extents = *extents;

@@ -77,6 +77,8 @@ Candidates plan_user_kernel(const Problem& problem, const UserLaunch& anchor) {
   launch.kernel.name = code.name;
   launch.kernel.threads = static_cast<int>(anchor.block[0] * anchor.block[1] * anchor.block[2]);
   launch.kernel.is_for_hopper = problem.target.has_wgmma();
+  for (const auto& [name, dtype] : anchor.types) launch.kernel.types.emplace_back(name, name_of(dtype));
+  launch.kernel.types.insert(launch.kernel.types.end(), anchor.constants.begin(), anchor.constants.end());
   launch.kernel.user_code = {&code};
   launch.kernel.user_unit = unit_of(anchor);
   launch.blocks = anchor.grid[0] * anchor.grid[1] * anchor.grid[2];

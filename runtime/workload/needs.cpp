@@ -5,7 +5,6 @@
 
 #include "runtime/core/fail.hpp"
 #include "runtime/core/parallel.hpp"
-#include "runtime/plan/plan.hpp"
 #include "runtime/workload/essence.hpp"
 #include "runtime/workload/sweep.hpp"
 
@@ -44,10 +43,17 @@ class Findings {
     ++problem.count;
   }
 
+  void add(std::set<std::string>& tuned_classes) {
+    if (tuned_classes.empty()) return;
+    const std::scoped_lock lock(mutex_);
+    tuned_classes_.merge(tuned_classes);
+  }
+
   Needs in_order() && {
     std::map<Rank, Need> ranked;
     for (auto& [key, kernel] : kernels_) ranked.insert(std::move(kernel));
     Needs needs;
+    needs.tuned_classes = std::move(tuned_classes_);
     for (auto& [rank, need] : ranked) needs.kernels.push_back(std::move(need));
     for (const auto& [op, problem] : problems_) {
       const std::string others = problem.count > 1 ? formatted(", and {} more", problem.count - 1) : "";
@@ -68,6 +74,7 @@ class Findings {
   std::mutex mutex_;
   std::unordered_map<std::string, std::pair<Rank, Need>> kernels_;
   std::map<std::size_t, Problem> problems_;
+  std::set<std::string> tuned_classes_;
 };
 
 // A recording has a great many ops and no sweeps, so those without variables are left for the threads to
@@ -84,7 +91,7 @@ std::vector<Batch> batches_of(const Workload& workload) {
 }
 
 std::vector<Need> plan_batch(const Op& op, const Batch& batch, std::span<const Target> targets,
-                             Findings& findings) {
+                             const Winners& winners, Findings& findings) {
   const auto sweep = batch.sweep ? batch.sweep : std::make_shared<Sweep>(op);
   std::vector<Need> needs;
   std::vector<std::tuple<Kernel, int, bool>> seen;
@@ -93,7 +100,8 @@ std::vector<Need> plan_batch(const Op& op, const Batch& batch, std::span<const T
       const Signature signature = (*sweep)[i];
       check_arguments_are_used(signature);
       for (const Target& target : targets) {
-        Provision provision = provision_for(signature, target);
+        Provision provision = provision_for(signature, target, winners);
+        findings.add(provision.tuned_classes);
         for (const bool is_general : {false, true}) {
           for (Kernel& kernel : is_general ? provision.general : provision.planned) {
             if (std::find(seen.begin(), seen.end(), std::tie(kernel, target.arch, is_general)) !=
@@ -115,7 +123,7 @@ std::vector<Need> plan_batch(const Op& op, const Batch& batch, std::span<const T
 
 }  // namespace
 
-Needs needs_of(const Workload& workload, std::span<const Target> targets, int threads,
+Needs needs_of(const Workload& workload, std::span<const Target> targets, const Winners& winners, int threads,
                const std::atomic<bool>* stop) {
   check_size(workload);
   const std::vector<Batch> batches = batches_of(workload);
@@ -124,7 +132,7 @@ Needs needs_of(const Workload& workload, std::span<const Target> targets, int th
     if (stop != nullptr && *stop) return;
     const Batch& batch = batches[number];
     try {
-      findings.add(number, plan_batch(workload[batch.op], batch, targets, findings));
+      findings.add(number, plan_batch(workload[batch.op], batch, targets, winners, findings));
     } catch (const Error& error) {
       findings.add(batch.op, 0, workload[batch.op].place, error);
     }

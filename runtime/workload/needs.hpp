@@ -6,7 +6,7 @@
 
 #include "kiln/error.hpp"
 #include "kiln/signature.hpp"
-#include "runtime/plan/target.hpp"
+#include "runtime/plan/plan.hpp"
 #include "runtime/workload/workload.hpp"
 
 namespace kiln {
@@ -28,10 +28,12 @@ struct Needs {
 
   /// For each op that has any, its first.
   std::vector<Error> problems;
+
+  std::set<std::string> tuned_classes;
 };
 
 /// Throws only if the workload is too large. Once `stop` is set, it returns what it has.
-Needs needs_of(const Workload& workload, std::span<const Target> targets, int threads,
+Needs needs_of(const Workload& workload, std::span<const Target> targets, const Winners& winners, int threads,
                const std::atomic<bool>* stop = nullptr);
 
 }  // namespace kiln

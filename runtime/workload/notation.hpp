@@ -61,6 +61,7 @@ struct Switch {
 constexpr auto kSwitches = std::to_array<Switch>({{"dependent_launch", &Options::dependent_launch},
                                                   {"exact_shapes", &Options::exact_shapes},
                                                   {"fast_math", &Options::fast_math},
+                                                  {"line_info", &Options::line_info},
                                                   {"portable", &Options::portable}});
 
 }  // namespace kiln

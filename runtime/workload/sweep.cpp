@@ -89,8 +89,9 @@ Sweep::Sweep(const Op& written) {
                {"name", "program", "args", "for", "options", "overlaps", "aliases", "fill", "uses"});
   require(op.contains("program") && op["program"].is_string(), "'program'", "a string");
   require(op.value("name", Json("")).is_string(), "'name'", "a string");
-  const Json fill = op.value("fill", Json("equal"));
+  const Json fill = op.value("fill", Json("uniform"));
   require(fill == "equal" || fill == "uniform" || fill == "skewed", "'fill'", "equal, uniform or skewed");
+  if (fill != "uniform") fill_ = fill == "equal" ? Fill::equal : Fill::skewed;
   common_ = {op["program"],
              {},
              read_overlaps(op),

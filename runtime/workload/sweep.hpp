@@ -10,6 +10,9 @@
 
 namespace kiln {
 
+/// How the lengths of segments are spread, where they have to be drawn.
+enum class Fill : std::uint8_t { uniform, equal, skewed };
+
 /// An op's signatures: one for each combination of its variables' values, of which the last changes fastest.
 class Sweep {
  public:
@@ -19,6 +22,8 @@ class Sweep {
   /// It stops counting a little beyond kMostCombinations.
   Int size() const;
   Signature operator[](Int combination) const;
+
+  Fill fill() const { return fill_; }
 
   /// The op's place, followed by the variables' values.
   std::string place_of(const Op& op, Int combination) const;
@@ -36,6 +41,7 @@ class Sweep {
   Bindings bindings_of(Int combination) const;
 
   Signature common_;
+  Fill fill_ = Fill::uniform;
   std::vector<Parameter> parameters_;
   std::vector<std::pair<std::string, Values>> variables_;
 };

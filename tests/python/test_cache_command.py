@@ -16,7 +16,7 @@ WRITING = [["clear"], ["prune", "--cache-limit", "1"], ["verify", "--repair"]]
 @pytest.fixture(autouse=True)
 def one_kernel_for_each_program(disk):
     """A prewarm adds the general kernel to the one that is asked for, unless they are the same."""
-    disk.flags = ["--option", "candidate=9"]
+    disk.flags = ["--option", "candidate=99"]
 
 
 def listed(disk):

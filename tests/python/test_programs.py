@@ -78,7 +78,7 @@ def test_a_fault_is_raised_once_by_the_next_wait():
 
 
 def test_an_operation_from_specs():
-    op = kiln.prepare("y = sum(x * s, 1)", kiln.Options(candidate=9), s=0, x=kiln.Spec("i32", (2, 3)))
+    op = kiln.prepare("y = sum(x * s, 1)", kiln.Options(candidate=99), s=0, x=kiln.Spec("i32", (2, 3)))
     assert op.outputs == {"y": kiln.Spec("i64", (2,), device=0)}
     assert op.kernel_count == 1
     before = kiln.counters()

@@ -65,6 +65,6 @@ def test_random_programs(number, is_emulated):
     @given(st.data())
     def check(data):
         most_elements = 2000 if is_emulated else 200_000
-        check_program(Program(data.draw, most_elements), data.draw(st.sampled_from([0, 0, 1, 9])))
+        check_program(Program(data.draw, most_elements), data.draw(st.sampled_from([0, 0, 1, 4, 99])))
 
     check()

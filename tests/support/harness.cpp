@@ -6,7 +6,7 @@
 
 #include "runtime/core/dtype.hpp"
 #include "runtime/cuda/driver.hpp"
-#include "runtime/plan/plan.hpp"
+#include "runtime/plan/candidates.hpp"
 #include "runtime/workload/notation.hpp"
 
 namespace kiln::test {
@@ -86,21 +86,25 @@ Signature signature_of(const std::string& program, const Inputs& inputs, const O
   return signature;
 }
 
-Int candidate_count(const Signature& signature) {
+// The variations that `kiln tune` tries would take several times as long, so they are left to a full run.
+std::vector<int> candidate_numbers(const Signature& signature) {
   const cuda::Driver& driver = cuda::Driver::load(settings().driver);
   const Target target = target_for(driver.arch(driver.device(0)));
   const Program program = program_for(signature, target);
-  Int count = 1;
+  std::size_t count = 0;
   for (const Step& step : program.steps) {
-    count = std::max(count, std::ssize(plan_step(program, step, target)));
+    const StepCandidates candidates(program, step, target);
+    count = std::max(count, is_full() ? candidates.all().size() - 1 : candidates.usual().size());
   }
-  return count;
+  std::vector<int> numbers(count + 1, kGeneral);
+  std::iota(numbers.begin(), numbers.end() - 1, 0);
+  return numbers;
 }
 
 // The runtime keeps the kernels. An error comes up again when its candidate is run.
-void compile_side_by_side(Signature signature, Int candidates) {
+void compile_side_by_side(Signature signature, const std::vector<int>& candidates) {
   std::vector<std::future<void>> jobs;
-  for (int candidate = 0; candidate < candidates; ++candidate) {
+  for (const int candidate : candidates) {
     signature.options.candidate = candidate;
     jobs.push_back(
         std::async(std::launch::async, [signature, &shared = runtime()] { shared.prepare(signature); }));
@@ -163,9 +167,9 @@ void check_program(const std::string& program, const Inputs& inputs, const std::
     description += "\n  " + input.name + "=" + to_string(array->dtype, array->shape) + " strides " +
                    to_string(input.placement.strides) + " offset " + std::to_string(input.placement.offset);
   }
-  const Int count = candidate_count(signature_of(program, inputs, {}));
-  compile_side_by_side(signature_of(program, inputs, {}), count);
-  for (int candidate = 0; candidate < count; ++candidate) {
+  const std::vector<int> candidates = candidate_numbers(signature_of(program, inputs, {}));
+  compile_side_by_side(signature_of(program, inputs, {}), candidates);
+  for (const int candidate : candidates) {
     INFO(description << "\ncandidate " << candidate);
     check_close(run(program, inputs, {.candidate = candidate}).at(name), expected, tolerance);
   }

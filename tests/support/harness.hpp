@@ -34,6 +34,9 @@ Results run(const std::string& program, const Inputs& inputs, const Options& opt
 Results run_to_fault(const std::string& program, const Inputs& inputs, const Options& options,
                      const std::vector<std::string>& parts);
 
+/// As Options::candidate.
+constexpr int kGeneral = 99;
+
 /// Runs each of the planners' candidates, and compares the result `name` with `expected`.
 void check_program(const std::string& program, const Inputs& inputs, const std::string& name,
                    const HostArray& expected, Tolerance tolerance = {});

@@ -4,13 +4,12 @@ import math
 import random
 import re
 
-from bench.workloads import SWEEP, Row
+from bench.workloads import ITEM_BYTES, SWEEP, Row
 
 SEED = 0
 CASES = 200
 LEAST_BYTES, MOST_BYTES = 8e6, 500e6
 
-ITEM_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "u8": 1, "i32": 4, "c64": 8}
 FLOATS = ["f16", "bf16", "f32", "f16", "bf16", "f32", "f64"]
 
 

@@ -12,6 +12,7 @@ from typing import Any
 ROOT = Path(__file__).parents[2]
 OWN_WORKLOADS = Path(__file__).with_name("workloads.json")
 SWEEP = "sweep"  # The family that sweep.py draws.
+ITEM_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "u8": 1, "i32": 4, "c64": 8}  # Of its dtypes.
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,17 @@ class Row:
             for name, (dtype, shape) in self.tensors.items()
         ]
         return f"`{self.program}` on {' '.join(tensors)}"
+
+    @property
+    def as_op(self) -> dict[str, Any]:
+        """For a workload file."""
+        arguments: dict[str, Any] = {}
+        for name, (dtype, shape) in self.tensors.items():
+            arguments[name] = {"dtype": dtype, "shape": shape}
+            if name in self.offsets:
+                arguments[name]["align"] = math.gcd(self.offsets[name] * ITEM_BYTES[dtype], 16)
+        fill = {"fill": self.fill} if self.fill else {}
+        return {"name": self.name, "program": self.program, "args": arguments | self.scalars} | fill
 
     @property
     def segment_rows(self) -> int:

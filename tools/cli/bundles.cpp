@@ -24,19 +24,16 @@ using cache::Bundle;
 
 // Each variant that the cache has. Their descriptions name the workload's calls, and not those that happened
 // to come first, so that the bytes do not depend on the cache's past.
-Bundle bundle_for(const Workload& workload, const std::vector<Need>& needs, KernelCache& cache) {
-  std::vector<cache::Entry> entries;
+Bundle bundle_for(const Workload& workload, const Needs& needs, const Tunings& tunings, KernelCache& cache) {
+  std::vector<cache::Entry> entries = tunings.entries_of(needs.tuned_classes);
   Int missing = 0;
-  for (const Need& need : needs) {
+  for (const Need& need : needs.kernels) {
     const std::string key = cache.key_of(need.source, need.arch);
     const std::size_t before = entries.size();
     for (int newest = cuda::kAnyMajor;
          auto entry = cache.store().find(key, {cuda::kOldestMajor, newest}).entry;) {
       newest = entry->id.variant - 1;
-      auto description = cache::Description::from_json(entry->description);
-      credit_call(description, need.call);
-      entry->description = description.to_json();
-      entries.push_back(std::move(*entry));
+      entries.push_back(credited(std::move(*entry), need.call));
     }
     if (entries.size() > before) continue;
     complain(name_with_place(need) + " is missing");
@@ -66,7 +63,8 @@ Bundle export_workload(const Request& request, KernelCache& cache) {
   if (archs.empty()) {
     for (const auto& [id, entry] : list_entries(request, cache)) archs.push_back(entry.arch);
   }
-  Needs needs = needs_of(inputs.workload, named_targets(archs), core_count());
+  const Tunings tunings(cache.store().tunings());
+  Needs needs = needs_of(inputs.workload, named_targets(archs), tunings.winners(), core_count());
   for (const Error& problem : needs.problems) complain(problem.what());
   if (!needs.problems.empty()) fail(ErrorCode::argument, "no bundle was written");
   if (request.archs.empty()) {
@@ -77,13 +75,15 @@ Bundle export_workload(const Request& request, KernelCache& cache) {
     }
     std::erase_if(needs.kernels, [&](const Need& need) { return !wanted.contains(need.arch); });
   }
-  return bundle_for(inputs.workload, needs.kernels, cache);
+  return bundle_for(inputs.workload, needs, tunings, cache);
 }
 
 // Its workload is the call that first needed each kernel.
 Bundle export_all(const Request& request, KernelCache& cache) {
   const Descriptions listed = list_entries(request, cache);
-  const std::set<cache::Id> stale = stale_among(listed);
+  const std::vector<cache::Entry> tuning_entries = cache.store().tunings();
+  const Tunings tunings(tuning_entries);
+  const std::set<cache::Id> stale = stale_among(listed, tunings);
   std::vector<cache::Entry> entries;
   std::set<std::string> calls;
   for (const auto& [id, description] : listed) {
@@ -105,33 +105,50 @@ Bundle export_all(const Request& request, KernelCache& cache) {
     if (std::ranges::count(bundle.archs, target.name()) > 0) continue;
     fail(ErrorCode::io, "{} has no kernels for {}", cache.store().paths(), target.name());
   }
+  // Many tunings share a kernel, which names only one of their calls.
+  for (const cache::Entry& entry : tuning_entries) {
+    const auto description = cache::Description::from_json(entry.description);
+    if (std::ranges::count(bundle.archs, description.arch) > 0) calls.insert(description.call);
+  }
   Workload workload;
   for (const std::string& call : calls) workload.push_back({call});
-  bundle.workload = write_workload(workload);
   const auto is_lacking = [&](const Need& need) {
     return !bundle.has_key(cache.key_of(need.source, need.arch));
   };
-  const Needs needs = needs_of(workload, named_targets(bundle.archs), core_count());
+  const Needs needs = needs_of(workload, named_targets(bundle.archs), tunings.winners(), core_count());
   if (const Int lacking = std::ranges::count_if(needs.kernels, is_lacking); lacking > 0) {
     complain(
         formatted("the cache lacks {} kernels of these programs, such as general ones, so an unforeseen call "
                   "may fail. 'kiln prewarm {}' adds them.",
                   lacking, request.output));
   }
-  return bundle;
+  entries = tunings.entries_of(needs.tuned_classes);
+  std::ranges::move(bundle.entries, std::back_inserter(entries));
+  return cache::bundle_of(bundle.release, write_workload(workload), std::move(entries));
 }
 
 Json summary_of(const Bundle& bundle, const std::string& path) {
-  return {{"file", path},
-          {"entries", bundle.entries.size()},
-          {"archs", bundle.archs},
-          {"kiln", bundle.release},
-          {"nvrtc", bundle.compilers}};
+  return {{"file", path},          {"entries", bundle.entries.size()}, {"tunings", bundle.tuning_count()},
+          {"archs", bundle.archs}, {"kiln", bundle.release},           {"compilers", bundle.compilers}};
 }
 
 std::string summary_text(const Bundle& bundle) {
-  return formatted("{} kernels for {}, from Kiln {} and NVRTC {}", bundle.entries.size(),
-                   joined(bundle.archs, ", "), bundle.release, joined(bundle.compilers, ", "));
+  const std::size_t tunings = bundle.tuning_count();
+  return formatted("{} kernels{} for {}, from Kiln {} and NVRTC {}", bundle.entries.size() - tunings,
+                   tunings > 0 ? formatted(" and {} tunings", tunings) : "", joined(bundle.archs, ", "),
+                   bundle.release, joined(bundle.compilers, ", "));
+}
+
+// A class is defined by its untuned kernels, which another release may have changed.
+void warn_of_lapsed_tunings(const Bundle& bundle, const Needs& needs, const Tunings& tunings,
+                            const Request& request) {
+  if (!request.archs.empty()) return;
+  std::size_t lapsed = bundle.tuning_count();
+  for (const cache::Entry& entry : tunings.entries_of(needs.tuned_classes))
+    lapsed -= bundle.find(entry.id) != nullptr ? 1 : 0;
+  if (lapsed == 0) return;
+  complain(formatted("{} tunings in {} no longer apply. 'kiln tune BUNDLE --output BUNDLE' makes them anew.",
+                     lapsed, bundle.name));
 }
 
 void write_bundle(const Bundle& bundle, const std::string& path, const Request& request) {
@@ -149,7 +166,7 @@ std::string name_with_place(const Need& need) {
                    need.arch);
 }
 
-void check_replaceable(const std::string& path) {
+void check_replaceable(const std::string& path, std::string_view opening, std::string_view kind) {
   const auto status = cache::status_of(path);
   const cache::Path folder = std::filesystem::absolute(path).parent_path();
   if (access(folder.c_str(), W_OK) != 0) {
@@ -157,23 +174,26 @@ void check_replaceable(const std::string& path) {
   }
   if (!status) return;
   const bool is_regular = S_ISREG(status->mode);
-  if (is_regular &&
-      cache::kBundleOpening.starts_with(cache::File(path, O_RDONLY).read(cache::kBundleOpening.size()))) {
+  if (is_regular && opening.starts_with(cache::File(path, O_RDONLY).read(opening.size()))) {
     return;
   }
-  fail(ErrorCode::io, "{} is not a bundle, and was left as it is. Name another file, or remove it.", path);
+  fail(ErrorCode::io, "{} is not {}, and was left as it is. Name another file, or remove it.", path, kind);
 }
 
-void write_prewarmed_bundle(const Request& request, const Inputs& inputs, const std::vector<Need>& needs,
-                            KernelCache& cache) {
+void write_prewarmed_bundle(const Request& request, const Inputs& inputs, const Needs& needs,
+                            const Tunings& tunings, KernelCache& cache) {
+  for (const Bundle& given : inputs.bundles) warn_of_lapsed_tunings(given, needs, tunings, request);
   if (!request.output.empty()) {
-    return write_bundle(bundle_for(inputs.workload, needs, cache), request.output, request);
+    return write_bundle(bundle_for(inputs.workload, needs, tunings, cache), request.output, request);
   }
   const bool has_flags = !request.archs.empty() || !request.options.empty() || !request.variables.empty();
   if (request.inputs.size() != 1 || inputs.bundles.empty() || has_flags) return;
   const Bundle& old = inputs.bundles.front();
-  const Bundle rebuilt = bundle_for(inputs.workload, needs, cache);
-  if (std::ranges::equal(rebuilt.entries, old.entries, {}, &cache::Entry::id, &cache::Entry::id)) return;
+  const Bundle rebuilt = bundle_for(inputs.workload, needs, tunings, cache);
+  const auto is_same = [](const cache::Entry& x, const cache::Entry& y) {
+    return x.id == y.id && (!x.id.is_tuning() || x.object == y.object);
+  };
+  if (std::ranges::equal(rebuilt.entries, old.entries, is_same)) return;
   // For going back to the release that built it.
   const std::string backup = old.name + ".old";
   check_replaceable(backup);

@@ -39,11 +39,12 @@ std::string age_text(cache::FileTime time) {
 Row row_of(const Json& entry, const cache::Survey::Stored& stored) {
   constexpr std::size_t kWidestProgram = 60;
   const std::string program = entry.at("program");
+  const std::string maker = entry.at("format") == "cubin" ? entry.at("compiler") : "emulator";
   return {stored.id.key,
           entry.at("name"),
           joined(entry.at("dtypes").get<Row>(), ","),
           entry.at("arch"),
-          entry.at("format") == "cubin" ? entry.at("compiler") : "emulator",
+          stored.id.is_tuning() ? "tuning" : maker,
           size_text(stored.bytes),
           age_text(stored.used),
           stored.is_prewarmed ? "yes" : "no",

@@ -4,6 +4,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "runtime/core/parallel.hpp"
 #include "runtime/dispatch/kernel_cache.hpp"
 #include "runtime/plan/plan.hpp"
 #include "runtime/workload/fields.hpp"
@@ -20,15 +21,19 @@ struct Request {
   Settings settings;
   std::string save_folder;
   std::string output;  ///< A bundle to write.
+  std::string html;
   int jobs = 0;
   std::optional<int> days;
   bool json = false;
   bool emulate = false;
   bool check = false;
+  bool forget = false;
   bool repair = false;
   bool source = false;
   bool ptx = false;
   bool sass = false;
+
+  int processes() const { return jobs > 0 ? jobs : core_count(); }
 };
 
 /// The command line itself is wrong.
@@ -39,6 +44,7 @@ struct UsageError : std::runtime_error {
 int run(const Request& request);
 int inspect(const Request& request);
 int prewarm(const Request& request);
+int tune(const Request& given);
 int doctor(const Request& request);
 int cache_ls(const Request& request);
 int cache_stats(const Request& request);
@@ -83,12 +89,15 @@ struct Workshop {
 
   cache::Purpose purpose;
   std::vector<Target> targets;
+  std::string card;  ///< The GPU's model, if the architecture is the GPU's.
   std::unique_ptr<KernelCache> cache;
 };
 
-void print_json(const Json& json);
+int prewarm(const Request& request, const Inputs& inputs, const Workshop& workshop, bool prints_counts);
 
-/// A line on stderr.
-void complain(const std::string& message);
+/// With --emulate applied. Throws unless they reach a GPU, of the architecture that --arch may name.
+Settings settings_to_run_with(const Request& request);
+
+void print_json(const Json& json);
 
 }  // namespace kiln::cli

@@ -35,6 +35,7 @@ class Grammar {
     add_run(app);
     add_inspect(app);
     add_prewarm(app);
+    add_tune(app);
     add_cache(app);
     add_command(app, "doctor", doctor, "Check the driver, NVRTC and the cache");
   }
@@ -66,9 +67,9 @@ class Grammar {
       command.add_option("INPUT", request.inputs, inputs)->required();
       add_repeatable(command, "--arch", request.archs, "sm_90",
                      "An architecture; repeatable. By default, the GPU's");
-      add_repeatable(
-          command, "--option", request.options, "NAME=VALUE",
-          "exact_shapes=true, fast_math=true, portable=true, dependent_launch=false, or candidate=N");
+      add_repeatable(command, "--option", request.options, "NAME=VALUE",
+                     "exact_shapes=true, fast_math=true, portable=true, line_info=true, "
+                     "dependent_launch=false, or candidate=N");
     }
     add_common_flags(command);
     return command;
@@ -88,25 +89,51 @@ class Grammar {
   }
 
   void add_inspect(CLI::App& app) {
-    CLI::App& command = add_command(app, "inspect", inspect, "Show the kernels of a program",
-                                    "PROGRAM ARG..., WORKLOAD.json, or KEY");
+    CLI::App& command =
+        add_command(app, "inspect", inspect, "Show what a program runs, and what costs it speed",
+                    "PROGRAM ARG..., WORKLOAD.json, or KEY");
     auto* source = command.add_flag("--source", request.source, "Print CUDA C++ that compiles on its own");
     auto* ptx = command.add_flag("--ptx", request.ptx, "Print PTX")->excludes(source);
-    command.add_flag("--sass", request.sass, "Print machine code; needs nvdisasm")->excludes(source, ptx);
+    auto* sass =
+        command.add_flag("--sass", request.sass, "Print machine code; needs nvdisasm")->excludes(source, ptx);
+    command.add_option("--html", request.html, "Write a page; with no INPUT, of the whole cache")
+        ->type_name("FILE")
+        ->check(is_path)
+        ->excludes(source, ptx, sass);
+    command
+        .add_option("--save", request.save_folder,
+                    "Write the files that line information names, for a profiler")
+        ->type_name("DIR")
+        ->check(is_path);
+    command.get_option("INPUT")->required(false);
     add_variables(command);
   }
 
-  void add_prewarm(CLI::App& app) {
-    CLI::App& command = add_command(app, "prewarm", prewarm, "Compile kernels into the cache",
-                                    "PROGRAM ARG..., WORKLOAD.json..., or a BUNDLE to rebuild");
+  void add_workload_flags(CLI::App& command, const std::string& check_help) {
     command.add_option("-j,--jobs", request.jobs, "Processes; by default one a core")
         ->check(CLI::Range(1, 1024));
-    auto* check = command.add_flag("--check", request.check, "Compile nothing, and list what is missing");
+    auto* check = command.add_flag("--check", request.check, check_help);
+    add_variables(command);
     command.add_option("-o,--output", request.output, "Also write the kernels to this bundle")
         ->type_name("FILE")
         ->check(is_path)
         ->excludes(check);
-    add_variables(command);
+  }
+
+  void add_prewarm(CLI::App& app) {
+    add_workload_flags(add_command(app, "prewarm", prewarm, "Compile kernels into the cache",
+                                   "PROGRAM ARG..., WORKLOAD.json..., or a BUNDLE to rebuild"),
+                       "Compile nothing, and list what is missing");
+  }
+
+  void add_tune(CLI::App& app) {
+    CLI::App& command =
+        add_command(app, "tune", tune, "Time the candidate kernels on this GPU, and store the fastest",
+                    "PROGRAM ARG..., WORKLOAD.json..., or BUNDLE");
+    add_workload_flags(command, "Time nothing, and list what is not tuned");
+    command.add_flag("--forget", request.forget, "Remove these tunings from the cache")
+        ->excludes("--check", "--output");
+    command.add_flag("--emulate", request.emulate, "Run on the CPU, whose tunings serve only the emulator");
   }
 
   void add_cache(CLI::App& app) {

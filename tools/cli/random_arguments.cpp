@@ -1,6 +1,6 @@
 #include "tools/cli/random_arguments.hpp"
 
-#include <random>
+#include <numeric>
 
 namespace kiln::cli {
 namespace {
@@ -50,23 +50,27 @@ HostArray as_offsets(HostArray lengths) {
   return lengths;
 }
 
+// Scattered, and none twice until all have come once, so that a scatter has one right result.
 HostArray random_indices(DType dtype, const Dims& shape, Int extent, unsigned seed) {
+  constexpr double kGoldenRatio = 0.618033988749895;
+  const auto highest = static_cast<Int>(~std::uint64_t{0} >> (65 - (8 * size_of(dtype))));
+  const Int count = std::clamp<Int>(extent - 1, 0, highest) + 1;
+  auto step = static_cast<Int>(kGoldenRatio * static_cast<double>(count));
+  while (std::gcd(step, count) != 1) ++step;
   HostArray indices(dtype, shape);
-  std::mt19937_64 random(seed);
-  const Int most = std::min(extent - 1, static_cast<Int>(~std::uint64_t{0} >> (65 - (8 * size_of(dtype)))));
-  std::uniform_int_distribution<Int> draw(0, std::max<Int>(most, 0));
-  for (Int i = 0; i < indices.size(); ++i) indices.set_integer(i, draw(random));
+  Int index = seed;
+  for (Int i = 0; i < indices.size(); ++i) indices.set_integer(i, index = (index + step) % count);
   return indices;
 }
 
 }  // namespace
 
-HostArray random_argument(const Program& program, int buffer) {
+std::optional<HostArray> constrained_argument(const Program& program, int buffer, Fill fill) {
   const DType dtype = program.buffers[buffer].dtype;
   const Dims& shape = program.buffers[buffer].layout.shape;
   const auto seed = static_cast<unsigned>(buffer + 1);
   if (const Segments* segments = segments_bounded_by(program, buffer)) {
-    const HostArray lengths = random_lengths(dtype, shape, segments->rows, seed);
+    const HostArray lengths = random_lengths(dtype, shape, segments->rows, seed, fill);
     return segments->are_offsets ? as_offsets(lengths) : lengths;
   }
   if (const auto extent = extent_indexed_by(program, buffer)) {
@@ -74,7 +78,7 @@ HostArray random_argument(const Program& program, int buffer) {
   }
   // What rises from 0 suits both lengths and offsets.
   if (is_checked_as_length(program, buffer)) return as_offsets(random_indices(dtype, shape, 4, seed));
-  return random_array(dtype, shape, seed);
+  return std::nullopt;
 }
 
 }  // namespace kiln::cli

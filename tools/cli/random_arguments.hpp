@@ -5,7 +5,8 @@
 
 namespace kiln::cli {
 
-/// Random, yet valid as the lengths, offsets or indices that the program takes it for.
-HostArray random_argument(const Program& program, int buffer);
+/// Random, yet valid as the lengths, offsets or indices that the program takes it for. Nothing, if any values
+/// will do.
+std::optional<HostArray> constrained_argument(const Program& program, int buffer, Fill fill = Fill::uniform);
 
 }  // namespace kiln::cli

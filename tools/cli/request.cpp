@@ -158,7 +158,9 @@ Workshop::Workshop(const Request& request, const Inputs& inputs, cache::Purpose 
                      "\nThis command needs no GPU if you name the architecture, as in --arch sm_90.");
   } else {
     const cuda::Driver& driver = cuda::Driver::load(request.settings.driver);
-    targets.push_back(target_for(driver.arch(driver.device(request.settings.device))));
+    const int device = driver.device(request.settings.device);
+    targets.push_back(target_for(driver.arch(device)));
+    card = driver.model(device);
     cache = std::make_unique<KernelCache>(request.settings, driver.object_format, driver.major_version(),
                                           purpose);
   }
@@ -167,7 +169,19 @@ Workshop::Workshop(const Request& request, const Inputs& inputs, cache::Purpose 
   if (purpose == cache::Purpose::serving) add_bundles(request.settings, cache->store());
 }
 
-void complain(const std::string& message) { write_text(stderr, formatted("kiln: {}\n", message)); }
+Settings settings_to_run_with(const Request& request) {
+  Settings settings = request.emulate ? with_emulator(request.settings) : request.settings;
+  if (const std::string problem = why_no_gpu(settings); !problem.empty()) {
+    fail(ErrorCode::no_driver, "{}\nWithout a GPU, --emulate runs the kernels on the CPU.", problem);
+  }
+  const std::string device = describe_device(settings);
+  for (const Target& target : named_targets(request.archs)) {
+    if (!device.ends_with("(" + target.name() + ")")) {
+      throw UsageError(formatted("cannot run {} kernels on {}", target.name(), device));
+    }
+  }
+  return settings;
+}
 
 void print_json(const Json& json) { print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace)); }
 

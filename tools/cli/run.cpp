@@ -3,6 +3,7 @@
 #include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
 #include "tools/cli/command.hpp"
+#include "tools/cli/hardware.hpp"
 #include "tools/cli/random_arguments.hpp"
 #include "tools/support/devices.hpp"
 #include "tools/support/npy.hpp"
@@ -53,21 +54,29 @@ void print_report(const Json& report) {
         time.is_null() ? "not timed" : formatted("{:.2f} us", time.get<double>()),
         report["device"].get<std::string>(), report["launches"].get<int>(), report["compiled"].get<Int>(),
         report["cached"].get<Int>());
-}
-
-Runtime start_runtime(const Settings& settings) {
-  if (const std::string problem = why_no_gpu(settings); !problem.empty()) {
-    fail(ErrorCode::no_driver, "{}\nWithout a GPU, --emulate runs the kernels on the CPU.", problem);
+  if (const Json& floor = report["floor_microseconds"]; !floor.is_null()) {
+    print("the floor is {:.2f} us, bound by {}: an efficiency of {:.2f}\n", floor.get<double>(),
+          report["bound"].get<std::string>(), floor.get<double>() / time.get<double>());
   }
-  return Runtime(settings);
 }
 
-void check_arch(const Request& request, const Settings& settings) {
-  const std::string device = describe_device(settings);
-  for (const Target& target : named_targets(request.archs)) {
-    if (!device.ends_with("(" + target.name() + ")")) {
-      throw UsageError(formatted("cannot run {} kernels on {}", target.name(), device));
-    }
+// The bytes of the arguments and outputs move as fast as this card copies, and a product runs at the rate of
+// its architecture's typical card.
+void add_floor(Json& report, const Program& program, Stopwatch& stopwatch) {
+  const Target target = target_for(stopwatch.context().arch());
+  double arithmetic = 0;
+  for (const Step& step : program.steps) {
+    const Work work = work_of(program, step);
+    if (const auto roof = roof_of(target, work.unit)) arithmetic += work.operations / roof->operations;
+  }
+  try {
+    // Its operations are microseconds of arithmetic.
+    const Roof roof = {.card = {}, .bytes = stopwatch.copy_bandwidth(), .operations = 1};
+    const Work work = {essential_bytes(program), arithmetic};
+    report.update({{"floor_microseconds", roof.floor_microseconds(work)}, {"bound", roof.bound(work)}});
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::out_of_memory) throw;
+    complain("the GPU has no room to time a large copy, so the floor is not known");
   }
 }
 
@@ -77,9 +86,8 @@ int run(const Request& request) {
   const Call call = read_call(request);
   const Signature signature = Sweep(call.op)[0];
   const Program program = lower(signature);
-  const Settings settings = request.emulate ? with_emulator(request.settings) : request.settings;
-  Runtime runtime = start_runtime(settings);
-  check_arch(request, settings);
+  const Settings settings = settings_to_run_with(request);
+  Runtime runtime(settings);
   if (!request.save_folder.empty()) std::filesystem::create_directories(request.save_folder);
   const Operation operation = runtime.prepare(signature);
 
@@ -93,8 +101,9 @@ int run(const Request& request) {
     }
     // Allocated first, so that a tensor too large for the GPU is refused before the host tries to fill it.
     const Tensor tensor = runtime.empty(std::get<TensorSpec>(type).dtype, std::get<TensorSpec>(type).shape);
-    const HostArray data = call.files.contains(name) ? call.files.at(name) : random_argument(program, i);
-    runtime.upload(tensor, data.bytes.data(), data.bytes.size());
+    auto data = call.files.contains(name) ? call.files.at(name) : constrained_argument(program, i);
+    if (!data) data = random_array(tensor.dtype(), tensor.shape(), i + 1);
+    runtime.upload(tensor, data->bytes.data(), data->bytes.size());
     values.emplace_back(tensor);
     if (program.assigned.contains(i)) written.emplace_back(name, tensor);
   }
@@ -119,16 +128,20 @@ int run(const Request& request) {
     }
     outputs.push_back(summarize(name, array));
   }
-  const Json report = {
-      {"device", describe_device(settings)},
-      {"outputs", outputs},
-      {"launches", operation.kernel_count()},
-      {"workspace_bytes", operation.workspace_bytes()},
-      {"compiled", runtime.counters().compiled},
-      {"cached", runtime.counters().cached},
-      {"fallbacks", runtime.counters().fallbacks},
-      {"microseconds",
-       is_emulated(settings) ? Json() : Json(time_operation(runtime, settings, operation, values))}};
+  Json report = {{"device", describe_device(settings)},
+                 {"outputs", outputs},
+                 {"launches", operation.kernel_count()},
+                 {"workspace_bytes", operation.workspace_bytes()},
+                 {"compiled", runtime.counters().compiled},
+                 {"cached", runtime.counters().cached},
+                 {"fallbacks", runtime.counters().fallbacks},
+                 {"microseconds", nullptr},
+                 {"floor_microseconds", nullptr}};
+  if (!is_emulated(settings)) {
+    Stopwatch stopwatch(runtime);
+    report["microseconds"] = stopwatch.time(operation, values);
+    add_floor(report, program_for(signature, target_for(stopwatch.context().arch())), stopwatch);
+  }
   request.json ? print_json(report) : print_report(report);
   return 0;
 }

@@ -6,6 +6,11 @@
 
 namespace kiln::cli {
 
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == '\x7f'; }, ' ');
+  return text;
+}
+
 void print_table(const std::vector<Row>& rows) {
   std::vector<std::size_t> widths;
   for (const Row& row : rows) {
@@ -15,7 +20,7 @@ void print_table(const std::vector<Row>& rows) {
   for (const Row& row : rows) {
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i) line += formatted("{:<{}}", row[i], widths[i] + 2);
-    std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == '\x7f'; }, ' ');
+    line = printable(line);
     print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
   }
 }

@@ -8,7 +8,10 @@ namespace kiln::cli {
 
 using Row = std::vector<std::string>;
 
-/// In columns. Cells may hold users' text, so control characters become spaces.
+/// Users' text, with spaces in place of control characters.
+std::string printable(std::string text);
+
+/// In columns, and printable.
 void print_table(const std::vector<Row>& rows);
 
 /// As "12.5 MiB".

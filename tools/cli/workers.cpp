@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/core/formatted.hpp"
+#include "tools/support/print.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -121,7 +121,9 @@ const std::atomic<bool>& is_interrupted() {
   return has_signal;
 }
 
-void end_as_interrupted() {
+void end_if_interrupted() {
+  if (!is_interrupted()) return;
+  complain("interrupted. What is done is kept, and the same command does the rest.");
   static_cast<void>(std::fflush(stdout));
   static_cast<void>(std::raise(last_signal));
   // The first process of a container is immune.

@@ -12,8 +12,8 @@ namespace kiln::cli {
 /// From the first call on, SIGINT and SIGTERM only set this. A second signal ends the process.
 const std::atomic<bool>& is_interrupted();
 
-/// Ends the process as the signal would have, so that a shell stops its script too.
-[[noreturn]] void end_as_interrupted();
+/// After a signal, says so and ends the process as that would have, so that a shell stops its script too.
+void end_if_interrupted();
 
 struct Outcome {
   std::string text;  ///< What the work returned, or else how its process ended.

@@ -78,8 +78,7 @@ bool show(const Example& example, const Settings& settings) {
   const bool is_right =
       check(example, to_host(runtime, std::get<Tensor>(outputs.empty() ? values.front() : values.back())));
   if (!is_emulated(settings)) {
-    print("  {:.1f} us on the GPU\n",
-          time_operation(runtime, settings, runtime.prepare(example.signature()), values));
+    print("  {:.1f} us on the GPU\n", Stopwatch(runtime).time(runtime.prepare(example.signature()), values));
   }
   print("\n");
   return is_right;

@@ -85,6 +85,12 @@ Status cuMemcpyHtoDAsync_v2(Address to, const void* from, std::size_t bytes, Str
   return copy(std::bit_cast<void*>(to), from, bytes, to, stream);
 }
 
+Status cuMemcpyDtoDAsync_v2(Address to, Address from, std::size_t bytes, StreamHandle stream) {
+  const auto lock = lock_driver();
+  if (!is_allocated(from, bytes)) return kInvalidValue;
+  return cuMemcpyHtoDAsync_v2(to, std::bit_cast<const void*>(from), bytes, stream);
+}
+
 Status cuMemcpyDtoHAsync_v2(void* to, Address from, std::size_t bytes, StreamHandle stream) {
   return copy(to, std::bit_cast<const void*>(from), bytes, from, stream);
 }

@@ -1,6 +1,7 @@
 // The driver's entry points for streams, events and graphs, and its rules for capture.
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <map>
 #include <utility>
 
@@ -83,6 +84,7 @@ using namespace emulator;
 struct OpaqueEvent {
   const EmulatedStream* stream = nullptr;
   bool is_captured = false;
+  std::chrono::steady_clock::time_point time;
 };
 
 std::size_t kilnEmulatorWaits(StreamHandle waiting, StreamHandle awaited) {
@@ -190,6 +192,7 @@ Status cuEventCreate(Event* event, unsigned /*flags*/) { return give(event, new 
 Status cuEventRecord(Event event, StreamHandle stream) {
   const auto lock = lock_driver();
   event->stream = find_stream(stream);
+  event->time = std::chrono::steady_clock::now();
   event->is_captured = event->stream != nullptr && event->stream->capture;
   return submit(stream, [] { return kSuccess; });
 }
@@ -205,8 +208,10 @@ Status cuStreamWaitEvent(StreamHandle stream, Event event, unsigned /*flags*/) {
   return submit(stream, [] { return kSuccess; });
 }
 
-// The emulator's speed says nothing of a GPU's.
-Status cuEventElapsedTime(float* /*milliseconds*/, Event /*start*/, Event /*end*/) { return kNotSupported; }
+// The host's time, which says nothing of a GPU's.
+Status cuEventElapsedTime(float* milliseconds, Event start, Event end) {
+  return give(milliseconds, std::chrono::duration<float, std::milli>(end->time - start->time).count());
+}
 
 Status cuEventDestroy_v2(Event event) {
   delete event;

@@ -6,6 +6,7 @@
 
 #include "kiln/kiln.hpp"
 #include "runtime/core/layout.hpp"
+#include "runtime/workload/sweep.hpp"
 
 namespace kiln {
 
@@ -34,8 +35,9 @@ struct HostArray {
 /// Normal floats, or integers from -100 (0 if unsigned) to 100.
 HostArray random_array(DType dtype, const Dims& shape, unsigned seed);
 
-/// Lengths that are spread evenly from 0 to about twice their mean, and add up to `rows`.
-HostArray random_lengths(DType dtype, const Dims& shape, Int rows, unsigned seed);
+/// Lengths that add up to `rows`. Uniform ones lie from 0 to about twice their mean. Of skewed ones, the
+/// first has half the rows, and every other one is 0.
+HostArray random_lengths(DType dtype, const Dims& shape, Int rows, unsigned seed, Fill fill = Fill::uniform);
 
 Tensor to_device(Runtime& runtime, const HostArray& array, const Stream& stream = {});
 HostArray to_host(Runtime& runtime, const Tensor& tensor, const Stream& stream = {});

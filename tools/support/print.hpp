@@ -14,4 +14,7 @@ void print(fmt::format_string<Values...> format, Values&&... values) {
   write_text(stdout, formatted_from(format, fmt::make_format_args(values...)));
 }
 
+/// A line on stderr.
+inline void complain(std::string_view message) { write_text(stderr, formatted("kiln: {}\n", message)); }
+
 }  // namespace kiln

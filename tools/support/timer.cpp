@@ -1,9 +1,8 @@
 #include "tools/support/timer.hpp"
 
 #include "runtime/core/integers.hpp"
-#include "runtime/cuda/context.hpp"
 #include "runtime/cuda/marker.hpp"
-#include "tools/support/host_array.hpp"
+#include "runtime/dispatch/runtime_state.hpp"
 
 namespace kiln {
 namespace {
@@ -11,6 +10,7 @@ namespace {
 constexpr Int kMostLaunches = 64;
 constexpr Int kRotatedBytes = Int{256} << 20;
 constexpr int kRounds = 7;
+constexpr double kFarBehind = 1.5;
 constexpr unsigned kEventWithTiming = 0;
 
 // It keeps the stream busy while launches queue up behind it, so that the host's pace does not count. It
@@ -32,74 +32,93 @@ again:
   ret;
 })";
 
-// Copies of the values that together exceed L2, so that it cannot serve them.
-std::vector<std::vector<Value>> rotation_of(Runtime& runtime, const std::vector<Value>& values,
-                                            const Stream& stream) {
-  Int bytes = 1;
-  for (const Value& value : values) {
-    if (const auto* tensor = std::get_if<Tensor>(&value)) bytes += tensor->size() * size_of(tensor->dtype());
-  }
-  std::vector<std::vector<Value>> sets(std::min(ceil_div(kRotatedBytes, bytes), kMostLaunches), values);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const auto* tensor = std::get_if<Tensor>(&values[i]);
-    if (tensor == nullptr || sets.size() == 1) continue;
-    const HostArray host = to_host(runtime, *tensor, stream);
-    for (std::size_t set = 1; set < sets.size(); ++set) sets[set][i] = to_device(runtime, host, stream);
-  }
-  return sets;
+double median_of(std::vector<double> times) {
+  std::ranges::sort(times);
+  return times[times.size() / 2];
 }
-
-class Stopwatch {
- public:
-  Stopwatch(cuda::Context& context, const Stream& stream)
-      : driver_(context.driver()),
-        stream_(stream.handle()),
-        hold_(context.load("hold", kHoldKernel, "hold", 0)) {}
-
-  template <class Work>
-  double microseconds(Int kernels, Work queue_work) const {
-    constexpr Int kHoldPerKernel = 20'000;  // Nanoseconds, several times what the host takes for a launch.
-    Int hold_time = (kernels + 8) * kHoldPerKernel;
-    void* parameter = &hold_time;
-    const cuda::LaunchConfig config = {{1, 1, 1}, {1, 1, 1}, 0, stream_, nullptr, 0};
-    driver_.check(driver_.cuLaunchKernelEx(&config, hold_, &parameter, nullptr), "hold the stream");
-    const cuda::Marker start(driver_, stream_, kEventWithTiming);
-    queue_work();
-    const cuda::Marker end(driver_, stream_, kEventWithTiming);
-    driver_.check(driver_.cuStreamSynchronize(stream_), "finish the timed launches");
-    return end.microseconds_since(start);
-  }
-
- private:
-  const cuda::Driver& driver_;
-  cuda::StreamHandle stream_;
-  cuda::Function hold_;
-};
 
 }  // namespace
 
-double time_operation(Runtime& runtime, const Settings& settings, const Operation& operation,
-                      const std::vector<Value>& values) {
-  const cuda::Driver& driver = cuda::Driver::load(settings.driver);
-  const Stream stream = runtime.create_stream();
-  const cuda::ContextScope scope(driver, cuda::context_of(driver, stream.handle()));
-  const Stopwatch stopwatch(scope.context(), stream);
-  const auto sets = rotation_of(runtime, values, stream);
+std::size_t sets_to_rotate(Int bytes) { return std::min(ceil_div(kRotatedBytes, bytes + 1), kMostLaunches); }
 
-  std::size_t next_set = 0;
-  const auto time_round = [&](Int launches) {
-    const double total = stopwatch.microseconds(launches * operation.kernel_count(), [&] {
-      for (Int i = 0; i < launches; ++i) operation.launch(sets[next_set++ % sets.size()], stream);
-    });
-    return total / static_cast<double>(launches);
-  };
-  // Slow operations get fewer launches, so that a round stays near 10 ms.
+Stopwatch::Stopwatch(Runtime& runtime)
+    : runtime_(runtime),
+      stream_(runtime.create_stream()),
+      scope_(detail::RuntimeState::of(runtime).enter(stream_)) {}
+
+double Stopwatch::time_round(const Rival& rival, Int launches) {
+  const cuda::Driver& driver = context().driver();
+  // The emulator has no queue to hold, and reads no PTX.
+  if (driver.object_format == "cubin") {
+    constexpr Int kHoldPerKernel = 15'000;  // Nanoseconds, several times what the host takes for a launch.
+    Int hold_time = ((launches * rival.kernels) + 8) * kHoldPerKernel;
+    void* parameter = &hold_time;
+    const cuda::LaunchConfig config = {{1, 1, 1}, {1, 1, 1}, 0, stream_.handle(), nullptr, 0};
+    driver.check(
+        driver.cuLaunchKernelEx(&config, context().load("hold", kHoldKernel, "hold", 0), &parameter, nullptr),
+        "hold the stream");
+  }
+  const cuda::Marker start(driver, stream_.handle(), kEventWithTiming);
+  for (Int i = 0; i < launches; ++i) rival.launch(turn_++);
+  const cuda::Marker end(driver, stream_.handle(), kEventWithTiming);
+  end.synchronize();
+  return end.microseconds_since(start) / static_cast<double>(launches);
+}
+
+std::vector<double> Stopwatch::time(const std::vector<Rival>& rivals, double round_microseconds) {
+  std::vector<double> times;
+  for (const Rival& rival : rivals) {
+    // A kernel's first launch is slower.
+    times.push_back(std::min(time_round(rival, 1), time_round(rival, 1)));
+  }
+  const double fastest = std::ranges::min(times);
   const Int launches =
-      std::clamp<Int>(static_cast<Int>(10'000 / std::max(time_round(1), 1.0)), 1, kMostLaunches);
-  std::array<double, kRounds> rounds;
-  for (double& round : rounds) round = time_round(launches);
-  std::ranges::sort(rounds);
-  return rounds[kRounds / 2];
+      std::clamp<Int>(static_cast<Int>(round_microseconds / std::max(fastest, 1.0)), 2, kMostLaunches);
+  std::vector<std::vector<double>> rounds(rivals.size());
+  for (std::size_t turn = 0; turn < kRounds * rivals.size(); ++turn) {
+    const std::size_t i = turn % rivals.size();
+    if (times[i] <= kFarBehind * fastest) rounds[i].push_back(time_round(rivals[i], launches));
+  }
+  for (std::size_t i = 0; i < rivals.size(); ++i) {
+    if (!rounds[i].empty()) times[i] = median_of(rounds[i]);
+  }
+  return times;
+}
+
+double Stopwatch::time(const Operation& operation, const std::vector<Value>& values) {
+  Int bytes = 0;
+  for (const Value& value : values) {
+    if (const auto* tensor = std::get_if<Tensor>(&value)) bytes += tensor->size() * size_of(tensor->dtype());
+  }
+  std::vector<std::vector<Value>> sets(sets_to_rotate(bytes), values);
+  for (std::vector<Value>& set : std::span(sets).subspan(1)) {
+    for (Value& value : set) {
+      if (const auto* tensor = std::get_if<Tensor>(&value)) value = copy_of(*tensor);
+    }
+  }
+  const auto launch = [&](std::size_t turn) { operation.launch(sets[turn % sets.size()], stream_); };
+  return time({{operation.kernel_count(), launch}}).front();
+}
+
+double Stopwatch::copy_bandwidth() {
+  const Tensor both = runtime_.empty(u8, {2, 2 * kRotatedBytes}, stream_);
+  const auto launch = [&](std::size_t /*turn*/) { copy(both.select(0, 1), both.select(0, 0)); };
+  return static_cast<double>(both.size()) / time({{1, launch}}, 2000).front();
+}
+
+void Stopwatch::copy(const Tensor& to, const Tensor& from) const {
+  if (to.size() == 0) return;
+  const cuda::Driver& driver = context().driver();
+  driver.check(driver.cuMemcpyDtoDAsync_v2(std::bit_cast<cuda::Address>(to.data()),
+                                           std::bit_cast<cuda::Address>(from.data()),
+                                           to.size() * size_of(to.dtype()), stream_.handle()),
+               "copy a tensor");
+}
+
+Tensor Stopwatch::copy_of(const Tensor& tensor) const {
+  const Tensor twin = runtime_.empty(tensor.dtype(), tensor.shape(), stream_);
+  copy(twin, tensor);
+  return twin;
 }
 
 }  // namespace kiln

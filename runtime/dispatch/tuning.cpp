@@ -1,0 +1,90 @@
+#include "runtime/dispatch/tuning.hpp"
+
+#include "cache/hash.hpp"
+#include "runtime/dispatch/kernel_cache.hpp"
+#include "runtime/workload/fields.hpp"
+
+namespace kiln {
+namespace {
+
+template <class Visit, class AnyTuning>
+void for_each_field(AnyTuning& tuning, Visit visit) {
+  visit("card", tuning.card);
+  visit("class", tuning.shape_class);
+  visit("winner", tuning.winner);
+  visit("microseconds", tuning.microseconds);
+  visit("untuned_microseconds", tuning.untuned_microseconds);
+  visit("bytes", tuning.bytes);
+  visit("operations", tuning.operations);
+}
+
+std::optional<Tuning> tuning_in(const cache::Entry& entry) {
+  try {
+    const Json fields = Json::parse(entry.object);
+    Tuning tuning;
+    for_each_field(tuning, [&](const char* name, auto& value) { fields.at(name).get_to(value); });
+    return tuning;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+cache::Id tuning_id(const std::string& card, const std::string& shape_class) {
+  return {cache::digest({"tuning", card, shape_class}), cache::kTuningVariant};
+}
+
+cache::Entry entry_of(const Tuning& tuning, const std::string& name, int arch, const Signature& call) {
+  Json fields;
+  for_each_field(tuning, [&](const char* field, const auto& value) { fields[field] = value; });
+  cache::Description description = {
+      .name = name, .arch = target_for(arch).name(), .format = "tuning", .compiler = {}, .figures = {}};
+  credit_call(description, call);
+  return {tuning_id(tuning.card, tuning.shape_class), one_line(fields), {}, description.to_json()};
+}
+
+Winners winners_on(const std::string& card, cache::Store& store) {
+  return [card, &store](const std::string& shape_class) {
+    const cache::Id id = tuning_id(card, shape_class);
+    const auto entry = store.find(id.key, {id.variant, id.variant}).entry;
+    const auto tuning = entry ? tuning_in(*entry) : std::nullopt;
+    return tuning ? std::vector{tuning->winner} : std::vector<std::string>();
+  };
+}
+
+Tunings::Tunings(const std::vector<cache::Entry>& entries) {
+  for (const cache::Entry& entry : entries) {
+    const auto tuning = entry.id.is_tuning() ? tuning_in(entry) : std::nullopt;
+    if (tuning) known_[tuning->shape_class].try_emplace(tuning->card, *tuning, entry);
+  }
+}
+
+Winners Tunings::winners(const std::string& card) const {
+  if (known_.empty()) return {};
+  return [this, card](const std::string& shape_class) {
+    std::vector<std::string> names;
+    for (const Tuning& tuning : of(shape_class, card)) names.push_back(tuning.winner);
+    return names;
+  };
+}
+
+std::vector<Tuning> Tunings::of(const std::string& shape_class, const std::string& card) const {
+  std::vector<Tuning> tunings;
+  if (const auto found = known_.find(shape_class); found != known_.end()) {
+    for (const auto& [model, known] : found->second) {
+      if (card.empty() || model == card) tunings.push_back(known.first);
+    }
+  }
+  return tunings;
+}
+
+std::vector<cache::Entry> Tunings::entries_of(const std::set<std::string>& shape_classes) const {
+  std::vector<cache::Entry> entries;
+  for (const std::string& shape_class : shape_classes) {
+    for (const auto& [card, known] : known_.at(shape_class)) entries.push_back(known.second);
+  }
+  return entries;
+}
+
+}  // namespace kiln

@@ -1,0 +1,49 @@
+// What `kiln tune` has found. A tuning is an entry of the cache, so layers and bundles carry it like a
+// kernel.
+#pragma once
+
+#include "cache/store.hpp"
+#include "runtime/plan/plan.hpp"
+
+namespace kiln {
+
+struct Tuning {
+  std::string card;  ///< As Context::model gives it.
+  std::string shape_class;
+  std::string winner;
+
+  /// Of the step that was timed, which stands for its class.
+  double microseconds = 0;
+  double untuned_microseconds = 0;
+  double bytes = 0;
+  double operations = 0;
+};
+
+cache::Id tuning_id(const std::string& card, const std::string& shape_class);
+
+/// `name` is the winner's last kernel's, and `call` the essence of the call that was timed.
+cache::Entry entry_of(const Tuning& tuning, const std::string& name, int arch, const Signature& call);
+
+/// Those of one card, looked up as they are asked for.
+Winners winners_on(const std::string& card, cache::Store& store);
+
+/// Those of any card, read at once.
+class Tunings {
+ public:
+  /// Of two entries with one id, the first counts. It passes over kernels.
+  explicit Tunings(const std::vector<cache::Entry>& entries);
+
+  /// Those of one card, or of all. It refers to this object, and is empty if there are no tunings, which
+  /// spares working out the classes.
+  Winners winners(const std::string& card = {}) const;
+
+  /// In the order of their cards.
+  std::vector<Tuning> of(const std::string& shape_class, const std::string& card = {}) const;
+  std::vector<cache::Entry> entries_of(const std::set<std::string>& shape_classes) const;
+
+ private:
+  // By class, and then by card.
+  std::map<std::string, std::map<std::string, std::pair<Tuning, cache::Entry>>> known_;
+};
+
+}  // namespace kiln

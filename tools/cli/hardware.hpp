@@ -1,0 +1,33 @@
+// What the cards of an architecture can do, for reports. No planner depends on it.
+#pragma once
+
+#include "runtime/plan/target.hpp"
+#include "tools/cli/work.hpp"
+
+namespace kiln::cli {
+
+/// The rates of a typical card, in a microsecond.
+struct Roof {
+  std::string_view card;
+  double bytes;  ///< In a large copy.
+  double operations;
+
+  /// The least that the work can take, in one launch.
+  double floor_microseconds(const Work& work) const;
+
+  /// "launch", "memory" or "arithmetic": whichever takes longest.
+  std::string_view bound(const Work& work) const;
+};
+
+/// Nothing, for an architecture that came after this release.
+std::optional<Roof> roof_of(const Target& target, Unit unit);
+
+struct Occupancy {
+  Int blocks_per_sm;
+  double share;            ///< Of the warps that an SM could hold.
+  std::string_view limit;  ///< "threads", "blocks", "registers" or "shared memory".
+};
+
+std::optional<Occupancy> occupancy_of(const Target& target, Int threads, Int registers, Int shared_bytes);
+
+}  // namespace kiln::cli

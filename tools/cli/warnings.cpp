@@ -1,0 +1,93 @@
+#include "tools/cli/warnings.hpp"
+
+#include "runtime/core/formatted.hpp"
+#include "runtime/plan/planners.hpp"
+#include "tools/cli/hardware.hpp"
+#include "tools/cli/table.hpp"
+
+namespace kiln::cli {
+namespace {
+
+// Of a step's bytes. Less than this is not worth the reader's time.
+constexpr double kLeastShare = 1.0 / 8;
+
+bool is_temporary(const Program& program, int buffer) {
+  return buffer >= 0 && program.buffers[buffer].role == Buffer::Role::temporary;
+}
+
+// Nothing, if the kernel has its own reasons, such as a wider dtype beside it.
+std::optional<std::string> cause_of(const NarrowAccess& access, const Program& program) {
+  const View& view = access.view;
+  const int last = view.layout.rank() - 1;
+  if (view.layout.shape[last] <= 1) return std::nullopt;
+  if (view.layout.strides[last] != 1) {
+    return formatted("neighbours in the kernel's order lie {} elements apart", view.layout.strides[last]);
+  }
+  const int alignment = run_alignment(program, view, last);
+  const bool is_cut_up = access.bytes < access.chunk_bytes;
+  if (alignment < kWidestAccess && (is_cut_up || access.bytes == size_of(view.dtype))) {
+    return formatted("it is misaligned: {} at a multiple of {}, and not of 16 bytes",
+                     last == 0 ? "it starts" : "its rows start", alignment);
+  }
+  return is_cut_up
+             ? std::optional("it is misaligned with the other tensors, or its rows hold no whole chunks")
+             : std::nullopt;
+}
+
+void warn_of_accesses(const Program& program, const Launch& launch, const Work& work,
+                      std::vector<std::string>& warnings) {
+  for (const NarrowAccess& access : launch.narrow_accesses) {
+    if (access.view.buffer < 0 || static_cast<double>(distinct_bytes(access.view)) < kLeastShare * work.bytes)
+      continue;
+    const auto cause = cause_of(access, program);
+    if (!cause) continue;
+    const std::string warning =
+        formatted("{} moves {} {} at a time, since {}", name_of_buffer(program, access.view.buffer),
+                  access.bytes, access.bytes > 1 ? "bytes" : "byte", *cause);
+    if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
+  }
+}
+
+}  // namespace
+
+std::string name_of_buffer(const Program& program, int buffer) {
+  if (!is_temporary(program, buffer)) return program.buffers[buffer].name;
+  std::set<int> earlier;
+  for (const Step& step : program.steps) {
+    for (const Store& store : step.stores) {
+      if (store.target.buffer == buffer) return formatted("temp{}", earlier.size() + 1);
+      if (is_temporary(program, store.target.buffer)) earlier.insert(store.target.buffer);
+    }
+  }
+  return "an empty temporary";
+}
+
+std::vector<std::string> warnings_for(const Program& program, const Step& step, const Candidate& candidate,
+                                      const Target& target) {
+  const Work work = work_of(program, step);
+  std::vector<std::string> warnings;
+  if (candidate.reason.ends_with(kGeneralReason)) {
+    warnings.emplace_back("this is a general kernel, which is slower than one for these sizes");
+  }
+  for (const Launch& launch : candidate.launches) warn_of_accesses(program, launch, work, warnings);
+  for (const Store& store : step.stores) {
+    const int index = store.target.buffer;
+    if (!is_temporary(program, index)) continue;
+    warnings.push_back(formatted(
+        "{} is a temporary: {} does not fuse into the step that reads it, and so passes through memory",
+        name_of_buffer(program, index), to_string(store.target.dtype, store.target.layout.shape)));
+  }
+  if (candidate.launches.size() > 1 &&
+      static_cast<double>(candidate.scratch_bytes) >= kLeastShare * work.bytes) {
+    warnings.push_back(formatted("its {} launches pass {} through the workspace", candidate.launches.size(),
+                                 size_text(candidate.scratch_bytes)));
+  }
+  const auto roof = roof_of(target, work.unit);
+  const Int blocks = std::ranges::max(candidate.launches, {}, &Launch::blocks).blocks;
+  if (roof && roof->bound(work) != "launch" && 2 * blocks <= target.nominal_sms) {
+    warnings.push_back(formatted("{} blocks leave most of {} SMs idle", blocks, target.nominal_sms));
+  }
+  return warnings;
+}
+
+}  // namespace kiln::cli
