@@ -191,7 +191,6 @@ std::optional<Survey> Store::prune() {
     Removal removal = cache::prune(*folder_, {limit_, slack()});
     if (!removal.failures.empty()) warn_once("cannot remove " + removal.failures.front());
     if (removal.entries == 0) return std::move(removal.left);
-    has_evicted_ = true;
     listener_.note(formatted("evicted {} of the cache's entries", removal.entries));
     if (purpose_ == Purpose::serving &&
         std::ranges::all_of(removal.left.entries, &Survey::Stored::is_prewarmed)) {

@@ -61,8 +61,6 @@ class Store {
   /// Each prune frees this much below the limit, and the next is due when as much has been stored.
   std::int64_t slack() const { return limit_ / 16; }
 
-  bool has_evicted() const { return has_evicted_; }
-
   /// Where it looks, for a message.
   std::string paths() const;
 
@@ -112,7 +110,6 @@ class Store {
   std::atomic<bool> has_read_ = false;
   std::atomic<bool> has_written_ = false;
   std::atomic<bool> is_failing_ = false;
-  std::atomic<bool> has_evicted_ = false;
   std::atomic<bool> has_warned_ = false;
 };
 

@@ -13,10 +13,9 @@ namespace kiln {
 template <int Number>
 struct Pass {};
 
-// Where a row is held.
+// Where a row is held. With any other value, each pass reads it again.
 constexpr int kInRegisters = 0;
 constexpr int kInSharedMemory = 1;
-constexpr int kNowhere = 2;  // Each pass reads it again.
 
 template <class Config>
 struct RowProgram {

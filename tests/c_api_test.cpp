@@ -219,7 +219,7 @@ TEST_CASE_METHOD(Fixture, "C: options may come from an earlier or a later header
   struct {
     kiln_options known;
     Int later;
-  } options = {{sizeof(options), 1, 0, 0, 0, 0}, 0};
+  } options = {{sizeof(options), 1, 0, 0, 0, 0, 0}, 0};
   ok(prepare("y = 1", {}, {}, &options.known));
   options.later = 1;
   check_status(prepare("y = 1", {}, {}, &options.known), KILN_ERROR_ARGUMENT, "does not know");
@@ -233,11 +233,12 @@ TEST_CASE_METHOD(Fixture, "C: options may come from an earlier or a later header
 }
 
 TEST_CASE("every option and fp8 cross from C") {
-  const kiln_options exact = {sizeof(exact), 0, 0, 1, 0, 1};
-  const kiln_options fast = {sizeof(fast), 0, 0, 0, 1, 0};
+  const kiln_options exact = {sizeof(exact), 0, 0, 1, 0, 1, 0};
+  const kiln_options fast = {sizeof(fast), 0, 0, 0, 1, 0, 1};
   CHECK((c::options_of(&exact).exact_shapes && !c::options_of(&exact).fast_math));
   CHECK((c::options_of(&fast).fast_math && !c::options_of(&fast).exact_shapes));
   CHECK((c::options_of(&exact).portable && !c::options_of(&fast).portable));
+  CHECK((c::options_of(&fast).line_info && !c::options_of(&exact).line_info));
   CHECK(dlpack::dtype_of({10, 8, 1}) == f8e4m3);
   CHECK(dlpack::dtype_of({12, 8, 1}) == f8e5m2);
   // This e4m3 has infinities.

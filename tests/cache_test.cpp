@@ -201,14 +201,16 @@ TEST_CASE("readers beside evictions get whole entries") {
   const TemporaryFolder folder;
   const auto churn = [&](int thread) {
     std::atomic<bool> is_well = true;
+    bool has_evicted = false;
     Store store({.folder = folder.path(), .limit = 4000}, cache::Purpose::serving,
-                {.warn = [&](const std::string&) { is_well = false; }});
+                {.warn = [&](const std::string&) { is_well = false; },
+                 .note = [&](const std::string& note) { has_evicted |= note.starts_with("evicted"); }});
     for (int i = 0; i < 100; ++i) {
       const int number = (i * (thread + 1)) % 7;
       const bool is_damaged = !store.find(entry_of(number).id.key, kAny).problem().empty();
       if (is_damaged || obtain(store, number).object != entry_of(number).object) is_well = false;
     }
-    return is_well && store.has_evicted();
+    return is_well && has_evicted;
   };
   CHECK(in_threads(4, churn) == 4);
 }

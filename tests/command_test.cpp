@@ -99,6 +99,12 @@ TEST_CASE("bad usage exits with 2, and a failure with 1") {
       {{"prewarm", "y = x[5]", "x=f32[N]", "--for", "N=2,3", "--arch", "sm_90"}, 1, "with N=2"},
       {{"prewarm", "absent.json", "--arch", "sm_90"}, 1, "absent.json"},
       {{"inspect", std::string(32, '0')}, 1, "no intact kernel"},
+      {{"inspect"}, 2, "--html"},
+      {{"inspect", std::string(32, '0'), "--option", "portable=true"}, 2, "--option"},
+      {{"inspect", "--html", shell.folder / "page.html"}, 1, "no kernels to show"},
+      {{"tune", "y = x", "x=f32[2]"}, 1, "--emulate"},
+      {{"tune", "y = x", "x=f32[2]", "--emulate", "--arch", "sm_90"}, 2, "cannot run sm_90"},
+      {{"tune", "y = x", "x=f32[2]", "--forget", "--check"}, 2, "excludes"},
   };
   for (const auto& [words, status, part] : rows) {
     INFO(part);

@@ -134,8 +134,7 @@ TEST_CASE("parameters are compiled in, and the prelude and dynamic shared memory
   runtime().define(UserKernel{
       .name = "row_sums",
       .arguments = "const T* x, Sum* y",
-      .source = {"row_sums.cu", "#include \"prelude/user.cuh\"\n#include <helpers.cuh>\n" +
-                                    kernel_text("row_sums(const T* x, Sum* y)", R"(
+      .source = {"row_sums.cu", "#include <helpers.cuh>\n" + kernel_text("row_sums(const T* x, Sum* y)", R"(
   Sum* row = reinterpret_cast<Sum*>(kiln::dynamic_shared_memory()) + 8000;
   row[threadIdx.x] = kiln::convert<Sum>(x[blockIdx.x * WIDTH + threadIdx.x]);
   __syncthreads();

@@ -6,5 +6,8 @@ source "$(dirname "$0")/setup.sh"
 
 build_with_python kiln_bench
 export PYTHONPATH=$PWD/tools:$PYTHONPATH
+# A cache of its own, which holds no tunings.
+export KILN_CACHE_DIR=$PWD/build/bench-cache
+unset KILN_CACHE_LAYERS KILN_BUNDLE
 cd "$caller"
 exec "$python" -m bench "$@"

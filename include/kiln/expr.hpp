@@ -145,10 +145,8 @@ class Lengths {
     return lengths;
   }
 
-  const Expr& vector() const { return vector_; }
-  bool are_offsets() const { return are_offsets_; }
-
  private:
+  friend struct detail::ExprNode;
   Expr vector_;
   bool are_offsets_ = false;
 };

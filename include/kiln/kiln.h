@@ -22,6 +22,7 @@ extern "C" {
 
 /* Those of kiln/error.hpp, which describes them. Later releases may add more. */
 typedef enum kiln_code {
+  KILN_ERROR_HOST = -1, /* The host is out of memory, or failed in another way. */
   KILN_OK = 0,
   KILN_ERROR_SYNTAX = 1,
   KILN_ERROR_NAME = 2,
@@ -36,8 +37,7 @@ typedef enum kiln_code {
   KILN_ERROR_DRIVER = 11,
   KILN_ERROR_OUT_OF_MEMORY = 12,
   KILN_ERROR_DEVICE_FAULT = 13,
-  KILN_ERROR_IO = 14,
-  KILN_ERROR_HOST = 15 /* The host is out of memory, or failed in another way. */
+  KILN_ERROR_IO = 14
 } kiln_code;
 
 /* What a call returns: null for success, and else an error that the caller destroys. It is a value, and no
@@ -58,12 +58,12 @@ KILN_API void kiln_status_destroy(kiln_status* status);
 
 typedef struct kiln_runtime kiln_runtime;
 
-/* A workload or a bundle: the file at `path`, or if that is null, `size` bytes in memory. The call that is
- * given one reads it before it returns. */
+/* A workload or a bundle: the file at `path`, or if that is null, `bytes` in memory. The call that is given
+ * one reads it before it returns. This struct will not grow. */
 typedef struct kiln_resource {
   const char* path;
   const void* bytes;
-  size_t size;
+  size_t byte_count;
 } kiln_resource;
 
 typedef enum kiln_log_level { KILN_LOG_INFO = 0, KILN_LOG_WARNING = 1 } kiln_log_level;
@@ -81,8 +81,8 @@ typedef struct kiln_settings {
 
   const kiln_resource* bundles; /* Override KILN_BUNDLE. */
   size_t bundle_count;
-  int32_t strict;      /* As KILN_STRICT: never compile. */
-  int32_t no_fallback; /* As KILN_NO_FALLBACK: fail a call whose best kernel cannot be had. */
+  int64_t strict;      /* As KILN_STRICT: never compile. */
+  int64_t no_fallback; /* As KILN_NO_FALLBACK: fail a call whose best kernel cannot be had. */
   const char* record;  /* Overrides KILN_RECORD. */
 
   /* Takes every message in place of stderr, on any thread, and must not call the runtime. */
@@ -142,12 +142,12 @@ typedef struct kiln_operation kiln_operation;
 /* Set `size` as in kiln_settings. */
 typedef struct kiln_options {
   size_t size;
-  int32_t no_dependent_launch; /* Keeps each launch from overlapping the end of the kernel before it. */
-  int32_t candidate;           /* Which of each planner's candidates to run; 0 is the best guess. */
-  int32_t exact_shapes;        /* Compiles extents and strides into each kernel. */
-  int32_t fast_math;           /* Lets f32 division, roots and functions be approximate. */
-  int32_t portable;            /* Runs the kernels that other architectures get. */
-  int32_t line_info;           /* Lets profilers and sanitizers name the templates' lines. */
+  int64_t no_dependent_launch; /* Keeps each launch from overlapping the end of the kernel before it. */
+  int64_t candidate;           /* As in kiln/signature.hpp; 0 is the tuned or best one. */
+  int64_t exact_shapes;        /* Compiles extents and strides into each kernel. */
+  int64_t fast_math;           /* Lets f32 division, roots and functions be approximate. */
+  int64_t portable;            /* Runs the kernels that other architectures get. */
+  int64_t line_info;           /* Lets profilers and sanitizers name the templates' lines. */
 } kiln_options;
 
 /* Compiles and loads `program` for `count` named arguments, without touching any tensor's memory. A tensor
@@ -186,6 +186,8 @@ KILN_FALLIBLE kiln_status* kiln_upload(kiln_runtime* runtime, const DLTensor* to
 /* Copies to the host in row-major order, then does what kiln_synchronize does. */
 KILN_FALLIBLE kiln_status* kiln_download(kiln_runtime* runtime, void* to, size_t bytes, const DLTensor* from,
                                          void* stream);
+
+#undef KILN_FALLIBLE
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,7 @@
 // The whole C++ API.
+//
+// Source that uses it keeps compiling with later releases. They may append enumerators, and fields to its
+// structs, so do not take those apart by structured bindings. Nothing in `detail` is promised.
 #pragma once
 
 #include "kiln/dtype.hpp"

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
 namespace kiln {
+
+namespace detail {
+struct ResourceState;
+}
 
 /// A workload or a bundle, in a file or in memory. The call that is given one reads it before it returns.
 class Resource {
@@ -17,18 +22,13 @@ class Resource {
   static Resource in_memory(std::string_view bytes) {
     Resource resource("");
     resource.bytes_ = bytes;
-    resource.is_in_memory_ = true;
     return resource;
   }
 
-  bool is_in_memory() const { return is_in_memory_; }
-  const std::string& path() const { return path_; }
-  std::string_view bytes() const { return bytes_; }
-
  private:
+  friend struct detail::ResourceState;
   std::string path_;
-  std::string_view bytes_;
-  bool is_in_memory_ = false;
+  std::optional<std::string_view> bytes_;
 };
 
 }  // namespace kiln

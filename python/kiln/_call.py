@@ -11,7 +11,7 @@ from kiln._error import Error
 from kiln._libraries import borrower_of
 from kiln._streams import Stream
 
-DEFAULT_OPTIONS = _native.Options(True, 0, False, False, False)
+DEFAULT_OPTIONS = _native.Options(True, 0, False, False, False, False)
 
 
 class Holder:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from kiln._error import Error
+from kiln import _native
 
 NUMPY = {
     "bool": "bool",
@@ -24,22 +24,12 @@ NUMPY = {
 # NumPy lacks these, so they travel as their bits.
 BITS = {"bf16": "uint16", "f8e4m3": "uint8", "f8e5m2": "uint8"}
 
-_NAMES = {long: short for short, long in NUMPY.items()} | {
-    "bfloat16": "bf16",
-    "float8_e4m3fn": "f8e4m3",
-    "float8_e5m2": "f8e5m2",
-}
-
 
 def name_of(dtype: Any) -> str:
     """From "f16", "float16", np.float16 or torch.float16. NumPy's codes count bytes, so "i8" is Kiln's."""
     if isinstance(dtype, type | np.dtype):
         dtype = np.dtype(dtype).name
-    text = str(dtype).removeprefix("torch.")
-    name = _NAMES.get(text, text)
-    if name not in _NAMES.values():
-        raise Error("dtype", f"unknown dtype '{dtype}'; the dtypes are {' '.join(_NAMES.values())}")
-    return name
+    return _native.dtype_named(str(dtype))
 
 
 def widen(bits: npt.NDArray[Any], dtype: str) -> npt.NDArray[np.float32]:

@@ -24,7 +24,7 @@ _starting = threading.RLock()
 _engine: _native.Engine | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Counters:
     compiled: int
     """Distinct kernels."""
@@ -118,4 +118,4 @@ def engine() -> _native.Engine:
 
 def counters() -> Counters:
     """What this process has compiled, found and missed."""
-    return Counters(*engine().counters())
+    return engine().counters()

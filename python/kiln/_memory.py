@@ -6,7 +6,7 @@ from kiln._call import gather
 from kiln._engine import engine
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class MemoryUsage:
     bytes: int
     """In tensors, workspaces and graphs."""
@@ -20,4 +20,4 @@ class MemoryUsage:
 
 def memory_usage(*, device: int | None = None) -> MemoryUsage:
     """On a GPU, by default the current one."""
-    return MemoryUsage(*engine().memory_usage(gather({}, device)[1]))
+    return engine().memory_usage(gather({}, device)[1])

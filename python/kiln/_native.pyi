@@ -5,6 +5,8 @@ from typing import Any, final
 import numpy as np
 import numpy.typing as npt
 
+from kiln import Counters, MemoryUsage
+
 from kiln._streams import Stream
 
 VERSION: str
@@ -12,7 +14,6 @@ VERSION: str
 def check_on_gpu(dlpack_device_type: int, /) -> None: ...
 
 class Guard(enum.Enum):
-    NONE = 0
     HOLD = 1
     WAIT = 2
 
@@ -41,7 +42,14 @@ class Array:
 @final
 class Options:
     def __init__(
-        self, dependent_launch: bool, candidate: int, exact_shapes: bool, fast_math: bool, portable: bool, line_info: bool, /
+        self,
+        dependent_launch: bool,
+        candidate: int,
+        exact_shapes: bool,
+        fast_math: bool,
+        portable: bool,
+        line_info: bool,
+        /,
     ) -> None: ...
 
 @final
@@ -101,9 +109,9 @@ class Warmup:
 class Engine:
     def __init__(self, settings: Settings, /) -> None: ...
     def current_device(self) -> int: ...
-    def counters(self) -> tuple[int, int, int, int, float]: ...
+    def counters(self) -> Counters: ...
     def warm_up(self, workload: bytes, is_path: bool, device: int | None) -> Warmup: ...
-    def memory_usage(self, device: int, /) -> tuple[int, int, int]: ...
+    def memory_usage(self, device: int, /) -> MemoryUsage: ...
     def define(self, code: UserCode, /) -> None: ...
     def stop_warming_up(self) -> None: ...
     def run(
@@ -120,3 +128,5 @@ class Engine:
     def download(self, to: npt.NDArray[np.uint8], array: Array, stream: Stream, /) -> None: ...
     def synchronize(self, device: int, stream: Stream, /) -> None: ...
     def hand_over(self, array: Array, consumer: Stream, /) -> None: ...
+
+def dtype_named(text: str, /) -> str: ...

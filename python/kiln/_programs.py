@@ -6,7 +6,7 @@ import functools
 import operator
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from kiln import _dtypes, _native
@@ -49,6 +49,8 @@ class Spec:
 
     strides: Sequence[int] | None = None
     """In elements; None for row-major order."""
+
+    _: KW_ONLY
 
     align: int = 16
     """A power of two that divides the address."""

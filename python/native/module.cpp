@@ -97,10 +97,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 void bind_array(const nb::module_& module) {
-  nb::enum_<Guard>(module, "Guard")
-      .value("NONE", Guard::none)
-      .value("HOLD", Guard::hold)
-      .value("WAIT", Guard::wait);
+  nb::enum_<Guard>(module, "Guard").value("HOLD", Guard::hold).value("WAIT", Guard::wait);
   using Bound = std::optional<Int>;
   nb::class_<Array>(module, "Array")
       .def("__init__", [](Array* self, const nb::capsule& capsule,
@@ -136,7 +133,8 @@ void bind_array(const nb::module_& module) {
            [](const Array& self, bool is_versioned) { return make_capsule(self.tensor, is_versioned); });
 }
 
-void bind_descriptions(const nb::module_& module) {
+void bind_descriptions(nb::module_& module) {
+  module.def("dtype_named", [](std::string_view text) { return name_of(parse_dtype(text)); });
   nb::class_<Options>(module, "Options").def(nb::init<bool, int, bool, bool, bool, bool>());
   nb::class_<TensorSpec>(module, "Spec")
       .def("__init__", [](TensorSpec* self, std::string_view dtype, Dims shape, Dims strides, int align) {
@@ -225,13 +223,16 @@ void bind_warmup(const nb::module_& module) {
 }
 
 void bind_engine(const nb::module_& module) {
+  using namespace nb::literals;
   nb::class_<Engine>(module, "Engine")
       .def(nb::init<const Settings&>())
       .def("current_device", &Engine::current_device)
       .def("counters",
            [](const Engine& self) {
-             const auto [compiled, cached, missed, fallbacks, compile_seconds] = self.counters();
-             return std::tuple(compiled, cached, missed, fallbacks, compile_seconds);
+             const Counters counters = self.counters();
+             return nb::module_::import_("kiln").attr("Counters")(
+                 "compiled"_a = counters.compiled, "cached"_a = counters.cached, "missed"_a = counters.missed,
+                 "fallbacks"_a = counters.fallbacks, "compile_seconds"_a = counters.compile_seconds);
            })
       .def(
           "warm_up",
@@ -241,8 +242,10 @@ void bind_engine(const nb::module_& module) {
           nb::arg("workload"), nb::arg("is_path"), nb::arg("device").none())
       .def("memory_usage",
            [](Engine& self, int device) {
-             const auto [bytes, peak_bytes, pool_bytes] = self.memory_usage(device);
-             return std::tuple(bytes, peak_bytes, pool_bytes);
+             const MemoryUsage usage = self.memory_usage(device);
+             return nb::module_::import_("kiln").attr("MemoryUsage")("bytes"_a = usage.bytes,
+                                                                     "peak_bytes"_a = usage.peak_bytes,
+                                                                     "pool_bytes"_a = usage.pool_bytes);
            })
       .def("define", &Engine::define)
       .def("stop_warming_up", &Engine::stop_warming_up)

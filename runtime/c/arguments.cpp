@@ -1,5 +1,6 @@
 #include "runtime/c/arguments.hpp"
 
+#include <climits>
 #include <cstring>
 #include <span>
 #include <utility>
@@ -20,6 +21,8 @@ void check_size(const Growable* given, std::string_view name) {
 
 template <class Growable>
 Growable read_growable(const Growable* given, std::string_view name) {
+  // A later release would take padding for a field.
+  static_assert(std::has_unique_object_representations_v<Growable>);
   Growable known = {};
   if (given == nullptr) return known;
   check_size(given, name);
@@ -61,7 +64,7 @@ Scalar scalar_of(const DLTensor& scalar) {
 Resource resource_of(const kiln_resource* resource, std::string_view name) {
   if (required(resource, name)->path != nullptr) return resource->path;
   if (resource->bytes == nullptr) fail(ErrorCode::argument, "'{}' has neither a path nor bytes", name);
-  return Resource::in_memory({static_cast<const char*>(resource->bytes), resource->size});
+  return Resource::in_memory({static_cast<const char*>(resource->bytes), resource->byte_count});
 }
 
 Settings settings_of(const kiln_settings* settings) {
@@ -104,7 +107,7 @@ void write_counters(const Counters& counters, kiln_counters* to) {
 Options options_of(const kiln_options* options) {
   const kiln_options known = read_growable(options, "kiln_options");
   return {.dependent_launch = known.no_dependent_launch == 0,
-          .candidate = known.candidate,
+          .candidate = static_cast<int>(std::clamp<std::int64_t>(known.candidate, -1, INT_MAX)),
           .exact_shapes = known.exact_shapes != 0,
           .fast_math = known.fast_math != 0,
           .portable = known.portable != 0,

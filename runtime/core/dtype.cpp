@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "runtime/core/fail.hpp"
 #include "runtime/core/spelling.hpp"
@@ -45,13 +46,7 @@ constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, DType>>({
                                                                                 {"int64", i64},
                                                                                 {"long", i64},
                                                                                 {"float8_e4m3fn", f8e4m3},
-                                                                                {"fp8_e4m3", f8e4m3},
-                                                                                {"fp8e4m3", f8e4m3},
-                                                                                {"e4m3", f8e4m3},
                                                                                 {"float8_e5m2", f8e5m2},
-                                                                                {"fp8_e5m2", f8e5m2},
-                                                                                {"fp8e5m2", f8e5m2},
-                                                                                {"e5m2", f8e5m2},
                                                                                 {"float16", f16},
                                                                                 {"fp16", f16},
                                                                                 {"half", f16},
@@ -96,8 +91,7 @@ std::optional<DType> find_dtype(std::string_view name) {
 }
 
 std::optional<DType> find_dtype_as_typed(std::string_view name) {
-  constexpr auto kLibraries =
-      std::to_array<std::string_view>({"torch", "np", "numpy", "jnp", "cp", "cupy", "kiln"});
+  constexpr auto kLibraries = std::to_array<std::string_view>({"torch", "np", "numpy", "jnp", "cp", "cupy"});
   if (const auto dtype = find_dtype(name)) return dtype;
   const std::string lower = lower_case(trimmed(name));
   const std::size_t dot = lower.find('.');
@@ -120,10 +114,9 @@ std::vector<std::string_view> dtype_spellings() {
 
 DType parse_dtype(std::string_view name) {
   if (const auto dtype = find_dtype_as_typed(name)) return *dtype;
-  std::string known;
-  for (const Row& row : kRows) known += formatted(" {}", row.name);
-  fail(ErrorCode::dtype, "unknown dtype '{}'{}; the dtypes are{}", name,
-       suggestion(name.substr(name.rfind('.') + 1), dtype_spellings()), known);
+  fail(ErrorCode::dtype, "unknown dtype '{}'{}; the dtypes are {}", name,
+       suggestion(name.substr(name.rfind('.') + 1), dtype_spellings()),
+       joined(std::views::transform(kRows, &Row::name), " "));
 }
 
 void check_range(std::int64_t value, DType dtype) {

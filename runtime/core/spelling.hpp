@@ -19,6 +19,9 @@ std::vector<std::string_view> words_in(std::string_view text);
 /// Without their line breaks.
 std::vector<std::string_view> lines_of(std::string_view text);
 
+/// Its first `most` bytes, in whole characters, and then "..." if there are more.
+std::string shortened(std::string_view text, std::size_t most);
+
 bool is_utf8(std::string_view text);
 
 /// As " (did you mean 'gelu'?)", or nothing if none of `known` is near.

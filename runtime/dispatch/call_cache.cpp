@@ -1,6 +1,7 @@
 #include "runtime/dispatch/call_cache.hpp"
 
 #include "runtime/core/tensor_state.hpp"
+#include "runtime/workload/notation.hpp"
 
 namespace kiln {
 namespace {
@@ -33,9 +34,8 @@ std::string CallCache::key_of(const cuda::Context& context, std::string_view pro
                               const Arguments& arguments, const Options& options, int generation) {
   std::string key;
   key.reserve(program.size() + (128 * arguments.size()) + 32);
-  append(key, std::bit_cast<std::uintptr_t>(&context), generation, options.dependent_launch,
-         options.candidate, options.exact_shapes, options.fast_math, options.portable, options.line_info,
-         arguments.size());
+  append(key, std::bit_cast<std::uintptr_t>(&context), generation, options.candidate, arguments.size());
+  for (const Switch& option : kSwitches) append(key, options.*option.member);
   append_range(key, program);
   for (const Argument& argument : arguments) {
     append_range(key, argument.name);

@@ -10,6 +10,7 @@
 #include "cache/json.hpp"
 #include "cache/lease.hpp"
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
 #include "runtime/cuda/library.hpp"
 #include "runtime/dispatch/cache_places.hpp"
 #include "runtime/dispatch/templates.hpp"
@@ -50,7 +51,7 @@ std::int64_t figure_in(std::string_view log, std::string_view unit) {
 // A program may have 64 KiB, and dozens of kernels.
 std::string excerpt_of(const std::string& program) {
   constexpr std::size_t kLongest = 1000;
-  return program.size() <= kLongest ? program : program.substr(0, kLongest) + "...";
+  return shortened(program, kLongest);
 }
 
 }  // namespace

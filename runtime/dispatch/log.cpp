@@ -7,8 +7,7 @@
 namespace kiln {
 
 Log::Log(const Settings& settings) : callback_(settings.log) {
-  const std::string level = cuda::setting_or_environment({}, "KILN_LOG");
-  takes_notes_ = callback_ || (!level.empty() && level != "0");
+  takes_notes_ = cuda::switch_or_environment(callback_ != nullptr, "KILN_LOG");
 }
 
 void Log::write(LogLevel level, const std::string& message) const noexcept {

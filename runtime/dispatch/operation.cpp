@@ -71,11 +71,10 @@ void OperationState::check_tensor(const Buffer& buffer, const Tensor& tensor) co
 
 void OperationState::check_count(std::size_t count) const {
   if (count == executable.value_buffers().size()) return;
-  std::string names;
-  for (std::size_t i = 0; i < executable.value_buffers().size(); ++i) {
-    names += (i > 0 ? ", " : "") + buffer_of(i).name;
-  }
-  fail(ErrorCode::argument, "launch takes the values ({}), but was given {}", names, count);
+  std::vector<std::string_view> names;
+  for (const int index : executable.value_buffers())
+    names.push_back(executable.program().buffers[index].name);
+  fail(ErrorCode::argument, "launch takes the values ({}), but was given {}", joined(names, ", "), count);
 }
 
 void OperationState::check(std::span<const Value> values) const {

@@ -1,6 +1,7 @@
 #include "runtime/dispatch/resolver.hpp"
 
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
 #include "runtime/cuda/library.hpp"
 #include "runtime/dispatch/misses.hpp"
 #include "runtime/dispatch/tuning.hpp"
@@ -11,7 +12,7 @@ namespace {
 
 std::string quoted(const std::string& program) {
   constexpr std::size_t kLongest = 200;
-  std::string text = program.size() > kLongest ? program.substr(0, kLongest) + "..." : program;
+  std::string text = shortened(program, kLongest);
   std::ranges::replace(text, '\n', ' ');
   return "'" + text + "'";
 }
@@ -37,7 +38,7 @@ Resolver::Resolver(const Settings& settings, KernelCache& cache)
 
 Resolved Resolver::resolve(Signature signature, int arch, const std::string& card) {
   signature.options.line_info |= adds_line_info_;
-  Resolved best = {plan(signature, target_for(arch), winners_on(card, cache_.store()))};
+  Resolved best = {plan(signature, target_for(arch), winners_on(card, cache_))};
   const Signature call = essence_of(signature, best.plan.program.frozen);
   if (recorder_) recorder_->add(call);
 

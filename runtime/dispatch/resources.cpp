@@ -7,13 +7,18 @@
 #include "runtime/cuda/library.hpp"
 
 namespace kiln {
+
+struct detail::ResourceState {
+  explicit ResourceState(const Resource& resource)
+      : bytes(resource.bytes_), name(bytes ? "(in memory)" : resource.path_) {}
+
+  std::optional<std::string_view> bytes;
+  std::string name;  ///< Without bytes, the path.
+};
+
 namespace {
 
 constexpr Int kMostBundleBytes = Int{4} << 30;
-
-std::string name_of(const Resource& resource) {
-  return resource.is_in_memory() ? "(in memory)" : resource.path();
-}
 
 // It may be a pipe, of which the size is known only at the end.
 std::string read_file(const std::string& path, std::string_view kind) {
@@ -40,19 +45,20 @@ std::string read_file(const std::string& path, std::string_view kind) {
 }  // namespace
 
 OpenedWorkload open_workload(const Resource& resource) {
-  const std::string contents = resource.is_in_memory() ? "" : read_file(resource.path(), "workload");
-  const std::string_view bytes = resource.is_in_memory() ? resource.bytes() : contents;
+  const auto [in_memory, name] = detail::ResourceState(resource);
+  const std::string contents = in_memory ? "" : read_file(name, "workload");
+  const std::string_view bytes = in_memory.value_or(contents);
   if (!bytes.starts_with(cache::kBundleOpening)) {
-    if (resource.is_in_memory()) return {read_workload(bytes, name_of(resource))};
-    return {read_workload(bytes, resource.path(), std::filesystem::absolute(resource.path()).parent_path())};
+    return {read_workload(bytes, name, in_memory ? "" : std::filesystem::absolute(name).parent_path())};
   }
-  cache::Bundle bundle = cache::decode_bundle(bytes, name_of(resource));
+  cache::Bundle bundle = cache::decode_bundle(bytes, name);
   return {read_workload(bundle.workload, bundle.name), std::move(bundle)};
 }
 
 cache::Bundle open_bundle(const Resource& resource) {
-  if (resource.is_in_memory()) return cache::decode_bundle(resource.bytes(), name_of(resource));
-  return cache::decode_bundle(read_file(resource.path(), "bundle"), name_of(resource));
+  const auto [in_memory, name] = detail::ResourceState(resource);
+  return in_memory ? cache::decode_bundle(*in_memory, name)
+                   : cache::decode_bundle(read_file(name, "bundle"), name);
 }
 
 void add_bundles(const Settings& settings, cache::Store& store) {

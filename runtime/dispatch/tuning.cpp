@@ -1,7 +1,6 @@
 #include "runtime/dispatch/tuning.hpp"
 
 #include "cache/hash.hpp"
-#include "runtime/dispatch/kernel_cache.hpp"
 #include "runtime/workload/fields.hpp"
 
 namespace kiln {
@@ -44,11 +43,16 @@ cache::Entry entry_of(const Tuning& tuning, const std::string& name, int arch, c
   return {tuning_id(tuning.card, tuning.shape_class), one_line(fields), {}, description.to_json()};
 }
 
-Winners winners_on(const std::string& card, cache::Store& store) {
-  return [card, &store](const std::string& shape_class) {
+Winners winners_on(const std::string& card, KernelCache& cache) {
+  return [card, &cache](const std::string& shape_class) {
     const cache::Id id = tuning_id(card, shape_class);
-    const auto entry = store.find(id.key, {id.variant, id.variant}).entry;
-    const auto tuning = entry ? tuning_in(*entry) : std::nullopt;
+    const cache::Reading reading = cache.store().find(id.key, {id.variant, id.variant});
+    // Unlike a kernel, it does not mend itself, and results may change without it.
+    if (!reading.damage.empty()) {
+      cache.log().warn(formatted("the tuning {} {}, so a call runs untuned. Run 'kiln tune' again.", id.key,
+                                 reading.damage));
+    }
+    const auto tuning = reading.entry ? tuning_in(*reading.entry) : std::nullopt;
     return tuning ? std::vector{tuning->winner} : std::vector<std::string>();
   };
 }

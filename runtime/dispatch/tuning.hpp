@@ -2,7 +2,7 @@
 // kernel.
 #pragma once
 
-#include "cache/store.hpp"
+#include "runtime/dispatch/kernel_cache.hpp"
 #include "runtime/plan/plan.hpp"
 
 namespace kiln {
@@ -25,7 +25,7 @@ cache::Id tuning_id(const std::string& card, const std::string& shape_class);
 cache::Entry entry_of(const Tuning& tuning, const std::string& name, int arch, const Signature& call);
 
 /// Those of one card, looked up as they are asked for.
-Winners winners_on(const std::string& card, cache::Store& store);
+Winners winners_on(const std::string& card, KernelCache& cache);
 
 /// Those of any card, read at once.
 class Tunings {

@@ -111,8 +111,9 @@ Expr call_on_segments(std::string_view name, std::vector<Expr> operands, const L
                       std::string_view keywords = {}, const std::vector<Expr>& values = {}) {
   std::string pattern = formatted("{}(", name);
   for (std::size_t i = 0; i < operands.size(); ++i) pattern += "$, ";
-  pattern += formatted("{}=${})", lengths.are_offsets() ? "offsets" : "lengths", keywords);
-  operands.push_back(lengths.vector());
+  const auto [keyword, bounds] = ExprNode::argument_for(lengths);
+  pattern += formatted("{}=${})", keyword, keywords);
+  operands.push_back(bounds);
   operands.insert(operands.end(), values.begin(), values.end());
   return ExprNode::make(std::move(pattern), std::move(operands));
 }

@@ -15,6 +15,11 @@ struct ExprNode {
   static Expr make(std::string pattern, std::vector<Expr> operands, bool calls_user = false);
   static const ExprNode& of(const Expr& expr) { return *expr.node_; }
 
+  /// Its keyword, and its value.
+  static std::pair<std::string_view, Expr> argument_for(const Lengths& lengths) {
+    return {lengths.are_offsets_ ? "offsets" : "lengths", lengths.vector_};
+  }
+
   /// The program `y = value` and its arguments, of which `target` is y if there is one. With
   /// `insists_on_builtins`, it spells them so that no definition of the user's can stand for them.
   static std::pair<std::string, Arguments> write_program(const Expr& value, const Tensor* target,

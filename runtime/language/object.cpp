@@ -1,6 +1,7 @@
 #include "runtime/language/object.hpp"
 
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
 
 namespace kiln {
 
@@ -8,7 +9,7 @@ using Form = Object::Form;
 
 std::string Object::quoted() const {
   constexpr std::size_t kLongest = 40;
-  return formatted("'{}{}'", text.substr(0, kLongest), text.size() > kLongest ? "..." : "");
+  return formatted("'{}'", shortened(text, kLongest));
 }
 
 const Array& Object::as_array() const {

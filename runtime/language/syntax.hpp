@@ -1,7 +1,6 @@
 // Program text, parsed into a flat list in which operands come before what uses them.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>

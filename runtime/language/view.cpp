@@ -1,7 +1,5 @@
 #include "runtime/language/view.hpp"
 
-#include "runtime/core/dtype.hpp"
-
 namespace kiln {
 
 View looked_up(const View& table, int axis, const View& index, std::string text) {

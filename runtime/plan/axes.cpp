@@ -168,14 +168,18 @@ bool fits_32_bits(const Views& views) {
   });
 }
 
-int chunks_in_flight(const std::vector<View>& inputs, int width, int bytes) {
-  // Each load takes a register however few bytes it brings.
-  const int most_chunks = width > 1 ? 8 : 16;
-  int chunk_bytes = 0;
+int chunk_bytes_of(const std::vector<View>& inputs, int width) {
+  int bytes = 0;
   for (const View& input : inputs) {
-    if (fills_chunks(input)) chunk_bytes += std::max(width * size_of(input.dtype), 4);
+    if (fills_chunks(input)) bytes += std::max(width * size_of(input.dtype), 4);
   }
-  return static_cast<int>(std::min<Int>(floor_power_of_two(bytes / std::max(chunk_bytes, 4)), most_chunks));
+  return std::max(bytes, 4);
+}
+
+int chunks_in_flight(const std::vector<View>& inputs, int width, int bytes) {
+  const int most_chunks = width > 1 ? 8 : 16;
+  return static_cast<int>(
+      std::min<Int>(floor_power_of_two(bytes / chunk_bytes_of(inputs, width)), most_chunks));
 }
 
 }  // namespace kiln

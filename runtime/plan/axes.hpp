@@ -64,6 +64,9 @@ Dims in_chunks(Dims shape, int width);
 /// Whether 32-bit arithmetic, which is several times cheaper, can index the views.
 bool fits_32_bits(const Views& views);
 
+/// Of the registers that hold a chunk of each input. A load takes a whole one however few bytes it brings.
+int chunk_bytes_of(const std::vector<View>& inputs, int width);
+
 /// How many chunks a thread can load from each of `inputs` before it has `bytes` in flight.
 int chunks_in_flight(const std::vector<View>& inputs, int width, int bytes);
 

@@ -36,9 +36,10 @@ class Formula {
 
   std::vector<View> held_inputs() const { return {inputs.begin(), inputs.begin() + static_cast<Int>(held)}; }
 
-  /// The first input, if `load` reads it from memory, and the size of its elements.
+  /// The first input, if `load` reads it from memory, and its elements.
   const View* leader() const { return held > 0 && inputs[0].buffer != kPositions ? inputs.data() : nullptr; }
-  int element_bytes() const { return leader() != nullptr ? size_of(leader()->dtype) : 1; }
+  DType leading_dtype(DType otherwise) const { return leader() != nullptr ? leader()->dtype : otherwise; }
+  int element_bytes() const { return size_of(leading_dtype(u8)); }
 
   /// For a kernel's name: the first few functions, and the dtype that is stored.
   std::vector<std::string_view> traits() const;

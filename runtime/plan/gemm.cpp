@@ -166,8 +166,7 @@ bool has_whole_chunks(const Program& program, const ProductShape& shape, const V
 void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n, int abreast) {
   builder.define("kBatchRank", std::ssize(shape.batches));
   builder.define("kTileM", tile_m,
-                 "with kTileN, the tile whose estimated time is least: large ones reread less, small ones "
-                 "share out evenly");
+                 "large tiles reread less, and small ones share out evenly; estimates decide");
   builder.define("kTileN", tile_n);
   builder.define("kKMajorA", shape.is_general || is_k_major(shape.a) ? 1 : 0);
   builder.define("kKMajorB", shape.is_general || is_k_major(shape.b) ? 1 : 0);

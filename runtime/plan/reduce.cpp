@@ -46,6 +46,18 @@ void rank(Reading& reading, const Fold& fold, const Target& target) {
   reading.seatings = rank_seatings(reading.rows, reading.batching, traffic, target);
 }
 
+// Of a row that is a little longer than a batch, the second batch would be mostly waste, and a second lane
+// would have to merge. So one thread takes it whole, if its registers allow.
+void take_short_rows_whole(Batching& batching, const Formula& source, Int steps) {
+  constexpr int kMostBytes = 128;
+  if (batching.is_alone || batching.peels || steps == 0 || steps > Int{2} * batching.unroll) return;
+  const int unroll = steps <= batching.unroll * 3 / 2 ? batching.unroll * 3 / 2 : 2 * batching.unroll;
+  if (unroll * chunk_bytes_of(source.inputs, batching.width) > kMostBytes) return;
+  batching.unroll = unroll;
+  batching.teams = std::max(batching.teams / 2, 1);
+  batching.is_alone = true;
+}
+
 Reading tuned_for(Reading reading, const Problem& problem, const Fold& fold) {
   const Capacity capacity = {.elements = fold.state_bytes > 4 ? 32 : 64,
                              .rows = std::min(64 / fold.state_bytes, 16),
@@ -53,6 +65,9 @@ Reading tuned_for(Reading reading, const Problem& problem, const Fold& fold) {
   reading.batching = choose_batching(problem, reading.rows, reading.source, capacity);
   Batching& batching = reading.batching;
   const Int steps = step_count(reading.rows, batching);
+  take_short_rows_whole(batching, reading.source, steps);
+  // Small blocks that load single elements would end faster than the card can start them.
+  if (batching.is_alone) batching.threads = problem.variation.block(batching.width == 1 ? 256 : 128);
   // A second batch in registers halves the threads on an SM, which only long rows of whole chunks repay.
   batching.loads_ahead = is_laborious(fold) && batching.width > 1 && steps > 256;
   // Larger blocks leave fewer states: parts multiply those, and a row that two SMs can share sends none.
@@ -150,8 +165,7 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& finish,
     builder.add_formula("Finish", finish, {rows.by_columns ? batching.width : 1});
   }
 
-  const DType dtype =
-      reading.source.leader() != nullptr ? reading.source.leader()->dtype : fold.operands.front()->type;
+  const DType dtype = reading.source.leading_dtype(fold.operands.front()->type);
   return {reason_for(reading, seating),
           {builder.finish({rows.by_columns ? "columns" : "rows", fold.reducer, name_of(dtype)}, blocks)},
           splits ? splits->scratch_bytes() : 0};

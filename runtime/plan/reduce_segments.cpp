@@ -70,8 +70,7 @@ Candidate build(const Problem& problem, const SegmentReduction& reduction, Walk 
   builder.add_post();
   builder.add_formula("Source", walk.source, {tuning.width});
   builder.add_formula("Finish", walk.finish, {tuning.width});
-  const DType dtype =
-      walk.source.leader() != nullptr ? walk.source.leader()->dtype : fold.operands.front()->type;
+  const DType dtype = walk.source.leading_dtype(fold.operands.front()->type);
   return starts.before(
       builder.finish({fold.reducer, name_of(dtype)}, blocks),
       problem.is_general ? kGeneralReason : formatted("each thread walks down {} rows", run_length),

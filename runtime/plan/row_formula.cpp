@@ -3,7 +3,6 @@
 #include <deque>
 #include <map>
 
-#include "runtime/core/dtype.hpp"
 #include "runtime/core/formatted.hpp"
 #include "runtime/plan/routine.hpp"
 

@@ -104,8 +104,17 @@ std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
                              .rows = std::clamp(32 / shape.state_bytes, 1, shape.rows.by_columns ? 8 : 4),
                              .fewest_terms = shape.rows.by_columns ? 8 : 4};
   Batching batching = choose_batching(problem, shape.rows, shape.formula, capacity);
+  // Passes in f64 take so many registers that large blocks would leave a good part of them unused.
+  if (shape.state_bytes > 4 && shape.folds.size() > 1 && !shape.rows.by_columns) {
+    Batching smaller = batching;
+    smaller.threads = problem.variation.block(128);
+    if (auto holding = in_registers(shape, smaller)) return holding;
+  }
   if (auto holding = in_registers(shape, batching)) return holding;
   batching.teams = 1;
+  // Rows go straight on to shared memory, so the registers can take more of the narrow loads of columns.
+  if (shape.rows.by_columns && batching.width * shape.formula.element_bytes() <= 8)
+    batching.unroll = std::min(2 * batching.unroll, 16);
   // A block that leaves no room for others must keep the SM busy by itself.
   for (const auto& [threads, most_bytes] : {std::pair{256, 72 << 10}, {1024, problem.target.shared_bytes}}) {
     batching.threads = problem.variation.block(threads);

@@ -31,6 +31,7 @@ double estimated_microseconds(const Rows& rows, const Batching& batching, const 
   constexpr double kInstructionsPerSm = 180e3;  // Of single threads.
   constexpr double kBatchTime = 0.76;
   constexpr double kMergeTime = 0.35;
+  constexpr double kTurnoverTime = 1.1;
   constexpr double kCostOfABox = 9.3;  // Beside a byte of input: it is written, polled and erased.
   const auto real = [](Int number) { return static_cast<double>(number); };
   const Int steps = std::max<Int>(step_count(rows, batching), 1);
@@ -59,7 +60,10 @@ double estimated_microseconds(const Rows& rows, const Batching& batching, const 
   const double reading = limit + (0.15 * lifetime);
   if (seating.splits == 1 && traffic.parts == 1) return reading;
   const double boxes = real(seating.splits) * real(element_count(rows.kept)) * traffic.box_bytes;
-  return reading + kMergeTime + (kCostOfABox * boxes / bandwidth);
+  // While a block that has its SM to itself starts and merges, nothing there loads.
+  const bool fills_sm = traffic.resident_threads <= Int{target.nominal_sms} * batching.threads;
+  const double idle = fills_sm ? (waves - 1) * kTurnoverTime : 0;
+  return reading + idle + kMergeTime + (kCostOfABox * boxes / bandwidth);
 }
 
 // A team that fills its block may be split: to fill the card once or twice, or so that its lanes have few

@@ -1,5 +1,4 @@
 // A product by segments runs the kernels of any other, on tiles that a first launch lists.
-#include "runtime/core/dtype.hpp"
 #include "runtime/plan/gemm.hpp"
 #include "runtime/plan/segments.hpp"
 

@@ -1,4 +1,3 @@
-#include "runtime/core/dtype.hpp"
 #include "runtime/plan/segments.hpp"
 
 namespace kiln {

@@ -12,6 +12,7 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kStagedBuffer = -3;
 constexpr int kBankRowBytes = 128;
+constexpr Int kLargeElements = 1 << 23;
 
 Dims in_order(std::size_t rank) {
   Dims axes(rank);
@@ -55,6 +56,14 @@ std::optional<Dims> tile_extents(const Dims& shape, const Dims& load_order, Int 
   return extents;
 }
 
+double share_filled(const Dims& shape, const Dims& extents) {
+  double share = 1;
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    share *= static_cast<double>(shape[i]) / static_cast<double>(round_up(shape[i], extents[i]));
+  }
+  return share;
+}
+
 struct Tile {
   Dims load_order;
   Dims extents;
@@ -76,16 +85,24 @@ struct Tile {
 };
 
 // Large tiles read and write longer runs, but lengthen the last wave, which only a large tensor can afford.
-Int volume_for(const Tile& tile, int staged_bytes, Int elements, int doublings) {
-  constexpr Int kLargeElements = 1 << 23;
+Int volume_for(const Tile& tile, int staged_bytes, Int elements, const Problem& problem) {
+  constexpr Int kFewestTilesPerSm = 4;
   const bool is_large = elements >= kLargeElements;
   const Int tile_bytes = is_large || staged_bytes > 2 ? 16 << 10 : 8 << 10;
   // A thread holds all its loads at once, each in a register at least.
   const Int most_chunks = Int{is_large ? 16 : 8} * (staged_bytes == 1 ? 2 : 1);
   const auto [narrower, wider] = std::minmax(tile.load_width, tile.width);
-  const Int volume =
-      std::min(floor_power_of_two(tile_bytes / staged_bytes), kThreads * most_chunks * narrower);
-  return std::max(Variation::apply(doublings, static_cast<int>(volume)), tile.threads * wider);
+  auto volume = static_cast<int>(
+      std::min(floor_power_of_two(tile_bytes / staged_bytes), kThreads * most_chunks * narrower));
+  // In less than a wave, no block's loads overlap another's stores.
+  if (elements / volume < kFewestTilesPerSm * problem.target.nominal_sms) volume /= 2;
+  return std::max(Variation::apply(problem.variation.staged, volume), tile.threads * wider);
+}
+
+// Where every element is loaded and stored on its own, a thread's share of a large tile takes long to issue.
+int threads_for(const Tile& tile, int staged_bytes, Int elements) {
+  const bool moves_singly = tile.load_width == 1 && tile.width == 1 && staged_bytes > 1;
+  return moves_singly && elements >= kLargeElements ? 2 * kThreads : kThreads;
 }
 
 struct Padding {
@@ -165,7 +182,6 @@ std::optional<Candidate> plan_tiled(const Problem& problem, const Formula& formu
   std::vector<std::size_t> staged;
   std::vector<View> sources;
   Tile tile;
-  tile.threads = problem.variation.block(kThreads);
   int staged_bytes = 0;
   for (std::size_t i = 0; i < formula.inputs.size(); ++i) {
     const View& input = formula.inputs[i];
@@ -182,10 +198,17 @@ std::optional<Candidate> plan_tiled(const Problem& problem, const Formula& formu
   tile.width = full_width(formula);
   for (const View& output : formula.outputs) tile.width = whole_width(problem.program, output, tile.width);
 
-  const Int volume = volume_for(tile, staged_bytes, element_count(formula.outputs.front().layout.shape),
-                                problem.variation.staged);
-  const auto extents = tile_extents(formula.outputs.front().layout.shape, tile.load_order, volume);
+  const Dims& shape = formula.outputs.front().layout.shape;
+  const Int elements = element_count(shape);
+  tile.threads = problem.variation.block(threads_for(tile, staged_bytes, elements));
+  const Int volume = volume_for(tile, staged_bytes, elements, problem);
+  auto extents = tile_extents(shape, tile.load_order, volume);
   if (!extents) return std::nullopt;
+  // Tiles that hang far over the edges carry too little to repay their start.
+  constexpr double kLeastFilled = 0.6;
+  if (elements >= kLargeElements && staged_bytes <= 4 && share_filled(shape, *extents) < kLeastFilled) {
+    extents = tile_extents(shape, tile.load_order, 2 * volume).value_or(*extents);
+  }
   tile.extents = *extents;
   tile.load_width = static_cast<int>(std::min<Int>(tile.load_width, tile.extents[tile.load_order.back()]));
   tile.width = static_cast<int>(std::min<Int>(tile.width, tile.extents.back()));

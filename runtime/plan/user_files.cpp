@@ -47,7 +47,6 @@ std::string redirected(std::string_view name, const UserCodeState& code) {
   if (std::ranges::count(code.files, name, &SourceFile::name) > 0) {
     return formatted("#include <{}>", path_of(code, name));
   }
-  if (name == "prelude/user.cuh") return {};
   if (name.empty()) return "#error an include must spell out the name of its header";
   return formatted("#error \"{}\" is not among the headers of {}", name, code.name);
 }

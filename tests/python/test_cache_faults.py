@@ -118,7 +118,7 @@ def test_a_hit_leaves_the_index_alone_and_a_lookup_does_not_read_it(disk):
     assert snapshot(disk.folder)[disk.index] == before
     # It is checked once, when the runtime closes, which is after the results are printed.
     opened = disk.call(2, FAULT="share", FAULT_CALLS="open").faults
-    assert [Path(line).suffix for line in opened] == [".cubin", ".json"]
+    assert [Path(line).suffix for line in opened] == [".tuning", ".cubin", ".json"]
 
 
 FAULTS = {name: getattr(errno, name) for name in ("ENOSPC", "EBUSY", "ESTALE", "EIO")}

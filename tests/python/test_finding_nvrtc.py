@@ -127,7 +127,7 @@ def test_a_gpu_that_is_too_new_for_one_nvrtc_gets_the_next_or_a_message(tmp_path
     message = inspect(tmp_path, "sm_120", first / "libnvrtc.so.12", status=1)
     assert re.search(r"NVRTC 12\.0 .* cannot compile for sm_120.*pip install --upgrade", message)
     for arch, version in (("sm_90", "12.0"), ("sm_120", "12.9")):
-        assert json.loads(inspect(tmp_path, arch, f"{first}:{last}"))["kernels"][0]["nvrtc"] == version
+        assert json.loads(inspect(tmp_path, arch, f"{first}:{last}"))["kernels"][0]["compiler"] == version
 
 
 def test_each_failure_comes_with_its_fix(doctor, tmp_path):

@@ -184,7 +184,7 @@ def test_inspection_shows_the_users_kernel_and_source_that_compiles_on_its_own(p
         {"T": "f32", "N": "10"},
     )
     assert kernel["registers"] > 0
-    assert re.search(r"fill\n.*\n +constants +T=f32 N=10", command(project, "inspect", workload))
+    assert re.search(r"kernel +fill, .*\n +constants +T=f32 N=10", command(project, "inspect", workload))
     assert ".entry fill" in command(project, "inspect", workload, "--ptx")
 
     source = command(project, "inspect", kernel["key"], "--source")

@@ -13,6 +13,7 @@ from bench.sweep import sweep_rows
 from bench.workloads import OWN_WORKLOADS, ROOT, read_rows
 
 HOST = "host"
+TUNING = "tuning"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -20,7 +21,7 @@ def parse_arguments() -> argparse.Namespace:
         prog="tools/bench.sh",
         description="With no name, measures everything into docs/benchmarks, and renders the docs from that.",
     )
-    parser.add_argument("names", nargs="*", help=f"families, such as reduce; rows; or {HOST}")
+    parser.add_argument("names", nargs="*", help=f"families, such as reduce; rows; {HOST}; or {TUNING}")
     parser.add_argument("--workloads", type=Path, default=OWN_WORKLOADS, help="a file of other rows")
     parser.add_argument("--output", type=Path, help="write the results here, and leave the docs alone")
     parser.add_argument("--commit", help="the commit to name in the results, where git cannot tell")
@@ -48,7 +49,7 @@ def main() -> int:
     if arguments.workloads == OWN_WORKLOADS:
         rows += llama_rows() + sweep_rows()
     names = set(arguments.names)
-    families = dict.fromkeys([*(row.family for row in rows), HOST])
+    families = dict.fromkeys([*(row.family for row in rows), HOST, TUNING])
     if unknown := names - {*families, *(row.name for row in rows)}:
         sys.exit(f"no family or row is named {', '.join(unknown)}; the families are {', '.join(families)}")
     if absent := [name for name in ("torch", "cupy") if importlib.util.find_spec(name) is None]:
@@ -56,11 +57,13 @@ def main() -> int:
 
     chosen = [row for row in rows if not names or names & {row.name, row.family}]
     with ahead.compiling(chosen):
-        from bench import measure, peers
+        from bench import measure, peers, tuning
 
         peers.start_compiler()
     results = {"commit": arguments.commit or current_commit()}
     results |= measure.everything(chosen, with_host=not names or HOST in names)
+    if not names or TUNING in names:
+        results[TUNING] = tuning.gains(chosen or rows)
     print(report.tables(results))
     is_whole = not names and arguments.workloads == OWN_WORKLOADS and not results["failed"]
     output = arguments.output or (report.path_for(results["device"]) if is_whole else None)

@@ -29,7 +29,7 @@ ACTIVATIONS = Path(__file__).parents[2] / "examples" / "activations.json"
 SWEEP = ("y = silu(x @ w.T)", "x=bf16[M,4096]", "w=bf16[14336,4096]", "--for", "M=1..16384")
 
 
-def _output_of(program: str, *arguments: Any) -> Any:
+def output_of(program: str, *arguments: Any) -> Any:
     same_nvrtc = os.environ | {"KILN_NVRTC": nvrtc_setting()}
     done = subprocess.run(
         [PROGRAMS / program, *arguments], env=same_nvrtc, stdout=subprocess.PIPE, check=True
@@ -39,7 +39,7 @@ def _output_of(program: str, *arguments: Any) -> Any:
 
 def software() -> dict[str, str]:
     query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
-    nvrtc = _output_of("kiln", "doctor", "--json")["nvrtc"]["detail"]
+    nvrtc = output_of("kiln", "doctor", "--json")["nvrtc"]["detail"]
     return {
         "driver": subprocess.check_output(query, text=True).split()[0],
         "NVRTC": nvrtc.partition("(version ")[2].partition(")")[0],
@@ -88,7 +88,7 @@ def _cold_peers() -> dict[str, float]:
 def _prewarm(cache: Path, *inputs: Any) -> tuple[int, float]:
     """How many kernels the command compiles, and in how many seconds."""
     start = time.perf_counter()
-    counts = _output_of("kiln", "prewarm", *inputs, "--cache-dir", cache, "--json")
+    counts = output_of("kiln", "prewarm", *inputs, "--cache-dir", cache, "--json")
     return counts["compiled"], time.perf_counter() - start
 
 
@@ -112,7 +112,7 @@ def _prewarms(folder: Path) -> dict[str, float]:
 
 def costs() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        cold, warm = (_output_of("kiln-host-costs", Path(folder) / "cache") for _ in range(2))
+        cold, warm = (output_of("kiln-host-costs", Path(folder) / "cache") for _ in range(2))
         figures = _python_calls() | _cold_peers() | _prewarms(Path(folder))
         for state, run in (("cold", cold), ("warm", warm)):
             figures |= {f"{state}_{name}" if "first_call" in name else name: run[name] for name in run}

@@ -177,6 +177,14 @@ def _host_table(host: Results) -> str:
     return _table(["What", "Cost"], lines)
 
 
+def _tuning_table(groups: Results) -> str:
+    lines = [
+        [name, str(group["steps"]), f"{group['mean']:.3f}", f"{group['highest']:.2f}"]
+        for name, group in groups.items()
+    ]
+    return _table(["Kernels", "Steps", "Untuned over tuned time, geometric mean", "Highest"], lines)
+
+
 def tables(results: Results) -> str:
     software = ", ".join(f"{name} {version}" for name, version in results["software"].items())
     parts = [
@@ -194,6 +202,8 @@ def tables(results: Results) -> str:
                 for row in results[key]
             ]
             parts.append(f"### {title}\n\n{_table(['Row', 'Why'], lines, text_columns=2)}")
+    if results.get("tuning"):
+        parts.append(f"### Tuning\n\n{_tuning_table(results['tuning'])}")
     if results["host"]:
         parts.append(f"### Host costs\n\n{_host_table(results['host'])}")
     return "\n\n".join(parts)

@@ -135,8 +135,8 @@ Json summary_of(const Bundle& bundle, const std::string& path) {
 std::string summary_text(const Bundle& bundle) {
   const std::size_t tunings = bundle.tuning_count();
   return formatted("{} kernels{} for {}, from Kiln {} and NVRTC {}", bundle.entries.size() - tunings,
-                   tunings > 0 ? formatted(" and {} tunings", tunings) : "", joined(bundle.archs, ", "),
-                   bundle.release, joined(bundle.compilers, ", "));
+                   tunings > 0 ? formatted(" and {} {}", tunings, tunings > 1 ? "tunings" : "tuning") : "",
+                   joined(bundle.archs, ", "), bundle.release, joined(bundle.compilers, ", "));
 }
 
 // A class is defined by its untuned kernels, which another release may have changed.

@@ -48,7 +48,7 @@ Row row_of(const Json& entry, const cache::Survey::Stored& stored) {
           size_text(stored.bytes),
           age_text(stored.used),
           stored.is_prewarmed ? "yes" : "no",
-          program.size() > kWidestProgram ? formatted("{:.{}}...", program, kWidestProgram) : program};
+          shortened(program, kWidestProgram)};
 }
 
 std::string index_text(const Folder& folder) {

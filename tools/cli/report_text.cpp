@@ -97,11 +97,10 @@ void print_kernel(const Json& kernel) {
                                           kernel.value("dynamic_shared_bytes", 0)),
                                 is_planned ? "" : "static "));
   if (kernel.contains("occupancy")) {
-    print_field(
-        "occupancy",
-        formatted("{:.0f}%: an SM has the {} for {} of these blocks", 100 * kernel["occupancy"].get<double>(),
-                  kernel["occupancy_limit"] == "blocks" ? "places" : field("occupancy_limit"),
-                  field("blocks_per_sm")));
+    print_field("occupancy",
+                formatted("{:.0f}%: {} {} at once on an SM, limited by its {}",
+                          100 * kernel["occupancy"].get<double>(), field("blocks_per_sm"),
+                          kernel["blocks_per_sm"] == 1 ? "block" : "blocks", field("occupancy_limit")));
   }
   print_field("key", formatted("{} ({}, NVRTC {})", field("key"), field("arch"), field("compiler")));
 }

@@ -193,7 +193,7 @@ int tune(const Request& given) {
     return std::max(forget(contests, card, request, store), problems.empty() ? 0 : 1);
   }
   // To time them again could change results for nothing.
-  const Winners winners = winners_on(card, store);
+  const Winners winners = winners_on(card, *workshop.cache);
   const std::size_t cached =
       std::erase_if(contests, [&](const Contest& contest) { return !winners(contest.shape_class).empty(); });
   if (request.check) {

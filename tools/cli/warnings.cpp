@@ -26,7 +26,7 @@ std::optional<std::string> cause_of(const NarrowAccess& access, const Program& p
   const int alignment = run_alignment(program, view, last);
   const bool is_cut_up = access.bytes < access.chunk_bytes;
   if (alignment < kWidestAccess && (is_cut_up || access.bytes == size_of(view.dtype))) {
-    return formatted("it is misaligned: {} at a multiple of {}, and not of 16 bytes",
+    return formatted("it is misaligned: {} at a multiple of {} bytes, and not of 16",
                      last == 0 ? "it starts" : "its rows start", alignment);
   }
   return is_cut_up

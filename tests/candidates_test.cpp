@@ -1,0 +1,95 @@
+#include "runtime/plan/candidates.hpp"
+
+#include "runtime/dispatch/tuning.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/harness.hpp"
+
+namespace kiln::test {
+namespace {
+
+using Words = std::vector<std::string>;
+
+std::string class_of(const std::string& text, const Words& arguments, const Options& options = {},
+                     int arch = 90) {
+  const Signature signature = signature_from(text, arguments);
+  const Program program = program_for(signature, target_for(arch));
+  return StepCandidates(program, program.steps.at(0), target_for(arch), options).shape_class();
+}
+
+// A tuning for the first step, and the candidate that it names.
+std::pair<cache::Entry, Candidate> tuning_of(const Signature& signature, const std::string& card,
+                                             std::size_t number) {
+  const Program program = program_for(signature, target_for(90));
+  const StepCandidates listed(program, program.steps.at(0), target_for(90));
+  const Candidates all = listed.all();
+  return {entry_of({card, listed.shape_class(), names_of(all).at(number)}, "kernel", 90, signature),
+          all[number]};
+}
+
+}  // namespace
+
+TEST_CASE("a class holds steps of about one size that get the same kernels") {
+  const std::string sum = class_of("y = sum(x, 1)", {"x=f16[1024,512]"});
+  CHECK(class_of("total = sum(rows, -1)", {"rows=f16[897,512]"}) == sum);
+  CHECK(class_of("y = sum(x, 1)", {"x=f16[1024,512]"}, {.dependent_launch = false, .line_info = true}) ==
+        sum);
+  const std::set<std::string> others = {
+      sum,
+      class_of("y = sum(x, 1)", {"x=f16[896,512]"}),
+      class_of("y = sum(x, 1)", {"x=f16[1025,512]"}),
+      class_of("y = sum(x, 1)", {"x=f16[1024,511]"}),
+      class_of("y = sum(x, 1)", {"x=bf16[1024,512]"}),
+      class_of("y = max(x, 1)", {"x=f16[1024,512]"}),
+      class_of("y = sum(x, 1)", {"x=f16[1024,512]"}, {.exact_shapes = true}),
+      class_of("y = sum(x, 1)", {"x=f16[1024,512]"}, {.fast_math = true}),
+      class_of("y = sum(x, 1)", {"x=f16[1024,512]"}, {}, 80)};
+  CHECK(others.size() == 9);
+  CHECK(class_of("y = x[i]", {"x=f32[64,8]", "i=i32[9]"}) !=
+        class_of("y = x[i]", {"x=f32[9999,8]", "i=i32[9]"}));
+}
+
+TEST_CASE("each candidate's name finds that candidate, and a winner serves its whole class") {
+  const std::vector<std::tuple<std::string, Words, Words>> rows = {
+      {"y = sum(x, 0)", {"x=f16[4096,4096]"}, {"x=f16[4000,4096]"}},
+      {"y = x.T", {"x=f32[2048,2048]"}, {"x=f32[2000,2048]"}},
+      {"y = softmax(x)", {"x=bf16[512,4096]"}, {"x=bf16[500,4096]"}},
+      {"y = pack_segments(x, n, 64)", {"x=f16[4096,64]", "n=i32[128]"}, {"x=f16[4000,64]", "n=i32[120]"}},
+      {"c = a @ b.T", {"a=bf16[128,4096]", "b=bf16[1024,4096]"}, {"a=bf16[120,4096]", "b=bf16[1024,4096]"}}};
+  for (const auto& [text, arguments, neighbour] : rows) {
+    INFO(text);
+    const Signature signature = signature_from(text, arguments);
+    const Program program = program_for(signature, target_for(90));
+    const Candidates all = StepCandidates(program, program.steps.at(0), target_for(90)).all();
+    CHECK(all.size() >= 6);
+    for (std::size_t number = 0; number < all.size(); ++number) {
+      const Tunings tunings({tuning_of(signature, "card", number).first});
+      CHECK(has_same_launches(plan(signature, target_for(90), tunings.winners()).steps.at(0), all[number]));
+    }
+    const Tunings tunings({tuning_of(signature, "card", 2).first});
+    const Plan near = plan(signature_from(text, neighbour), target_for(90), tunings.winners());
+    CHECK(*near.kernels().back() == all[2].launches.back().kernel);
+  }
+}
+
+TEST_CASE("a tuning applies only on its card, and only where no candidate is asked for") {
+  Signature signature = signature_from("y = x * 2", {"x=f32[100000]"});
+  const auto [first, on_first] = tuning_of(signature, "first", 1);
+  const auto [second, on_second] = tuning_of(signature, "second", 2);
+  const Tunings tunings({first, second, tuning_of(signature, "first", 3).first});
+  const auto chosen_on = [&](const std::string& card) {
+    return plan(signature, target_for(90), tunings.winners(card)).steps.at(0);
+  };
+  const Candidate untuned = plan(signature, target_for(90)).steps.at(0);
+  CHECK(has_same_launches(chosen_on("first"), on_first));
+  CHECK(has_same_launches(chosen_on("second"), on_second));
+  CHECK(has_same_launches(chosen_on("third"), untuned));
+  CHECK(provision_for(signature, target_for(90), tunings.winners()).planned ==
+        std::vector{on_first.launches[0].kernel, on_second.launches[0].kernel, untuned.launches[0].kernel});
+
+  const Winners unknown = [](const std::string&) { return Words{"from another release"}; };
+  CHECK(has_same_launches(plan(signature, target_for(90), unknown).steps.at(0), untuned));
+  signature.options.candidate = 2;
+  CHECK(has_same_launches(chosen_on("first"), on_second));
+}
+
+}  // namespace kiln::test
