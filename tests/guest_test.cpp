@@ -3,6 +3,7 @@
 
 #include "runtime/cuda/library.hpp"
 #include "runtime/dispatch/call_cache.hpp"
+#include "runtime/workload/notation.hpp"
 #include "tests/support/application.hpp"
 #include "tools/support/temporary_folder.hpp"
 
@@ -18,12 +19,8 @@ TEST_CASE("a thread with no context is left with none") {
 
 TEST_CASE("a call with other options never takes an earlier call's plan") {
   const cuda::ContextScope scope(driver(), cuda::primary_context(driver(), 0));
-  const std::vector<Options> each = {{},
-                                     {.dependent_launch = false},
-                                     {.candidate = 1},
-                                     {.exact_shapes = true},
-                                     {.fast_math = true},
-                                     {.portable = true}};
+  std::vector<Options> each = {{}, {.candidate = 1}};
+  for (const Switch& option : kSwitches) each.emplace_back().*option.member ^= true;
   std::set<std::string> keys;
   for (const Options& options : each) keys.insert(CallCache::key_of(scope.context(), "y = 1", {}, options));
   CHECK(keys.size() == each.size());

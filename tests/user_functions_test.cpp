@@ -1,4 +1,5 @@
 // An application's own pointwise functions.
+#include "runtime/dispatch/operation_state.hpp"
 #include "runtime/plan/plan.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/user_code.hpp"
@@ -15,6 +16,11 @@ HostArray result_of(Runtime& runtime, const std::string& program, const HostArra
   return to_host(runtime, runtime.run(program, {{"x", to_device(runtime, x)}}).at("y"));
 }
 
+int launches_of(const std::string& program) {
+  const Operation operation = runtime().prepare(signature_from(program, {"x=f16[16,16]"}));
+  return detail::OperationState::of(operation).executable.kernel_count();
+}
+
 TEST_CASE("a function fuses into every kind of kernel") {
   runtime().define(mix());
   const HostArray x = tabulate(
@@ -27,8 +33,7 @@ TEST_CASE("a function fuses into every kind of kernel") {
   for (const auto& [own, plain] : pairs) {
     INFO(own);
     check_close(result_of(runtime(), own, x), result_of(runtime(), plain, x));
-    CHECK(runtime().prepare(signature_from(own, {"x=f16[16,16]"})).kernel_count() ==
-          runtime().prepare(signature_from(plain, {"x=f16[16,16]"})).kernel_count());
+    CHECK(launches_of(own) == launches_of(plain));
   }
   const Tensor v = to_device(runtime(), vector_of(f32, {1, 2}));
   check_close(to_host(runtime(), runtime().eval(call("mix", {v, 0.5}))), vector_of(f32, {2.5, 4.5}));

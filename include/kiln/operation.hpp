@@ -33,9 +33,6 @@ class KILN_API Operation {
 
   std::size_t workspace_bytes() const;
 
-  /// Kernels per launch.
-  int kernel_count() const;
-
   /// Queues the kernels, and never compiles, allocates or waits. `values` are the arguments in the order
   /// they were prepared in, followed by outputs(). A dtype, shape, stride, alignment or overlap that the
   /// operation was not prepared for is refused.

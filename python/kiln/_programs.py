@@ -120,10 +120,6 @@ class Operation:
             for name, dtype, shape in self._prepared.outputs
         }
 
-    @property
-    def kernel_count(self) -> int:
-        return self._prepared.kernel_count
-
     def __call__(self, /, **arguments: Any) -> Any:
         """Queues the kernels into new outputs, and returns what kiln.eval would."""
         return _result(self._queue(arguments, self._arguments, is_complete=False))

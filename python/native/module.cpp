@@ -142,7 +142,6 @@ void bind_descriptions(nb::module_& module) {
       });
   nb::class_<Prepared>(module, "Prepared")
       .def_prop_ro("device", [](const Prepared& self) { return device_of(self); })
-      .def_prop_ro("kernel_count", [](const Prepared& self) { return self.operation.kernel_count(); })
       .def_prop_ro("outputs", [](const Prepared& self) {
         std::vector<std::tuple<std::string, std::string_view, Dims>> outputs;
         for (const auto& [name, spec] : self.operation.outputs()) {

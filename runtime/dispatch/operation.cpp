@@ -128,7 +128,6 @@ void OperationState::check_workspace(std::span<const Value> values, const Tensor
 
 const std::vector<OutputSpec>& Operation::outputs() const { return state_->executable.outputs(); }
 std::size_t Operation::workspace_bytes() const { return state_->executable.workspace_bytes(); }
-int Operation::kernel_count() const { return state_->executable.kernel_count(); }
 
 void Operation::launch(std::span<const Value> values, const Stream& stream, const Tensor* workspace) const {
   const Executable& executable = state_->executable;

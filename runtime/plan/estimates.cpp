@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "runtime/core/formatted.hpp"
+
 namespace kiln {
 namespace {
 
@@ -115,9 +117,16 @@ class Occupation {
 
 double streaming_microseconds(double bytes) { return kShortestLaunch + (bytes / kBytesPerMicrosecond); }
 
-double portable_microseconds(const ProductShape& shape, double computing) {
-  return kShortestLaunch +
-         std::hypot(computing, (operand_bytes(shape) + epilogue_bytes(shape)) / kBytesPerMicrosecond);
+Choice portable_choice(const ProductShape& shape, const PortableTile& tile, double microseconds_per_sum,
+                       Int sms, std::string_view cores, Launch launch) {
+  const Int tiles_per_sm = ceil_div(shape.tiles(tile.m, tile.n), sms);
+  const double sums = std::max(real(tiles_per_sm), tile.fewest_tiles) * tile.m * tile.n;
+  const double streaming = (operand_bytes(shape) + epilogue_bytes(shape)) / kBytesPerMicrosecond;
+  return {kShortestLaunch + std::hypot(sums * microseconds_per_sum / tile.speed, streaming),
+          {formatted("{}, where tiles of {}x{} give the busiest SM {} of them", cores, tile.m, tile.n,
+                     tiles_per_sm),
+           {std::move(launch)}},
+          tile.m};
 }
 
 double persistent_microseconds(const ProductShape& shape, const Pipeline& pipeline, bool has_light_epilogue,

@@ -10,22 +10,20 @@ namespace {
 constexpr int kPatch = 4;
 
 struct Tiling {
-  int tile_m, tile_n;
+  PortableTile tile;
   int threads, seats_across;
   int depth;
   int blocks_per_sm;
-  double speed;         ///< On a full GPU, relative to the fastest.
-  double fewest_tiles;  ///< An SM with fewer takes as long, since it cannot hide its waits.
 };
 
 // 16x8 sums a thread read the least shared memory per product that the registers allow.
 constexpr auto kTilingsOfF32 = std::to_array<Tiling>({
-    {128, 128, 128, 16, 8, 2, 1.0, 1.4},
-    {32, 128, 128, 16, 16, 0, 0.7, 1.9},
-    {128, 32, 128, 8, 16, 0, 0.7, 1.9},
+    {{128, 128, 1.0, 1.4}, 128, 16, 8, 2},
+    {{32, 128, 0.7, 1.9}, 128, 16, 16, 0},
+    {{128, 32, 0.7, 1.9}, 128, 8, 16, 0},
 });
 
-constexpr Tiling kTilingOfAnyDtype = {64, 64, 128, 16, 16, 0, 0.8, 2.3};
+constexpr Tiling kTilingOfAnyDtype = {{64, 64, 0.8, 2.3}, 128, 16, 16, 0};
 
 Launch build(const Problem& problem, const ProductShape& shape, const Tiling& tiling) {
   const DType dtype = shape.a.dtype;
@@ -38,29 +36,24 @@ Launch build(const Problem& problem, const ProductShape& shape, const Tiling& ti
     return 1;
   };
   builder.set_blocks_per_sm(tiling.blocks_per_sm);
-  add_strided_product(builder, shape, tiling.tile_m, tiling.tile_n);
+  add_strided_product(builder, shape, tiling.tile.m, tiling.tile.n);
   builder.define_type("Sum", compute_dtype(dtype));
   builder.define("kDepth", tiling.depth);
   builder.define("kSeatsAcross", tiling.seats_across);
   builder.define("kLoadWidthA", load_width(shape.a));
   builder.define("kLoadWidthB", load_width(shape.b));
-  const int stage_size = tiling.depth * (tiling.tile_m + tiling.tile_n + (2 * kPatch));
-  const std::string tile = formatted("{}x{}", tiling.tile_m, tiling.tile_n);
-  return builder.finish({name_of(dtype), tile}, shape.most_tiles(tiling.tile_m, tiling.tile_n),
+  const int stage_size = tiling.depth * (tiling.tile.m + tiling.tile.n + (2 * kPatch));
+  const std::string tile = formatted("{}x{}", tiling.tile.m, tiling.tile.n);
+  return builder.finish({name_of(dtype), tile}, shape.most_tiles(tiling.tile.m, tiling.tile.n),
                         2 * stage_size * size_of(compute_dtype(dtype)));
 }
 
 Choice choice_for(const Problem& problem, const ProductShape& shape, const Tiling& tiling) {
   constexpr double kProductsPerMicrosecond = 185e3;
   constexpr Int kOverheadInK = 32;
-  const Int tiles_per_sm = ceil_div(shape.tiles(tiling.tile_m, tiling.tile_n), problem.target.nominal_sms);
-  const double products = std::max(static_cast<double>(tiles_per_sm), tiling.fewest_tiles) * tiling.tile_m *
-                          tiling.tile_n * static_cast<double>(shape.k + kOverheadInK);
-  return {portable_microseconds(shape, products / tiling.speed / kProductsPerMicrosecond),
-          {formatted("ordinary cores, where tiles of {}x{} give the busiest SM {} of them", tiling.tile_m,
-                     tiling.tile_n, tiles_per_sm),
-           {build(problem, shape, tiling)}},
-          tiling.tile_m};
+  return portable_choice(shape, tiling.tile,
+                         static_cast<double>(shape.k + kOverheadInK) / kProductsPerMicrosecond,
+                         problem.target.nominal_sms, "ordinary cores", build(problem, shape, tiling));
 }
 
 }  // namespace
@@ -73,7 +66,7 @@ Choices plan_gemm_fma(const Problem& problem, const ProductShape& shape) {
       return extent <= 32 ? 32 : extent > 64 || other <= 32 ? 128 : 0;
     };
     for (const Tiling& tiling : kTilingsOfF32) {
-      if (tiling.tile_m == side_for(shape.m, shape.n) && tiling.tile_n == side_for(shape.n, shape.m)) {
+      if (tiling.tile.m == side_for(shape.m, shape.n) && tiling.tile.n == side_for(shape.n, shape.m)) {
         choices.push_back(choice_for(problem, shape, tiling));
       }
     }

@@ -7,24 +7,22 @@ namespace kiln {
 namespace {
 
 struct Tiling {
-  int tile_m, tile_n;
+  PortableTile tile;
   int warps_m, warps_n;
   int stages;
-  double speed;         ///< On a full GPU, relative to the fastest.
-  double fewest_tiles;  ///< An SM with fewer takes as long, since it cannot hide its waits.
 
   // 8 floats of padding put the rows that a warp stores at once in different banks.
-  int staging_pitch() const { return tile_n + 8; }
+  int staging_pitch() const { return tile.n + 8; }
   int shared_bytes() const {
-    return std::max(stages * (tile_m + tile_n) * 128, tile_m * staging_pitch() * 4);
+    return std::max(stages * (tile.m + tile.n) * 128, tile.m * staging_pitch() * 4);
   }
 };
 
 // A warp tile of 64x64 reads the least shared memory per product that the register file allows.
 constexpr auto kTilings = std::to_array<Tiling>({
-    {128, 256, 2, 4, 3, 1.0, 1},
-    {128, 128, 2, 2, 3, 0.95, 1.8},
-    {64, 64, 2, 2, 4, 0.5, 1.1},
+    {{128, 256, 1.0, 1}, 2, 4, 3},
+    {{128, 128, 0.95, 1.8}, 2, 2, 3},
+    {{64, 64, 0.5, 1.1}, 2, 2, 4},
 });
 
 // Of a cp.async.
@@ -34,7 +32,7 @@ Launch build(const Problem& problem, const ProductShape& shape, const Tiling& ti
   LaunchBuilder builder(problem, "gemm_mma", tiling.warps_m * tiling.warps_n * 32);
   // Left to itself, the compiler may spill the sums in order to fit more blocks.
   builder.set_blocks_per_sm(1);
-  add_strided_product(builder, shape, tiling.tile_m, tiling.tile_n);
+  add_strided_product(builder, shape, tiling.tile.m, tiling.tile.n);
   for (const auto& [name, operand] : {std::pair("kAlignedA", &shape.a), {"kAlignedB", &shape.b}}) {
     const bool is_aligned = has_whole_chunks(problem.program, shape, *operand, kCopyBytes);
     builder.define(name, is_aligned ? 1 : 0);
@@ -44,8 +42,8 @@ Launch build(const Problem& problem, const ProductShape& shape, const Tiling& ti
   builder.define("kWarpsN", tiling.warps_n);
   builder.define("kStages", tiling.stages, "steps of K that are on their way into shared memory");
   builder.define("kStagingPitch", tiling.staging_pitch());
-  const std::string tile = formatted("{}x{}", tiling.tile_m, tiling.tile_n);
-  return builder.finish({shape.element_name(), tile}, shape.most_tiles(tiling.tile_m, tiling.tile_n),
+  const std::string tile = formatted("{}x{}", tiling.tile.m, tiling.tile.n);
+  return builder.finish({shape.element_name(), tile}, shape.most_tiles(tiling.tile.m, tiling.tile.n),
                         tiling.shared_bytes());
 }
 
@@ -62,14 +60,8 @@ Choices plan_gemm_mma(const Problem& problem, const ProductShape& shape) {
   Choices choices;
   for (const Tiling& tiling : kTilings) {
     if (tiling.shared_bytes() > problem.target.shared_bytes) continue;
-    const Int tiles_per_sm = ceil_div(shape.tiles(tiling.tile_m, tiling.tile_n), problem.target.nominal_sms);
-    const double sums =
-        std::max(static_cast<double>(tiles_per_sm), tiling.fewest_tiles) * tiling.tile_m * tiling.tile_n;
-    choices.push_back({portable_microseconds(shape, (steps + 4) * sums / tiling.speed / kSumsPerMicrosecond),
-                       {formatted("mma.sync, where tiles of {}x{} give the busiest SM {} of them",
-                                  tiling.tile_m, tiling.tile_n, tiles_per_sm),
-                        {build(problem, shape, tiling)}},
-                       tiling.tile_m});
+    choices.push_back(portable_choice(shape, tiling.tile, (steps + 4) / kSumsPerMicrosecond,
+                                      problem.target.nominal_sms, "mma.sync", build(problem, shape, tiling)));
   }
   return choices;
 }

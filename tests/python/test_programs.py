@@ -80,7 +80,6 @@ def test_a_fault_is_raised_once_by_the_next_wait():
 def test_an_operation_from_specs():
     op = kiln.prepare("y = sum(x * s, 1)", kiln.Options(candidate=99), s=0, x=kiln.Spec("i32", (2, 3)))
     assert op.outputs == {"y": kiln.Spec("i64", (2,), device=0)}
-    assert op.kernel_count == 1
     before = kiln.counters()
     x, y = kiln.asarray([[1, 2, 3], [4, 5, 6]], "i32"), kiln.empty(2, "i64")
     assert op(s=1, x=x).numpy().tolist() == [6, 15]

@@ -29,6 +29,8 @@ constexpr auto kCards = std::to_array<Card>({
     {120, "RTX 5090", 48, 24, 1.79, {105, 1.6, 105, 210, 419}},
 });
 
+constexpr std::array kUnitNames = {"f32", "f64", "tf32", "f16", "fp8", "split"};
+
 const Card* card_of(const Target& target) {
   const auto* card = std::ranges::find(kCards, target.arch, &Card::arch);
   return card != kCards.end() ? card : nullptr;
@@ -56,7 +58,8 @@ std::optional<Roof> roof_of(const Target& target, Unit unit) {
       unit == Unit::tensor_split
           ? std::max(rate_of(Unit::tensor_half) / kProductsInASplit, rate_of(Unit::single_cores))
           : rate_of(unit);
-  return Roof{card->name, 1e6 * kShareOfACopy * card->terabytes, operations};
+  return Roof{card->name, kUnitNames.at(static_cast<int>(unit)), 1e6 * kShareOfACopy * card->terabytes,
+              operations};
 }
 
 std::optional<Occupancy> occupancy_of(const Target& target, Int threads, Int registers, Int shared_bytes) {

@@ -9,6 +9,7 @@ namespace kiln::cli {
 /// The rates of a typical card, in a microsecond.
 struct Roof {
   std::string_view card;
+  std::string_view unit;
   double bytes;  ///< In a large copy.
   double operations;
 

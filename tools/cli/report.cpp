@@ -149,6 +149,7 @@ void Report::add_step(const Program& program, const Step& step, const Candidate&
     described["bound"] = roof->bound(work);
     described["floor_microseconds"] = roof->floor_microseconds(work);
     described["roof"] = {{"card", roof->card},
+                         {"unit", roof->unit},
                          {"bytes_per_microsecond", roof->bytes},
                          {"operations_per_microsecond", roof->operations}};
   }

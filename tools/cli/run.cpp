@@ -2,6 +2,7 @@
 
 #include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
+#include "runtime/dispatch/operation_state.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/hardware.hpp"
 #include "tools/cli/random_arguments.hpp"
@@ -71,7 +72,7 @@ void add_floor(Json& report, const Program& program, Stopwatch& stopwatch) {
   }
   try {
     // Its operations are microseconds of arithmetic.
-    const Roof roof = {.card = {}, .bytes = stopwatch.copy_bandwidth(), .operations = 1};
+    const Roof roof = {.card = {}, .unit = {}, .bytes = stopwatch.copy_bandwidth(), .operations = 1};
     const Work work = {essential_bytes(program), arithmetic};
     report.update({{"floor_microseconds", roof.floor_microseconds(work)}, {"bound", roof.bound(work)}});
   } catch (const Error& error) {
@@ -90,6 +91,7 @@ int run(const Request& request) {
   Runtime runtime(settings);
   if (!request.save_folder.empty()) std::filesystem::create_directories(request.save_folder);
   const Operation operation = runtime.prepare(signature);
+  const Executable& executable = detail::OperationState::of(operation).executable;
 
   std::vector<Value> values;
   std::vector<std::pair<std::string, Tensor>> written;
@@ -130,7 +132,7 @@ int run(const Request& request) {
   }
   Json report = {{"device", describe_device(settings)},
                  {"outputs", outputs},
-                 {"launches", operation.kernel_count()},
+                 {"launches", executable.kernel_count()},
                  {"workspace_bytes", operation.workspace_bytes()},
                  {"compiled", runtime.counters().compiled},
                  {"cached", runtime.counters().cached},
@@ -140,7 +142,7 @@ int run(const Request& request) {
   if (!is_emulated(settings)) {
     Stopwatch stopwatch(runtime);
     report["microseconds"] = stopwatch.time(operation, values);
-    add_floor(report, program_for(signature, target_for(stopwatch.context().arch())), stopwatch);
+    add_floor(report, executable.program(), stopwatch);
   }
   request.json ? print_json(report) : print_report(report);
   return 0;

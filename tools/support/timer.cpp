@@ -2,6 +2,7 @@
 
 #include "runtime/core/integers.hpp"
 #include "runtime/cuda/marker.hpp"
+#include "runtime/dispatch/operation_state.hpp"
 #include "runtime/dispatch/runtime_state.hpp"
 
 namespace kiln {
@@ -97,7 +98,7 @@ double Stopwatch::time(const Operation& operation, const std::vector<Value>& val
     }
   }
   const auto launch = [&](std::size_t turn) { operation.launch(sets[turn % sets.size()], stream_); };
-  return time({{operation.kernel_count(), launch}}).front();
+  return time({{detail::OperationState::of(operation).executable.kernel_count(), launch}}).front();
 }
 
 double Stopwatch::copy_bandwidth() {
