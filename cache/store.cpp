@@ -98,8 +98,9 @@ void Store::visit_places(const std::function<void(const Folder&)>& visit_folder,
 std::map<Id, Description> Store::list(std::string_view text) const {
   std::map<Id, Description> listed;
   const auto add = [&](const Id& id, const std::string& json) {
-    if (!id.is_tuning() && json.find(text) != std::string::npos)
+    if (!id.is_tuning() && json.find(text) != std::string::npos) {
       listed.try_emplace(id, Description::from_json(json));
+    }
   };
   const auto add_folder = [&](const Folder& folder) {
     const Index index = read_index(folder);

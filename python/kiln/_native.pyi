@@ -6,7 +6,6 @@ import numpy as np
 import numpy.typing as npt
 
 from kiln import Counters, MemoryUsage
-
 from kiln._streams import Stream
 
 VERSION: str

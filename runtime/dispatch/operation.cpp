@@ -72,8 +72,9 @@ void OperationState::check_tensor(const Buffer& buffer, const Tensor& tensor) co
 void OperationState::check_count(std::size_t count) const {
   if (count == executable.value_buffers().size()) return;
   std::vector<std::string_view> names;
-  for (const int index : executable.value_buffers())
+  for (const int index : executable.value_buffers()) {
     names.push_back(executable.program().buffers[index].name);
+  }
   fail(ErrorCode::argument, "launch takes the values ({}), but was given {}", joined(names, ", "), count);
 }
 

@@ -100,8 +100,9 @@ Provision provision_for(const Signature& signature, Target target, const Winners
   }
   schedule_apart(program);
   for (const Step& step : program.steps) {
-    for (Candidate& general : general_candidates(program, step, target, options))
+    for (Candidate& general : general_candidates(program, step, target, options)) {
       take(std::move(general), provision.general);
+    }
   }
   return provision;
 }

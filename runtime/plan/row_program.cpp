@@ -113,8 +113,9 @@ std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
   if (auto holding = in_registers(shape, batching)) return holding;
   batching.teams = 1;
   // Rows go straight on to shared memory, so the registers can take more of the narrow loads of columns.
-  if (shape.rows.by_columns && batching.width * shape.formula.element_bytes() <= 8)
+  if (shape.rows.by_columns && batching.width * shape.formula.element_bytes() <= 8) {
     batching.unroll = std::min(2 * batching.unroll, 16);
+  }
   // A block that leaves no room for others must keep the SM busy by itself.
   for (const auto& [threads, most_bytes] : {std::pair{256, 72 << 10}, {1024, problem.target.shared_bytes}}) {
     batching.threads = problem.variation.block(threads);

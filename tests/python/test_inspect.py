@@ -29,9 +29,8 @@ def report_of(inspect, *words):
 
 def report_in(page):
     text = page.read_text()
-    assert text.count("</script>") == 2 and not re.search(
-        r"<(img|link)|(src|href)=|@import", text.split("<script")[0]
-    )
+    assert text.count("</script>") == 2
+    assert not re.search(r"<(img|link)|(src|href)=|@import", text.split("<script")[0])
     return json.loads(re.search(r'type="application/json">([^<]*)</script>', text)[1])
 
 
@@ -52,10 +51,12 @@ def test_a_product_fits_on_one_screen(inspect):
         1,
         kernel["threads"] / 2048,
     )
-    assert kernel["reasons"].keys() <= kernel["constants"].keys() and "kTileM" in kernel["reasons"]
+    assert kernel["reasons"].keys() <= kernel["constants"].keys()
+    assert "kTileM" in kernel["reasons"]
 
     screen = inspect(*call)
-    assert len(screen.splitlines()) <= 24 and max(map(len, screen.splitlines())) <= 110
+    assert len(screen.splitlines()) <= 24
+    assert max(map(len, screen.splitlines())) <= 110
     assert all(
         part in screen for part in (kernel["key"], kernel["name"], "registers", "occupancy", "112.0 MiB")
     )
@@ -96,7 +97,8 @@ def test_work_counts_each_byte_once(inspect, call, size, operations, bound):
 )
 def test_warnings_name_what_costs_speed_and_nothing_else(inspect, call, warning):
     warnings = [one for step in report_of(inspect, *call)["steps"] for one in step["warnings"]]
-    assert len(warnings) == (warning is not None) and all(re.search(warning, one) for one in warnings)
+    assert len(warnings) == (warning is not None)
+    assert all(re.search(warning, one) for one in warnings)
 
 
 def test_a_spill_is_a_warning(inspect, tmp_path):
@@ -114,7 +116,8 @@ def test_a_spill_is_a_warning(inspect, tmp_path):
     (tmp_path / "w.json").write_text(json.dumps({"version": 1, "ops": [op]}))
     report = report_of(inspect, tmp_path / "w.json")
     [step], [kernel] = report["steps"], report["kernels"]
-    assert kernel["spill_bytes"] > 0 and "bound" not in step
+    assert kernel["spill_bytes"] > 0
+    assert "bound" not in step
     assert [f"crowded spills {kernel['spill_bytes']} bytes" in warning for warning in step["warnings"]] == [
         True
     ]
@@ -148,7 +151,8 @@ def test_a_page_holds_its_report_and_code_and_replaces_only_a_page(inspect, tmp_
     report = report_in(page)
     [code] = report["code"].values()
     assert [op["signature"]["program"] for op in report["ops"]] == [HOSTILE] * 2
-    assert ".entry elementwise_add_f32" in code["ptx"] and "struct Config" in code["source"]
+    assert ".entry elementwise_add_f32" in code["ptx"]
+    assert "struct Config" in code["source"]
     assert "struct Elementwise" in report["templates"][code["templates"][-1]]
     assert "\x1b" not in inspect(HOSTILE, "x=f32[64]")
 
@@ -184,7 +188,8 @@ def test_a_browser_sorts_the_table_and_keeps_text_as_text(disk, tmp_path):
         f"--user-data-dir={tmp_path}/profile",
     ]
     shown = run(browser, *flags, "--dump-dom", page.as_uri()).split('<script id="report"')[0]
-    assert "<img" not in shown and "<title>Kiln: " in shown
+    assert "<img" not in shown
+    assert "<title>Kiln: " in shown
     assert shown.count(f'<td class="code">{html.escape(HOSTILE, quote=False)}</td>') == 3
     assert re.findall(r">x=f32\[(\d+)\]</td>", shown) == ["8", "90", "1000"]
     assert shown.count("<circle") == 3

@@ -248,7 +248,8 @@ def test_python_warms_up_logs_and_ends_quietly_with_work_left(shop, tmp_path):
         bundle, messages = pathlib.Path("app.kiln").read_bytes(), []
         kiln.configure(bundles=[bundle], log=lambda *message: messages.append(message), emulate=True)
         assert kiln.preload(bundle).done()
-        assert kiln.counters() == kiln.Counters(compiled=0, cached=4, missed=0, fallbacks=0, compile_seconds=0.0)
+        expected = kiln.Counters(compiled=0, cached=4, missed=0, fallbacks=0, compile_seconds=0.0)
+        assert kiln.counters() == expected
         assert [(level, text[:5]) for level, text in messages] == [("info", "found")] * 4
         failing = kiln.prewarm(b'{"version": 1, "ops": [{"program": "y = q"}]}', background=True)
         try:

@@ -11,10 +11,11 @@ from support import EMULATOR, ROOT, run
 DOUBLE = ("y = x * 2.0", "x=f32[1000]")
 ON_EMULATOR = {"KILN_DRIVER": EMULATOR, "KILN_NVRTC": EMULATOR}
 
-# The emulator's compiler, which first edits the source of the candidate that has 512 threads, or of the others.
+# The emulator's compiler, which first edits the candidate that has 512 threads, or the others.
 MEDDLER = """#!/bin/sh
 for word; do source=$flag flag=$object object=$word; done
-if grep -q 'kThreads = 512' "$source"; then sed -i '{of_512}' "$source"; else sed -i '{of_others}' "$source"; fi
+if grep -q 'kThreads = 512' "$source"; then edit='{of_512}'; else edit='{of_others}'; fi
+sed -i "$edit" "$source"
 exec {compiler} "$@"
 """
 SLOW_DOWN = r"s/^  kernel.run();/  for (volatile int i = 0; i < 50000; i = i + 1) {} &/"
@@ -54,7 +55,9 @@ def test_the_winner_serves_later_calls_of_its_class_until_it_is_forgotten(rigged
 
     report = rigged.json("tune", "y = x * 2.0", "x=f32[N]", "--for", "N=990..1000")
     [result] = report["results"]
-    assert "N=1000" in result["place"] and result["winner"] > 0 and report["mean_gain"] > 1.01
+    assert "N=1000" in result["place"]
+    assert result["winner"] > 0
+    assert report["mean_gain"] > 1.01
     assert result["microseconds"] == min(candidate["microseconds"] for candidate in result["candidates"])
     # The untuned kernel, the winner and the tuning: no loser is kept.
     rigged.check_sound(3)
@@ -71,7 +74,8 @@ def test_the_winner_serves_later_calls_of_its_class_until_it_is_forgotten(rigged
 
     tunings(rigged)[0].write_bytes(before.replace(b"winner", b"wonner"))
     damaged = rigged.command("run", *DOUBLE)
-    assert "tuning" in damaged.stderr and "checksum" in damaged.stderr
+    assert "tuning" in damaged.stderr
+    assert "checksum" in damaged.stderr
     tunings(rigged)[0].write_bytes(before)
 
     assert rigged.json("tune", *DOUBLE, "--forget")["forgotten"] == 1
@@ -112,7 +116,8 @@ def test_prewarms_and_bundles_carry_tunings(rigged, tmp_path):
 def test_a_wrong_candidate_is_named_and_nothing_is_stored(disk, tmp_path, fault):
     meddle(disk, tmp_path / "meddler", of_512=fault)
     errors = disk.command("tune", *DOUBLE, status=1).stderr
-    assert "twice the threads" in errors and "differ in" in errors
+    assert "twice the threads" in errors
+    assert "differ in" in errors
     assert tunings(disk) == []
 
 
@@ -147,7 +152,8 @@ def test_every_kind_of_step_is_tuned_and_a_bad_op_stops_no_other(tmp_path, is_em
     flags = ["--json", "--cache-dir", tmp_path / "cache", *["--emulate"] * is_emulated]
     recording = tmp_path / "calls.json"
     report = json.loads(run(KILN, "tune", workload, *flags, env={"KILN_RECORD": recording}, status=1))
-    assert report["failed"] == 1 and not recording.exists()
+    assert report["failed"] == 1
+    assert not recording.exists()
     assert {result["signature"]["program"] for result in report["results"]} == {
         op["program"] for op in ops if "name" not in op
     }
@@ -156,7 +162,8 @@ def test_every_kind_of_step_is_tuned_and_a_bad_op_stops_no_other(tmp_path, is_em
 def test_a_bundle_with_tunings_of_the_first_format_opens_whole(disk, tmp_path):
     bundle = ROOT / "tests" / "fixtures" / "tuned-1.kiln"
     summary = disk.json("cache", "import", bundle)
-    assert summary["tunings"] == len(tunings(disk)) == 1 and summary["added"] == summary["entries"]
+    assert summary["tunings"] == len(tunings(disk)) == 1
+    assert summary["added"] == summary["entries"]
     disk.check_sound(summary["entries"])
     stored = json.loads(tunings(disk)[0].read_text().splitlines()[0])
     assert stored["card"] == "NVIDIA H100 80GB HBM3, 132 SMs"

@@ -144,8 +144,9 @@ void warn_of_lapsed_tunings(const Bundle& bundle, const Needs& needs, const Tuni
                             const Request& request) {
   if (!request.archs.empty()) return;
   std::size_t lapsed = bundle.tuning_count();
-  for (const cache::Entry& entry : tunings.entries_of(needs.tuned_classes))
+  for (const cache::Entry& entry : tunings.entries_of(needs.tuned_classes)) {
     lapsed -= bundle.find(entry.id) != nullptr ? 1 : 0;
+  }
   if (lapsed == 0) return;
   complain(formatted("{} tunings in {} no longer apply. 'kiln tune BUNDLE --output BUNDLE' makes them anew.",
                      lapsed, bundle.name));

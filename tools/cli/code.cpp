@@ -74,8 +74,9 @@ void save_sources(const cache::Entry& entry, const std::filesystem::path& folder
   require_these_templates(entry);
   const std::string name = cache::Description::from_json(entry.description).name;
   write_unless_there(folder / cuda::generated_file_name(name, unit_in(entry.source)), unit_in(entry.source));
-  for (const cuda::Header& header : included_templates(entry.source))
+  for (const cuda::Header& header : included_templates(entry.source)) {
     write_unless_there(folder / header.name, header.text);
+  }
 }
 
 }  // namespace kiln::cli

@@ -30,8 +30,8 @@ std::vector<Contest> contests_in(const Workload& workload, const Target& target,
     try {
       const Sweep sweep = within([&] { return op.place; }, [&] { return Sweep(op); });
       for (Int i = 0; i < sweep.size(); ++i) {
-        const std::string place = sweep.place_of(op, i);
-        within([&] { return place; }, [&] { add(sweep[i], sweep.fill(), place); });
+        const auto place = [&] { return sweep.place_of(op, i); };
+        within(place, [&] { add(sweep[i], sweep.fill(), place()); });
       }
     } catch (const Error& error) {
       problems.push_back(error);
@@ -56,8 +56,9 @@ Needs needs_of(const std::vector<Contest>& contests, const Target& target) {
     for (const Candidate& candidate : field.candidates) {
       for (const Launch& launch : candidate.launches) {
         const auto [source, is_new] = sources.insert(render(launch.kernel));
-        if (is_new)
+        if (is_new) {
           needs.kernels.push_back({launch.kernel.name, *source, target.arch, false, call, contest.place});
+        }
       }
     }
   }

@@ -18,8 +18,9 @@ Json code_of(const cache::Entry& entry, KernelCache& cache) {
   Json code = {{"source", entry.source}, {"templates", Json::array()}};
   try {
     if (has_these_templates(entry)) {
-      for (const cuda::Header& header : included_templates(entry.source))
+      for (const cuda::Header& header : included_templates(entry.source)) {
         code["templates"].push_back(header.name);
+      }
     }
     code["ptx"] = ptx_of(entry, cache);
   } catch (const Error& error) {

@@ -15,8 +15,9 @@ using State = Compiling::State;
 
 std::vector<cache::Entry> entries_in(const std::vector<cache::Bundle>& bundles) {
   std::vector<cache::Entry> entries;
-  for (const cache::Bundle& bundle : bundles)
+  for (const cache::Bundle& bundle : bundles) {
     entries.insert(entries.end(), bundle.entries.begin(), bundle.entries.end());
+  }
   return entries;
 }
 

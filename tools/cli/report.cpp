@@ -25,8 +25,9 @@ Json operations_in(const Step& step) {
   if (const auto* reduction = std::get_if<SegmentReduction>(&anchor)) {
     names.push_back("segment_" + lower_case(reduction->fold.reducer));
   }
-  if (const auto* product = std::get_if<Product>(&anchor))
+  if (const auto* product = std::get_if<Product>(&anchor)) {
     names.push_back(product->segments ? "segment_matmul" : "matmul");
+  }
   if (std::holds_alternative<Pack>(anchor)) names.push_back("pack_segments");
   if (std::holds_alternative<Unpack>(anchor)) names.push_back("unpack_segments");
   if (const auto* launch = std::get_if<UserLaunch>(&anchor)) names.push_back(launch->kernel->name);

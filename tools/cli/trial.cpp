@@ -207,8 +207,9 @@ std::vector<Int> Trial::check() const {
   for (std::size_t number = 0; number + 1 < candidates_.size(); ++number) {
     for (std::size_t i = 0; i < written.size(); ++i) stopwatch_.copy(written[i], before[i]);
     launch(candidates_[number], first_set_);
-    for (std::size_t i = 0; i < written.size(); ++i)
+    for (std::size_t i = 0; i < written.size(); ++i) {
       counts[number] += count_differences(written[i], wanted[i]);
+    }
   }
   return counts;
 }
@@ -220,8 +221,9 @@ std::vector<double> Trial::time() const {
   for (const auto& [index, row] : first_set_.rows) bytes += row.size() * size_of(row.dtype());
   std::vector<Set> sets = {first_set_};
   while (sets.size() < sets_to_rotate(bytes)) {
-    for (const auto& [index, row] : sets.emplace_back(allocate()).rows)
+    for (const auto& [index, row] : sets.emplace_back(allocate()).rows) {
       stopwatch_.copy(row, first_set_.rows.at(index));
+    }
   }
   std::vector<Stopwatch::Rival> rivals;
   rivals.reserve(candidates_.size());

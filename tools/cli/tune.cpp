@@ -173,8 +173,9 @@ int forget(const std::vector<Contest>& contests, const std::string& card, const 
 
 int tune(const Request& given) {
   // They are meant for an application, and would catch the programs that check the candidates.
-  for (const char* variable : {"KILN_RECORD", "KILN_STRICT"})
+  for (const char* variable : {"KILN_RECORD", "KILN_STRICT"}) {
     unsetenv(variable);  // NOLINT(concurrency-mt-unsafe)
+  }
   Request request = given;
   const Inputs inputs = read_inputs(request);
   request.settings = settings_to_run_with(request);
@@ -197,8 +198,9 @@ int tune(const Request& given) {
   const std::size_t cached =
       std::erase_if(contests, [&](const Contest& contest) { return !winners(contest.shape_class).empty(); });
   if (request.check) {
-    for (const Contest& contest : contests)
+    for (const Contest& contest : contests) {
       problems.emplace_back(ErrorCode::io, contest.place + " is not tuned");
+    }
     contests.clear();
   }
   const Json results = run_contests(contests, request, workshop, problems);

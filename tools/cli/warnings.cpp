@@ -37,8 +37,10 @@ std::optional<std::string> cause_of(const NarrowAccess& access, const Program& p
 void warn_of_accesses(const Program& program, const Launch& launch, const Work& work,
                       std::vector<std::string>& warnings) {
   for (const NarrowAccess& access : launch.narrow_accesses) {
-    if (access.view.buffer < 0 || static_cast<double>(distinct_bytes(access.view)) < kLeastShare * work.bytes)
+    if (access.view.buffer < 0 ||
+        static_cast<double>(distinct_bytes(access.view)) < kLeastShare * work.bytes) {
       continue;
+    }
     const auto cause = cause_of(access, program);
     if (!cause) continue;
     const std::string warning =

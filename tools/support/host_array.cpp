@@ -136,8 +136,9 @@ HostArray random_lengths(DType dtype, const Dims& shape, Int rows, unsigned seed
   HostArray lengths(dtype, shape);
   std::mt19937 random(seed);
   std::vector<double> ends(lengths.size());
-  for (double& share : ends)
+  for (double& share : ends) {
     share = fill == Fill::equal ? 1 : std::uniform_real_distribution<double>(1e-9, 1)(random);
+  }
   if (fill == Fill::skewed && !ends.empty()) {
     for (std::size_t i = 1; i < ends.size(); i += 2) ends[i] = 0;
     ends[0] = std::accumulate(ends.begin() + 1, ends.end(), 1e-9);

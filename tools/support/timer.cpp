@@ -68,6 +68,7 @@ double Stopwatch::time_round(const Rival& rival, Int launches) {
 
 std::vector<double> Stopwatch::time(const std::vector<Rival>& rivals, double round_microseconds) {
   std::vector<double> times;
+  times.reserve(rivals.size());
   for (const Rival& rival : rivals) {
     // A kernel's first launch is slower.
     times.push_back(std::min(time_round(rival, 1), time_round(rival, 1)));
