@@ -71,13 +71,17 @@ const Entry* Bundle::find(const Id& id) const {
   return found != entries.end() && found->id == id ? &*found : nullptr;
 }
 
-std::size_t Bundle::tuning_count() const {
-  return std::ranges::count_if(entries, [](const Entry& entry) { return entry.id.is_tuning(); });
-}
-
 bool Bundle::has_key(const std::string& key) const {
   const auto found = std::ranges::lower_bound(entries, Id{key, 0}, {}, &Entry::id);
   return found != entries.end() && found->id.key == key;
+}
+
+std::vector<Entry> tunings_in(std::span<const Bundle> bundles) {
+  std::vector<Entry> tunings;
+  for (const Bundle& bundle : bundles) {
+    std::ranges::copy_if(bundle.entries, std::back_inserter(tunings), &Id::is_tuning, &Entry::id);
+  }
+  return tunings;
 }
 
 Bundle bundle_of(std::string release, std::string workload, std::vector<Entry> entries) {

@@ -1,6 +1,7 @@
 // Entries in one file, with the workload that they serve. docs/cache.md describes the format.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "cache/entry.hpp"
@@ -19,10 +20,12 @@ struct Bundle {
 
   std::string name = {};  ///< For messages. It is not written.
 
-  std::size_t tuning_count() const;
   const Entry* find(const Id& id) const;
   bool has_key(const std::string& key) const;
 };
+
+std::vector<Entry> tunings_in(std::span<const Bundle> bundles);
+inline std::vector<Entry> tunings_in(const Bundle& bundle) { return tunings_in({&bundle, 1}); }
 
 /// Puts the entries in order, and takes the architectures and compilers from them.
 Bundle bundle_of(std::string release, std::string workload, std::vector<Entry> entries);

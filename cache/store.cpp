@@ -81,28 +81,25 @@ Reading Store::find(const std::string& key, Variants variants, Purpose purpose) 
   return found;
 }
 
-void Store::visit_places(const std::function<void(const Folder&)>& visit_folder,
-                         const std::function<void(const Entry&)>& visit_bundled) const {
+void Store::for_each_folder(const std::function<void(const Folder&)>& visit) const {
   const auto try_folder = [&](const Folder& folder) {
     try {
-      visit_folder(folder);
+      visit(folder);
     } catch (const std::exception& error) {
       listener_.note(formatted("cannot list {}: {}", folder.root().native(), error.what()));
     }
   };
   if (folder_) try_folder(*folder_);
-  for (const Bundle& bundle : bundles_) std::ranges::for_each(bundle.entries, visit_bundled);
   std::ranges::for_each(layers_, try_folder);
 }
 
 std::map<Id, Description> Store::list(std::string_view text) const {
   std::map<Id, Description> listed;
   const auto add = [&](const Id& id, const std::string& json) {
-    if (!id.is_tuning() && json.find(text) != std::string::npos) {
-      listed.try_emplace(id, Description::from_json(json));
-    }
+    if (id.is_tuning() || json.find(text) == std::string::npos) return;
+    listed.try_emplace(id, Description::from_json(json));
   };
-  const auto add_folder = [&](const Folder& folder) {
+  for_each_folder([&](const Folder& folder) {
     const Index index = read_index(folder);
     for (const Id& id : folder.ids()) {
       if (const std::string* line = find_line(index, id)) {
@@ -111,23 +108,38 @@ std::map<Id, Description> Store::list(std::string_view text) const {
         add(id, entry->description);
       }
     }
-  };
-  visit_places(add_folder, [&](const Entry& entry) { add(entry.id, entry.description); });
+  });
+  for (const Bundle& bundle : bundles_) {
+    for (const Entry& entry : bundle.entries) add(entry.id, entry.description);
+  }
   return listed;
 }
 
 std::vector<Entry> Store::tunings() const {
-  std::vector<Entry> tunings;
-  const auto add = [&](const Entry& entry) {
-    if (entry.id.is_tuning()) tunings.push_back(entry);
-  };
-  const auto add_folder = [&](const Folder& folder) {
+  std::vector<Entry> tunings = tunings_in(bundles_);
+  for_each_folder([&](const Folder& folder) {
     for (const Id& id : folder.ids()) {
-      if (const auto entry = id.is_tuning() ? folder.read(id).entry : std::nullopt) add(*entry);
+      if (!id.is_tuning()) continue;
+      if (auto entry = tuning_of(id.key, folder.read(id))) tunings.push_back(std::move(*entry));
     }
-  };
-  visit_places(add_folder, add);
+  });
   return tunings;
+}
+
+std::optional<Entry> Store::find_tuning(const std::string& key) {
+  for (const Bundle& bundle : bundles_) {
+    if (const Entry* entry = bundle.find({key, kTuningVariant})) return *entry;
+  }
+  return tuning_of(key, find(key, {kTuningVariant, kTuningVariant}));
+}
+
+// Unlike a kernel, it does not mend itself, and results may change without it.
+std::optional<Entry> Store::tuning_of(const std::string& key, Reading reading) const {
+  if (!reading.damage.empty()) {
+    listener_.warn(
+        formatted("the tuning {} {}, and is ignored. Run 'kiln tune' again.", key, reading.damage));
+  }
+  return std::move(reading.entry);
 }
 
 Entry Store::obtain(const std::string& key, Variants variants, const std::function<Entry()>& build) {

@@ -71,7 +71,10 @@ class Store {
   /// to all entries.
   std::map<Id, Description> list(std::string_view text = {}) const;
 
-  /// Every intact one, in the order in which `find` would come to them.
+  /// A bundle's comes before the folder's, so that a bundle gives the same results wherever it goes.
+  std::optional<Entry> find_tuning(const std::string& key);
+
+  /// Every intact one, in that order.
   std::vector<Entry> tunings() const;
 
   /// Finds an entry, waits for another process that is building it, or else builds and stores it.
@@ -91,8 +94,8 @@ class Store {
   void close_after_others() noexcept;
 
  private:
-  void visit_places(const std::function<void(const Folder&)>& visit_folder,
-                    const std::function<void(const Entry&)>& visit_bundled) const;
+  void for_each_folder(const std::function<void(const Folder&)>& visit) const;
+  std::optional<Entry> tuning_of(const std::string& key, Reading reading) const;
   void store(const Entry& entry);
   void mark(const Id& id);
   std::optional<Survey> prune();

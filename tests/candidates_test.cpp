@@ -22,7 +22,7 @@ std::pair<cache::Entry, Candidate> tuning_of(const Signature& signature, const s
   const Program program = program_for(signature, target_for(90));
   const StepCandidates listed(program, program.steps.at(0), target_for(90));
   const Candidates all = listed.all();
-  return {entry_of({card, listed.shape_class(), names_of(all).at(number)}, "kernel", 90, signature),
+  return {entry_of({card, "cubin", listed.shape_class(), names_of(all).at(number)}, "kernel", 90, signature),
           all[number]};
 }
 
@@ -62,10 +62,10 @@ TEST_CASE("each candidate's name finds that candidate, and a winner serves its w
     const Candidates all = StepCandidates(program, program.steps.at(0), target_for(90)).all();
     CHECK(all.size() >= 6);
     for (std::size_t number = 0; number < all.size(); ++number) {
-      const Tunings tunings({tuning_of(signature, "card", number).first});
+      const Tunings tunings(std::vector{tuning_of(signature, "card", number).first});
       CHECK(has_same_launches(plan(signature, target_for(90), tunings.winners()).steps.at(0), all[number]));
     }
-    const Tunings tunings({tuning_of(signature, "card", 2).first});
+    const Tunings tunings(std::vector{tuning_of(signature, "card", 2).first});
     const Plan near = plan(signature_from(text, neighbour), target_for(90), tunings.winners());
     CHECK(*near.kernels().back() == all[2].launches.back().kernel);
   }
@@ -75,7 +75,7 @@ TEST_CASE("a tuning applies only on its card, and only where no candidate is ask
   Signature signature = signature_from("y = x * 2", {"x=f32[100000]"});
   const auto [first, on_first] = tuning_of(signature, "first", 1);
   const auto [second, on_second] = tuning_of(signature, "second", 2);
-  const Tunings tunings({first, second, tuning_of(signature, "first", 3).first});
+  const Tunings tunings(std::vector{first, second, tuning_of(signature, "first", 3).first});
   const auto chosen_on = [&](const std::string& card) {
     return plan(signature, target_for(90), tunings.winners(card)).steps.at(0);
   };

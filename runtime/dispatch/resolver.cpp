@@ -37,10 +37,15 @@ Resolver::Resolver(const Settings& settings, KernelCache& cache)
 }
 
 Resolved Resolver::resolve(Signature signature, int arch, const std::string& card) {
+  const bool has_line_info = signature.options.line_info;
   signature.options.line_info |= adds_line_info_;
   Resolved best = {plan(signature, target_for(arch), winners_on(card, cache_))};
   const Signature call = essence_of(signature, best.plan.program.frozen);
-  if (recorder_) recorder_->add(call);
+  if (recorder_) {
+    Signature as_made = call;
+    as_made.options.line_info = has_line_info;
+    recorder_->add(as_made);
+  }
 
   // Worked out once, and before the call's own kernels are in the cache.
   std::string explanation;

@@ -67,7 +67,7 @@ std::set<cache::Id> stale_among(const Descriptions& entries, const Tunings& tuni
 
 std::optional<std::string> why_stale(const cache::Bundle& bundle, std::optional<int> arch) {
   const Descriptions entries = descriptions_in(bundle, arch);
-  const std::size_t stale = stale_among(entries, Tunings(bundle.entries)).size();
+  const std::size_t stale = stale_among(entries, Tunings(tunings_in(bundle))).size();
   if (stale == 0 && (bundle.release == release() || !lacks_kernels(bundle, entries))) return std::nullopt;
   return formatted(
       "the bundle {} is stale: {}Kiln {} built it, and this one ({}) {}. Rebuild it with 'kiln prewarm "

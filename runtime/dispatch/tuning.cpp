@@ -1,5 +1,7 @@
 #include "runtime/dispatch/tuning.hpp"
 
+#include <ranges>
+
 #include "cache/hash.hpp"
 #include "runtime/workload/fields.hpp"
 
@@ -9,6 +11,7 @@ namespace {
 template <class Visit, class AnyTuning>
 void for_each_field(AnyTuning& tuning, Visit visit) {
   visit("card", tuning.card);
+  visit("object_format", tuning.object_format);
   visit("class", tuning.shape_class);
   visit("winner", tuning.winner);
   visit("microseconds", tuning.microseconds);
@@ -45,22 +48,19 @@ cache::Entry entry_of(const Tuning& tuning, const std::string& name, int arch, c
 
 Winners winners_on(const std::string& card, KernelCache& cache) {
   return [card, &cache](const std::string& shape_class) {
-    const cache::Id id = tuning_id(card, shape_class);
-    const cache::Reading reading = cache.store().find(id.key, {id.variant, id.variant});
-    // Unlike a kernel, it does not mend itself, and results may change without it.
-    if (!reading.damage.empty()) {
-      cache.log().warn(formatted("the tuning {} {}, so a call runs untuned. Run 'kiln tune' again.", id.key,
-                                 reading.damage));
-    }
-    const auto tuning = reading.entry ? tuning_in(*reading.entry) : std::nullopt;
-    return tuning ? std::vector{tuning->winner} : std::vector<std::string>();
+    const auto entry = cache.store().find_tuning(tuning_id(card, shape_class).key);
+    const auto tuning = entry ? tuning_in(*entry) : std::nullopt;
+    if (!tuning) return std::vector<std::string>();
+    if (cache.log().takes_notes()) cache.log().note(formatted("a step follows the tuning {}", entry->id.key));
+    return std::vector{tuning->winner};
   };
 }
 
-Tunings::Tunings(const std::vector<cache::Entry>& entries) {
+Tunings::Tunings(const std::vector<cache::Entry>& entries, std::string_view object_format) {
   for (const cache::Entry& entry : entries) {
-    const auto tuning = entry.id.is_tuning() ? tuning_in(entry) : std::nullopt;
-    if (tuning) known_[tuning->shape_class].try_emplace(tuning->card, *tuning, entry);
+    const auto tuning = tuning_in(entry);
+    if (!tuning || (!object_format.empty() && tuning->object_format != object_format)) continue;
+    known_[tuning->shape_class].try_emplace(tuning->card, *tuning, entry);
   }
 }
 
@@ -81,6 +81,11 @@ std::vector<Tuning> Tunings::of(const std::string& shape_class, const std::strin
     }
   }
   return tunings;
+}
+
+std::vector<cache::Entry> Tunings::entries() const {
+  const auto shape_classes = std::views::keys(known_);
+  return entries_of({shape_classes.begin(), shape_classes.end()});
 }
 
 std::vector<cache::Entry> Tunings::entries_of(const std::set<std::string>& shape_classes) const {

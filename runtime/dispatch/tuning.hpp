@@ -9,6 +9,7 @@ namespace kiln {
 
 struct Tuning {
   std::string card;  ///< As Context::model gives it.
+  std::string object_format;
   std::string shape_class;
   std::string winner;
 
@@ -30,8 +31,9 @@ Winners winners_on(const std::string& card, KernelCache& cache);
 /// Those of any card, read at once.
 class Tunings {
  public:
-  /// Of two entries with one id, the first counts. It passes over kernels.
-  explicit Tunings(const std::vector<cache::Entry>& entries);
+  /// Of two entries with one id, the first counts. With a format, only the cards that load it do.
+  explicit Tunings(const std::vector<cache::Entry>& entries, std::string_view object_format = {});
+  explicit Tunings(const KernelCache& cache) : Tunings(cache.store().tunings(), cache.object_format()) {}
 
   /// Those of one card, or of all. It refers to this object, and is empty if there are no tunings, which
   /// spares working out the classes.
@@ -39,6 +41,7 @@ class Tunings {
 
   /// In the order of their cards.
   std::vector<Tuning> of(const std::string& shape_class, const std::string& card = {}) const;
+  std::vector<cache::Entry> entries() const;
   std::vector<cache::Entry> entries_of(const std::set<std::string>& shape_classes) const;
 
  private:

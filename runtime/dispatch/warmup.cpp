@@ -35,7 +35,7 @@ class Warmup {
     const std::atomic<bool>& is_stopping = state_.background.is_stopping();
     const Target target = target_for(context_ != nullptr ? context_->arch() : state_.arch);
     // Any card's, since to learn this one's model would start the driver.
-    const Tunings tunings(state_.kernels.store().tunings());
+    const Tunings tunings(state_.kernels);
     Needs needs = needs_of(workload_, {&target, 1}, tunings.winners(), library_threads(), &is_stopping);
     std::vector<std::optional<Error>> failures(needs.kernels.size());
     in_parallel(std::ssize(needs.kernels), library_threads(), [&](Int i) {

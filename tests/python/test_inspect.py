@@ -68,6 +68,7 @@ def test_a_product_fits_on_one_screen(inspect):
     [
         (("y = sum(x * x, 1)", "x=f32[4096,1024]"), 4 * 4096 * 1025, 2 * 4096 * 1024, "memory"),
         (("y = x[1:] - x[:-1]", "x=f32[1001]"), 4 * 2001, 1000, "launch"),
+        (("y = x[:100] + x[1:101]", "x=f32[9999]"), 4 * 201, 100, "launch"),
         (("y = t[i]", "t=f32[100000,8]", "i=i32[10]"), 40 + 2 * 320, 0, "launch"),
         (("y = unpack_segments(p, n, 30)", "p=f32[10,50,4]", "n=i32[10]"), 40 + 2 * 480, 0, "launch"),
     ],
@@ -139,18 +140,20 @@ def test_line_information_names_lines_of_the_saved_files(inspect, tmp_path):
     assert (tmp_path / "elementwise.cuh").read_text() == "mine"
 
 
-def test_the_variable_adds_line_information_to_every_call(disk):
-    disk.call(2, KILN_LINE_INFO=1)
+def test_the_variable_adds_line_information_to_every_call(disk, tmp_path):
+    disk.call(2, KILN_LINE_INFO=1, KILN_RECORD=tmp_path / "calls.json")
+    assert "line_info" not in (tmp_path / "calls.json").read_text()
     assert b"--generate-line-info" in disk.entries()[0].read_bytes()
 
 
 def test_a_page_holds_its_report_and_code_and_replaces_only_a_page(inspect, tmp_path):
     page = tmp_path / "page.html"
     for _ in range(2):
-        inspect(HOSTILE, "x=f32[N]", "--for", "N=64,128", "--html", page)
+        inspect(HOSTILE, "x=f32[N]", "--for", "N=60..64,128", "--html", page)
     report = report_in(page)
     [code] = report["code"].values()
     assert [op["signature"]["program"] for op in report["ops"]] == [HOSTILE] * 2
+    assert [op["signature"]["args"]["x"] for op in report["ops"]] == ["f32[64]", "f32[128]"]
     assert ".entry elementwise_add_f32" in code["ptx"]
     assert "struct Config" in code["source"]
     assert "struct Elementwise" in report["templates"][code["templates"][-1]]

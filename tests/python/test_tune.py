@@ -22,9 +22,8 @@ SLOW_DOWN = r"s/^  kernel.run();/  for (volatile int i = 0; i < 50000; i = i + 1
 
 
 def meddle(disk, script, of_512="", of_others=""):
-    script.write_text(
-        MEDDLER.format(compiler=disk.env["KILN_EMULATOR_CXX"], of_512=of_512, of_others=of_others)
-    )
+    compiler = disk.env.setdefault("TRUE_COMPILER", disk.env["KILN_EMULATOR_CXX"])
+    script.write_text(MEDDLER.format(compiler=compiler, of_512=of_512, of_others=of_others))
     script.chmod(0o755)
     disk.env |= ON_EMULATOR | {"KILN_EMULATOR_CXX": script}
 
@@ -108,6 +107,51 @@ def test_prewarms_and_bundles_carry_tunings(rigged, tmp_path):
     assert threads_of(rigged, *DOUBLE) == 512
 
 
+def test_a_bundles_tuning_beats_the_caches_and_is_never_lost_unsaid(rigged, tmp_path):
+    bundle, untuned = tmp_path / "tuned.kiln", tmp_path / "untuned.kiln"
+    rigged.command("prewarm", *DOUBLE, "--output", untuned)
+    rigged.command("tune", *DOUBLE, "--output", bundle)
+    rigged.command("tune", untuned, "--check", status=1)
+    rigged.command("cache", "clear")
+    assert rigged.json("tune", bundle, "--check")["cached"] == rigged.json("tune", bundle)["cached"] == 1
+
+    meddle(rigged, tmp_path / "meddler", of_512=SLOW_DOWN)
+    rigged.command("tune", *DOUBLE, "--option", "line_info=true")
+    assert threads_of(rigged, *DOUBLE, KILN_STRICT=1, KILN_NO_FALLBACK=1) != 512
+    assert threads_of(rigged, *DOUBLE, KILN_BUNDLE=bundle) == 512
+    rigged.command("cache", "import", bundle)
+    assert threads_of(rigged, *DOUBLE) == 512
+
+    before = bundle.read_bytes()
+    tunings(rigged)[0].write_bytes(b"")
+    errors = rigged.command("prewarm", *DOUBLE, "--output", bundle).stderr
+    assert "is empty, and is ignored" in errors
+    assert "loses 1 of its tunings" in errors
+    assert (tmp_path / "tuned.kiln.old").read_bytes() == before
+
+
+@pytest.mark.usefixtures("machine")
+def test_the_emulators_tunings_and_kernels_do_not_pass_for_a_gpus(disk, tmp_path):
+    bundle = tmp_path / "app.kiln"
+    disk.command("tune", *DOUBLE, "--emulate")
+    assert (
+        "tuning"
+        not in disk.command("prewarm", *DOUBLE, "--arch", "sm_80", "--output", bundle).stdout.split(": ")[1]
+    )
+    assert disk.json("inspect", *DOUBLE, "--arch", "sm_80")["steps"][0]["timings"] == []
+    before = bundle.read_bytes()
+    assert "loses its kernels for sm_80" in disk.command("tune", bundle, "-o", bundle, "--emulate").stderr
+    assert (tmp_path / "app.kiln.old").read_bytes() == before
+
+
+def test_what_does_not_fit_the_cache_fails_and_a_bad_size_stops_no_other(disk, tmp_path):
+    assert "limit" in disk.command("tune", *DOUBLE, "--emulate", "--cache-limit", "2K", status=1).stderr
+    call = ("y = x[5] * 2.0", "x=f32[N]", "--for", "N=1,2,9", "--emulate")
+    done = disk.command("tune", *call, "--output", tmp_path / "app.kiln", status=1)
+    assert "1 tuned, 0 cached, 1 failed" in done.stdout
+    assert "no bundle was written" in done.stderr
+
+
 @pytest.mark.parametrize(
     "fault",
     [r"s/(2\.0)/(2.001)/", r"s/^  kernel.run();/  if (thread_index() != 7) kernel.run();/"],
@@ -130,6 +174,7 @@ def test_every_kind_of_step_is_tuned_and_a_bad_op_stops_no_other(tmp_path, is_em
             "program": "x[i] += y",
             "args": {"x": tensor("f16", [9, 6], [-7, 1], 2), "i": "i8[5]", "y": "f16[5,6]"},
         },
+        {"program": "y = t[cast(i, i32)]", "args": {"t": "f32[4,4]", "i": tensor("i64", [3, 2], [1, 0], 8)}},
         {"program": "y = x[9]", "args": {"x": "f32[2]"}, "name": "out of range"},
         {"program": "y = (a @ a.T > 0) / sum(a)", "args": {"a": "f64[20,40]"}},
     ]

@@ -22,6 +22,11 @@ namespace {
 
 using cache::Bundle;
 
+// Kernels of one id are alike, but tunings may name other winners.
+bool is_same_entry(const cache::Entry& x, const cache::Entry& y) {
+  return x.id == y.id && (!x.id.is_tuning() || x.object == y.object);
+}
+
 // Each variant that the cache has. Their descriptions name the workload's calls, and not those that happened
 // to come first, so that the bytes do not depend on the cache's past.
 Bundle bundle_for(const Workload& workload, const Needs& needs, const Tunings& tunings, KernelCache& cache) {
@@ -63,7 +68,7 @@ Bundle export_workload(const Request& request, KernelCache& cache) {
   if (archs.empty()) {
     for (const auto& [id, entry] : list_entries(request, cache)) archs.push_back(entry.arch);
   }
-  const Tunings tunings(cache.store().tunings());
+  const Tunings tunings(cache);
   Needs needs = needs_of(inputs.workload, named_targets(archs), tunings.winners(), core_count());
   for (const Error& problem : needs.problems) complain(problem.what());
   if (!needs.problems.empty()) fail(ErrorCode::argument, "no bundle was written");
@@ -81,8 +86,7 @@ Bundle export_workload(const Request& request, KernelCache& cache) {
 // Its workload is the call that first needed each kernel.
 Bundle export_all(const Request& request, KernelCache& cache) {
   const Descriptions listed = list_entries(request, cache);
-  const std::vector<cache::Entry> tuning_entries = cache.store().tunings();
-  const Tunings tunings(tuning_entries);
+  const Tunings tunings(cache);
   const std::set<cache::Id> stale = stale_among(listed, tunings);
   std::vector<cache::Entry> entries;
   std::set<std::string> calls;
@@ -106,7 +110,7 @@ Bundle export_all(const Request& request, KernelCache& cache) {
     fail(ErrorCode::io, "{} has no kernels for {}", cache.store().paths(), target.name());
   }
   // Many tunings share a kernel, which names only one of their calls.
-  for (const cache::Entry& entry : tuning_entries) {
+  for (const cache::Entry& entry : tunings.entries()) {
     const auto description = cache::Description::from_json(entry.description);
     if (std::ranges::count(bundle.archs, description.arch) > 0) calls.insert(description.call);
   }
@@ -128,34 +132,63 @@ Bundle export_all(const Request& request, KernelCache& cache) {
 }
 
 Json summary_of(const Bundle& bundle, const std::string& path) {
-  return {{"file", path},          {"entries", bundle.entries.size()}, {"tunings", bundle.tuning_count()},
+  return {{"file", path},          {"entries", bundle.entries.size()}, {"tunings", tunings_in(bundle).size()},
           {"archs", bundle.archs}, {"kiln", bundle.release},           {"compilers", bundle.compilers}};
 }
 
 std::string summary_text(const Bundle& bundle) {
-  const std::size_t tunings = bundle.tuning_count();
+  const std::size_t tunings = tunings_in(bundle).size();
   return formatted("{} kernels{} for {}, from Kiln {} and NVRTC {}", bundle.entries.size() - tunings,
                    tunings > 0 ? formatted(" and {} {}", tunings, tunings > 1 ? "tunings" : "tuning") : "",
                    joined(bundle.archs, ", "), bundle.release, joined(bundle.compilers, ", "));
 }
 
-// A class is defined by its untuned kernels, which another release may have changed.
-void warn_of_lapsed_tunings(const Bundle& bundle, const Needs& needs, const Tunings& tunings,
-                            const Request& request) {
-  if (!request.archs.empty()) return;
-  std::size_t lapsed = bundle.tuning_count();
-  for (const cache::Entry& entry : tunings.entries_of(needs.tuned_classes)) {
-    lapsed -= bundle.find(entry.id) != nullptr ? 1 : 0;
+// What the old one serves, and the new one does not.
+std::vector<std::string> losses_from(const Bundle& old, const Bundle& bundle) {
+  const auto targets_of = [](const Bundle& one) {
+    std::set<std::string> targets;
+    for (const cache::Entry& entry : one.entries) {
+      if (entry.id.is_tuning()) continue;
+      const auto description = cache::Description::from_json(entry.description);
+      targets.insert(
+          formatted("its kernels for {}", description.format == "cubin" ? description.arch : "the emulator"));
+    }
+    return targets;
+  };
+  std::vector<std::string> losses;
+  std::ranges::set_difference(targets_of(old), targets_of(bundle), std::back_inserter(losses));
+  // A class is defined by its untuned kernels, which another release may have changed.
+  const auto is_lost = [&](const cache::Entry& tuning) { return bundle.find(tuning.id) == nullptr; };
+  if (const Int lost = std::ranges::count_if(tunings_in(old), is_lost); lost > 0) {
+    losses.push_back(formatted("{} of its tunings, which 'kiln tune' can make anew", lost));
   }
-  if (lapsed == 0) return;
-  complain(formatted("{} tunings in {} no longer apply. 'kiln tune BUNDLE --output BUNDLE' makes them anew.",
-                     lapsed, bundle.name));
+  return losses;
+}
+
+std::string keep_as_old(const std::string& path) {
+  std::string backup = path + ".old";
+  check_replaceable(backup);
+  std::filesystem::copy_file(path, backup, std::filesystem::copy_options::overwrite_existing);
+  return backup;
+}
+
+void guard_against_losses(const Bundle& bundle, const std::string& path) {
+  std::vector<std::string> losses;
+  try {
+    losses = losses_from(open_bundle(path), bundle);
+  } catch (const Error&) {
+    return;  // Nothing usable is there.
+  }
+  if (losses.empty()) return;
+  complain(formatted("{} loses {}. The old one is kept as {}.", path, joined(losses, ", and "),
+                     keep_as_old(path)));
 }
 
 void write_bundle(const Bundle& bundle, const std::string& path, const Request& request) {
   const std::string bytes = encode(bundle);
   // One that could not be opened again is of no use.
   open_workload(Resource::in_memory(bytes));
+  guard_against_losses(bundle, path);
   cache::replace_file(path, bytes);
   if (!request.json) print("wrote {} ({}): {}\n", path, size_text(std::ssize(bytes)), summary_text(bundle));
 }
@@ -183,7 +216,6 @@ void check_replaceable(const std::string& path, std::string_view opening, std::s
 
 void write_prewarmed_bundle(const Request& request, const Inputs& inputs, const Needs& needs,
                             const Tunings& tunings, KernelCache& cache) {
-  for (const Bundle& given : inputs.bundles) warn_of_lapsed_tunings(given, needs, tunings, request);
   if (!request.output.empty()) {
     return write_bundle(bundle_for(inputs.workload, needs, tunings, cache), request.output, request);
   }
@@ -191,14 +223,9 @@ void write_prewarmed_bundle(const Request& request, const Inputs& inputs, const 
   if (request.inputs.size() != 1 || inputs.bundles.empty() || has_flags) return;
   const Bundle& old = inputs.bundles.front();
   const Bundle rebuilt = bundle_for(inputs.workload, needs, tunings, cache);
-  const auto is_same = [](const cache::Entry& x, const cache::Entry& y) {
-    return x.id == y.id && (!x.id.is_tuning() || x.object == y.object);
-  };
-  if (std::ranges::equal(rebuilt.entries, old.entries, is_same)) return;
+  if (std::ranges::equal(rebuilt.entries, old.entries, is_same_entry)) return;
   // For going back to the release that built it.
-  const std::string backup = old.name + ".old";
-  check_replaceable(backup);
-  std::filesystem::copy_file(old.name, backup, std::filesystem::copy_options::overwrite_existing);
+  const std::string backup = keep_as_old(old.name);
   write_bundle(rebuilt, std::filesystem::canonical(old.name), request);
   if (!request.json) print("kept the old one as {}\n", backup);
   if (rebuilt.compilers != old.compilers) {
@@ -236,7 +263,8 @@ int cache_import(const Request& request) {
   Int added = 0;
   for (const cache::Entry& entry : bundle.entries) {
     folder.mark_prewarmed(entry.id);
-    if (folder.read(entry.id, cache::Touch::yes).entry) continue;
+    const auto there = folder.read(entry.id, cache::Touch::yes).entry;
+    if (there && is_same_entry(*there, entry)) continue;
     folder.write(entry);
     ++added;
   }

@@ -66,7 +66,7 @@ std::string sass_of(const cache::Entry& entry) {
   } catch (const std::system_error&) {
     fail(ErrorCode::io,
          "--sass needs nvdisasm, which is neither in $CUDA_HOME/bin nor on the PATH. Install it with 'pip "
-         "install nvidia-cuda-nvdisasm'.");
+         "install nvidia-cuda-nvdisasm', and add that package's nvidia/cu13/bin to the PATH.");
   }
 }
 

@@ -95,7 +95,8 @@ struct Workshop {
 
 int prewarm(const Request& request, const Inputs& inputs, const Workshop& workshop, bool prints_counts);
 
-/// With --emulate applied. Throws unless they reach a GPU, of the architecture that --arch may name.
+/// With --emulate applied. Throws unless they reach a GPU, of an architecture that --arch names, if it names
+/// any.
 Settings settings_to_run_with(const Request& request);
 
 void print_json(const Json& json);

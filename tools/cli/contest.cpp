@@ -11,7 +11,9 @@ std::vector<Contest> contests_in(const Workload& workload, const Target& target,
   check_size(workload);
   std::vector<Contest> contests;
   std::map<std::string, std::size_t> numbers;
-  const auto add = [&](const Signature& signature, Fill fill, const std::string& place) {
+  const auto add = [&](Signature signature, Fill fill, const std::string& place) {
+    // A tuning serves both, and calls without it must find their kernels.
+    signature.options.line_info = false;
     check_arguments_are_used(signature);
     // It names its candidate, and no tuning would apply.
     if (signature.options.candidate != 0) return;
@@ -27,15 +29,21 @@ std::vector<Contest> contests_in(const Workload& workload, const Target& target,
     }
   };
   for (const Op& op : workload) {
-    try {
-      const Sweep sweep = within([&] { return op.place; }, [&] { return Sweep(op); });
-      for (Int i = 0; i < sweep.size(); ++i) {
-        const auto place = [&] { return sweep.place_of(op, i); };
-        within(place, [&] { add(sweep[i], sweep.fill(), place()); });
+    std::optional<Error> first_problem;
+    const auto attempt = [&](const std::string& place, const std::function<void()>& work) {
+      try {
+        within([&] { return place; }, work);
+      } catch (const Error& error) {
+        if (!first_problem) first_problem = error;
       }
-    } catch (const Error& error) {
-      problems.push_back(error);
-    }
+    };
+    attempt(op.place, [&] {
+      const Sweep sweep(op);
+      for (Int i = 0; i < sweep.size(); ++i) {
+        attempt(sweep.place_of(op, i), [&] { add(sweep[i], sweep.fill(), sweep.place_of(op, i)); });
+      }
+    });
+    if (first_problem) problems.push_back(*first_problem);
   }
   return contests;
 }

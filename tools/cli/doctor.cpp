@@ -40,7 +40,7 @@ std::string check_compiler(KernelCache& cache, const cuda::Driver* driver) {
 std::string check_cache(const cache::Store& store) {
   const cache::Folder& folder = store.needed_folder();
   folder.now();  // It takes a write.
-  return formatted("{} (writable; kernels: {})", folder.root().native(), folder.survey().entries.size());
+  return formatted("{} (writable; entries: {})", folder.root().native(), folder.survey().entries.size());
 }
 
 std::string check_launch(const Settings& settings) {

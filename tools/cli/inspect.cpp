@@ -1,7 +1,9 @@
 #include "cache/hash.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/dispatch/resources.hpp"
+#include "runtime/dispatch/staleness.hpp"
 #include "runtime/dispatch/templates.hpp"
+#include "runtime/plan/candidates.hpp"
 #include "tools/cli/code.hpp"
 #include "tools/cli/page.hpp"
 #include "tools/support/print.hpp"
@@ -53,7 +55,7 @@ void present(const Report& report, KernelCache& cache, const Request& request, c
 
 // The source alone needs no compiler.
 void print_sources(const Inputs& inputs, const Workshop& workshop) {
-  const Tunings tunings(workshop.cache->store().tunings());
+  const Tunings tunings(*workshop.cache);
   CodePrinter printer;
   expand(inputs.workload, [&](const Signature& signature) {
     for (const Target& target : workshop.targets) {
@@ -63,16 +65,46 @@ void print_sources(const Inputs& inputs, const Workshop& workshop) {
   });
 }
 
+// Nobody reads thousands of screens. As in `kiln tune`, the last of a class stands for it.
+std::vector<Signature> one_of_each_class(const Op& op, const std::vector<Target>& targets) {
+  std::vector<Signature> chosen;
+  std::map<std::string, std::size_t> numbers;
+  expand({op}, [&](const Signature& signature) {
+    std::string classes;
+    for (const Target& target : targets) {
+      const Program program = program_for(signature, target);
+      for (const Step& step : program.steps)
+        classes += StepCandidates(program, step, target, signature.options).shape_class();
+    }
+    const std::size_t number = numbers.try_emplace(classes, chosen.size()).first->second;
+    chosen.resize(numbers.size());
+    chosen[number] = signature;
+  });
+  return chosen;
+}
+
 void inspect_calls(const Request& request) {
   // Everything is lowered first, so that a bad program is found before anything is compiled.
   const Inputs inputs = read_inputs(request);
   expand(inputs.workload, lower);
   const Workshop workshop(request, inputs);
+  for (const cache::Bundle& bundle : inputs.bundles) {
+    if (const auto problem = why_stale(bundle))
+      complain(*problem + " What follows is what this release runs.");
+  }
   if (request.source && !request.json && request.save_folder.empty()) return print_sources(inputs, workshop);
   Report report(*workshop.cache, workshop.card);
-  expand(inputs.workload, [&](const Signature& signature) {
-    for (const Target& target : workshop.targets) report.add(signature, target);
-  });
+  for (const Op& op : inputs.workload) {
+    const auto add = [&](const Signature& signature) {
+      for (const Target& target : workshop.targets) report.add(signature, target);
+    };
+    if (request.json || !find_sweep(op)) {
+      expand({op}, add);
+    } else {
+      within([&] { return op.place; },
+             [&] { std::ranges::for_each(one_of_each_class(op, workshop.targets), add); });
+    }
+  }
   present(report, *workshop.cache, request, joined(request.inputs, " "));
 }
 

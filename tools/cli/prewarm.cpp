@@ -13,14 +13,6 @@ namespace {
 using Job = Compiling::Job;
 using State = Compiling::State;
 
-std::vector<cache::Entry> entries_in(const std::vector<cache::Bundle>& bundles) {
-  std::vector<cache::Entry> entries;
-  for (const cache::Bundle& bundle : bundles) {
-    entries.insert(entries.end(), bundle.entries.begin(), bundle.entries.end());
-  }
-  return entries;
-}
-
 // Returns how many there are.
 Int list_problems(const Needs& needs, const std::vector<Job>& jobs, const Request& request) {
   constexpr Int kMostShown = 20;
@@ -48,7 +40,8 @@ int prewarm(const Request& request, const Inputs& inputs, const Workshop& worksh
 
   // What this machine has cached says nothing of what a bundle will bring to another.
   const bool checks_bundles = request.check && !inputs.bundles.empty();
-  const Tunings tunings(checks_bundles ? entries_in(inputs.bundles) : cache.store().tunings());
+  const Tunings tunings(checks_bundles ? tunings_in(inputs.bundles) : cache.store().tunings(),
+                        cache.object_format());
   Needs needs = [&] {
     const Progress progress("planning");
     return needs_of(inputs.workload, workshop.targets, tunings.winners(),

@@ -59,7 +59,7 @@ Json constants_of(const Kernel& kernel) {
 }  // namespace
 
 Report::Report(KernelCache& cache, std::string card)
-    : cache_(cache), card_(std::move(card)), tunings_(cache.store().tunings()) {}
+    : cache_(cache), card_(std::move(card)), tunings_(cache) {}
 
 void Report::add(const Signature& signature, const Target& target) {
   const Plan planned = plan(signature, target, tunings_.winners(card_));
@@ -192,8 +192,7 @@ void Report::add_launch(const Launch& launch, const KernelCache::Entry& entry, c
   }
   if (const int spilled = kernel.value("spill_bytes", 0); spilled > 0) {
     step["warnings"].push_back(
-        formatted("{} spills {} bytes a thread from registers to memory; a shorter formula may not",
-                  planned.name, spilled));
+        formatted("{} spills {} bytes a thread from registers to memory", planned.name, spilled));
   }
 }
 

@@ -26,6 +26,8 @@ std::string count_text(double count) {
   return formatted("{:.0f}", count);
 }
 
+std::string blocks_text(const Json& count) { return plain(count) + (count == 1 ? " block" : " blocks"); }
+
 // Long text goes on below where it started.
 void print_field(std::string_view label, const std::string& value) {
   constexpr std::size_t kWidth = 95;
@@ -86,7 +88,7 @@ void print_kernel(const Json& kernel) {
               printable(field("name")) + (is_planned ? ", from the template " + field("template") : ""));
   if (is_planned) {
     print_constants(kernel);
-    print_field("grid", formatted("{} blocks of {} threads{}", field("blocks"), field("threads"),
+    print_field("grid", formatted("{} of {} threads{}", blocks_text(kernel["blocks"]), field("threads"),
                                   kernel["cluster"] > 1 ? ", in clusters of " + field("cluster") : ""));
   } else {
     print_field("program", field("program"));
@@ -97,10 +99,9 @@ void print_kernel(const Json& kernel) {
                                           kernel.value("dynamic_shared_bytes", 0)),
                                 is_planned ? "" : "static "));
   if (kernel.contains("occupancy")) {
-    print_field("occupancy",
-                formatted("{:.0f}%: {} {} at once on an SM, limited by its {}",
-                          100 * kernel["occupancy"].get<double>(), field("blocks_per_sm"),
-                          kernel["blocks_per_sm"] == 1 ? "block" : "blocks", field("occupancy_limit")));
+    print_field("occupancy", formatted("{:.0f}%: {} at once on an SM, limited by its {}",
+                                       100 * kernel["occupancy"].get<double>(),
+                                       blocks_text(kernel["blocks_per_sm"]), field("occupancy_limit")));
   }
   print_field("key", formatted("{} ({}, NVRTC {})", field("key"), field("arch"), field("compiler")));
 }

@@ -175,10 +175,10 @@ Settings settings_to_run_with(const Request& request) {
     fail(ErrorCode::no_driver, "{}\nWithout a GPU, --emulate runs the kernels on the CPU.", problem);
   }
   const std::string device = describe_device(settings);
-  for (const Target& target : named_targets(request.archs)) {
-    if (!device.ends_with("(" + target.name() + ")")) {
-      throw UsageError(formatted("cannot run {} kernels on {}", target.name(), device));
-    }
+  const auto is_device = [&](const Target& target) { return device.ends_with("(" + target.name() + ")"); };
+  const std::vector<Target> targets = named_targets(request.archs);
+  if (!targets.empty() && std::ranges::none_of(targets, is_device)) {
+    throw UsageError(formatted("cannot run {} kernels on {}", targets.front().name(), device));
   }
   return settings;
 }

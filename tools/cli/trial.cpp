@@ -143,18 +143,39 @@ void Trial::start(Data data) const {
   repeat(poison(u8, std::min(workspace_.size(), kPeriod)), workspace_);
   for (const auto& [index, row] : first_set_.rows) {
     const Int count = std::min(row.size(), kPeriod);
-    if (program_.buffers[index].role == Buffer::Role::output) {
-      repeat(poison(row.dtype(), count), row);
-    } else if (const auto valid = constrained_argument(program_, index, fill_)) {
-      runtime_.upload(std::get<Tensor>(first_set_.values[index]), valid->bytes.data(), valid->bytes.size(),
-                      stopwatch_.stream());
-    } else {
-      HostArray pattern = random_array(row.dtype(), {count}, index + 1);
-      if (data == Data::coarse) coarsen(pattern);
-      repeat(pattern, row);
-    }
+    const bool is_output = program_.buffers[index].role == Buffer::Role::output;
+    HostArray pattern =
+        is_output ? poison(row.dtype(), count) : random_array(row.dtype(), {count}, index + 1);
+    if (!is_output && data == Data::coarse) coarsen(pattern);
+    repeat(pattern, row);
+    if (!is_output) constrain(index);
   }
   launch(earlier_steps_, first_set_);
+  // Lengths and indices that are computed from random data are seldom valid, so the step gets others.
+  try {
+    runtime_.synchronize(stopwatch_.stream());
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::device_fault) throw;
+  }
+  for (const View& view : views_of(step_)) {
+    if (view.buffer != kPositions) constrain(view.buffer);
+  }
+}
+
+void Trial::constrain(int index) const {
+  const auto valid = constrained_argument(program_, index, fill_);
+  if (!valid) return;
+  const Layout& layout = program_.buffers[index].layout;
+  char* origin = static_cast<char*>(row_of(index).data()) - (extent_of(layout).begin * size_of(valid->dtype));
+  const Tensor tensor = Tensor::wrap(
+      origin, valid->dtype, without_repeats({index, valid->dtype, layout}, 0).layout.shape, layout.strides);
+  runtime_.upload(tensor, valid->bytes.data(), tensor.size() * size_of(valid->dtype), stopwatch_.stream());
+}
+
+Tensor Trial::row_of(int index) const {
+  const Buffer& buffer = program_.buffers[index];
+  if (buffer.role != Buffer::Role::temporary) return first_set_.rows.at(index);
+  return row_in(workspace_, buffer.workspace_offset, buffer.dtype, element_count(buffer.layout.shape));
 }
 
 void Trial::launch(const Executable& executable, const Set& set) const {
@@ -166,13 +187,8 @@ std::vector<Tensor> Trial::written_rows() const {
   std::set<int> written;
   for (const Store& store : step_.stores) written.insert(store.target.buffer);
   std::vector<Tensor> rows;
-  for (const int index : written) {
-    const Buffer& buffer = program_.buffers[index];
-    rows.push_back(
-        buffer.role == Buffer::Role::temporary
-            ? row_in(workspace_, buffer.workspace_offset, buffer.dtype, element_count(buffer.layout.shape))
-            : first_set_.rows.at(index));
-  }
+  rows.reserve(written.size());
+  for (const int index : written) rows.push_back(row_of(index));
   return rows;
 }
 

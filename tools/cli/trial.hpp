@@ -34,6 +34,8 @@ class Trial {
   Set allocate() const;
   void repeat(const HostArray& pattern, const Tensor& row) const;
   void start(Data data) const;
+  void constrain(int index) const;
+  Tensor row_of(int index) const;
   void launch(const Executable& executable, const Set& set) const;
   std::vector<Tensor> written_rows() const;
   std::vector<Tensor> copies_of(const std::vector<Tensor>& rows) const;

@@ -70,6 +70,20 @@ class Tuner {
             {"candidates", std::move(candidates)}};
   }
 
+  /// Success means that the next process finds it all.
+  void check_stored(std::vector<Error>& problems) {
+    cache::Store& store = cache_.store();
+    store.close();
+    const auto is_gone = [&](const auto& kept) { return !store.needed_folder().read(kept.second).entry; };
+    if (const auto gone = std::ranges::find_if(kept_, is_gone); gone != kept_.end()) {
+      problems.emplace_back(
+          ErrorCode::io,
+          formatted(
+              "{}: its tuning or its kernel has been evicted, since the cache's limit of {} is too small",
+              gone->first->place, size_text(store.limit())));
+    }
+  }
+
  private:
   static void refuse_differences(const Candidates& candidates, const std::vector<Int>& counts) {
     const auto wrong = std::ranges::find_if(counts, [](Int count) { return count > 0; });
@@ -88,21 +102,28 @@ class Tuner {
     const std::vector<Launch>& launches = field.candidates[winner].launches;
     const Signature call = essence_of(contest.signature, field.plan.program.frozen);
     for (const Launch& launch : launches) {
-      cache_.keep(
-          credited(*scratch_cache().get(launch.kernel.name, render(launch.kernel), target_.arch), call));
+      keep(contest,
+           credited(*scratch_cache().get(launch.kernel.name, render(launch.kernel), target_.arch), call));
     }
     const Work work = work_of(field.plan.program, field.plan.program.steps[contest.step]);
     const Tuning tuning = {stopwatch_.context().model(),
+                           cache_.object_format(),
                            contest.shape_class,
                            names_of(field.candidates)[winner],
                            times[winner],
                            times[0],
                            work.bytes,
                            work.operations};
-    cache_.keep(entry_of(tuning, launches.back().kernel.name, target_.arch, call));
+    keep(contest, entry_of(tuning, launches.back().kernel.name, target_.arch, call));
+  }
+
+  void keep(const Contest& contest, const cache::Entry& entry) {
+    cache_.keep(entry);
+    kept_.emplace_back(&contest, entry.id);
   }
 
   KernelCache& cache_;
+  std::vector<std::pair<const Contest*, cache::Id>> kept_;
   const Target target_;
   const TemporaryFolder scratch_;
   Runtime runtime_;
@@ -140,6 +161,7 @@ Json run_contests(const std::vector<Contest>& contests, const Request& request, 
       problems.push_back(error);
     }
   }
+  tuner.check_stored(problems);
   return results;
 }
 
@@ -160,13 +182,23 @@ int forget(const std::vector<Contest>& contests, const std::string& card, const 
     const cache::Id id = tuning_id(card, contest.shape_class);
     if (folder.read(id).entry) ++forgotten;
     folder.remove(id);
-    if (store.find(id.key, {id.variant, id.variant}).entry) ++left;
+    if (store.find_tuning(id.key)) ++left;
   }
   if (folder.is_cache()) cache::update_index(folder, folder.survey());
   request.json ? print_json({{"card", card}, {"forgotten", forgotten}})
                : print("forgot {} tunings for {} in {}\n", forgotten, card, folder.root().native());
   if (left > 0) complain(formatted("{} tunings still apply, from a layer or a bundle", left));
   return left > 0 ? 1 : 0;
+}
+
+// For the architectures that --arch names, or else for those of the bundles, and the GPU's.
+int write_bundle(Request request, const Inputs& inputs, const Target& target) {
+  if (request.archs.empty() && !inputs.bundles.empty()) {
+    request.archs = {target.name()};
+    for (const cache::Bundle& bundle : inputs.bundles)
+      std::ranges::copy(bundle.archs, std::back_inserter(request.archs));
+  }
+  return prewarm(request, inputs, Workshop(request, inputs, cache::Purpose::prewarming), false);
 }
 
 }  // namespace
@@ -181,7 +213,7 @@ int tune(const Request& given) {
   request.settings = settings_to_run_with(request);
   request.archs.clear();
   if (!request.output.empty()) check_replaceable(request.output);
-  // With no bundle, it is for the GPU's architecture. Nor do a bundle's tunings then count as done.
+  // With no bundle, it is for the GPU's architecture.
   const Workshop workshop(
       request, {}, request.forget || request.check ? cache::Purpose::serving : cache::Purpose::prewarming);
   const std::string& card = workshop.card;
@@ -193,10 +225,12 @@ int tune(const Request& given) {
     for (const Error& problem : problems) complain(problem.what());
     return std::max(forget(contests, card, request, store), problems.empty() ? 0 : 1);
   }
-  // To time them again could change results for nothing.
-  const Winners winners = winners_on(card, *workshop.cache);
-  const std::size_t cached =
-      std::erase_if(contests, [&](const Contest& contest) { return !winners(contest.shape_class).empty(); });
+  // To time them again could change results for nothing. As in a prewarm, a bundle is checked alone.
+  for (const cache::Bundle& bundle : inputs.bundles) store.add_bundle(bundle);
+  const bool checks_bundles = request.check && !inputs.bundles.empty();
+  const Tunings tunings(checks_bundles ? tunings_in(inputs.bundles) : store.tunings());
+  const std::size_t cached = std::erase_if(
+      contests, [&](const Contest& contest) { return !tunings.of(contest.shape_class, card).empty(); });
   if (request.check) {
     for (const Contest& contest : contests) {
       problems.emplace_back(ErrorCode::io, contest.place + " is not tuned");
@@ -217,12 +251,14 @@ int tune(const Request& given) {
     print("{} tuned, {} cached, {} {} on {}; mean gain {:.1f}%\n", results.size(), cached, problems.size(),
           request.check ? "missing" : "failed", card, 100 * (mean_gain(results) - 1));
   }
-  store.close();
   end_if_interrupted();
-  if (!problems.empty()) return 1;
-  return request.output.empty()
-             ? 0
-             : prewarm(request, inputs, Workshop(request, inputs, workshop.purpose), false);
+  if (request.output.empty()) return problems.empty() ? 0 : 1;
+  if (!problems.empty()) {
+    fail(ErrorCode::argument,
+         "no bundle was written. 'kiln prewarm' with the same --output bundles what is tuned.");
+  }
+  request.archs = given.archs;
+  return write_bundle(request, inputs, workshop.targets.front());
 }
 
 }  // namespace kiln::cli

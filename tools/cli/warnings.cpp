@@ -84,6 +84,9 @@ std::vector<std::string> warnings_for(const Program& program, const Step& step, 
     warnings.push_back(formatted("its {} launches pass {} through the workspace", candidate.launches.size(),
                                  size_text(candidate.scratch_bytes)));
   }
+  if (work.unit >= Unit::tensor_tf32 && candidate.launches.back().kernel.family == "gemm_fma") {
+    warnings.emplace_back("the product runs on the ordinary cores, and not on the tensor cores");
+  }
   const auto roof = roof_of(target, work.unit);
   const Int blocks = std::ranges::max(candidate.launches, {}, &Launch::blocks).blocks;
   if (roof && roof->bound(work) != "launch" && 2 * blocks <= target.nominal_sms) {

@@ -42,31 +42,37 @@ class Traffic {
 
   double bytes(bool counts_temporaries) const {
     double total = 0;
-    for (const auto& [use, bytes] : bytes_) {
+    for (const auto& [use, span] : spans_) {
       const auto& [buffer, is_written] = use;
       const Buffer::Role role = program_.buffers[buffer].role;
       if (counts_temporaries || role == Buffer::Role::argument ||
           (role == Buffer::Role::output && is_written)) {
-        total += bytes;
+        total += span.bytes;
       }
     }
     return total;
   }
 
  private:
+  struct Span {
+    Extent elements;
+    double bytes = 0;
+  };
+
   // Views of one buffer may share elements, as x[1:] and x[:-1] do.
   void add(const View& view, bool is_written, double share) {
     if (view.buffer == kPositions) return;
     const Buffer& buffer = program_.buffers[view.buffer];
-    const Extent extent = extent_of(buffer.layout);
-    const Int whole = std::min(distinct_bytes({view.buffer, buffer.dtype, buffer.layout}),
-                               (extent.end - extent.begin) * size_of(buffer.dtype));
-    double& bytes = bytes_[{view.buffer, is_written}];
-    bytes = std::min(bytes + (share * static_cast<double>(distinct_bytes(view))), static_cast<double>(whole));
+    const Extent extent = extent_of(view.lookup ? view.lookup->table : view.layout);
+    auto& [elements, bytes] = spans_.try_emplace({view.buffer, is_written}, Span{extent}).first->second;
+    elements = {std::min(elements.begin, extent.begin), std::max(elements.end, extent.end)};
+    const Int most = std::min(distinct_bytes({view.buffer, buffer.dtype, buffer.layout}),
+                              (elements.end - elements.begin) * size_of(buffer.dtype));
+    bytes = std::min(bytes + (share * static_cast<double>(distinct_bytes(view))), static_cast<double>(most));
   }
 
   const Program& program_;
-  std::map<std::pair<int, bool>, double> bytes_;
+  std::map<std::pair<int, bool>, Span> spans_;
 };
 
 double calls_in(const Roots& roots) {
