@@ -1,4 +1,4 @@
-#include "tools/cli/contest.hpp"
+#include "tools/cli/tune/contest.hpp"
 
 #include "runtime/core/fail.hpp"
 #include "runtime/plan/candidates.hpp"
@@ -32,7 +32,7 @@ std::vector<Contest> contests_in(const Workload& workload, const Target& target,
     std::optional<Error> first_problem;
     const auto attempt = [&](const std::string& place, const std::function<void()>& work) {
       try {
-        within([&] { return place; }, work);
+        within([&] { return place; }, std::cref(work));
       } catch (const Error& error) {
         if (!first_problem) first_problem = error;
       }

@@ -1,8 +1,8 @@
-#include "tools/cli/page.hpp"
+#include "tools/cli/inspect/page.hpp"
 
 #include "runtime/dispatch/templates.hpp"
 #include "tools/cli/bundles.hpp"
-#include "tools/cli/code.hpp"
+#include "tools/cli/inspect/code.hpp"
 
 namespace kiln {
 std::span<const cuda::Header> embedded_page();

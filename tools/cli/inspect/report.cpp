@@ -1,11 +1,11 @@
-#include "tools/cli/report.hpp"
+#include "tools/cli/inspect/report.hpp"
 
 #include "runtime/language/pointwise.hpp"
 #include "runtime/language/user_code.hpp"
 #include "runtime/plan/candidates.hpp"
 #include "runtime/workload/essence.hpp"
 #include "tools/cli/hardware.hpp"
-#include "tools/cli/warnings.hpp"
+#include "tools/cli/inspect/warnings.hpp"
 
 namespace kiln::cli {
 namespace {

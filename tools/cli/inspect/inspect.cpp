@@ -4,8 +4,8 @@
 #include "runtime/dispatch/staleness.hpp"
 #include "runtime/dispatch/templates.hpp"
 #include "runtime/plan/candidates.hpp"
-#include "tools/cli/code.hpp"
-#include "tools/cli/page.hpp"
+#include "tools/cli/inspect/code.hpp"
+#include "tools/cli/inspect/page.hpp"
 #include "tools/support/print.hpp"
 
 namespace kiln::cli {
@@ -73,8 +73,9 @@ std::vector<Signature> one_of_each_class(const Op& op, const std::vector<Target>
     std::string classes;
     for (const Target& target : targets) {
       const Program program = program_for(signature, target);
-      for (const Step& step : program.steps)
+      for (const Step& step : program.steps) {
         classes += StepCandidates(program, step, target, signature.options).shape_class();
+      }
     }
     const std::size_t number = numbers.try_emplace(classes, chosen.size()).first->second;
     chosen.resize(numbers.size());
@@ -89,8 +90,9 @@ void inspect_calls(const Request& request) {
   expand(inputs.workload, lower);
   const Workshop workshop(request, inputs);
   for (const cache::Bundle& bundle : inputs.bundles) {
-    if (const auto problem = why_stale(bundle))
+    if (const auto problem = why_stale(bundle)) {
       complain(*problem + " What follows is what this release runs.");
+    }
   }
   if (request.source && !request.json && request.save_folder.empty()) return print_sources(inputs, workshop);
   Report report(*workshop.cache, workshop.card);

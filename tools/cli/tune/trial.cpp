@@ -1,4 +1,4 @@
-#include "tools/cli/trial.hpp"
+#include "tools/cli/tune/trial.hpp"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "tools/cli/code.hpp"
+#include "tools/cli/inspect/code.hpp"
 
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/library.hpp"

@@ -1,4 +1,4 @@
-#include "tools/cli/warnings.hpp"
+#include "tools/cli/inspect/warnings.hpp"
 
 #include "runtime/core/formatted.hpp"
 #include "runtime/plan/planners.hpp"

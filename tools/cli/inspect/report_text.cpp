@@ -1,4 +1,4 @@
-#include "tools/cli/report.hpp"
+#include "tools/cli/inspect/report.hpp"
 #include "tools/cli/table.hpp"
 #include "tools/support/print.hpp"
 
