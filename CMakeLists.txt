@@ -63,6 +63,8 @@ add_library(kiln_objects OBJECT ${sources})
 kiln_embed(kiln_objects embedded_templates "${PROJECT_SOURCE_DIR}/templates" "*.cuh")
 target_link_libraries(kiln_objects PRIVATE kiln_internal)
 set_source_files_properties(runtime/dispatch/staleness.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
+# GCC 13 fears that the trailing axes are none, though `collapse` always leaves one.
+set_source_files_properties(runtime/plan/reduce_segments.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
 
 # Both libraries hold the same objects.
 foreach(kind static shared)

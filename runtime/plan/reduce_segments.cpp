@@ -92,7 +92,7 @@ Candidates plan_reduce_segments(const Problem& problem, const SegmentReduction& 
   if (problem.is_general) return {build(problem, reduction, walk, {1, 2})};
 
   int width = std::min(full_width(walk.source), kMostTotalBytes / reduction.fold.state_bytes);
-  width = power_of_two_in(walk.finish.outputs.front().layout.shape.back(), width);
+  width = power_of_two_in(walk.trailing().back(), width);
   for (const View& output : walk.source.outputs) width = whole_width(problem.program, output, width);
   const int unroll = std::min(chunks_in_flight(walk.source.inputs, width, 64), 4);
   return {build(problem, reduction, walk, {width, Variation::apply(problem.variation.loads, unroll)})};
