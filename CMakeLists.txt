@@ -64,7 +64,9 @@ kiln_embed(kiln_objects embedded_templates "${PROJECT_SOURCE_DIR}/templates" "*.
 target_link_libraries(kiln_objects PRIVATE kiln_internal)
 set_source_files_properties(runtime/dispatch/staleness.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 # GCC 13 fears that the trailing axes are none, though `collapse` always leaves one.
-set_source_files_properties(runtime/plan/reduce_segments.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  set_source_files_properties(runtime/plan/reduce_segments.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
+endif()
 
 # Both libraries hold the same objects.
 foreach(kind static shared)
