@@ -89,6 +89,71 @@ TEST_CASE("shapes follow NumPy") {
   CHECK(type_of("sum + inf", {"sum=i8[1]", "inf=i8[5]"}) == "i8[5]");
 }
 
+TEST_CASE("Python's other spellings work") {
+  const std::vector<std::string> arguments = {"x=f32[2,3,4]", "np=f32[5]"};
+  const std::vector<std::pair<std::string, std::string>> rows = {
+      {"arange(0xFF + 0X1e + 0b11 + 0o17 + 1_000 + 0x_f_f)", "i64[1558]"},
+      {"x * 1_0.5e1_0 * 2J", "c64[2,3,4]"},
+      {"x[0] + \\\n x[1] + \\\r\n 1", "f32[3,4]"},
+      {"sum(x, axis=[0, 1])", "f32[4]"},
+      {"permute(x, [2, 0, 1,])", "f32[4,2,3]"},
+      {"reshape(x, x.shape[:-1] + (2, -1))", "f32[2,3,2,2]"},
+      {"reshape(x, (-1, *x.shape[:0:-1]))", "f32[2,4,3]"},
+      {"reshape(x, [*x.shape[1:], x.shape[:1][0]])", "f32[3,4,2]"},
+      {"np.T", "f32[5]"},
+      {"1; (_a, _b) = x, 2; [_c, _d] = x.shape[1:]; _e, = _d,; y = _a[:_b, :_c - 1, _e - 1]", "f32[2,2]"},
+  };
+  for (const auto& [expression, type] : rows) {
+    INFO(expression);
+    CHECK(type_of(expression, arguments) == type);
+  }
+  CHECK(lower({"\xef\xbb\xbfy = 1\r\n"}).outputs.size() == 1);
+}
+
+TEST_CASE("what other libraries spell otherwise is refused with what to write") {
+  const std::vector<std::pair<std::string, std::string>> rows = {
+      {"y = x.sum(1)", "no methods; write sum(x, ...)"},
+      {"y = (x + 1).clamp(0)", "write clip(x, min, max)"},
+      {"y = x.astype(f16)", "write cast(x, dtype)"},
+      {"y = x.real", "write real(x)"},
+      {"y = np.sum(x)", "no modules; write sum(...)"},
+      {"y = torch.nn.functional.gelu(x)", "no modules; write gelu(...)"},
+      {"y = x * np.inf", "write inf"},
+      {"y = x[np.newaxis]", "write None"},
+      {"y = cast(x, torch.float16)", "write float16"},
+      {"y = sum(x, dim=0)", "write axis="},
+      {"y = var(x, ddof=1)", "write correction="},
+      {"y = clamp(x, 0, 1)", "write clip(x, min, max)"},
+      {"y = x / len(x)", "write x.shape[0]"},
+      {"y = max(x, x)", "write maximum(x, y)"},
+      {"y = min(x, 0.5)", "write minimum(x, y)"},
+      {"y = x[:max(2, 1)]", "write maximum(x, y)"},
+      {"y = x − 1", "unexpected '−', which is not ASCII; write -"},
+      {"y = x\u00a0+ 1", "write a plain space"},
+      {"y = x * α", "unexpected 'α', which is not ASCII"},
+      {"y = x \xe2", "unexpected byte 0xe2"},
+      {"y = (x > 0) && (x < 1)", "write (a < b) & (c < d)"},
+      {"return x", "write an assignment"},
+      {"y = z = x", "do not chain"},
+      {"y = x[[0, 1]]", "a list cannot be an index"},
+      {"y = x[:, [0]]", "a list cannot be an index"},
+      {"y = x + \\ \n 1", "the last character of its line"},
+      {"y = 1__0", "not a number"},
+      {"y = 1_", "not a number"},
+      {"y = 0x", "not a number"},
+      {"y = 0b12", "not a number"},
+  };
+  for (const auto& [program, advice] : rows) {
+    INFO(program);
+    CHECK_THROWS_AS(lower(signature_from(program, {"x=f32[2,3]"})), Error);
+    try {
+      lower(signature_from(program, {"x=f32[2,3]"}));
+    } catch (const Error& error) {
+      check_contains(error.what(), advice);
+    }
+  }
+}
+
 TEST_CASE("an error marks its place and names its operands") {
   check_error([] { lower(signature_from("_t = a\ny = exp(_t + b)", {"a=f16[2,3]", "b=f32[4]"})); },
               ErrorCode::shape,

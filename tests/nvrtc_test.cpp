@@ -107,6 +107,36 @@ TEST_CASE("only fast math approximates a division or fuses a product with its su
   }
 }
 
+TEST_CASE("without dependent launch a kernel neither waits nor admits the next") {
+  if (!has_nvrtc_or_skip()) return;
+  KernelCache cache({});
+  for (const Options& options :
+       {Options{}, Options{.dependent_launch = false}, Options{.candidate = kGeneral}}) {
+    Signature signature = signature_from("y = sum(x, 1)", {"x=f32[64,64]"});
+    signature.options = options;
+    const Kernel kernel = plan(signature, target_for(90)).steps.front().launches.front().kernel;
+    const bool is_dependent = options.dependent_launch && options.candidate == 0;
+    CHECK(kernel.has_dependent_launch == is_dependent);
+    CHECK((cache.compile(kernel.name, render(kernel), 90).ptx.find("griddepcontrol") != std::string::npos) ==
+          is_dependent);
+  }
+}
+
+TEST_CASE("a long formula is compiled once for each pass, however far the kernel is unrolled") {
+  if (!has_nvrtc_or_skip()) return;
+  const auto ptx_bytes = [](const std::string& statement, int count, const std::string& last,
+                            const std::string& x) {
+    std::string program = "_t = x";
+    for (int i = 0; i < count; ++i) program += "; " + statement;
+    const Plan planned = plan(signature_from(program + "; " + last, {x}), target_for(90));
+    const Kernel& kernel = planned.steps.back().launches.back().kernel;
+    return KernelCache({}).compile(kernel.name, render(kernel), 90).ptx.size();
+  };
+  // Inlined, each has tens of megabytes.
+  CHECK(ptx_bytes("_t = sin(_t)", 100, "y = softmax(_t)", "x=f16[4096,8192]") < 2e6);
+  CHECK(ptx_bytes("_t = (_t * 48271 + 1) % x", 85, "y = sum(_t)", "x=i64[4096,8192]") < 5e5);
+}
+
 // The emulator cannot show what prelude/convert.cuh's `wrapped` guards against.
 TEST_CASE("no i16 is negated by a 16-bit instruction") {
   if (!has_nvrtc_or_skip()) return;

@@ -66,6 +66,77 @@ TEST_CASE("a temporary keeps its value through any number of writes beside it") 
               integers_of(i32, {10, 50}));
 }
 
+TEST_CASE("a long formula gives the same values in every kind of kernel") {
+  const HostArray x = random(i64, {40, 40});
+  const auto hashed = [](Int value, Int seed) {
+    for (int i = 0; i < 12; ++i) value = ((((value * 48271) + seed) % 1009) + 1009) % 1009;
+    return value;
+  };
+  std::string hash;
+  for (int i = 0; i < 12; ++i) hash += "; _t = (_t * 48271 + (n + 1)) % 1009";
+  const auto at = [&](Int row, Int column) { return hashed(x.integer((40 * row) + column), 4); };
+  const auto row_sum = [&](Int row) {
+    Int total = 0;
+    for (Int column = 0; column < 40; ++column) total += at(row, column);
+    return total;
+  };
+  const auto check = [&](const std::string& first, const std::string& last, const Dims& shape,
+                         const auto& value) {
+    INFO(first << last);
+    const Inputs inputs = {{"x", x}, {"n", 3}, {"one", integers_of(i32, {40})}};
+    check_close(run(first + hash + "; " + last, inputs).at("y"), tabulate(i64, shape, [&](const Index& i) {
+                  return static_cast<double>(value(i[0], i.back()));
+                }));
+  };
+  check("_t = x", "z = _t * 2; w = x; y = _t", {40, 40}, at);
+  check("_t = x", "y = sum(_t, 1)", {40}, [&](Int row, Int) { return row_sum(row); });
+  check("_t = x", "y = _t - sum(_t, 1, keepdims=True)", {40, 40},
+        [&](Int r, Int c) { return at(r, c) - row_sum(r); });
+  check("_t = x.T", "z = _t; y = segment_sum(_t, one)", {1, 40}, [&](Int, Int row) { return row_sum(row); });
+  check("_t = max(x[:, :1], 1)", "y = _t", {40}, [&](Int row, Int) { return at(row, 0); });
+}
+
+TEST_CASE("under fast math a row's largest term still cancels") {
+  const HostArray x = tabulate(f32, {8, 64}, [&, normal = random(f32, {8, 64})](const Index& i) {
+    return 9000.0 * element(normal, i);
+  });
+  for (const std::string program : {"y = sum(softmax(x * s), 1)", "y = sum(exp(log_softmax(x * s + 3)), 1)",
+                                    "m = max(x * s, 1, keepdims=True); y = max(exp(x * s - m), 1)",
+                                    "y = logsumexp(x * s, 1) / max(x * s, 1)"}) {
+    INFO(program);
+    check_close(run(program, {{"x", x}, {"s", 1234567.1}}, {.fast_math = true}).at("y"), filled(f32, {8}, 1),
+                {8});
+  }
+  // 4097 squared takes 25 bits.
+  const Inputs inputs = {{"x", filled(f32, {1}, 4097)}};
+  for (const bool is_fast : {false, true}) {
+    const Results results =
+        run("y = x * x - 16785408; z = 16785408 - x ** 2", inputs, {.fast_math = is_fast});
+    check_close(results.at("y"), filled(f32, {1}, is_fast ? 1 : 0));
+    check_close(results.at("z"), filled(f32, {1}, is_fast ? -1 : 0));
+  }
+}
+
+TEST_CASE("results near the ends of the range do not overflow on the way") {
+  for (const auto& [dtype, size] : {std::pair(f32, 1e18), {f32, 1.8e19}, {f32, 1e-17}, {f64, 1.3e154}}) {
+    for (const Int count : {2, 1000, 100000}) {
+      const HostArray x =
+          tabulate(dtype, {count}, [&, far = size](const Index& i) { return i[0] % 2 == 0 ? far : -far; });
+      check_program("y = var(x)", {{"x", x}}, "y", filled(dtype, {}, size * size), {8});
+    }
+  }
+  const Results quotients =
+      run("y = a / b", {{"a", vector_of(c64, {{2e38, 2e38}, {3e38, 3e38}, {1e-44, 1e-44}, {6, 0}})},
+                        {"b", vector_of(c64, {{2e38, 2e38}, {2, 2}, {1e-44, -1e-44}, {3e38, 3e38}})}});
+  check_close(quotients.at("y"), vector_of(c64, {{1, 0}, {1.5e38, 0}, {0, 1}, {1e-38, -1e-38}}), {2});
+
+  const Results roots = run("y = x ** 0.5; z = x ** -0.5; s = signbit(x[1] ** 0.5)",
+                            {{"x", vector_of(f32, {-HUGE_VAL, -0.0, -4, 4})}});
+  check_close(roots.at("y"), vector_of(f32, {HUGE_VAL, 0, NAN, 2}));
+  check_close(roots.at("z"), vector_of(f32, {0, HUGE_VAL, NAN, 0.5}), {2});
+  check_close(roots.at("s"), filled(boolean, {}, 0));
+}
+
 TEST_CASE("several targets take a tuple's values from before the statement") {
   const Results results = run("a, b = b, a; _t, y, a[0] = a + b, a, 0; z = _t",
                               {{"a", integers_of(i32, {1, 2})}, {"b", integers_of(i32, {30, 40})}});

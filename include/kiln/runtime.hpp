@@ -64,6 +64,9 @@ struct Settings {
   /// KILN_FORK_SAFE: starts the driver only when the GPU is first needed, so that the process can prewarm and
   /// then fork. The constructor forks a brief helper to learn the GPU's architecture.
   bool fork_safe = false;
+
+  /// KILN_CALL_CACHE_LIMIT: the most bytes of host memory that remembered calls take; by default 64 MiB.
+  std::int64_t call_cache_limit = 0;
 };
 
 struct Counters {

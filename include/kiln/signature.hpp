@@ -29,6 +29,7 @@ struct TensorSpec {
 
 struct Options {
   /// On sm_90 and later, lets a kernel's launch overlap the end of the kernel before it.
+  /// KILN_NO_DEPENDENT_LAUNCH=1 turns it off for every call.
   bool dependent_launch = true;
 
   /// Which of each planner's candidates to run. 0 is the tuned one, or else the best guess; any number beyond

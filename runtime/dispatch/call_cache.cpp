@@ -8,9 +8,6 @@ namespace {
 
 using detail::TensorState;
 
-// A process that sees ever new shapes must not grow for ever. Planning again takes microseconds.
-constexpr std::size_t kMostEntries = 8192;
-
 template <class... Plain>
 void append(std::string& key, const Plain&... values) {
   (key.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
@@ -22,10 +19,8 @@ void append_range(std::string& key, const Range& range) {
   key.append(reinterpret_cast<const char*>(range.data()), range.size() * sizeof(range[0]));
 }
 
-void append_frozen(std::string& key, const Arguments& arguments, const Executable& executable) {
-  for (const int index : executable.program().frozen) {
-    append(key, std::get<Scalar>(arguments[index].value).integer());
-  }
+Dims integers_for(const Executable& executable, const Arguments& arguments) {
+  return executable.decisive_integers([&](int i) { return std::get<Scalar>(arguments[i].value).integer(); });
 }
 
 }  // namespace
@@ -59,29 +54,50 @@ std::string CallCache::key_of(const cuda::Context& context, std::string_view pro
   return key;
 }
 
-CallCache::Entry CallCache::find(std::string key, const Arguments& arguments) const {
-  const std::shared_lock lock(mutex_);
-  auto found = entries_.find(key);
-  if (found != entries_.end() && !found->second->program().frozen.empty()) {
-    append_frozen(key, arguments, *found->second);
-    found = entries_.find(key);
-  }
-  return found != entries_.end() ? found->second : nullptr;
+CallCache::Entry CallCache::use(const std::string& key) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = places_.find(key);
+  if (found == places_.end()) return nullptr;
+  items_.splice(items_.begin(), items_, found->second);
+  return found->second->executable;
+}
+
+CallCache::Entry CallCache::find(std::string key, const Arguments& arguments) {
+  Entry first = use(key);
+  if (!first || first->planned_integers().empty()) return first;
+  const Dims integers = integers_for(*first, arguments);
+  if (integers == first->planned_integers()) return first;
+  append_range(key, integers);
+  const Entry other = use(key);
+  return other && integers_for(*other, arguments) == other->planned_integers() ? other : nullptr;
 }
 
 void CallCache::add(std::string key, const Arguments& arguments, const Entry& executable) {
-  decltype(entries_) evicted;  // Destroyed after the lock, for which warm calls wait.
+  if (const Entry first = use(key)) append_range(key, integers_for(*first, arguments));
+  key.shrink_to_fit();
+  constexpr Int kBytesOfNodes = 160;
+  const Int bytes = kBytesOfNodes + std::ssize(key) + executable->host_bytes();
+
+  std::list<Item> evicted;  // Destroyed after the lock, for which warm calls wait.
   const std::scoped_lock lock(mutex_);
-  if (entries_.size() >= kMostEntries) evicted.swap(entries_);
-  entries_.try_emplace(key, executable);
-  append_frozen(key, arguments, *executable);
-  entries_.try_emplace(std::move(key), executable);
+  const auto evict = [&](std::list<Item>::iterator item) {
+    bytes_ -= item->bytes;
+    places_.erase(item->key);
+    evicted.splice(evicted.end(), items_, item);
+  };
+  if (const auto found = places_.find(key); found != places_.end()) evict(found->second);
+  items_.push_front({std::move(key), executable, bytes});
+  places_.emplace(items_.front().key, items_.begin());
+  bytes_ += bytes;
+  while (bytes_ > limit_) evict(std::prev(items_.end()));
 }
 
 void CallCache::clear() {
-  decltype(entries_) evicted;
+  std::list<Item> evicted;
   const std::scoped_lock lock(mutex_);
-  evicted.swap(entries_);
+  places_.clear();
+  evicted.swap(items_);
+  bytes_ = 0;
 }
 
 }  // namespace kiln

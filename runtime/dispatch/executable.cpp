@@ -3,6 +3,7 @@
 #include <atomic>
 #include <numeric>
 #include <random>
+#include <utility>
 
 #include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
@@ -29,14 +30,47 @@ std::uint64_t next_seal() {
   return count.fetch_add(kChangesBothHalves, std::memory_order_relaxed) | kNeitherHalfZero;
 }
 
-std::uint64_t fill(const Blank& blank, const ValueAt& values, cuda::Address workspace) {
-  if (blank.content == Content::seal) return next_seal();
-  if (blank.source == kScratchBuffer) return workspace + blank.offset;
-  const Value& value = values(blank.source);
-  if (blank.content == Content::address) {
-    return TensorState::of(std::get<Tensor>(value)).address + blank.offset;
+// What one launch puts into the blanks.
+class Filler {
+ public:
+  Filler(const Program& program, const std::vector<int>& passed_terms, const ValueAt& values,
+         cuda::Address workspace)
+      : program_(program), values_(values), workspace_(workspace) {
+    if (passed_terms.empty() && program.indices.empty()) return;
+    terms_ = program.arithmetic.evaluate([&](int i) { return std::get<Scalar>(values(i)).integer(); });
+    for (const int term : passed_terms) terms_[term].checked_real("the arithmetic on the integer arguments");
+    for (const LaunchIndex& index : program.indices) firsts_.push_back(index.checked_first(terms_));
   }
-  return word_of(std::get<Scalar>(value), blank.content);
+
+  std::uint64_t operator()(const Blank& blank) const {
+    if (blank.content == Content::seal) return next_seal();
+    if (blank.content == Content::term) return std::bit_cast<std::uint64_t>(terms_[blank.source].real());
+    if (blank.content != Content::address)
+      return word_of(std::get<Scalar>(values_(blank.source)), blank.content);
+    const cuda::Address base = blank.source == kScratchBuffer
+                                   ? workspace_
+                                   : TensorState::of(std::get<Tensor>(values_(blank.source))).address;
+    return base + blank.offset + (blank.window < 0 ? 0 : start_of(blank.window));
+  }
+
+ private:
+  Int start_of(int buffer) const {
+    const std::optional<Window>& window = program_.buffers[buffer].window;
+    return window ? start_of(window->buffer) + (firsts_[window->index] * window->stride_bytes) : 0;
+  }
+
+  const Program& program_;
+  const ValueAt& values_;
+  cuda::Address workspace_;
+  std::vector<HostNumber> terms_;
+  Dims firsts_;  // Of each launch index.
+};
+
+// With what the allocator adds to a block.
+template <class Items>
+Int heap_bytes(const Items& items) {
+  constexpr Int kOverhead = 16;
+  return items.capacity() == 0 ? 0 : static_cast<Int>(items.capacity() * sizeof(items[0])) + kOverhead;
 }
 
 cuda::TensorMap encode(const cuda::Driver& driver, const Parameters::TensorMap& map, cuda::Address address) {
@@ -76,10 +110,7 @@ void check_writable(const Tensor& tensor, std::string_view name) {
 
 Executable::Executable(const Signature& signature, Resolved resolved, cuda::Context& context,
                        const cuda::StatusWord& status)
-    : context_(context),
-      value_buffers_(signature.parameters.size()),
-      is_dependent_launch_(signature.options.dependent_launch && context.arch() >= 90),
-      is_fallback_(resolved.is_fallback) {
+    : context_(context), value_buffers_(signature.parameters.size()), is_fallback_(resolved.is_fallback) {
   Plan& planned = resolved.plan;
   program_ = std::move(planned.program);
   workspace_bytes_ = planned.workspace_bytes;
@@ -98,14 +129,46 @@ Executable::Executable(const Signature& signature, Resolved resolved, cuda::Cont
       const Kernel& kernel = launch.kernel;
       const KernelCache::Entry& entry = resolved.entries[kernels_.size()];
       kernels_.push_back({context.load(entry->id.key, entry->object, kernel.name, launch.shared_bytes),
-                          config_for(launch, context.sm_count()), launch.cluster, "launch " + kernel.name,
+                          config_for(launch, context.sm_count()), launch.cluster, kernel.has_dependent_launch,
+                          "launch " + kernel.name,
                           resolve_blanks(launch.parameters, program_.steps[i], status)});
     }
   }
+  program_.steps = std::vector<Step>();
+  planned_integers_ =
+      decisive_integers([&](int i) { return std::get<Scalar>(signature.parameters[i].type).integer(); });
+}
+
+Dims Executable::decisive_integers(const IntegerAt& arguments) const {
+  Dims integers;
+  for (const int index : program_.frozen) integers.push_back(arguments(index));
+  if (program_.indices.empty()) return integers;
+  const std::vector<HostNumber> terms = program_.arithmetic.evaluate(arguments);
+  for (const LaunchIndex& index : program_.indices) {
+    const LaunchIndex::Pick picked = index.pick(terms);
+    integers.insert(integers.end(), {picked.count, index.phase_of(picked)});
+  }
+  return integers;
+}
+
+Int Executable::host_bytes() const {
+  // With its node in a map.
+  constexpr Int kBytesOfTerm = 224;
+  Int bytes = Int{sizeof(*this)} + heap_bytes(program_.buffers) + heap_bytes(program_.indices) +
+              heap_bytes(outputs_) + heap_bytes(kernels_) + heap_bytes(value_buffers_) +
+              heap_bytes(planned_integers_) + (kBytesOfTerm * static_cast<Int>(program_.arithmetic.size()));
+  for (const Buffer& buffer : program_.buffers)
+    bytes += heap_bytes(buffer.layout.shape) + heap_bytes(buffer.layout.strides);
+  for (const LoadedKernel& kernel : kernels_) {
+    const Parameters& parameters = kernel.parameters;
+    bytes += heap_bytes(kernel.action) + heap_bytes(parameters.words) + heap_bytes(parameters.blanks) +
+             heap_bytes(parameters.maps);
+  }
+  return bytes;
 }
 
 Parameters Executable::resolve_blanks(Parameters parameters, const Step& step,
-                                      const cuda::StatusWord& status) const {
+                                      const cuda::StatusWord& status) {
   std::vector<Blank> left;
   for (const Blank& blank : parameters.blanks) {
     if (blank.content == Content::status_word) {
@@ -114,15 +177,19 @@ Parameters Executable::resolve_blanks(Parameters parameters, const Step& step,
       const std::string& text = parameters.sites[blank.source];
       parameters.words[blank.word] = fault_site(text.empty() ? step.text : text);
     } else {
-      left.push_back(blank.content == Content::seal ? blank : resolve_source(blank));
+      if (blank.content == Content::term) passed_terms_.push_back(blank.source);
+      left.push_back(blank.content == Content::address ? resolve_source(blank) : blank);
     }
   }
+  parameters.sites = std::vector<std::string>();
   parameters.blanks = std::move(left);
   for (Parameters::TensorMap& map : parameters.maps) map.address = resolve_source(map.address);
   return parameters;
 }
 
 Blank Executable::resolve_source(Blank blank) const {
+  if (const int base = program_.base_of(blank.source); base != blank.source)
+    blank.window = std::exchange(blank.source, base);
   const auto value = std::ranges::find(value_buffers_, blank.source);
   if (value != value_buffers_.end()) {
     blank.source = static_cast<int>(value - value_buffers_.begin());
@@ -142,6 +209,7 @@ void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::St
     about(program_.buffers[narrowed.first].name,
           [&] { check_range(std::get<Scalar>(values(narrowed.first)).integer(), narrowed.second); });
   }
+  const Filler fill(program_, passed_terms_, values, workspace);
   const cuda::Driver& driver = context_.driver();
   std::array<cuda::LaunchAttribute, 2> attributes = {
       {{cuda::kClusterShape, {1, 1, 1}}, {cuda::kDependentLaunch, {1}}}};
@@ -150,22 +218,20 @@ void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::St
   std::array<void*, kMostArguments> parameters;
   for (const LoadedKernel& kernel : kernels_) {
     std::ranges::copy(kernel.parameters.words, words.begin());
-    for (const Blank& blank : kernel.parameters.blanks) words[blank.word] = fill(blank, values, workspace);
+    for (const Blank& blank : kernel.parameters.blanks) words[blank.word] = fill(blank);
     std::ranges::transform(kernel.parameters.maps, maps.begin(), [&](const Parameters::TensorMap& map) {
-      return encode(driver, map, fill(map.address, values, workspace));
+      return encode(driver, map, fill(map.address));
     });
     parameters[0] = words.data();
     parameters[1] = maps.data();
     const auto& starts = kernel.parameters.starts;
     if (starts) std::ranges::transform(*starts, parameters.begin(), [&](int word) { return &words[word]; });
-    // A user's kernel does not know that it has to wait for the one before.
-    const bool is_dependent = is_dependent_launch_ && !starts;
     cuda::LaunchConfig config = kernel.config;
     config.stream = stream;
     const bool has_cluster = kernel.cluster > 1;
     attributes[0].value[0] = kernel.cluster;
     config.attributes = &attributes.at(has_cluster ? 0 : 1);
-    config.attribute_count = (has_cluster ? 1 : 0) + (is_dependent ? 1 : 0);
+    config.attribute_count = (has_cluster ? 1 : 0) + (kernel.is_dependent ? 1 : 0);
     driver.check(driver.cuLaunchKernelEx(&config, kernel.function, parameters.data(), nullptr),
                  kernel.action);
   }

@@ -17,6 +17,7 @@ class Executable {
              const cuda::StatusWord& status);
 
   cuda::Context& context() const { return context_; }
+  /// Without its steps, which take most of the memory.
   const Program& program() const { return program_; }
   const std::vector<OutputSpec>& outputs() const { return outputs_; }
   Int workspace_bytes() const { return workspace_bytes_; }
@@ -26,7 +27,19 @@ class Executable {
   /// The buffer that each value stands for: the parameters, then the outputs.
   const std::vector<int>& value_buffers() const { return value_buffers_; }
 
-  /// The context is current, and `values` match the signature. Throws if one that is written is read-only.
+  /// The values that it writes to.
+  const std::vector<int>& written_values() const { return written_values_; }
+
+  /// What the plan depends on among a call's integers: the frozen ones, and the count and phase of each
+  /// launch index.
+  Dims decisive_integers(const IntegerAt& arguments) const;
+  const Dims& planned_integers() const { return planned_integers_; }
+
+  /// About how much of the host's memory it holds.
+  Int host_bytes() const;
+
+  /// The context is current, and `values` match the signature. Throws before it queues anything if one that
+  /// is written is read-only, or if an index is out of range.
   void launch(const ValueAt& values, cuda::Address workspace, cuda::StreamHandle stream) const;
 
  private:
@@ -34,13 +47,14 @@ class Executable {
     cuda::Function function;
     cuda::LaunchConfig config;
     int cluster;
+    bool is_dependent;
     std::string action;
 
     /// A blank's source is the index of a value, or kScratchBuffer for the workspace.
     Parameters parameters;
   };
 
-  Parameters resolve_blanks(Parameters parameters, const Step& step, const cuda::StatusWord& status) const;
+  Parameters resolve_blanks(Parameters parameters, const Step& step, const cuda::StatusWord& status);
   Parameters::Blank resolve_source(Parameters::Blank blank) const;
 
   cuda::Context& context_;
@@ -50,7 +64,8 @@ class Executable {
   std::vector<int> written_values_;
   std::vector<LoadedKernel> kernels_;
   Int workspace_bytes_ = 0;
-  bool is_dependent_launch_ = false;
+  std::vector<int> passed_terms_;  // Those of the program's arithmetic that kernels take.
+  Dims planned_integers_;
   bool is_fallback_ = false;
 };
 

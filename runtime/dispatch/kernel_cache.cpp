@@ -27,12 +27,13 @@ bool asks_for(const std::string& source, std::string_view line) {
   return unit_in(source).find(line) != std::string_view::npos;
 }
 
-// Contraction is off so that fusing two operations never changes how they round. -default-device would allow
+// Contraction is off so that fusing two operations never changes how they round. Under fast math,
+// lowering chooses what to contract. -default-device would allow
 // generic lambdas, but it gives every use of a trait such as is_same a variable that the driver must load.
 std::vector<const char*> options_for(const std::string& source) {
   const char* contraction = asks_for(source, kContractionLine) ? "--fmad=true" : "--fmad=false";
-  std::vector options = {"--std=c++17", asks_for(source, kFastMathLine) ? "--use_fast_math" : contraction,
-                         "--ptxas-options=-v"};
+  std::vector options = {"--std=c++17", contraction, "--ptxas-options=-v"};
+  if (asks_for(source, kFastMathLine)) options.insert(options.begin() + 1, "--use_fast_math");
   if (asks_for(source, kLineInfoLine)) options.push_back("--generate-line-info");
   return options;
 }

@@ -87,7 +87,6 @@ Differences compare(const Call& ours, const Call& cached) {
   const Options& options = ours.signature.options;
   note(Aspect::options, "candidate is", options.candidate, cached.signature.options.candidate);
   for (const auto& [name, member] : kSwitches) {
-    if (member == &Options::dependent_launch) continue;
     note(Aspect::options, formatted("{} is", name), options.*member, cached.signature.options.*member);
   }
   return differences;

@@ -27,9 +27,7 @@ OperationState::OperationState(const Signature& signature, Executable loaded,
   const Program& program = executable.program();
   const std::vector<int>& buffers = executable.value_buffers();
   std::set<int> written;
-  for (const Step& step : program.steps) {
-    for (const Store& store : step.stores) written.insert(store.target.buffer);
-  }
+  for (const int value : executable.written_values()) written.insert(buffers[value]);
   for (std::size_t second = 0; second < buffers.size(); ++second) {
     for (std::size_t first = 0; first < second; ++first) {
       const std::pair pair = {buffers[first], buffers[second]};
@@ -97,7 +95,7 @@ void OperationState::check(std::span<const Value> values) const {
   for (const auto& [index, prepared] : frozen_values_) {
     const Int given = std::get<Scalar>(values[index]).integer();
     if (given != prepared) {
-      fail(ErrorCode::shape, "'{}' is {}, but it decides a shape or an index and was prepared as {}",
+      fail(ErrorCode::shape, "'{}' is {}, but it decides a shape and was prepared as {}",
            buffer_of(index).name, given, prepared);
     }
   }

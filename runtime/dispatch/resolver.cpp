@@ -4,7 +4,6 @@
 #include "runtime/core/spelling.hpp"
 #include "runtime/cuda/library.hpp"
 #include "runtime/dispatch/misses.hpp"
-#include "runtime/dispatch/tuning.hpp"
 #include "runtime/workload/essence.hpp"
 
 namespace kiln {
@@ -28,7 +27,9 @@ std::string names_in(const Plan& plan) {
 Resolver::Resolver(const Settings& settings, KernelCache& cache)
     : cache_(cache),
       may_fall_back_(!cuda::switch_or_environment(settings.no_fallback, "KILN_NO_FALLBACK")),
-      adds_line_info_(cuda::switch_or_environment(false, "KILN_LINE_INFO")) {
+      adds_line_info_(cuda::switch_or_environment(false, "KILN_LINE_INFO")),
+      forbids_dependent_launch_(cuda::switch_or_environment(false, "KILN_NO_DEPENDENT_LAUNCH")),
+      winners_(cache) {
   if (cuda::switch_or_environment(settings.strict, "KILN_STRICT")) cache.forbid_compiling();
   const std::string path = cuda::setting_or_environment(settings.record, "KILN_RECORD");
   if (!path.empty()) {
@@ -36,11 +37,13 @@ Resolver::Resolver(const Settings& settings, KernelCache& cache)
   }
 }
 
-Resolved Resolver::resolve(Signature signature, int arch, const std::string& card) {
+Resolved Resolver::resolve(Signature signature, const Target& target, const std::string& card) {
+  const int arch = target.arch;
+  signature.options.dependent_launch &= !forbids_dependent_launch_;
   const bool has_line_info = signature.options.line_info;
   signature.options.line_info |= adds_line_info_;
-  Resolved best = {plan(signature, target_for(arch), winners_on(card, cache_))};
-  const Signature call = essence_of(signature, best.plan.program.frozen);
+  Resolved best = {plan(signature, target, winners_.on(card))};
+  const Signature call = essence_of(signature, best.plan.program.needed_values());
   if (recorder_) {
     Signature as_made = call;
     as_made.options.line_info = has_line_info;
@@ -61,7 +64,7 @@ Resolved Resolver::resolve(Signature signature, int arch, const std::string& car
   } catch (const Error& miss) {
     if (miss.code() != ErrorCode::no_compiler) throw;
     const auto is_cached = [&](const Kernel& kernel) { return cache_.has(render(kernel), arch); };
-    auto other = may_fall_back_ ? plan_fallback(signature, target_for(arch), is_cached) : std::nullopt;
+    auto other = may_fall_back_ ? plan_fallback(signature, target, is_cached) : std::nullopt;
     if (!other) fail(miss.code(), "{}\n{}", miss.what(), explain());
 
     Resolved fallback = {.plan = std::move(*other), .is_fallback = true};

@@ -1,8 +1,7 @@
 // From a signature to a plan whose kernels are at hand: the best plan, or else a fallback.
 #pragma once
 
-#include "runtime/dispatch/kernel_cache.hpp"
-#include "runtime/plan/plan.hpp"
+#include "runtime/dispatch/tuning.hpp"
 #include "runtime/workload/recorder.hpp"
 
 namespace kiln {
@@ -19,7 +18,7 @@ class Resolver {
   Resolver(const Settings& settings, KernelCache& cache);
 
   /// Records the call, even if it then fails for want of a kernel.
-  Resolved resolve(Signature signature, int arch, const std::string& card);
+  Resolved resolve(Signature signature, const Target& target, const std::string& card);
 
  private:
   void fetch(Resolved& resolved, const Signature& call, int arch, const KernelCache::Explain& explain);
@@ -28,6 +27,8 @@ class Resolver {
   KernelCache& cache_;
   const bool may_fall_back_;
   const bool adds_line_info_;
+  const bool forbids_dependent_launch_;
+  CachedWinners winners_;
   std::optional<Recorder> recorder_;
 
   std::mutex mutex_;

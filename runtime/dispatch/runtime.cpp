@@ -56,7 +56,9 @@ RuntimeState::RuntimeState(const Settings& settings)
                        .value_or(cache::kNoLimit)),
       allocator(settings.allocator),
       kernels(settings, driver.object_format, driver.major_version()),
-      resolver(settings, kernels) {
+      resolver(settings, kernels),
+      calls(byte_limit(settings.call_cache_limit, "KILN_CALL_CACHE_LIMIT", "the call cache's limit")
+                .value_or(Int{64} << 20)) {
   add_bundles(settings, kernels.store());
   for (const cache::Bundle& bundle : kernels.store().bundles()) {
     const auto problem = why_unfit(bundle, arch, driver.object_format, driver.major_version());
@@ -110,7 +112,7 @@ std::vector<UserCode> RuntimeState::user_code_with(std::span<const UserCode> own
 
 Executable RuntimeState::load(Signature signature, cuda::Context& context) {
   signature.user_code = user_code_with(signature.user_code);
-  return {signature, resolver.resolve(signature, context.arch(), context.model()), context,
+  return {signature, resolver.resolve(signature, target_for(context.arch()), context.model()), context,
           status_in(context)};
 }
 

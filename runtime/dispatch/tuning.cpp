@@ -46,14 +46,27 @@ cache::Entry entry_of(const Tuning& tuning, const std::string& name, int arch, c
   return {tuning_id(tuning.card, tuning.shape_class), one_line(fields), {}, description.to_json()};
 }
 
-Winners winners_on(const std::string& card, KernelCache& cache) {
-  return [card, &cache](const std::string& shape_class) {
-    const auto entry = cache.store().find_tuning(tuning_id(card, shape_class).key);
-    const auto tuning = entry ? tuning_in(*entry) : std::nullopt;
-    if (!tuning) return std::vector<std::string>();
-    if (cache.log().takes_notes()) cache.log().note(formatted("a step follows the tuning {}", entry->id.key));
-    return std::vector{tuning->winner};
+Winners CachedWinners::on(const std::string& card) {
+  return [this, card](const std::string& shape_class) {
+    // About 8 MB of them. Only a process that makes ever new programs gets there.
+    constexpr std::size_t kMostClasses = 1 << 16;
+    const std::string key = tuning_id(card, shape_class).key;
+    std::unique_lock lock(mutex_);
+    if (const auto found = known_.find(key); found != known_.end()) return found->second;
+    lock.unlock();
+    std::vector<std::string> winners = look_up(key);
+    lock.lock();
+    if (known_.size() == kMostClasses) known_.clear();
+    return known_.try_emplace(key, std::move(winners)).first->second;
   };
+}
+
+std::vector<std::string> CachedWinners::look_up(const std::string& key) const {
+  const auto entry = cache_.store().find_tuning(key);
+  const auto tuning = entry ? tuning_in(*entry) : std::nullopt;
+  if (!tuning) return {};
+  if (cache_.log().takes_notes()) cache_.log().note(formatted("a step follows the tuning {}", key));
+  return {tuning->winner};
 }
 
 Tunings::Tunings(const std::vector<cache::Entry>& entries, std::string_view object_format) {

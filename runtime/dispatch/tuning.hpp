@@ -25,8 +25,21 @@ cache::Id tuning_id(const std::string& card, const std::string& shape_class);
 /// `name` is the winner's last kernel's, and `call` the essence of the call that was timed.
 cache::Entry entry_of(const Tuning& tuning, const std::string& name, int arch, const Signature& call);
 
-/// Those of one card, looked up as they are asked for.
-Winners winners_on(const std::string& card, KernelCache& cache);
+/// Looks for a class's tuning when it is first asked for, and remembers the answer. Threads may share one.
+class CachedWinners {
+ public:
+  explicit CachedWinners(KernelCache& cache) : cache_(cache) {}
+
+  /// It refers to this object.
+  Winners on(const std::string& card);
+
+ private:
+  std::vector<std::string> look_up(const std::string& key) const;
+
+  KernelCache& cache_;
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::vector<std::string>> known_;  // By the tuning's key.
+};
 
 /// Those of any card, read at once.
 class Tunings {

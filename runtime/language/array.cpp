@@ -10,8 +10,10 @@ Array scalar_array(Node::Form form, const Scalar& number, std::optional<int> par
   const NodePtr node =
       make_node({.form = form, .type = number.dtype(), .number = number, .parameter = parameter});
   Array array = {.node = node, .dtype = number.dtype(), .is_scalar = true};
-  if (number.dtype() == i64) array.integer = number.integer();
-  if (parameter) array.integer_sources = {*parameter};
+  if (kind_of(number.dtype()) > Kind::integer) return array;
+  array.host = {.value = HostNumber::of(number.integer()),
+                .has_extent = form == Node::Form::scalar && !parameter};
+  if (parameter) array.host->arguments = {*parameter};
   return array;
 }
 
@@ -28,7 +30,26 @@ Array launch_scalar(const Scalar& number, std::optional<int> parameter) {
   return scalar_array(Node::Form::scalar, number, parameter);
 }
 
-Array cast(const Array& x, DType dtype) { return {convert_node(x.node, dtype), dtype, x.shape}; }
+NodePtr converted(const Array& x, DType type) {
+  if (!x.host || !x.host->is_computed) return convert_node(x.node, type);
+  const HostScalar& host = *x.host;
+  if (kind_of(type) == Kind::integer && x.dtype != boolean) {
+    if (!host.term && host.value.form == HostNumber::Form::fraction) {
+      fail(ErrorCode::dtype, "a negative power gives {} where an integer is needed; make its base a real",
+           host.value.real());
+    }
+    return convert_node(x.node, type);
+  }
+  // Only a literal may be compiled in. What depends on arguments is checked at launch.
+  const bool is_literal = !host.term && !host.has_extent;
+  const Node real = {.form = is_literal ? Node::Form::constant : Node::Form::scalar,
+                     .type = f64,
+                     .number = host.term ? 0.0 : host.value.checked_real("the arithmetic on integers"),
+                     .term = host.term};
+  return convert_node(make_node(real), type);
+}
+
+Array cast(const Array& x, DType dtype) { return {converted(x, dtype), dtype, x.shape}; }
 Array as_tensor(const Array& x) { return x.is_scalar ? cast(x, default_dtype(kind_of(x.dtype))) : x; }
 
 Array fitted(Program& program, const Array& x, const Dims& shape) {
@@ -41,7 +62,7 @@ Array viewed(Program& program, const Array& x, const Relayout& view) {
   const NodePtr node = replace_loads(fitted(program, x, shape).node, [&](const View& input) {
     return load_node(relaid(broadcast_to(input, x.shape), view));
   });
-  return {node, x.dtype, shape, x.is_scalar};
+  return {node, x.dtype, shape, x.is_scalar, x.host};
 }
 
 Array reshaped(Program& program, const Array& x, const Dims& shape) {
@@ -97,6 +118,7 @@ void check_storable(const Array& value, DType dtype) {
 
 void store(Program& program, View target, Array value) {
   check_storable(value, target.dtype);
+  if (value.host && value.host->is_computed) value = cast(value, target.dtype);
   if (const Layout& whole = target.lookup ? target.lookup->table : target.layout; overlaps_itself(whole)) {
     fail(ErrorCode::argument, "cannot write to a tensor whose elements overlap (shape {}, strides {})",
          to_string(whole.shape), to_string(whole.strides));

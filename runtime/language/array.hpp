@@ -13,9 +13,9 @@ struct Array {
   /// Made of literals and scalar arguments alone, so that it widens no tensor.
   bool is_scalar = false;
 
-  /// The value of a scalar integer, and the arguments that it was computed from.
-  std::optional<Int> integer = {};
-  std::set<int> integer_sources = {};
+  std::optional<HostScalar> host = {};
+
+  bool is_integer_scalar() const { return host && dtype == i64 && shape.empty(); }
 };
 
 Array array_of(const View& view);
@@ -23,6 +23,9 @@ Array constant(const Scalar& number);
 
 /// A number that is passed at launch: the argument `parameter`, or one derived from a shape.
 Array launch_scalar(const Scalar& number, std::optional<int> parameter = {});
+
+/// Like convert_node, but arithmetic on integer scalars becomes the real or the bool that it is in Python.
+NodePtr converted(const Array& x, DType type);
 
 /// Rounds, wraps or saturates to `dtype`.
 Array cast(const Array& x, DType dtype);

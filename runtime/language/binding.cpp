@@ -2,6 +2,7 @@
 
 #include "runtime/core/fail.hpp"
 #include "runtime/core/spelling.hpp"
+#include "runtime/language/advice.hpp"
 
 namespace kiln {
 
@@ -27,7 +28,9 @@ std::vector<Object> bind_arguments(const Callee& callee, const std::vector<Objec
       refuse(formatted("does not take {} arguments", arguments.size()));
     }
     if (at == parameters.size()) {
-      refuse(formatted("has no parameter '{}'{}", keyword, suggestion(keyword, parameters)));
+      const std::string advice = advice_on_keyword(keyword);
+      refuse(formatted("has no parameter '{}'{}", keyword,
+                       advice.empty() ? suggestion(keyword, parameters) : advice));
     }
     if (given[at] && is_alias(keyword) != is_alias(bound[at].keyword)) {
       refuse("takes 'lengths' or 'offsets', and not both");

@@ -1,6 +1,7 @@
 // The functions that are not rows of the pointwise table.
 #include "runtime/core/fail.hpp"
 #include "runtime/core/spelling.hpp"
+#include "runtime/language/advice.hpp"
 #include "runtime/language/anchors.hpp"
 #include "runtime/language/binding.hpp"
 #include "runtime/language/definitions.hpp"
@@ -38,8 +39,21 @@ ReducedAxes reduced_axes(const Call& call) {
           call.has(2) && call.arguments[2].as_truth(), call.text};
 }
 
+// Python's max(x, y) takes two values, where NumPy's takes an axis.
+void refuse_second_operand(const Call& call, std::string_view name) {
+  const Object& second = call.arguments[1];
+  if (second.form != Object::Form::array || !second.keyword.empty()) return;
+  if (second.array.is_integer_scalar() && !(call.array(0).is_scalar && call.array(0).shape.empty())) return;
+  fail(ErrorCode::dtype,
+       "{0}(x, axis) is a reduction, whose axis must be an integer; to compare two values, write {0}imum(x, "
+       "y)",
+       name);
+}
+
 template <Reducer Which>
 Array lower_reduction(const Call& call) {
+  if (Which == Reducer::max || Which == Reducer::min)
+    refuse_second_operand(call, Which == Reducer::max ? "max" : "min");
   return reduce(call.program, Which, call.array(0), reduced_axes(call));
 }
 
@@ -173,7 +187,8 @@ const Builtin* find_builtin(std::string_view name) {
   for (const Builtin& builtin : all_builtins()) names.push_back(builtin.name);
   for (const Function& function : all_functions()) names.push_back(function.name);
   for (const Definition& definition : all_definitions()) names.push_back(definition.name);
-  fail(ErrorCode::name, "unknown function '{}'{}", name, suggestion(name, names));
+  const std::string advice = advice_on_function(name);
+  fail(ErrorCode::name, "unknown function '{}'{}", name, advice.empty() ? suggestion(name, names) : advice);
 }
 
 }  // namespace

@@ -17,12 +17,13 @@ std::optional<int> copied_temporary(const Program& program, const Store& store) 
   }
   const Buffer& buffer = program.buffers[source.buffer];
   const bool is_whole = squeeze(broadcast_to(source.layout, target.layout.shape)) == squeeze(buffer.layout);
-  return buffer.role == Buffer::Role::temporary && is_whole && is_contiguous(target.layout)
+  return buffer.role == Buffer::Role::temporary && buffer.windows.empty() && is_whole &&
+                 is_contiguous(target.layout)
              ? std::optional(source.buffer)
              : std::nullopt;
 }
 
-void redirect(Step& step, int temporary, const View& target) {
+Step redirected(Step step, int temporary, const View& target) {
   for (Store& store : step.stores) {
     View& part = store.target;
     if (part.buffer != temporary) continue;
@@ -30,11 +31,12 @@ void redirect(Step& step, int temporary, const View& target) {
     part.layout.offset += target.layout.offset;
     if (part.lookup) part.lookup->table.offset += target.layout.offset;
   }
+  return step;
 }
 
 }  // namespace
 
-void skip_copies(Program& program) {
+void skip_copies(Program& program, const StepTest& can_hold_rows) {
   std::map<int, int> readers;
   for (const Step& step : program.steps) {
     for (const View& view : views_of(step)) ++readers[view.buffer];
@@ -50,9 +52,13 @@ void skip_copies(Program& program) {
     const View target = step.stores.front().target;
     const Int first = first_writers.at(*temporary);
     const std::span earlier(program.steps.begin() + first, program.steps.begin() + i);
-    const auto is_in_the_way = [&](const Step& other) { return program.touches(other, target); };
+    const auto is_in_the_way = [&](const Step& other) {
+      // A target that is not aligned narrows the chunks, which then take more room on the chip.
+      return program.touches(other, target) || (std::holds_alternative<RowProgram>(other.anchor) &&
+                                                !can_hold_rows(redirected(other, *temporary, target)));
+    };
     if (earlier.size() > kFarthestMove || std::ranges::any_of(earlier, is_in_the_way)) continue;
-    for (Step& writer : earlier) redirect(writer, *temporary, target);
+    for (Step& writer : earlier) writer = redirected(std::move(writer), *temporary, target);
     first_writers[target.buffer] = std::min(first_writers[target.buffer], first);
     step.stores.clear();
   }

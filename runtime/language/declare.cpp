@@ -36,6 +36,7 @@ Program declare_parameters(const Signature& signature) {
          kMostArguments);
   }
   Program program;
+  program.may_contract = signature.options.fast_math;
   std::set<std::string_view> names;
   for (const Signature::Parameter& parameter : signature.parameters) {
     if (!is_valid_name(parameter.name)) {

@@ -54,8 +54,9 @@ void fuse_epilogues(Program& program, const StepTest& is_producer) {
   for (std::size_t i = program.steps.size(); i-- > 0;) {
     const Step& producer = program.steps[i];
     if (!is_producer(producer)) continue;
-    const auto& consumers = readers[producer.stores.front().target.buffer];
-    if (consumers.size() != 1) continue;
+    const int results = producer.stores.front().target.buffer;
+    const auto& consumers = readers[results];
+    if (consumers.size() != 1 || !program.buffers[results].windows.empty()) continue;
     const std::size_t consumer = *consumers.begin();
     if (!program.steps[consumer].is_elementwise() || !can_move(program, i, consumer)) continue;
     if (auto step = fused(producer, program.steps[consumer])) program.steps[consumer] = std::move(*step);

@@ -19,7 +19,8 @@ void merge_peaks(Program& program);
 void merge_segment_rows(Program& program);
 
 /// Has the steps that write a temporary write the target of its one reader instead, if that only copies it.
-void skip_copies(Program& program);
+/// A row program must still pass `can_hold_rows` there.
+void skip_copies(Program& program, const StepTest& can_hold_rows);
 
 /// Makes an elementwise step the epilogue of the anchor whose results only it reads.
 void fuse_epilogues(Program& program, const StepTest& is_producer);

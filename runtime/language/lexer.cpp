@@ -2,18 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 
 #include "runtime/core/fail.hpp"
+#include "runtime/core/spelling.hpp"
+#include "runtime/language/advice.hpp"
 
 namespace kiln {
 namespace {
 
 // Longer symbols come before their prefixes.
 constexpr auto kSymbols = std::to_array<std::string_view>(
-    {"...", "//=", "**=", "<<=", ">>=", "//", "**", "<<", ">>", "+=", "-=", "*=", "/=", "%=",
-     "@=",  "&=",  "|=",  "^=",  "==",  "!=", "<=", ">=", "+",  "-",  "*",  "/",  "%",  "@",
-     "&",   "|",   "^",   "~",   "<",   ">",  "=",  "(",  ")",  "[",  "]",  ",",  ":",  "."});
+    {"...", "&&", "||", "//=", "**=", "<<=", ">>=", "//", "**", "<<", ">>", "+=", "-=", "*=", "/=",
+     "%=",  "@=", "&=", "|=",  "^=",  "==",  "!=",  "<=", ">=", "+",  "-",  "*",  "/",  "%",  "@",
+     "&",   "|",  "^",  "~",   "<",   ">",   "=",   "(",  ")",  "[",  "]",  ",",  ":",  "."});
 
 constexpr auto kKeywords = std::to_array<std::string_view>({"None", "True", "False", "and", "or", "not"});
 
@@ -29,6 +32,8 @@ class Lexer {
   explicit Lexer(std::string_view program) : program_(program) {}
 
   std::vector<Token> run() {
+    constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+    if (program_.starts_with(kByteOrderMark)) at_ = kByteOrderMark.size();
     while (at_ < program_.size()) {
       begin_ = at_;
       read_token();
@@ -54,7 +59,11 @@ class Lexer {
     if (first == ' ' || first == '\t' || first == '\r' || (first == '\n' && open_brackets_ > 0)) {
       ++at_;
     } else if (first == '#') {
-      at_ = std::min(program_.find('\n', at_), program_.size());
+      at_ = std::min(program_.find_first_of("\r\n", at_), program_.size());
+    } else if (first == '\\') {
+      at_ += peek(1) == '\r' ? 2 : 1;
+      if (peek() != '\n') refuse("a backslash must be the last character of its line");
+      ++at_;
     } else if (first == '\n' || first == ';') {
       ++at_;
       add(Token::Type::separator);
@@ -74,37 +83,57 @@ class Lexer {
   }
 
   void read_number() {
+    const char letter = static_cast<char>(peek(1) | ' ');
+    const int base = peek() != '0' ? 10 : letter == 'x' ? 16 : letter == 'o' ? 8 : letter == 'b' ? 2 : 10;
     while (is_name_part(peek()) || peek() == '.') {
-      const bool has_signed_exponent = (peek() == 'e' || peek() == 'E') && (peek(1) == '+' || peek(1) == '-');
-      at_ += has_signed_exponent ? 2 : 1;
+      const bool is_exponent = base == 10 && (peek() == 'e' || peek() == 'E');
+      at_ += is_exponent && (peek(1) == '+' || peek(1) == '-') ? 2 : 1;
     }
-    if (std::ranges::all_of(text(), is_digit)) {
-      add(Token::Type::number, convert<std::int64_t>(text(), "i64"));
-    } else if (text().ends_with('j')) {
-      add(Token::Type::number,
-          std::complex(0.0, convert<double>(text().substr(0, text().size() - 1), "f64")));
+    std::string digits = without_underscores(base);
+    if (base != 10 || std::ranges::all_of(digits, is_digit)) {
+      add(Token::Type::number, convert<std::int64_t>(digits.substr(base != 10 ? 2 : 0), "i64", base));
+    } else if (digits.ends_with('j') || digits.ends_with('J')) {
+      digits.pop_back();
+      add(Token::Type::number, std::complex(0.0, convert<double>(digits, "f64")));
     } else {
-      add(Token::Type::number, convert<double>(text(), "f64"));
+      add(Token::Type::number, convert<double>(digits, "f64"));
     }
   }
 
-  template <class Number>
-  Number convert(std::string_view digits, std::string_view dtype) const {
-    Number number = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-    if (end != digits.data() + digits.size()) refuse(formatted("'{}' is not a number", text()));
+  // One that does not stand between digits stays, and spoils the number.
+  std::string without_underscores(int base) const {
+    const auto is_place = [&](char c) { return base == 10 ? is_digit(c) : is_name_part(c) && c != '_'; };
+    const std::string_view all = text();
+    std::string digits;
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      if (all[i] != '_' || i + 1 == all.size() || !is_place(all[i - 1]) || !is_place(all[i + 1]))
+        digits += all[i];
+    }
+    return digits;
+  }
+
+  template <class Value, class... Base>
+  Value convert(std::string_view digits, std::string_view dtype, Base... base) const {
+    Value number = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number, base...);
+    if (digits.empty() || end != digits.data() + digits.size())
+      refuse(formatted("'{}' is not a number", text()));
     if (error != std::errc()) refuse(formatted("{} is beyond the range of {}", text(), dtype));
     return number;
+  }
+
+  [[noreturn]] void refuse_character() {
+    const auto byte = static_cast<unsigned char>(peek());
+    at_ = std::min(at_ + std::max(std::countl_one(byte), 1), program_.size());
+    if (byte <= ' ' || byte == 0x7f || !is_utf8(text())) refuse(formatted("unexpected byte {:#04x}", byte));
+    refuse(formatted("unexpected '{}'{}{}", text(), byte > 0x7f ? ", which is not ASCII" : "",
+                     advice_on_token(text())));
   }
 
   void read_symbol() {
     const auto* symbol =
         std::ranges::find_if(kSymbols, [&](auto s) { return program_.substr(at_).starts_with(s); });
-    if (symbol == kSymbols.end()) {
-      const auto byte = static_cast<unsigned char>(program_[at_++]);
-      refuse(byte > ' ' && byte < 0x7f ? formatted("unexpected '{}'", text())
-                                       : formatted("unexpected byte {:#04x}", byte));
-    }
+    if (symbol == kSymbols.end()) refuse_character();
     at_ += symbol->size();
     if (*symbol == "(" || *symbol == "[") ++open_brackets_;
     if (*symbol == ")" || *symbol == "]") --open_brackets_;

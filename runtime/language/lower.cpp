@@ -48,7 +48,7 @@ class Lowering final : Scope {
   void run(const Statement& statement) {
     if (statement.targets.empty()) return launch(statement.value);
     const Object value = evaluate(statement.value);
-    if (statement.targets.size() == 1) {
+    if (!statement.unpacks) {
       assign(statement, statement.targets[0], value);
     } else {
       unpack(statement, value);
@@ -132,7 +132,7 @@ class Lowering final : Scope {
            given.quoted());
     }
     temporaries_.protect_from(program(), node.view);
-    program().assigned.insert(node.view.buffer);
+    program().assigned.insert(program().base_of(node.view.buffer));
     return broadcast_to(node.view, given.array.shape);
   }
 
@@ -210,14 +210,15 @@ class Lowering final : Scope {
   void write_in_place(const Array& whole, const Object& target, const Array& value) {
     const Node& node = *target.as_array().node;
     if (node.form != Node::Form::load) fail(ErrorCode::argument, "only a tensor can be assigned to");
+    const int base = program().base_of(node.view.buffer);
     // In NumPy, whatever follows it would name part of a copy.
     if (node.view.lookup &&
-        (node.view.lookup->text != target.text || node.view.buffer != views_of(whole.node).front().buffer)) {
+        (node.view.lookup->text != target.text || base != views_of(whole.node).front().buffer)) {
       fail(ErrorCode::argument, "a target can have one index tensor, in its last subscript");
     }
     temporaries_.protect_from(program(), node.view);
     store(program(), node.view, value);
-    program().assigned.insert(node.view.buffer);
+    program().assigned.insert(base);
   }
 
   std::span<const UserCode> defined_;

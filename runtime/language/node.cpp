@@ -3,6 +3,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "runtime/language/pointwise.hpp"
+
 namespace kiln {
 namespace {
 
@@ -24,6 +26,8 @@ std::vector<View> views_among(const std::vector<const Node*>& nodes) {
 }
 
 }  // namespace
+
+bool Node::calls(std::string_view name) const { return function != nullptr && function->is_builtin(name); }
 
 NodePtr make_node(Node node) { return std::make_shared<const Node>(std::move(node)); }
 

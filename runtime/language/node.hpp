@@ -17,7 +17,7 @@ using NodePtr = std::shared_ptr<const Node>;
 struct Node {
   enum class Form : std::uint8_t {
     load,
-    scalar,    ///< Passed at launch: the argument `parameter`, or else the integer `number`.
+    scalar,    ///< Passed at launch: the argument `parameter`, the real value of `term`, or else `number`.
     constant,  ///< Written into the source.
     result,    ///< What the kernel's anchor gives.
     reporter,  ///< Passed at launch, for a function that reports faults in `text`.
@@ -31,10 +31,13 @@ struct Node {
   View view = {};
   Scalar number = 0;
   std::optional<int> parameter = {};
+  std::optional<int> term = {};  ///< Of the program's Arithmetic.
   const Function* function = nullptr;
   int fold = 0;  ///< Of a row program, whose result this is.
   std::string text = {};
 
+  /// Whether it is a call of the built-in function of this name.
+  bool calls(std::string_view name) const;
   bool is_passed() const { return form == Form::scalar || form == Form::reporter; }
 };
 

@@ -2,6 +2,7 @@
 
 #include "runtime/core/fail.hpp"
 #include "runtime/core/spelling.hpp"
+#include "runtime/language/advice.hpp"
 
 namespace kiln {
 
@@ -30,13 +31,13 @@ DType Object::as_dtype() const {
 }
 
 Int Object::as_integer(Program& program) const {
-  if (!array.integer) {
+  if (!array.is_integer_scalar()) {
     fail(ErrorCode::dtype,
          "{} must be an integer: a literal, an integer argument, x.shape[i], or arithmetic on those",
          quoted());
   }
-  program.frozen.insert(array.integer_sources.begin(), array.integer_sources.end());
-  return *array.integer;
+  program.frozen.insert(array.host->arguments.begin(), array.host->arguments.end());
+  return array.host->value.checked_integer(quoted());
 }
 
 Dims Object::as_integers(Program& program) const {
@@ -50,7 +51,10 @@ Object object_of(Array array) { return {.form = Form::array, .array = std::move(
 
 Object attribute(Program& program, const Object& base, std::string_view name) {
   if (name == "T") return object_of(viewed(program, base.as_array(), transpose));
-  if (name != "shape") fail(ErrorCode::name, "unknown attribute '{}'; a tensor has .T and .shape", name);
+  if (name != "shape") {
+    fail(ErrorCode::name, "a tensor has .T and .shape, but no '{}'{}", name,
+         advice_on_member(base.text, name, false));
+  }
   Object shape = {.form = Form::tuple};
   for (const Int extent : base.as_array().shape) shape.items.push_back(object_of(launch_scalar(extent)));
   return shape;

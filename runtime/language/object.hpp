@@ -7,7 +7,7 @@
 namespace kiln {
 
 struct Object {
-  enum class Form : std::uint8_t { array, none, ellipsis, string, dtype, tuple, slice };
+  enum class Form : std::uint8_t { array, none, ellipsis, string, dtype, tuple, slice, starred };
 
   Form form = Form::none;
   std::string_view text = {};  ///< As the program wrote it.
@@ -19,6 +19,8 @@ struct Object {
 
   /// It is an argument or an output, or a subscript or attribute of one, and so stands for memory.
   bool is_place = false;
+
+  bool is_list = false;  ///< It is a tuple that was written in square brackets.
 
   bool is_none() const { return form == Form::none; }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "runtime/core/fail.hpp"
+#include "runtime/language/advice.hpp"
 #include "runtime/language/lexer.hpp"
 
 namespace kiln {
@@ -40,15 +41,6 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"%", "remainder", 6},
     {"@", "matmul", 6},
     {"**", "pow", 7},
-});
-
-// Words of Python that ask for one truth value, and what does their job for each element.
-using Advice = std::pair<std::string_view, std::string_view>;
-constexpr auto kAdvice = std::to_array<Advice>({
-    {"and", "(a < b) & (c < d), or logical_and"},
-    {"or", "(a < b) | (c < d), or logical_or"},
-    {"not", "~(a < b), or logical_not"},
-    {"if", "where(condition, x, y)"},
 });
 
 // The parser recurses once per bracket, sign or exponent, on a stack that belongs to the caller.
@@ -95,9 +87,9 @@ class Parser {
   }
 
   [[noreturn]] void expected(std::string_view what) const {
-    if (const auto* advice = std::ranges::find(kAdvice, peek().text, &Advice::first);
-        advice != kAdvice.end()) {
-      refuse(formatted("'{}' does not work on elements; write {}", advice->first, advice->second));
+    for (const std::string_view word : {peek().text, at_ > 0 ? tokens_[at_ - 1].text : ""}) {
+      const std::string advice = advice_on_token(word);
+      if (!advice.empty()) refuse(formatted("a program has no '{}'{}", word, advice));
     }
     const bool at_end = peek().type == Type::end || peek().text == "\n";
     const std::string found = at_end ? "the end of the line" : formatted("'{}'", peek().text);
@@ -119,35 +111,45 @@ class Parser {
       if (is_at_end_of_statement()) return {.targets = {}, .value = std::exchange(terms_, {})};
       at_ = start;
     }
-    do {
-      if (!is_valid_name(peek().text) || tokens_[at_ + 1].text == "(") expected("a name to assign to");
-      postfix();
-      statement.targets.push_back(std::exchange(terms_, {}));
-    } while (accept(","));
+    targets(statement);
 
     const std::string_view symbol = peek().text;
     const Operator* update =
         symbol.ends_with('=') ? find_operator(symbol.substr(0, symbol.size() - 1)) : nullptr;
-    statement.is_update =
-        update != nullptr && update->precedence != kComparison && statement.targets.size() == 1;
+    statement.is_update = update != nullptr && update->precedence != kComparison && !statement.unpacks;
     if (!statement.is_update && !sees("=")) expected("'='");
     ++at_;
     if (statement.is_update) terms_ = statement.targets[0];
     values();
     if (statement.is_update) emit(Form::operation, begin, update->function, 2);
+    if (sees("=")) refuse("assignments do not chain; write a statement for each");
     statement.value = std::exchange(terms_, {});
     return statement;
+  }
+
+  // One, or a tuple of them with or without brackets.
+  void targets(Statement& statement) {
+    statement.unpacks = sees("[");
+    const std::string_view closer = accept("(") ? ")" : accept("[") ? "]" : "";
+    do {
+      if (!is_valid_name(peek().text) || tokens_[at_ + 1].text == "(") expected("a name to assign to");
+      postfix();
+      statement.targets.push_back(std::exchange(terms_, {}));
+      statement.unpacks |= sees(",");
+    } while (accept(",") && !sees(closer.empty() ? "=" : closer));
+    if (!closer.empty() && !accept(closer)) expected(formatted("',' or '{}'", closer));
   }
 
   // One value, or a tuple without brackets.
   void values() {
     const std::size_t begin = here();
     int count = 0;
+    const bool is_starred = sees("*");
     do {
-      expression();
+      item();
       ++count;
-    } while (accept(","));
-    if (count > 1) emit(Form::tuple, begin, {}, count);
+    } while (accept(",") && !is_at_end_of_statement());
+    if (count > 1 || is_starred || tokens_[at_ - 1].text == ",") emit(Form::tuple, begin, {}, count);
   }
 
   void expression(int lowest_precedence = 0) {
@@ -199,9 +201,18 @@ class Parser {
       } else {
         ++at_;
         if (peek().type != Type::name) expected("'T' or 'shape'");
+        if (tokens_[at_ + 1].text == "(")
+          refuse_method(program_.substr(begin, tokens_[at_ - 1].span.begin - begin));
         emit(Form::attribute, begin, tokens_[at_++].text, 1);
       }
     }
+  }
+
+  [[noreturn]] void refuse_method(std::string_view owner) const {
+    // As torch in torch.nn.functional.gelu(x).
+    if (const std::string_view first = owner.substr(0, owner.find('.')); is_module(first)) owner = first;
+    refuse(formatted("a program has no {}{}", is_module(owner) ? "modules" : "methods",
+                     advice_on_member(owner, peek().text, true)));
   }
 
   void atom() {
@@ -209,6 +220,9 @@ class Parser {
     const std::size_t begin = here();
     if (accept("(")) {
       tuple_or_single(begin, ")", &Parser::item);
+    } else if (accept("[")) {
+      const int count = list("]", &Parser::item);
+      emit(Form::list, begin, {}, count);
     } else if (accept("...")) {
       emit(Form::ellipsis, begin);
     } else if (token.type == Type::number) {
@@ -253,17 +267,24 @@ class Parser {
 
   void tuple_or_single(std::size_t begin, std::string_view closer, void (Parser::*element)()) {
     const int count = list(closer, element);
-    if (count != 1 || tokens_[at_ - 2].text == ",") emit(Form::tuple, begin, {}, count);
+    if (count != 1 || tokens_[at_ - 2].text == "," || terms_.back().form == Form::starred)
+      emit(Form::tuple, begin, {}, count);
   }
 
-  void item() { expression(); }
+  void item() {
+    const std::size_t begin = here();
+    const bool is_starred = accept("*");
+    expression();
+    if (is_starred) emit(Form::starred, begin, {}, 1);
+  }
 
   void argument() {
     const Token& first = peek();
     const bool is_keyword = first.type == Type::name && tokens_[at_ + 1].text == "=";
-    if (is_keyword) at_ += 2;
+    if (!is_keyword) return item();
+    at_ += 2;
     expression();
-    if (is_keyword) emit(Form::keyword, first.span.begin, first.text, 1);
+    emit(Form::keyword, first.span.begin, first.text, 1);
   }
 
   void index() {

@@ -16,7 +16,7 @@ class Comparison {
   bool are_equal(const NodePtr& x, const NodePtr& y) {
     if (x == y || equal_.contains({x.get(), y.get()})) return true;
     const bool is_equal = x->form == y->form && x->type == y->type && x->view == y->view &&
-                          x->function == y->function && x->parameter == y->parameter &&
+                          x->function == y->function && x->parameter == y->parameter && x->term == y->term &&
                           is_same_number(x->number, y->number) &&
                           std::ranges::equal(x->operands, y->operands,
                                              [&](const auto& a, const auto& b) { return are_equal(a, b); });
@@ -34,10 +34,6 @@ class Comparison {
   std::set<std::pair<const Node*, const Node*>> equal_;
 };
 
-bool calls(const Node& node, std::string_view name) {
-  return node.form == Node::Form::call && node.function->is_builtin(name);
-}
-
 // One step for `m = max(t)` and `s = sum(exp(t - m))`, if that is what these are.
 std::optional<Step> merged(const Program& program, const Step& first, const Step& second) {
   const auto* peak = std::get_if<Reduction>(&first.anchor);
@@ -48,7 +44,7 @@ std::optional<Step> merged(const Program& program, const Step& first, const Step
   }
   const NodePtr& term = peak->fold.operands.front();
   const Node& power = *sum->fold.operands.front();
-  if (!calls(power, "exp") || power.type != term->type || !calls(*power.operands[0], "subtract")) {
+  if (!power.calls("exp") || power.type != term->type || !power.operands[0]->calls("subtract")) {
     return std::nullopt;
   }
   const Roots& difference = power.operands[0]->operands;

@@ -13,6 +13,11 @@ namespace {
 using enum Kind;
 
 constexpr Function kSaturate = {"saturate", 1, "saturate<{T}>({x})", integer, integer};
+// A power of -0 or -inf is that of 0 or inf, where a root would keep the sign or give NaN.
+constexpr Function kHalfPower = {"sqrt", 1, "sqrt({x} == 0 || is_infinite({x}) ? fabs({x}) : {x})", real,
+                                 real};
+constexpr Function kNegativeHalfPower = {"rsqrt", 1, "rsqrt({x} == 0 || is_infinite({x}) ? fabs({x}) : {x})",
+                                         real, real};
 constexpr Function kCube = {"cube", 1, "multiply(multiply({x}, {x}), {x})", integer, complex};
 
 struct Types {
@@ -74,10 +79,40 @@ NodePtr call_node(const Function& function, const std::vector<Array>& operands, 
     const bool saturates = function.typing == Typing::ordering && operand.dtype == i64 &&
                            kind_of(types.operands) == integer && types.operands != i64;
     call.operands.push_back(saturates ? call_node(kSaturate, {operand}, {i64, types.operands, types.operands})
-                                      : convert_node(operand.node, is_condition ? boolean : types.operands));
+                                      : converted(operand, is_condition ? boolean : types.operands));
   }
   const NodePtr node = make_node(std::move(call));
   return kind_of(types.result) == integer ? convert_node(node, types.result) : node;
+}
+
+constexpr Function kMultiplyAdd = {"multiply_add", 3, "fma({x}, {y}, {z})", real, real};
+constexpr Function kMultiplySubtract = {"multiply_add", 3, "fma({x}, {y}, -{z})", real, real};
+constexpr Function kSubtractProduct = {"multiply_add", 3, "fma(-{x}, {y}, {z})", real, real};
+
+// A real sum or difference with a product, as one operation. That is left out where the other term comes from
+// an earlier step, which may have rounded the same product: x * s - max(x * s) must cancel.
+NodePtr contracted(const Program& program, const NodePtr& sum) {
+  const auto is_given = [&](const View& view) {
+    const int base = program.base_of(view.buffer);
+    return base == kPositions ||
+           (program.buffers[base].role == Buffer::Role::argument && !program.assigned.contains(base));
+  };
+  const bool subtracts = sum->calls("subtract");
+  if (kind_of(sum->type) != real || (!subtracts && !sum->calls("add"))) return sum;
+  for (const int side : {0, 1}) {
+    const Node& product = *sum->operands[side];
+    const NodePtr& term = sum->operands[1 - side];
+    if (!(product.calls("multiply") || product.calls("square")) ||
+        !std::ranges::all_of(views_of(term), is_given))
+      continue;
+    return make_node({.form = Node::Form::call,
+                      .type = sum->type,
+                      .operands = {product.operands.front(), product.operands.back(), term},
+                      .function = !subtracts  ? &kMultiplyAdd
+                                  : side == 0 ? &kMultiplySubtract
+                                              : &kSubtractProduct});
+  }
+  return sum;
 }
 
 // Cheaper forms, whose errors are far below a half's last place.
@@ -89,21 +124,44 @@ constexpr auto kOfHalves = std::to_array<Function>({
     {"gelu_tanh", 1, "half_gelu_tanh({x})", real, real, "activations.cuh"},
 });
 
+// As -3 or -x.shape[0] is. A dtype may depend on that, but not on the value of an extent or an argument.
+bool is_always_negative(const Array& x) {
+  const Node& node = *x.node;
+  const bool is_negated_extent = x.host && node.calls("negative") &&
+                                 node.operands[0]->form == Node::Form::scalar && x.host->arguments.empty();
+  return literal_of(x) < 0 || is_negated_extent;
+}
+
+std::optional<HostScalar> on_host(Program& program, const Function& function,
+                                  const std::vector<Array>& operands, DType result) {
+  std::vector<const HostScalar*> scalars;
+  for (const Array& operand : operands) {
+    if (!operand.host) return std::nullopt;
+    scalars.push_back(&*operand.host);
+  }
+  // Python would take the bools of any other function for integers.
+  if (function.on_host == nullptr || (result != i64 && function.typing != Typing::predicate))
+    return std::nullopt;
+  return program.arithmetic.call(function.on_host, scalars);
+}
+
 // The function of the base alone that raises it to this power, if there is one.
 const Function* fixed_power(double exponent, Kind kind) {
   if (exponent == 1) return find_function("positive");
   if (exponent == 2) return find_function("square");
   if (exponent == 3) return &kCube;
-  if (exponent == 0.5) return find_function("sqrt");
-  if (exponent == -0.5 && kind == real) return find_function("rsqrt");
+  if (exponent == 0.5) return kind == real ? &kHalfPower : find_function("sqrt");
+  if (exponent == -0.5 && kind == real) return &kNegativeHalfPower;
   return exponent == -1 ? find_function("reciprocal") : nullptr;
 }
 
 }  // namespace
 
 double literal_of(const Array& x) {
-  if (x.integer && x.integer_sources.empty()) return static_cast<double>(*x.integer);
-  const bool is_negated = x.node->function == find_function("negative");
+  if (x.is_integer_scalar() && x.host->arguments.empty() && !x.host->has_extent) {
+    return x.host->value.form == HostNumber::Form::unknown ? NAN : x.host->value.real();
+  }
+  const bool is_negated = x.node->calls("negative");
   const Node& node = is_negated ? *x.node->operands[0] : *x.node;
   if (!x.is_scalar || node.form != Node::Form::constant || node.type != f64) return NAN;
   return is_negated ? -node.number.number().real() : node.number.number().real();
@@ -113,7 +171,7 @@ Array apply(Program& program, const Function& function, std::vector<Array> opera
   const bool is_scalar = std::ranges::all_of(operands, &Array::is_scalar);
   Types types = types_of(function, operands, is_scalar);
   const double exponent = function.is_builtin("pow") ? literal_of(operands[1]) : NAN;
-  if (exponent < 0 && kind_of(types.result) == integer) {
+  if (function.is_builtin("pow") && is_always_negative(operands[1]) && kind_of(types.result) == integer) {
     // Python's 10 ** -3 is a real, and NumPy refuses the same of an array.
     if (!is_scalar) fail(ErrorCode::dtype, "an integer has no negative power; make the exponent a real");
     types = {f64, f64, f64};
@@ -121,12 +179,14 @@ Array apply(Program& program, const Function& function, std::vector<Array> opera
 
   Array result = {nullptr, types.result, {}, is_scalar};
   for (const Array& operand : operands) result.shape = broadcast_shapes(result.shape, operand.shape);
-  const Array& x = operands.front();
-  const Array& y = operands.back();
-  if (x.integer && y.integer && function.on_integers != nullptr && result.dtype == i64) {
-    result.integer = function.on_integers(*x.integer, *y.integer);
-    result.integer_sources = x.integer_sources;
-    result.integer_sources.insert(y.integer_sources.begin(), y.integer_sources.end());
+  result.host = on_host(program, function, operands, result.dtype);
+  if (result.host && result.dtype == boolean) {
+    result.node = converted(result, boolean);
+    return result;
+  }
+  // The device keeps to wrapping integers, for where the result meets an integer tensor.
+  if (result.host) {
+    for (Array& operand : operands) operand.host.reset();
   }
 
   const Function* cheaper = fixed_power(exponent, kind_of(types.result));
@@ -143,6 +203,7 @@ Array apply(Program& program, const Function& function, std::vector<Array> opera
     largest = copy_to_temporary(program, largest);
     result.node = call_node(called, operands, types);
   }
+  if (program.may_contract) result.node = contracted(program, result.node);
   return result;
 }
 

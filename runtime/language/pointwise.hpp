@@ -34,8 +34,8 @@ struct Function {
 
   Typing typing = Typing::promoted;
 
-  /// The same function on the host, so that integer arithmetic can give an extent.
-  Int (*on_integers)(Int, Int) = nullptr;
+  /// The same function of integer scalars, which may then give an extent, or a real that has not wrapped.
+  HostFunction on_host = nullptr;
 
   /// Null for Kiln's own.
   const detail::UserCodeState* user_code = nullptr;
@@ -46,7 +46,7 @@ struct Function {
 std::span<const Function> all_functions();
 const Function* find_function(std::string_view name);
 
-/// The value of a real or an integer that no scalar argument goes into, and else NaN.
+/// The value of a real or an integer that no argument and no extent goes into, and else NaN.
 double literal_of(const Array& x);
 
 /// Promotes and broadcasts the operands, and fuses with them for as long as one kernel can hold it all.

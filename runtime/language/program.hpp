@@ -7,12 +7,22 @@
 #include <variant>
 
 #include "kiln/signature.hpp"
+#include "runtime/language/arithmetic.hpp"
 #include "runtime/language/node.hpp"
 
 namespace kiln {
 
+/// Where a window starts: in `buffer`, as many strides on as the launch index `index` says.
+struct Window {
+  int buffer;
+  int index;
+  Int stride_bytes;
+
+  bool operator==(const Window&) const = default;
+};
+
 struct Buffer {
-  enum class Role : std::uint8_t { scalar, argument, output, temporary };
+  enum class Role : std::uint8_t { scalar, argument, output, temporary, window };
 
   Role role;
   std::string name;
@@ -20,6 +30,8 @@ struct Buffer {
   Layout layout;
   int align = 16;
   Int workspace_offset = 0;  ///< In bytes, for a temporary.
+  std::optional<Window> window = {};
+  std::vector<int> windows = {};  ///< The buffers that are windows into this one.
 };
 
 /// Many terms, and how they become one result.
@@ -151,8 +163,14 @@ struct Program {
   /// The buffers that statements write in place.
   std::set<int> assigned;
 
-  /// Integer arguments whose values became extents, axes or indices.
+  /// Integer arguments whose values became extents or axes, so that other values need another plan.
   std::set<int> frozen;
+  /// The indices that are worked out at launch, and the arguments that go into them.
+  std::vector<LaunchIndex> indices;
+  std::set<int> indexing;
+  Arithmetic arithmetic;
+  /// Whether a product and the sum after it may round once, as fast math allows.
+  bool may_contract = false;
   Int workspace_bytes = 0;
 
   /// Integer arguments that a user's kernel takes as these dtypes, which must hold them.
@@ -160,6 +178,12 @@ struct Program {
 
   /// What steps and nodes point into.
   std::vector<UserCode> user_code;
+
+  /// The buffer that a window lies in, or else `buffer` itself.
+  int base_of(int buffer) const;
+
+  /// The scalar arguments that the program cannot be lowered without the values of.
+  std::set<int> needed_values() const;
 
   /// Whether a write to `y` could change an element of `x`, or of its index.
   bool may_overlap(const View& x, const View& y) const;

@@ -67,25 +67,33 @@ class Reducing {
     if (!correction.is_scalar || kind_of(correction.dtype) == Kind::complex) {
       fail(ErrorCode::dtype, "correction must be a real number");
     }
-    const Array freedom = apply(program_, "subtract", {launch_scalar(count_), correction});
-    const Array result = divided(spread(), apply(program_, "maximum", {freedom, constant(0)}));
+    Array result = uncorrected_variance();
+    if (literal_of(correction) != 0) {
+      const Array count = launch_scalar(count_);
+      const Array freedom =
+          apply(program_, "maximum", {apply(program_, "subtract", {count, correction}), constant(0)});
+      // Not in f64, which is slow on most cards.
+      const DType type = compute_dtype(result.dtype);
+      Array factor = divided(cast(count, type), cast(freedom, type));
+      factor.is_scalar = true;
+      result = apply(program_, "multiply", {result, factor});
+    }
     return is_integral(x_) ? cast(result, f32) : result;
   }
 
  private:
-  // The sum of the squared distances from the mean.
-  Array spread() {
+  Array uncorrected_variance() {
     constexpr int kFields = 4;
     if (kind_of(x_.dtype) == Kind::complex) {
       const auto of_part = [&](std::string_view name) {
         const Array part = apply(program_, name, {x_});
-        return fold("Spread", part, part.dtype, kFields);
+        return fold("Variance", part, part.dtype, kFields);
       };
       return apply(program_, "add", {of_part("real"), of_part("imag")});
     }
     // f32 does not hold every i32.
     const DType holder = size_of(x_.dtype) > 2 ? f64 : f32;
-    return fold("Spread", x_, is_integral(x_) ? holder : promote(x_.dtype, x_.dtype), kFields);
+    return fold("Variance", x_, is_integral(x_) ? holder : promote(x_.dtype, x_.dtype), kFields);
   }
 
   Array divided(const Array& x, const Array& y) { return apply(program_, "divide", {x, y}); }

@@ -34,12 +34,13 @@ void drop_unused(Program& program) {
       const View& target = store.target;
       if (is_users) return false;
       if (element_count(target.layout.shape) > 0) {
-        return is_temporary(program, target.buffer) && !read.contains(target.buffer);
+        const int base = program.base_of(target.buffer);
+        return is_temporary(program, base) && !read.contains(base);
       }
       return !has_lengths_to_check(*step);
     });
     if (step->stores.empty() && !is_users) continue;
-    for (const View& view : views_of(*step)) read.insert(view.buffer);
+    for (const View& view : views_of(*step)) read.insert(program.base_of(view.buffer));
     kept.push_back(std::move(*step));
   }
   program.steps.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
@@ -75,14 +76,14 @@ void place_temporaries(Program& program) {
   constexpr Int kAlignment = 256;
   std::map<int, std::size_t> last_use;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
-    for (const View& view : views_of(program.steps[i])) last_use[view.buffer] = i;
+    for (const View& view : views_of(program.steps[i])) last_use[program.base_of(view.buffer)] = i;
   }
   Workspace workspace;
   std::vector<std::vector<Extent>> freed_after(program.steps.size());
   std::set<int> placed;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
     for (const Store& store : program.steps[i].stores) {
-      const int index = store.target.buffer;
+      const int index = program.base_of(store.target.buffer);
       if (!is_temporary(program, index) || !placed.insert(index).second) continue;
       Buffer& buffer = program.buffers[index];
       const Extent place =
@@ -110,7 +111,7 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   drop_unused(program);
   fuse_epilogues(program, is_lone_reduction);
   drop_unused(program);
-  skip_copies(program);
+  skip_copies(program, can_hold_rows);
   drop_unused(program);
   place_temporaries(program);
 }

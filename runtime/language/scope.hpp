@@ -33,6 +33,7 @@ class Scope {
                                    const std::vector<Object>& operands) const = 0;
 
  private:
+  void refuse_member_of_module(const Term& term, const Term* next) const;
   Object look_up(const std::string& name) const;
   Object evaluate(const Term& term, std::string_view text, std::vector<Object>& operands);
 

@@ -23,6 +23,8 @@ struct Term {
     none,  ///< Also a slice bound that is left out.
     ellipsis,
     tuple,
+    list,
+    starred,    ///< `*operand` in a tuple, a list or a call.
     slice,      ///< Of start, stop and step.
     subscript,  ///< Of a value and one index, which may be a tuple.
     attribute,
@@ -46,6 +48,7 @@ struct Statement {
   std::vector<Expression> targets;  ///< Each starts with a name.
   Expression value;
   bool is_update = false;
+  bool unpacks = false;  ///< The targets are a tuple, even if of one.
 };
 
 std::vector<Statement> parse(std::string_view program);

@@ -17,17 +17,18 @@ const Array* Temporaries::find(const std::string& name) const {
 void Temporaries::set(const Program& program, const std::string& name, Array value) {
   const auto& held = values_[name] = std::make_shared<Array>(std::move(value));
   for (View& view : with_indices(views_of(held->node))) {
-    if (view.buffer == kPositions || program.buffers[view.buffer].role == Buffer::Role::temporary) continue;
-    std::vector<Reader>& readers = readers_[view.buffer];
-    readers.push_back({held, name, std::move(view)});
+    const int base = program.base_of(view.buffer);
+    if (base == kPositions || program.buffers[base].role == Buffer::Role::temporary) continue;
+    readers_[base].push_back({held, name, std::move(view)});
   }
 }
 
 void Temporaries::protect_from(Program& program, const View& target) {
-  protect_readers_of(target.buffer, program, target);
+  const int base = program.base_of(target.buffer);
+  protect_readers_of(base, program, target);
   for (const auto& [first, second] : program.overlapping) {
-    if (first == target.buffer) protect_readers_of(second, program, target);
-    if (second == target.buffer) protect_readers_of(first, program, target);
+    if (first == base) protect_readers_of(second, program, target);
+    if (second == base) protect_readers_of(first, program, target);
   }
 }
 

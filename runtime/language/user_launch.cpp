@@ -34,7 +34,7 @@ Triple read_extents(Program& program, const Object& given, Int least, const Trip
 // that do.
 std::optional<Scalar> known_value(Program& program, const Object& given) {
   const Array& array = given.as_array();
-  if (array.integer) return given.as_integer(program);
+  if (array.is_integer_scalar()) return given.as_integer(program);
   if (array.is_scalar && array.node->form == Node::Form::constant) return array.node->number;
   if (array.node->form == Node::Form::scalar && array.node->parameter && array.dtype == boolean) {
     program.frozen.insert(*array.node->parameter);
@@ -169,6 +169,10 @@ class Launcher {
     if (array.node->form == Node::Form::scalar && array.node->parameter) {
       if (kind_of(dtype) == Kind::integer) program_.narrowed.emplace(*array.node->parameter, dtype);
       return {dtype, *array.node->parameter};
+    }
+    if (array.is_integer_scalar() && kind_of(dtype) >= Kind::real) {
+      program_.frozen.insert(array.host->arguments.begin(), array.host->arguments.end());
+      return {dtype, Scalar(array.host->value.checked_real(given.quoted()))};
     }
     const std::optional<Scalar> value = known_value(program_, given);
     if (!value) {

@@ -55,9 +55,13 @@ void compile_in_shapes(Launch& launch) {
   for (const Parameters::Blank& blank : parameters.blanks) exact.erase(blank.word);
 }
 
-Candidates with_options(Candidates candidates, const Options& options) {
+Candidates with_options(Candidates candidates, const Problem& problem, const Options& options) {
+  // General kernels do without, so that they serve a process that has it turned off too.
+  const bool is_dependent = options.dependent_launch && problem.target.arch >= 90 && !problem.is_general;
   for (Candidate& candidate : candidates) {
     for (Launch& launch : candidate.launches) {
+      // A user's kernel does not know that it has to wait for the one before.
+      launch.kernel.has_dependent_launch = is_dependent && launch.kernel.user_unit.empty();
       launch.kernel.has_fast_math = options.fast_math;
       launch.kernel.has_line_info = options.line_info;
       if (options.exact_shapes) compile_in_shapes(launch);
@@ -66,14 +70,13 @@ Candidates with_options(Candidates candidates, const Options& options) {
   return candidates;
 }
 
-// Line information changes no instruction, so a profile shows the kernel that was tuned.
+// Neither line information nor dependent launch changes a kernel's work, so a tuning holds with and without.
 std::string digest_of(const Candidate& candidate) {
   std::string text;
   for (const Launch& launch : candidate.launches) {
-    const std::string source = render(launch.kernel);
-    text +=
-        formatted("{} {}", launch.cluster,
-                  std::string_view(source).substr(launch.kernel.has_line_info ? kLineInfoLine.size() : 0));
+    Kernel plain = launch.kernel;
+    plain.has_line_info = plain.has_dependent_launch = false;
+    text += formatted("{} {}", launch.cluster, render(plain));
   }
   return cache::checksum(text);
 }
@@ -91,7 +94,8 @@ StepCandidates::StepCandidates(const Program& program, const Step& step, const T
 }
 
 Candidates StepCandidates::ask(bool is_general, const Variation& variation) const {
-  return with_options(ask_planner({program_, step_, target_, is_general, variation}), options_);
+  const Problem problem = {program_, step_, target_, is_general, variation};
+  return with_options(ask_planner(problem), problem, options_);
 }
 
 Candidate StepCandidates::general() const { return std::move(ask(true, {}).front()); }
@@ -107,7 +111,7 @@ Candidates StepCandidates::all() const {
   if (!std::holds_alternative<Product>(step_.anchor)) {
     for (const auto& [text, variation] : kVariations) {
       Candidates varied = ask(false, variation);
-      if (varied.empty() || !is_new(varied[0]) || !std::ranges::all_of(varied[0].launches, fits)) continue;
+      if (!is_new(varied[0]) || !std::ranges::all_of(varied[0].launches, fits)) continue;
       varied[0].reason += formatted(" (varied: {})", text);
       candidates.push_back(std::move(varied[0]));
     }
@@ -165,7 +169,7 @@ Candidates general_candidates(const Program& program, const Step& step, Target t
   if (const Segments* segments = segments_of(step.anchor)) {
     candidates.push_back(check_lengths(problem, *segments));
   }
-  return with_options(std::move(candidates),
+  return with_options(std::move(candidates), problem,
                       {.fast_math = options.fast_math, .line_info = options.line_info});
 }
 

@@ -69,11 +69,10 @@ Formula Formula::of_terms(const NodePtr& term, const std::vector<Store>& stores,
   roots.push_back(term);
   Formula formula = reading(roots, shape, count_targets(stores), order);
   Routine routine(formula, [&](const Node& node) { return formula.name_leaf(node); });
-  routine.add(formatted("terms[i] = {};", routine.name_of(*term)));
   formula.members_ = {
       routine.storing_function("template <int N, class At, class Term>\n"
                                "    KILN_DEVICE void store(At at, const Inputs<N>& inputs, Term* terms)",
-                               stores)};
+                               stores, term)};
   return formula;
 }
 

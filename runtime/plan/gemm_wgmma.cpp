@@ -32,8 +32,8 @@ bool suits_boxes(const Program& program, const ProductShape& shape) {
     return strides.back() == 0 || strides.end()[-2] == 0;
   };
   const auto is_light = [](std::string_view name) {
-    return name == "add" || name == "subtract" || name == "multiply" || name == "maximum" ||
-           name == "minimum" || name == "relu";
+    return name == "add" || name == "subtract" || name == "multiply" || name == "multiply_add" ||
+           name == "maximum" || name == "minimum" || name == "relu";
   };
   const int size = size_of(output.dtype);
   return finish.outputs.size() == 1 && (size == 2 || size == 4) && shape.n * size % kWidestAccess == 0 &&

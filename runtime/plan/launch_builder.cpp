@@ -117,8 +117,11 @@ void LaunchBuilder::note_access(const View& view, int bytes, int chunk_bytes) {
 void LaunchBuilder::add_scalar(const Node& scalar) {
   if (scalar.form == Node::Form::reporter) {
     add_fault_reporter(scalar.text);
+  } else if (scalar.term) {
+    launch_.parameters.add_blank(Content::term, *scalar.term);
   } else if (!scalar.parameter) {
-    add_integer(scalar.number.integer());
+    add_integer(
+        static_cast<Int>(word_of(scalar.number, scalar.type == f64 ? Content::real_part : Content::integer)));
   } else {
     const Kind kind = kind_of(scalar.type);
     launch_.parameters.add_blank(kind <= Kind::integer ? Content::integer : Content::real_part,

@@ -27,6 +27,7 @@ struct Parameters {
       real_part,
       imaginary_part,
       single_parts,  ///< Both, as f32.
+      term,          ///< The real value of the term `source` of the program's Arithmetic.
       status_word,   ///< Where faults are reported.
       fault_site,    ///< The number of `sites[source]`.
       seal,          ///< Of prelude/post.cuh.
@@ -36,6 +37,7 @@ struct Parameters {
     int word;
     int source = 0;
     Int offset = 0;
+    int window = -1;  ///< Once loaded: the buffer that `offset` counts in, if that is a window.
   };
 
   /// Planes of rows, which TMA moves in swizzled boxes whose rows are 128 bytes long.

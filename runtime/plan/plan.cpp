@@ -82,7 +82,7 @@ Provision provision_for(const Signature& signature, Target target, const Winners
   const Options& options = signature.options;
   target = with_options(target, options);
   Program program = lower(signature);
-  Provision provision = {.frozen = program.frozen};
+  Provision provision = {.needed_values = program.needed_values()};
   const auto take = [](Candidate candidate, std::vector<Kernel>& kernels) {
     for (Launch& launch : candidate.launches) kernels.push_back(std::move(launch.kernel));
   };

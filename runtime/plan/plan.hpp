@@ -24,6 +24,8 @@ struct Kernel {
   std::map<int, std::uint64_t> exact_words;  ///< Of the parameter, which are compiled in.
   bool has_fast_math = false;
   bool has_line_info = false;
+  bool has_dependent_launch =
+      false;  ///< It may start before the kernel ahead has ended, and lets the next start.
 
   std::size_t tensor_maps = 0;  ///< In a second parameter.
   bool is_for_hopper = false;   ///< And so for no later chip.
@@ -100,7 +102,7 @@ Plan plan(const Signature& signature, const Target& target, const Winners& winne
 struct Provision {
   std::vector<Kernel> planned = {};
   std::vector<Kernel> general = {};
-  std::set<int> frozen;  ///< As in Program.
+  std::set<int> needed_values;  ///< As in Program.
   std::set<std::string> tuned_classes = {};
 };
 

@@ -1,5 +1,6 @@
-// One planner for each template, in a file of the same name. For a general problem, each returns the
-// candidate that suits these extents, followed by any that it would choose for others.
+// One planner for each template, in a file of the same name. Each gives a candidate or throws. For a general
+// problem, each returns the candidate that suits these extents, followed by any that it would choose for
+// others.
 #pragma once
 
 #include "runtime/plan/problem.hpp"

@@ -8,8 +8,8 @@
 namespace kiln {
 namespace {
 
-// Literals are never negative: a minus sign is a call.
 std::string real_literal(double value) {
+  if (value < 0) return formatted("(-{})", real_literal(-value));
   if (std::isinf(value)) return "highest<f64>()";
   if (std::isnan(value)) return "bits_as<f64>(0x7ff8000000000000ull)";
   const std::string digits = formatted("{}", value);
@@ -37,7 +37,80 @@ int work_of(const Node& node) {
   return is_wide || node.function->user_code != nullptr ? kWideFunctionWork : 1;
 }
 
+// Roughly, of the code that is inlined for it.
+int instructions_of(const Node& node) {
+  constexpr int kOfLongFunction = 20;
+  const Function* function = node.function;
+  if (function == nullptr) return 1;
+  const bool is_long = (function->lowest == Kind::real && function->typing != Typing::predicate &&
+                        !node.calls("multiply_add")) ||
+                       function->user_code != nullptr || node.calls("floor_divide") ||
+                       node.calls("remainder");
+  return (is_long ? kOfLongFunction : 1) * std::max(size_of(node.type) / 4, 1);
+}
+
 }  // namespace
+
+// Kernels unroll a formula up to 64 times in each pass, and the time to compile grows faster than the code. A
+// long formula is bound by arithmetic, beside which a call costs little.
+void Routine::outline_if_long(const Roots& roots) {
+  constexpr int kMostInlinedInstructions = 320;
+  std::unordered_map<const Node*, bool> varies;
+  int instructions = 0;
+  const auto visit = [&](const Node& node, const auto& recurse) -> bool {
+    if (const auto found = varies.find(&node); found != varies.end()) return found->second;
+    if (!known_(node).empty()) return varies[&node] = true;
+    bool does_vary = false;
+    for (const NodePtr& operand : node.operands) does_vary |= recurse(*operand, recurse);
+    instructions += does_vary ? instructions_of(node) : 0;
+    return varies[&node] = does_vary;
+  };
+  // Asking what is known may number a formula's inputs, so it is left until it can matter.
+  int most = 0;
+  for (const Node* node : nodes_of(roots)) most += instructions_of(*node);
+  if (most <= kMostInlinedInstructions) return;
+  for (const NodePtr& root : roots) visit(*root, visit);
+  if (instructions <= kMostInlinedInstructions) return;
+
+  // Work on scalars alone stays outside, where it is done once for all elements.
+  const auto is_outside = [&](const Node& node) {
+    const auto is_passed = [](const NodePtr& operand) {
+      return std::ranges::any_of(nodes_of(operand), &Node::is_passed);
+    };
+    if (varies.at(&node)) return !known_(node).empty();
+    return node.is_passed() || std::ranges::any_of(node.operands, is_passed);
+  };
+  std::vector<std::string> arguments;
+  std::vector<std::string> parameters;
+  Routine body(formula_, [&](const Node& node) -> std::string {
+    if (!is_outside(node)) return "";
+    const std::string argument = name_of(node);
+    const std::size_t number = std::ranges::find(arguments, argument) - arguments.begin();
+    if (number == arguments.size()) {
+      arguments.push_back(argument);
+      parameters.push_back(formatted("{} a{}", kiln::name_of(node.type), number));
+    }
+    return formatted("a{}", number);
+  });
+  std::vector<const Node*> returned;
+  std::vector<std::string> values;
+  std::string fields;
+  for (const NodePtr& root : roots) {
+    if (is_outside(*root)) continue;
+    fields += formatted(" {} r{};", kiln::name_of(root->type), values.size());
+    values.push_back(body.name_of(*root));
+    returned.push_back(root.get());
+  }
+  add("struct Outlined {");
+  add(formatted("  struct Values {{{} }};", fields));
+  add(formatted("  KILN_OUTLINED static Values compute({}) {{", joined(parameters, ", ")));
+  for (const std::string& statement : body.statements_) add("    " + statement);
+  add(formatted("    return {{{}}};", joined(values, ", ")));
+  add("  }");
+  add("};");
+  add(formatted("const auto values = Outlined::compute({});", joined(arguments, ", ")));
+  for (std::size_t i = 0; i < returned.size(); ++i) names_[returned[i]] = formatted("values.r{}", i);
+}
 
 // Recursion is safe here because fits_one_kernel bounds every graph.
 std::string Routine::name_of(const Node& node) {
@@ -75,6 +148,7 @@ std::string Routine::compute(const Node& node) {
 }
 
 void Routine::give(const Roots& roots) {
+  outline_if_long(roots);
   const std::string value = name_of(*roots.front());
   add(roots.size() == 1 ? formatted("return {};", value)
                         : formatted("return placed({}, {});", value, name_of(*roots.back())));
@@ -84,8 +158,13 @@ std::string Routine::function(std::string_view head) const {
   return formatted("    {} const {{\n{}    }}\n", head, indented(statements_, 6));
 }
 
-std::string Routine::storing_function(std::string_view head, const std::vector<Store>& stores) {
-  if (stores.empty() && statements_.empty()) return formatted("    {} const {{}}\n", head);
+std::string Routine::storing_function(std::string_view head, const std::vector<Store>& stores,
+                                      const NodePtr& term) {
+  if (stores.empty() && !term) return formatted("    {} const {{}}\n", head);
+  Roots roots = roots_of(Step{{}, stores});
+  if (term) roots.push_back(term);
+  outline_if_long(roots);
+  if (term) add(formatted("terms[i] = {};", name_of(*term)));
   std::vector<std::string> arrays;
   std::vector<std::string> writes;
   for (const Store& store : stores) {

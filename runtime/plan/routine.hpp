@@ -25,13 +25,15 @@ class Routine {
   /// The function `head`, whose body is the statements so far.
   std::string function(std::string_view head) const;
 
-  /// The function `head`, which writes a chunk of each target at `at`.
-  std::string storing_function(std::string_view head, const std::vector<Store>& stores);
+  /// The function `head`, which writes a chunk of each target at `at`, and of any `term` to `terms`.
+  std::string storing_function(std::string_view head, const std::vector<Store>& stores,
+                               const NodePtr& term = {});
 
   /// Runs before a storing function's loop over the elements.
   std::vector<std::string> preamble;
 
  private:
+  void outline_if_long(const Roots& roots);
   std::string compute(const Node& node);
 
   Formula& formula_;

@@ -176,9 +176,8 @@ bool can_hold_rows(const Problem& problem) {
 
 Candidates plan_row_program(const Problem& problem, const RowProgram& anchor) {
   RowShape shape(problem.step, anchor);
-  if (!problem.is_general) {
-    const auto holding = on_chip(problem, shape);
-    return holding ? Candidates{{reason_for(*holding), {build(problem, shape, *holding)}}} : Candidates();
+  if (const auto holding = problem.is_general ? std::nullopt : on_chip(problem, shape)) {
+    return {{reason_for(*holding), {build(problem, shape, *holding)}}};
   }
   // Its source still depends on the layout. No fallback does, since those take the rows' passes one by one.
   shape.rows.is_32_bits = false;
@@ -187,7 +186,9 @@ Candidates plan_row_program(const Problem& problem, const RowProgram& anchor) {
       std::min<Int>(ceil_power_of_two(step_count(shape.rows, general) / general.unroll), general.threads);
   const Holding rereading = {Storage::nowhere, general,
                              seat_in_block(shape.rows, general, static_cast<int>(lanes))};
-  return {{kGeneralReason, {build(problem, shape, rereading)}}};
+  const char* reason =
+      problem.is_general ? kGeneralReason : "a row does not fit on the chip, so each pass reads it";
+  return {{reason, {build(problem, shape, rereading)}}};
 }
 
 }  // namespace kiln

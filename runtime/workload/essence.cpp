@@ -18,7 +18,7 @@ Scalar one_of_kind(const Scalar& scalar) {
 
 }  // namespace
 
-Signature essence_of(const Signature& signature, const std::set<int>& frozen) {
+Signature essence_of(const Signature& signature, const std::set<int>& needed_values) {
   // Those of comments too: to take an argument for used does no harm.
   const std::vector<std::string_view> words = words_in(signature.program);
   const auto is_used = [&](const std::string& name) { return std::ranges::count(words, name) > 0; };
@@ -33,7 +33,7 @@ Signature essence_of(const Signature& signature, const std::set<int>& frozen) {
     if (auto* spec = std::get_if<TensorSpec>(&type)) {
       spec->align = std::min(spec->align, TensorSpec().align);
       if (spec->strides == contiguous_layout(spec->shape).strides) spec->strides.clear();
-    } else if (!frozen.contains(i)) {
+    } else if (!needed_values.contains(i)) {
       type = one_of_kind(std::get<Scalar>(type));
     }
   }

@@ -109,7 +109,7 @@ std::vector<Need> plan_batch(const Op& op, const Batch& batch, std::span<const T
               continue;
             }
             needs.push_back({kernel.name, render(kernel), target.arch, is_general,
-                             essence_of(signature, provision.frozen), sweep->place_of(op, i)});
+                             essence_of(signature, provision.needed_values), sweep->place_of(op, i)});
             seen.emplace_back(std::move(kernel), target.arch, is_general);
           }
         }

@@ -65,16 +65,6 @@ T look_up(std::string_view name, const Bindings& bindings, std::string_view want
 constexpr auto kArithmetic =
     std::to_array<std::string_view>({"add", "subtract", "multiply", "floor_divide", "remainder", "negative"});
 
-// A program's integers wrap, and give 0 when divided by zero. In a shape that could only be a mistake.
-bool is_exact(std::string_view function, Int x, Int y) {
-  Int result = 0;
-  if (function == "add") return !__builtin_add_overflow(x, y, &result);
-  if (function == "subtract") return !__builtin_sub_overflow(x, y, &result);
-  if (function == "multiply") return !__builtin_mul_overflow(x, y, &result);
-  const bool can_negate = !__builtin_sub_overflow(0, x, &result);
-  return function == "negative" ? can_negate : y != 0 && (y != -1 || can_negate);
-}
-
 // It is written as in a program, so that parser reads it.
 Int read_arithmetic(std::string_view text, const Bindings& bindings) {
   const auto refuse = [&] { fail(ErrorCode::syntax, "cannot read '{}' as an integer", text); };
@@ -96,12 +86,12 @@ Int read_arithmetic(std::string_view text, const Bindings& bindings) {
     } else if (term.form == Term::Form::name) {
       stack.push_back(look_up<Int>(term.text, bindings, "a number"));
     } else if (term.form == Term::Form::operation && std::ranges::count(kArithmetic, term.text) > 0) {
-      if (!is_exact(term.text, stack.end()[-term.arity], stack.back())) {
-        fail(ErrorCode::argument, "'{}' overflows or divides by zero", text);
-      }
-      const Int result = find_function(term.text)->on_integers(stack.end()[-term.arity], stack.back());
+      const HostNumber result =
+          evaluate(find_function(term.text)->on_host,
+                   {HostNumber::of(stack.end()[-term.arity]), HostNumber::of(stack.back()), {}});
+      if (!result.is_i64()) fail(ErrorCode::argument, "'{}' overflows or divides by zero", text);
       stack.resize(stack.size() - term.arity);
-      stack.push_back(result);
+      stack.push_back(static_cast<Int>(result.integer));
     } else {
       refuse();
     }

@@ -50,18 +50,32 @@ KILN_DEVICE bool is_finite(Complex<T> x) {
   return is_finite(x.re) && is_finite(x.im);
 }
 
-// Smith's method: scaling by the larger part of y keeps |y|^2 from overflowing.
+// A power of two that takes a number away from both ends of the range.
+template <class T>
+KILN_DEVICE T tempering(Complex<T> x) {
+  constexpr T kLarge = sizeof(T) == 4 ? T(0x1p125) : T(0x1p1021);
+  const T large = fmax(fabs(x.re), fabs(x.im));
+  return large > kLarge ? T(0.25) : large < T(0x1p24) / kLarge ? T(0x1p60) : T(1);
+}
+
+// Smith's method: scaling by the larger part of y keeps |y|^2 from overflowing. Its sums still could, or lose
+// bits as subnormals, so both operands are tempered first.
 template <class T>
 KILN_OUTLINED Complex<T> operator/(Complex<T> x, Complex<T> y) {
   if (y.re == 0 && y.im == 0) return {x.re / T(0), x.im / T(0)};
+  const T x_scale = tempering(x);
+  const T y_scale = tempering(y);
+  x = {x.re * x_scale, x.im * x_scale};
+  y = {y.re * y_scale, y.im * y_scale};
+  const T back = x_scale == y_scale ? T(1) : y_scale / x_scale;
   if (fabs(y.re) >= fabs(y.im)) {
     const T ratio = y.im / y.re;
     const T scale = y.re + y.im * ratio;
-    return {(x.re + x.im * ratio) / scale, (x.im - x.re * ratio) / scale};
+    return {(x.re + x.im * ratio) / scale * back, (x.im - x.re * ratio) / scale * back};
   }
   const T ratio = y.re / y.im;
   const T scale = y.im + y.re * ratio;
-  return {(x.re * ratio + x.im) / scale, (x.im * ratio - x.re) / scale};
+  return {(x.re * ratio + x.im) / scale * back, (x.im * ratio - x.re) / scale * back};
 }
 
 // Keeps the real functions visible beside the overloads below.

@@ -20,7 +20,7 @@ KILN_DEVICE char* dynamic_shared_memory() {
 
 // Once every block has called this or ended, the next kernel's blocks take whatever room is free on the SMs.
 KILN_DEVICE void admit_next_kernel() {
-#if __CUDA_ARCH__ >= 900
+#ifdef KILN_DEPENDENT_LAUNCH
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
@@ -28,7 +28,7 @@ KILN_DEVICE void admit_next_kernel() {
 // With dependent launch a kernel starts while its predecessor still runs, so this comes before any
 // global access. No pointer in a template is __restrict__: a read-only load could move above the wait.
 KILN_DEVICE void wait_for_previous_kernel(bool admits_next = true) {
-#if __CUDA_ARCH__ >= 900
+#ifdef KILN_DEPENDENT_LAUNCH
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
   // No sooner, so that one waiting kernel at most takes up room.

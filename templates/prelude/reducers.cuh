@@ -187,14 +187,20 @@ struct LogSumExp : PeakAndSum<T, false> {
   KILN_DEVICE T finish(typename LogSumExp::State state) const { return state.peak + log(state.sum); }
 };
 
-// The sum of squared distances from the mean, merged by Chan's formula. The mean is kept as its distance
-// from one of the terms, so that terms which lie far from 0 but close together lose no bits.
+// The variance, from Welford states that are merged by Chan's formula. The mean is kept as its distance from
+// one of the terms, so that terms which lie far from 0 but close together lose no bits.
+//
+// The sum of squares would overflow long before their mean. So it is kept over `unit(count)`, and a batch's
+// terms are scaled down first. Both are powers of two, which change no rounding.
 template <class T>
-struct Spread {
+struct Variance {
   using Term = T;
+
   struct State {
     T count, origin, mean, squares;
   };
+
+  enum : int { kTermScale = 8 };
 
   KILN_DEVICE State identity() const { return {}; }
 
@@ -209,11 +215,15 @@ struct Spread {
     return inverse;
   }
 
+  // The count rounded down to a power of two, and the reciprocal of that.
+  KILN_DEVICE static f32 unit(T count) { return bits_as<f32>(bits_as<u32>(f32(count)) & 0x7f800000U); }
+  KILN_DEVICE static T per_unit(T count) { return bits_as<f32>(0x7f000000U - bits_as<u32>(unit(count))); }
+
   template <class Terms>
   KILN_DEVICE State fold(State total, Terms terms) const {
-    const T origin = total.count == 0 ? terms.values[0] : total.origin;
+    const T origin = total.count == 0 ? terms.values[0] * (T(1) / kTermScale) : total.origin;
 #pragma unroll
-    for (T& value : terms.values) value -= origin;
+    for (T& value : terms.values) value = fma(value, T(1) / kTermScale, -origin);
     const T added = T(merge_pairwise<Terms::kCount>(Sum<int>(), [&](int i) { return int(terms.exists(i)); }));
     const T mean = Sum<T>().fold(T(0), terms) * inverse(added);
     T squares = 0;
@@ -221,12 +231,13 @@ struct Spread {
     for (int i = 0; i < Terms::kCount; ++i) {
       if (terms.exists(i)) squares = fma(terms.values[i] - mean, terms.values[i] - mean, squares);
     }
-
     const T count = total.count + added;
     const T share = added * inverse(count);
     const T gap = mean - total.mean;
+    const T scale = per_unit(count);
     return {count, origin, fma(gap, share, total.mean),
-            fma(gap * (total.count * share), gap, total.squares + squares)};
+            fma(gap * (total.count * share * scale), gap,
+                fma(total.squares, unit(total.count) * scale, squares * scale))};
   }
 
   KILN_DEVICE State operator()(State x, State y) const {
@@ -237,11 +248,15 @@ struct Spread {
     const T x_mean = (x.origin - origin) + x.mean;
     const T y_mean = (y.origin - origin) + y.mean;
     const T share = inverse(count);
+    const T scale = per_unit(count);
+    const T within = x.squares * (unit(x.count) * scale) + y.squares * (unit(y.count) * scale);
     return {count, origin, x_mean * (x.count * share) + y_mean * (y.count * share),
-            (x.squares + y.squares) + (x_mean - y_mean) * (x.count * y.count * share) * (x_mean - y_mean)};
+            within + (x_mean - y_mean) * (x.count * y.count * share * scale) * (x_mean - y_mean)};
   }
 
-  KILN_DEVICE T finish(State state) const { return state.squares; }
+  KILN_DEVICE T finish(State state) const {
+    return state.squares / (state.count * per_unit(state.count)) * (kTermScale * kTermScale);
+  }
 };
 
 }  // namespace kiln

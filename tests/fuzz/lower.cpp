@@ -1,7 +1,7 @@
 // A libFuzzer target. Whatever the text, lowering and planning give kernels or throw a kiln::Error.
 #include <cstdlib>
 
-#include "runtime/plan/plan.hpp"
+#include "tests/support/plan_checks.hpp"
 
 namespace kiln {
 namespace {
@@ -16,29 +16,16 @@ Signature signature_with(std::string program) {
            {"u", TensorSpec{u8, {Int{1} << 40, 1, 6}}},
            {"b", TensorSpec{boolean, {0, 6}}},
            {"m", TensorSpec{f16, {3001, 4, 6}}},
+           {"r", TensorSpec{f32, {12001}, {}, 4}},
+           {"w", TensorSpec{bf16, {4097, 131073}}},
            {"n", Scalar(2)},
            {"s", Scalar(0.5)}},
           {{"x", "h"}, {"x", "i", true}}};
 }
 
-// A view that leaves its buffer would be a kernel that does.
-void check_within_buffer(const Program& program, const View& view) {
-  if (view.buffer == kPositions) return;
-  const Extent part = extent_of(view.lookup ? view.lookup->table : view.layout);
-  const Extent whole = extent_of(program.buffers.at(view.buffer).layout);
-  if (view.lookup && view.index.front().layout.shape != view.layout.shape) std::abort();
-  if (part.begin < part.end && (part.begin < whole.begin || part.end > whole.end)) std::abort();
-}
-
 void check_lowering(std::string text) {
   try {
-    const Signature signature = signature_with(std::move(text));
-    provision_for(signature, target_for(90));
-    const Program program = plan(signature, target_for(90)).program;
-    for (const Step& step : program.steps) {
-      for (const View& view : views_of(step)) check_within_buffer(program, view);
-      for (const Store& store : step.stores) check_within_buffer(program, store.target);
-    }
+    test::check_planning(signature_with(std::move(text)), target_for(90));
   } catch (const Error& error) {
     if (*error.what() == '\0') std::abort();
   }

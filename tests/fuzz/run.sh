@@ -8,7 +8,8 @@ require_clang_with_sanitizers
 require_headers fmt/format.h libfmt-dev xxhash.h libxxhash-dev
 mkdir -p build/fuzz/corpus
 
-sources=(tests/fuzz/lower.cpp cache/hash.cpp runtime/core/{dtype,formatted,layout,spelling}.cpp runtime/plan/*.cpp)
+sources=(tests/fuzz/lower.cpp tests/support/plan_checks.cpp cache/hash.cpp runtime/workload/essence.cpp
+  runtime/core/{dtype,formatted,layout,spelling}.cpp runtime/plan/*.cpp)
 for source in runtime/language/*.cpp; do [[ $source == */expr.cpp ]] || sources+=("$source"); done
 clang++-19 -std=c++20 -O1 -g1 -I. -Iinclude -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer,address,undefined \
   -fno-sanitize-recover=all "${sources[@]}" -o build/fuzz/lower

@@ -74,7 +74,10 @@ class Program:
         view = self.view(name)
         place = ...
         if view.ndim > 0:
-            index = self.choose([":", "1:", ":-1", "::-1", "::2", "a tensor"])
+            index = self.choose([":", "1:", ":-1", "::-1", "::2", "a tensor", "an argument"])
+            if index == "an argument":
+                start = self.new_integer(self.choose(range(-len(view), len(view) + 1)))
+                index = f"{start}:{start} + {self.choose([1, 2])}"
             if index == "a tensor":
                 index = self.new_constant(
                     self.generator().permutation(len(view))[::2] - self.choose([0, len(view)])
@@ -103,6 +106,10 @@ class Program:
     def new_constant(self, integers):
         name = f"n{len(self.constants)}"
         self.constants[name] = np.asarray(integers, self.choose([np.int64, np.int32]))
+        return name
+
+    def new_integer(self, value):
+        self.constants[name := f"i{len(self.constants)}"] = value
         return name
 
     def view(self, name):
@@ -191,15 +198,20 @@ class Program:
             (shape[::-1], f"reshape({{}}, {shape})"),
             (self.broadcastable(shape), f"broadcast_to({{}}, {shape})"),
             ((*shape, 2), "{}[..., -1]"),
+            ((*shape, 2), "{}[..., ONE]"),
+            ((3, *shape), "{}[ONE - 2]"),
         ]
         if shape:
             views += [((shape[0] + 1, *shape[1:]), "{}[1:]"), ((*shape[:-1], 2 * shape[-1]), "{}[..., ::-2]")]
+            views.append(((*shape[:-1], shape[-1] + 2), f"{{}}[..., ONE:ONE + {shape[-1]}]"))
         if shape[:1] == (1,):
             views.append((shape[1:], "{}[None]"))
         source_shape, form = self.choose(views)
         x = self.expression(source_shape, depth)
         names = {"x": x.data, "permute": np.transpose, "reshape": np.reshape, "broadcast_to": np.broadcast_to}
-        return Value(form.format(x.text), x.dtype, np.array(eval(form.format("x"), names)))
+        if "ONE" in form:
+            form = form.replace("ONE", self.new_integer(1))
+        return Value(form.format(x.text), x.dtype, np.array(eval(form.format("x"), names, self.constants)))
 
     def reduced(self, shape, depth, least):
         """An operand, its axes to reduce, and keepdims."""

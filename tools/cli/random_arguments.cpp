@@ -10,7 +10,7 @@ const Segments* segments_bounded_by(const Program& program, int buffer) {
   const Segments* shortest = nullptr;
   for (const Step& step : program.steps) {
     const Segments* segments = segments_of(step.anchor);
-    if (segments == nullptr || segments->bounds.buffer != buffer) continue;
+    if (segments == nullptr || program.base_of(segments->bounds.buffer) != buffer) continue;
     if (shortest == nullptr || segments->rows < shortest->rows) shortest = segments;
   }
   return shortest;
@@ -24,7 +24,7 @@ std::optional<Int> extent_indexed_by(const Program& program, int buffer) {
     for (const Store& store : step.stores) views.push_back(store.target);
     for (const View& view : views) {
       // The values of an index that is itself a gather come from that one's table.
-      if (!view.lookup || view.index.front().buffer != buffer) continue;
+      if (!view.lookup || program.base_of(view.index.front().buffer) != buffer) continue;
       shortest = std::min(shortest.value_or(view.lookup->extent()), view.lookup->extent());
     }
   }
@@ -34,8 +34,9 @@ std::optional<Int> extent_indexed_by(const Program& program, int buffer) {
 // Those of a mask have no rows to fill.
 bool is_checked_as_length(const Program& program, int buffer) {
   const auto checks_it = [&](const Node* node) {
+    const auto reads_it = [&](const View& view) { return program.base_of(view.buffer) == buffer; };
     return !node->operands.empty() && node->operands.back()->form == Node::Form::reporter &&
-           std::ranges::count(views_of(node->operands.front()), buffer, &View::buffer) > 0;
+           std::ranges::any_of(views_of(node->operands.front()), reads_it);
   };
   return std::ranges::any_of(program.steps, [&](const Step& step) {
     return std::ranges::any_of(nodes_of(roots_of(step)), checks_it);

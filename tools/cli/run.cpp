@@ -142,7 +142,7 @@ int run(const Request& request) {
   if (!is_emulated(settings)) {
     Stopwatch stopwatch(runtime);
     report["microseconds"] = stopwatch.time(operation, values);
-    add_floor(report, executable.program(), stopwatch);
+    add_floor(report, program_for(signature, target_for(executable.context().arch())), stopwatch);
   }
   request.json ? print_json(report) : print_report(report);
   return 0;

@@ -44,7 +44,7 @@ class Traffic {
     double total = 0;
     for (const auto& [use, span] : spans_) {
       const auto& [buffer, is_written] = use;
-      const Buffer::Role role = program_.buffers[buffer].role;
+      const Buffer::Role role = program_.buffers[program_.base_of(buffer)].role;
       if (counts_temporaries || role == Buffer::Role::argument ||
           (role == Buffer::Role::output && is_written)) {
         total += span.bytes;

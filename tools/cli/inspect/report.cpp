@@ -64,7 +64,7 @@ Report::Report(KernelCache& cache, std::string card)
 void Report::add(const Signature& signature, const Target& target) {
   const Plan planned = plan(signature, target, tunings_.winners(card_));
   const Program& program = planned.program;
-  const Signature call = essence_of(signature, program.frozen);
+  const Signature call = essence_of(signature, program.needed_values());
   add_op(signature, program, planned.workspace_bytes, target);
   for (std::size_t i = 0; i < planned.steps.size(); ++i) {
     add_step(program, program.steps[i], planned.steps[i], target, signature.options);

@@ -12,7 +12,7 @@ namespace {
 constexpr double kLeastShare = 1.0 / 8;
 
 bool is_temporary(const Program& program, int buffer) {
-  return buffer >= 0 && program.buffers[buffer].role == Buffer::Role::temporary;
+  return buffer >= 0 && program.buffers[program.base_of(buffer)].role == Buffer::Role::temporary;
 }
 
 // Nothing, if the kernel has its own reasons, such as a wider dtype beside it.
@@ -53,12 +53,13 @@ void warn_of_accesses(const Program& program, const Launch& launch, const Work& 
 }  // namespace
 
 std::string name_of_buffer(const Program& program, int buffer) {
-  if (!is_temporary(program, buffer)) return program.buffers[buffer].name;
+  if (!is_temporary(program, buffer)) return program.buffers[program.base_of(buffer)].name;
   std::set<int> earlier;
   for (const Step& step : program.steps) {
     for (const Store& store : step.stores) {
-      if (store.target.buffer == buffer) return formatted("temp{}", earlier.size() + 1);
-      if (is_temporary(program, store.target.buffer)) earlier.insert(store.target.buffer);
+      const int written = program.base_of(store.target.buffer);
+      if (written == program.base_of(buffer)) return formatted("temp{}", earlier.size() + 1);
+      if (is_temporary(program, written)) earlier.insert(written);
     }
   }
   return "an empty temporary";

@@ -60,7 +60,7 @@ Needs needs_of(const std::vector<Contest>& contests, const Target& target) {
   for (const Contest& contest : contests) {
     Field field(contest, target);
     field.candidates.insert(field.candidates.end(), field.plan.steps.begin(), field.plan.steps.end());
-    const Signature call = essence_of(contest.signature, field.plan.program.frozen);
+    const Signature call = essence_of(contest.signature, field.plan.program.needed_values());
     for (const Candidate& candidate : field.candidates) {
       for (const Launch& launch : candidate.launches) {
         const auto [source, is_new] = sources.insert(render(launch.kernel));

@@ -158,7 +158,7 @@ void Trial::start(Data data) const {
     if (error.code() != ErrorCode::device_fault) throw;
   }
   for (const View& view : views_of(step_)) {
-    if (view.buffer != kPositions) constrain(view.buffer);
+    if (view.buffer != kPositions) constrain(program_.base_of(view.buffer));
   }
 }
 
@@ -185,7 +185,7 @@ void Trial::launch(const Executable& executable, const Set& set) const {
 
 std::vector<Tensor> Trial::written_rows() const {
   std::set<int> written;
-  for (const Store& store : step_.stores) written.insert(store.target.buffer);
+  for (const Store& store : step_.stores) written.insert(program_.base_of(store.target.buffer));
   std::vector<Tensor> rows;
   rows.reserve(written.size());
   for (const int index : written) rows.push_back(row_of(index));

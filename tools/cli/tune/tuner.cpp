@@ -83,7 +83,7 @@ Json Tuner::decide(const Contest& contest) {
 void Tuner::store(const Contest& contest, const Field& field, std::size_t winner,
                   const std::vector<double>& times) {
   const std::vector<Launch>& launches = field.candidates[winner].launches;
-  const Signature call = essence_of(contest.signature, field.plan.program.frozen);
+  const Signature call = essence_of(contest.signature, field.plan.program.needed_values());
   for (const Launch& launch : launches) {
     keep(contest,
          credited(*scratch_cache().get(launch.kernel.name, render(launch.kernel), target_.arch), call));
