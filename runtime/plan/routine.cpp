@@ -37,6 +37,10 @@ int work_of(const Node& node) {
   return is_wide || node.function->user_code != nullptr ? kWideFunctionWork : 1;
 }
 
+// In instructions. Reductions unroll further than stores do, and a row program has a term for each pass.
+constexpr int kMostInlinedInStore = 320;
+constexpr int kMostInlinedInTerm = 160;
+
 // Roughly, of the code that is inlined for it.
 int instructions_of(const Node& node) {
   constexpr int kOfLongFunction = 20;
@@ -53,8 +57,7 @@ int instructions_of(const Node& node) {
 
 // Kernels unroll a formula up to 64 times in each pass, and the time to compile grows faster than the code. A
 // long formula is bound by arithmetic, beside which a call costs little.
-void Routine::outline_if_long(const Roots& roots) {
-  constexpr int kMostInlinedInstructions = 320;
+void Routine::outline_if_long(const Roots& roots, int most_inlined) {
   std::unordered_map<const Node*, bool> varies;
   int instructions = 0;
   const auto visit = [&](const Node& node, const auto& recurse) -> bool {
@@ -68,9 +71,9 @@ void Routine::outline_if_long(const Roots& roots) {
   // Asking what is known may number a formula's inputs, so it is left until it can matter.
   int most = 0;
   for (const Node* node : nodes_of(roots)) most += instructions_of(*node);
-  if (most <= kMostInlinedInstructions) return;
+  if (most <= most_inlined) return;
   for (const NodePtr& root : roots) visit(*root, visit);
-  if (instructions <= kMostInlinedInstructions) return;
+  if (instructions <= most_inlined) return;
 
   // Work on scalars alone stays outside, where it is done once for all elements.
   const auto is_outside = [&](const Node& node) {
@@ -148,7 +151,7 @@ std::string Routine::compute(const Node& node) {
 }
 
 void Routine::give(const Roots& roots) {
-  outline_if_long(roots);
+  outline_if_long(roots, kMostInlinedInTerm);
   const std::string value = name_of(*roots.front());
   add(roots.size() == 1 ? formatted("return {};", value)
                         : formatted("return placed({}, {});", value, name_of(*roots.back())));
@@ -163,7 +166,7 @@ std::string Routine::storing_function(std::string_view head, const std::vector<S
   if (stores.empty() && !term) return formatted("    {} const {{}}\n", head);
   Roots roots = roots_of(Step{{}, stores});
   if (term) roots.push_back(term);
-  outline_if_long(roots);
+  outline_if_long(roots, kMostInlinedInStore);
   if (term) add(formatted("terms[i] = {};", name_of(*term)));
   std::vector<std::string> arrays;
   std::vector<std::string> writes;

@@ -33,7 +33,7 @@ class Routine {
   std::vector<std::string> preamble;
 
  private:
-  void outline_if_long(const Roots& roots);
+  void outline_if_long(const Roots& roots, int most_inlined);
   std::string compute(const Node& node);
 
   Formula& formula_;
