@@ -37,7 +37,8 @@ target_compile_options(kiln_internal INTERFACE -Wall -Wextra -Wpedantic -Wshadow
 # GCC 12 sees an overlap in `"text" + std::string` (its bug 105651), and GCC 13 sees a dangling reference in
 # any call that takes a temporary and returns a reference.
 target_compile_options(kiln_internal INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-dangling-reference>)
-target_link_libraries(kiln_internal INTERFACE kiln_fmt kiln_json kiln_xxhash kiln_dlpack)
+# DLPack comes first, since the folder of any other may hold an older one.
+target_link_libraries(kiln_internal INTERFACE kiln_dlpack kiln_fmt kiln_json kiln_xxhash)
 
 if(CMAKE_BUILD_TYPE STREQUAL Sanitized)
   # Unoptimised, a file spends a third of its time on these.

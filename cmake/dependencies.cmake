@@ -1,4 +1,4 @@
-# Each dependency comes from the system if it is there, and otherwise from a pinned release.
+# Each dependency but DLPack comes from the system if it is there, and otherwise from a pinned release.
 # All but Catch2 are used as headers alone, so a program that links Kiln needs none of them.
 include(FetchContent)
 
@@ -15,16 +15,19 @@ function(kiln_header_dependency name header repository tag include_folder)
   endif()
   add_library(kiln_${name} INTERFACE)
   target_include_directories(kiln_${name} SYSTEM INTERFACE "${folder}")
-  set(KILN_${name}_FOLDER "${folder}" PARENT_SCOPE)
 endfunction()
 
 kiln_header_dependency(fmt fmt/format.h https://github.com/fmtlib/fmt 9.1.0 include)
 kiln_header_dependency(json nlohmann/json.hpp https://github.com/nlohmann/json v3.11.2 single_include)
 kiln_header_dependency(xxhash xxhash.h https://github.com/Cyan4973/xxHash v0.8.1 .)
-kiln_header_dependency(dlpack dlpack/dlpack.h https://github.com/dmlc/dlpack v0.8 include)
 if(KILN_BUILD_TOOLS)
   kiln_header_dependency(cli11 CLI/CLI.hpp https://github.com/CLIUtils/CLI11 v2.1.2 include)
 endif()
+
+# Distributions still ship DLPack 0.6, so Kiln has an unchanged copy of release 1.3.
+set(KILN_dlpack_FOLDER "${PROJECT_SOURCE_DIR}/third_party/dlpack/include")
+add_library(kiln_dlpack INTERFACE)
+target_include_directories(kiln_dlpack SYSTEM INTERFACE "${KILN_dlpack_FOLDER}")
 
 if(KILN_BUILD_TESTS)
   find_package(Catch2 QUIET)

@@ -7,6 +7,7 @@ install(TARGETS kiln_static kiln_shared EXPORT kiln)
 install(DIRECTORY include/kiln DESTINATION include)
 # kiln.h needs it, on machines that have no DLPack of their own.
 install(FILES "${KILN_dlpack_FOLDER}/dlpack/dlpack.h" DESTINATION include/kiln)
+install(FILES third_party/dlpack/LICENSE DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/kiln" RENAME LICENSE.dlpack)
 
 install(EXPORT kiln NAMESPACE kiln:: FILE kiln-targets.cmake DESTINATION "${package_folder}")
 write_basic_package_version_file(kiln-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -16,7 +16,7 @@ tidy() {
   case $1 in
     # Headers are checked where they are included. The last needs NVIDIA's headers.
     *.h | *.hpp | *builtins.cuh | tests/abi_check.cpp) return ;;
-    *.c) command+=(-- -std=c11 -Iinclude) ;;
+    *.c) command+=(-- -std=c11 -Iinclude -isystem third_party/dlpack/include) ;;
     examples/*.cpp)
       local toolkit=${CUDA_HOME:-/usr/local/cuda}/include
       if grep -q '<cuda.h>' "$1" && [[ ! -f $toolkit/cuda.h ]]; then echo "SKIPPED $1: no cuda.h" && return; fi

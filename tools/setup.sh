@@ -110,7 +110,7 @@ build() {
   require_commands c++ g++ cmake cmake ninja ninja-build
   use_ccache
   require_headers fmt/format.h libfmt-dev nlohmann/json.hpp nlohmann-json3-dev xxhash.h libxxhash-dev \
-    CLI/CLI.hpp libcli11-dev dlpack/dlpack.h libdlpack-dev
+    CLI/CLI.hpp libcli11-dev
   has_header catch2/catch.hpp || require_headers catch2/catch_all.hpp catch2
   local generator=(-G Ninja)
   if [[ -f build/CMakeCache.txt ]]; then generator=(); fi
