@@ -1,5 +1,7 @@
 #include "runtime/cuda/nvrtc.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <memory>
@@ -64,6 +66,24 @@ std::string fetch(NvrtcProgram program, Status (*get_size)(NvrtcProgram, std::si
   if (get_size(program, &size) != kSuccess || size == 0) return {};
   std::string bytes(size, '\0');
   return get(program, bytes.data()) == kSuccess ? bytes : std::string();
+}
+
+// NVRTC recurses as deeply as the source nests, and the caller's stack may be small.
+template <class Work>
+void run_on_large_stack(Work work) {
+  constexpr std::size_t kStackBytes = 64 << 20;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackBytes);
+  const auto start = [](void* given) -> void* {
+    (*static_cast<Work*>(given))();
+    return nullptr;
+  };
+  pthread_t thread = {};
+  const bool has_thread = pthread_create(&thread, &attributes, start, &work) == 0;
+  pthread_attr_destroy(&attributes);
+  if (!has_thread) return work();
+  pthread_join(thread, nullptr);
 }
 
 std::string without_terminator(std::string text) {
@@ -135,6 +155,8 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
   all_options.push_back(arch_option.c_str());
   // Else it would read headers from the working folder, whose changes the cache cannot see.
   all_options.push_back("--no-source-include");
+  // Else it would lift the process's stack limit, which a child that is started meanwhile inherits.
+  all_options.push_back("--modify-stack-limit=false");
   // From 12.9 NVRTC's own cache calls cuInit, which breaks a later fork. Earlier versions reject the flag.
   if (std::pair(major, minor) >= std::pair(12, 9)) all_options.push_back("--no-cache");
   // It leaves out declarations that no template uses, which saves 20 ms and changes no cubin.
@@ -146,7 +168,9 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
                                      static_cast<int>(headers.size()), texts.data(), names.data());
   if (status != kSuccess) fail(ErrorCode::compile, "NVRTC could not create {}: status {}", name, status);
   const std::unique_ptr<NvrtcProgram, decltype(nvrtcDestroyProgram)> destroyer(&program, nvrtcDestroyProgram);
-  status = nvrtcCompileProgram(program, static_cast<int>(all_options.size()), all_options.data());
+  run_on_large_stack([&] {
+    status = nvrtcCompileProgram(program, static_cast<int>(all_options.size()), all_options.data());
+  });
   Compilation compilation = {fetch(program, nvrtcGetCUBINSize, nvrtcGetCUBIN),
                              without_terminator(fetch(program, nvrtcGetPTXSize, nvrtcGetPTX)),
                              without_terminator(fetch(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog))};
