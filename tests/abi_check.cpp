@@ -57,4 +57,15 @@ static_assert(offsetof(PoolProperties, handle_types) == offsetof(CUmemPoolProps,
 static_assert(offsetof(PoolProperties, location_type) == offsetof(CUmemPoolProps, location.type));
 static_assert(offsetof(PoolProperties, device) == offsetof(CUmemPoolProps, location.id));
 
+static_assert(sizeof(PoolAccess) == sizeof(CUmemAccessDesc));
+static_assert(offsetof(PoolAccess, device) == offsetof(CUmemAccessDesc, location.id));
+static_assert(offsetof(PoolAccess, flags) == offsetof(CUmemAccessDesc, flags));
+
+#if CUDA_VERSION >= 12050
+KILN_GREEN_FUNCTIONS(CHECK_FUNCTION)
+KILN_GREEN_CONSTANTS(CHECK_CONSTANT)
+static_assert(sizeof(DeviceResource) == sizeof(CUdevResource));
+static_assert(offsetof(DeviceResource, sm_count) == offsetof(CUdevResource, sm.smCount));
+#endif
+
 }  // namespace kiln::cuda

@@ -1,13 +1,15 @@
 #include "kiln/kiln.h"
 #include "runtime/c/arguments.hpp"
 #include "runtime/core/dlpack.hpp"
-#include "tests/support/harness.hpp"
+#include "tests/support/partition.hpp"
 
 namespace kiln::test {
 namespace {
 
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+using test::ok;
 
 void ok(kiln_status* status) {
   const Owned<kiln_status> owned(status, kiln_status_destroy);
@@ -219,7 +221,7 @@ TEST_CASE_METHOD(Fixture, "C: options may come from an earlier or a later header
   struct {
     kiln_options known;
     Int later;
-  } options = {{sizeof(options), 1, 0, 0, 0, 0, 0}, 0};
+  } options = {{sizeof(options), 1, 0, 0, 0, 0, 0, nullptr}, 0};
   ok(prepare("y = 1", {}, {}, &options.known));
   options.later = 1;
   check_status(prepare("y = 1", {}, {}, &options.known), KILN_ERROR_ARGUMENT, "does not know");
@@ -233,8 +235,8 @@ TEST_CASE_METHOD(Fixture, "C: options may come from an earlier or a later header
 }
 
 TEST_CASE("every option and fp8 cross from C") {
-  const kiln_options exact = {sizeof(exact), 0, 0, 1, 0, 1, 0};
-  const kiln_options fast = {sizeof(fast), 0, 0, 0, 1, 0, 1};
+  const kiln_options exact = {sizeof(exact), 0, 0, 1, 0, 1, 0, nullptr};
+  const kiln_options fast = {sizeof(fast), 0, 0, 0, 1, 0, 1, nullptr};
   CHECK((c::options_of(&exact).exact_shapes && !c::options_of(&exact).fast_math));
   CHECK((c::options_of(&fast).fast_math && !c::options_of(&fast).exact_shapes));
   CHECK((c::options_of(&exact).portable && !c::options_of(&fast).portable));
@@ -243,6 +245,49 @@ TEST_CASE("every option and fp8 cross from C") {
   CHECK(dlpack::dtype_of({12, 8, 1}) == f8e5m2);
   // This e4m3 has infinities.
   check_error([] { dlpack::dtype_of({8, 8, 1}); }, ErrorCode::dtype, {"code 8"});
+}
+
+TEST_CASE_METHOD(Fixture, "C: an operation is prepared for a stream of another context") {
+  const auto x = upload({1, 2, 3});
+  ok(kiln_synchronize(handle.get(), nullptr));
+  const auto run_on = [&](void* stream) {
+    kiln_options options = {};
+    options.size = sizeof(options);
+    options.stream = stream;
+    ok(prepare("x *= 2", {"x"}, {x->dl_tensor}, &options));
+    ok(kiln_launch(operation.get(), &x->dl_tensor, 1, nullptr, stream));
+    ok(kiln_synchronize(handle.get(), stream));
+  };
+  cuda::ContextHandle context = nullptr;
+  cuda::StreamHandle stream = nullptr;
+  ok(driver().cuCtxCreate_v2(&context, 0, driver().device(0)));
+  ok(driver().cuStreamCreate(&stream, cuda::kNonBlockingStream));
+  ok(driver().cuCtxPopCurrent_v2(nullptr));
+  run_on(stream);
+  ok(driver().cuStreamDestroy_v2(stream));
+  ok(driver().cuCtxDestroy_v2(context));
+  CHECK(download(x->dl_tensor) == std::vector{2, 4, 6});
+  if (!can_partition_or_skip(16)) return;
+  run_on(Partition(16).stream().handle());
+  CHECK(download(x->dl_tensor) == std::vector{4, 8, 12});
+}
+
+TEST_CASE_METHOD(Fixture, "C: managed memory is used on the call's GPU, though its device_id is 0") {
+  const Settings second = emulated(1);
+  kiln_settings chosen = c_settings();
+  chosen.driver = chosen.nvrtc = second.driver.c_str();
+  chosen.device = 1;
+  kiln_runtime* created = nullptr;
+  ok(kiln_runtime_create(&chosen, &created));
+  handle.reset(created);
+  Int length = 2;
+  DLTensor like = vector_like(&length);
+  like.device = {kDLCUDAManaged, 0};
+  const auto x = allocate(like);
+  like.data = x->dl_tensor.data;
+  ok(prepare("x = 7", {"x"}, {like}));
+  ok(launch({like}));
+  CHECK(download(like) == std::vector{7, 7});
 }
 
 }  // namespace

@@ -196,5 +196,67 @@ TEST_CASE("events fork and join a capture") {
   check_close(to_host(runtime(), x, trunk), integers_of(i32, {22, 26}));
 }
 
+TEST_CASE("memory that is dropped during a capture is used again in it") {
+  constexpr Int kSize = 1000;
+  constexpr Int kSteps = 32;
+  for (const auto& [step_growth, most_tensors] : {std::pair{0, 2}, {20, 10}, {-20, 3}}) {
+    const Int growth = step_growth;
+    INFO("growing by " << growth);
+    Runtime counted(settings());
+    const Stream stream = counted.create_stream();
+    const Tensor x = to_device(counted, filled(i32, {}, 0), stream);
+    std::vector<Tensor> kept;
+    const Recording recording(driver(), stream, [&] {
+      Tensor v = x.broadcast_to({1});
+      for (Int step = 0; step < kSteps; ++step) {
+        v = counted.eval(v.select(0, -1).broadcast_to({kSize + (growth * step)}) + 1, stream);
+        kept.push_back(counted.eval(v.select(0, 0), stream));
+      }
+    });
+    CHECK(counted.memory_usage().bytes <= (most_tensors * 4 * kSize) + (4 * kSteps) + 4);
+    for (const int start : {10, 100}) {
+      counted.assign(x, start, stream);
+      recording.replay();
+      for (Int step = 0; step < kSteps; ++step) {
+        check_close(to_host(counted, kept[step], stream),
+                    filled(i32, {}, static_cast<double>(start + step + 1)));
+      }
+    }
+  }
+}
+
+TEST_CASE("a graph's dropped memory goes to no other graph, and to no call outside it") {
+  const Stream stream = runtime().create_stream();
+  void* dropped = nullptr;
+  const Recording first(driver(), stream, [&] { dropped = runtime().empty(i32, {8}, stream).data(); });
+  const Recording second(driver(), stream,
+                         [&] { CHECK(runtime().empty(i32, {8}, stream).data() != dropped); });
+  CHECK(runtime().empty(i32, {8}, stream).data() != dropped);
+}
+
+TEST_CASE("in a capture, dropped memory is used again only after the other streams that used it") {
+  if (!has_gpu_or_skip()) return;
+  const Stream trunk = runtime().create_stream();
+  const Stream branch = runtime().create_stream();
+  const Tensor total = to_device(runtime(), filled(i64, {}, 0));
+  constexpr Int kSize = 1 << 22;
+  const Recording recording(driver(), trunk, [&] {
+    std::optional<Tensor> x = runtime().empty(i32, {kSize}, trunk);
+    void* address = x->data();
+    runtime().assign(*x, 1, trunk);
+    runtime().record(trunk).hold_back(branch);
+    for (int i = 0; i < 50; ++i) runtime().assign(total, total + sum(*x), branch);
+    x->record_stream(branch);
+    x.reset();
+    CHECK(runtime().empty(i32, {kSize}, branch).data() != address);
+    x = runtime().empty(i32, {kSize}, trunk);
+    CHECK(x->data() == address);
+    runtime().assign(*x, 0, trunk);
+    runtime().record(branch).hold_back(trunk);
+  });
+  recording.replay();
+  check_close(to_host(runtime(), total, trunk), filled(i64, {}, 50.0 * kSize));
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -148,6 +148,7 @@ typedef struct kiln_options {
   int64_t fast_math;           /* Lets f32 division, roots and functions be approximate. */
   int64_t portable;            /* Runs the kernels that other architectures get. */
   int64_t line_info;           /* Lets profilers and sanitizers name the templates' lines. */
+  void* stream;                /* Prepares in this stream's context, in place of the current one. */
 } kiln_options;
 
 /* Compiles and loads `program` for `count` named arguments, without touching any tensor's memory. A tensor

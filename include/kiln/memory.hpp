@@ -8,7 +8,8 @@
 namespace kiln {
 
 /// The application's own source of device memory, in place of Kiln's pool. It is called on any thread, with
-/// the stream's context current, and never with a stream that is being captured.
+/// the stream's context current, and never with a stream that is being captured. For a stream of a green
+/// context, the primary context may be current instead.
 class Allocator {
  public:
   Allocator() = default;

@@ -100,8 +100,9 @@ class KILN_API Runtime {
   /// Queues `target[...] = value`.
   void assign(const Tensor& target, const Expr& value, const Stream& stream = {});
 
-  /// Compiles and loads, in the current context, without touching any tensor.
+  /// Compiles and loads, in the current context or in the stream's, without touching any tensor.
   Operation prepare(const Signature& signature);
+  Operation prepare(const Signature& signature, const Stream& stream);
   Operation prepare(std::string_view program, const Arguments& arguments, const Options& options = {});
 
   /// Compiles a workload's kernels into the cache, its programs' general ones too, for Settings::device. A

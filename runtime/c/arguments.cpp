@@ -114,6 +114,10 @@ Options options_of(const kiln_options* options) {
           .line_info = known.line_info != 0};
 }
 
+Stream stream_of(const kiln_options* options) {
+  return Stream::wrap(read_growable(options, "kiln_options").stream);
+}
+
 Value value_of(const DLTensor& value) {
   if (value.device.device_type == kDLCPU && value.ndim == 0) return scalar_of(value);
   return dlpack::borrow(value);

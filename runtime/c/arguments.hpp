@@ -16,6 +16,7 @@ T* required(T* pointer, std::string_view name) {
 Resource resource_of(const kiln_resource* resource, std::string_view name);
 Settings settings_of(const kiln_settings* settings);
 Options options_of(const kiln_options* options);
+Stream stream_of(const kiln_options* options);
 
 /// Fills in the fields that both the caller and this release know, and zeroes any others.
 void write_counters(const Counters& counters, kiln_counters* to);

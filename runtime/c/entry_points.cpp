@@ -105,11 +105,11 @@ kiln_status* kiln_prepare(kiln_runtime* runtime, const char* program, const char
       examples.emplace_back(name, about(name, [&] { return example_of(arguments[i]); }));
     }
     const Signature signature = signature_of(required(program, "program"), examples, options_of(options));
-    const Operation prepared = required(runtime, "runtime")->prepare(signature);
+    const Operation prepared = required(runtime, "runtime")->prepare(signature, stream_of(options));
     for (size_t i = 0; i < count; ++i) {
       if (arguments[i].device.device_type == kDLCPU) continue;
       check_device(detail::OperationState::of(prepared).executable.context().device(),
-                   arguments[i].device.device_id, names[i]);
+                   dlpack::device_of(arguments[i].device), names[i]);
     }
     *operation = new kiln_operation(prepared);
   });
@@ -157,7 +157,7 @@ kiln_status* kiln_allocate(kiln_runtime* runtime, const DLTensor* like, void* st
     required(like, "like");
     const TensorSpec spec = about("like", [&] { return dlpack::spec_of(*like); });
     const Tensor made = required(runtime, "runtime")->empty(spec.dtype, spec.shape, Stream::wrap(stream));
-    check_device(detail::TensorState::of(made).memory.device, like->device.device_id, "like");
+    check_device(detail::TensorState::of(made).memory.device, dlpack::device_of(like->device), "like");
     *tensor = dlpack::lend<DLManagedTensor>(made);
   });
 }

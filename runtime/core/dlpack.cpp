@@ -10,18 +10,13 @@ namespace {
 
 using detail::TensorState;
 
-// kDLBool, kDLFloat8_e4m3fn and kDLFloat8_e5m2. Distributions still ship DLPack 0.6, whose header lacks them.
-constexpr std::uint8_t kBoolCode = 6;
-constexpr std::uint8_t kE4m3Code = 10;
-constexpr std::uint8_t kE5m2Code = 12;
-
 DLDataType type_of(DType dtype) {
-  constexpr std::array<std::uint8_t, 4> kCodeOfKind = {kBoolCode, kDLInt, kDLFloat, kDLComplex};
+  constexpr std::array<std::uint8_t, 4> kCodeOfKind = {kDLBool, kDLInt, kDLFloat, kDLComplex};
   std::uint8_t code = kCodeOfKind.at(static_cast<std::size_t>(kind_of(dtype)));
   if (dtype == u8) code = kDLUInt;
   if (dtype == bf16) code = kDLBfloat;
-  if (dtype == f8e4m3) code = kE4m3Code;
-  if (dtype == f8e5m2) code = kE5m2Code;
+  if (dtype == f8e4m3) code = kDLFloat8_e4m3fn;
+  if (dtype == f8e5m2) code = kDLFloat8_e5m2;
   return {code, static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
@@ -56,6 +51,10 @@ void check_on_gpu(const DLDevice& device) {
        static_cast<int>(device.device_type));
 }
 
+int device_of(const DLDevice& device) {
+  return device.device_type == kDLCUDAManaged ? detail::Memory::kUnknownDevice : device.device_id;
+}
+
 TensorSpec spec_of(const DLTensor& tensor) {
   check_on_gpu(tensor.device);
   if (tensor.device.device_id < 0) fail(ErrorCode::no_device, "there is no GPU {}", tensor.device.device_id);
@@ -72,7 +71,7 @@ Tensor borrow(const DLTensor& tensor, std::shared_ptr<void> owner, bool is_read_
   const TensorSpec spec = spec_of(tensor);
   return TensorState::wrap(
       tensor.data != nullptr ? address_of(tensor) : 0, spec.dtype, checked_layout(spec.shape, spec.strides),
-      {.owner = std::move(owner), .device = tensor.device.device_id, .is_read_only = is_read_only});
+      {.owner = std::move(owner), .device = device_of(tensor.device), .is_read_only = is_read_only});
 }
 
 DLTensor describe(void* data, int device, DType dtype, const Dims& shape, const Dims& strides) {

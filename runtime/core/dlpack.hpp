@@ -11,6 +11,9 @@ namespace kiln::dlpack {
 /// Throws, saying where the memory is instead, unless it is on a CUDA device.
 void check_on_gpu(const DLDevice& device);
 
+/// Unknown for managed memory, whose `device_id` is 0 wherever it was allocated.
+int device_of(const DLDevice& device);
+
 /// A null `data` counts as well aligned.
 TensorSpec spec_of(const DLTensor& tensor);
 

@@ -17,9 +17,11 @@ using Event = struct OpaqueEvent*;
 using Function = struct OpaqueFunction*;
 using Graph = struct OpaqueGraph*;
 using GraphExec = struct OpaqueGraphExec*;
+using GreenContext = struct OpaqueGreenContext*;
 using Module = struct OpaqueModule*;
 using NvrtcProgram = struct OpaqueProgram*;
 using Pool = struct OpaquePool*;
+using ResourceDescriptor = struct OpaqueResourceDescriptor*;
 using StreamHandle = void*;
 using UserObject = struct OpaqueUserObject*;
 
@@ -28,10 +30,12 @@ using UserObject = struct OpaqueUserObject*;
   X(kSuccess, CUDA_SUCCESS, 0)                                                  \
   X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                  \
   X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                             \
+  X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                                  \
   X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                       \
   X(kBuiltinsFailure, NVRTC_ERROR_BUILTIN_OPERATION_FAILURE, 7)                 \
   X(kNotReady, CUDA_ERROR_NOT_READY, 600)                                       \
   X(kCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                  \
+  X(kInvalidClusterSize, CUDA_ERROR_INVALID_CLUSTER_SIZE, 912)                  \
   X(kSmCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                     \
   X(kMajorArch, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)               \
   X(kMinorArch, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)               \
@@ -49,6 +53,9 @@ using UserObject = struct OpaqueUserObject*;
   X(kL2FetchOf256Bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, 3)                  \
   X(kFillWithZeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                       \
   X(kOnDevice, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                  \
+  X(kReadAndWrite, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                       \
+  X(kPointerMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                    \
+  X(kPointerOrdinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                    \
   X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                    \
   X(kReservedBytes, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 5)                    \
   X(kNonBlockingStream, CU_STREAM_NON_BLOCKING, 1)                              \
@@ -61,8 +68,14 @@ using UserObject = struct OpaqueUserObject*;
   X(kNoDestructorSync, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                    \
   X(kMoveReference, CU_GRAPH_USER_OBJECT_MOVE, 1)
 
+// Those of CUDA 12.5's green contexts.
+#define KILN_GREEN_CONSTANTS(X)              \
+  X(kSmResource, CU_DEV_RESOURCE_TYPE_SM, 1) \
+  X(kGreenDefaultStream, CU_GREEN_CTX_DEFAULT_STREAM, 1)
+
 #define KILN_DEFINE_CONSTANT(name, theirs, value) constexpr int name = value;
 KILN_CUDA_CONSTANTS(KILN_DEFINE_CONSTANT)
+KILN_GREEN_CONSTANTS(KILN_DEFINE_CONSTANT)
 #undef KILN_DEFINE_CONSTANT
 
 /// CU_STREAM_PER_THREAD. The handles below it, null and CU_STREAM_LEGACY, name the legacy default stream.
@@ -94,6 +107,19 @@ struct PoolProperties {
   std::array<std::uint64_t, 9> reserved;
 };
 
+struct PoolAccess {
+  int location_type;
+  int device;
+  int flags;
+};
+
+struct DeviceResource {
+  int type;
+  std::array<unsigned, 23> internal;
+  unsigned sm_count;
+  std::array<unsigned, 11> reserved;
+};
+
 // X(symbol, parameters). Each returns a Status.
 #define KILN_DRIVER_FUNCTIONS(X)                                                                         \
   X(cuInit, (unsigned))                                                                                  \
@@ -103,6 +129,7 @@ struct PoolProperties {
   X(cuDeviceGet, (int*, int))                                                                            \
   X(cuDeviceGetName, (char*, int, int))                                                                  \
   X(cuDeviceGetAttribute, (int*, int, int))                                                              \
+  X(cuDeviceCanAccessPeer, (int*, int, int))                                                             \
   X(cuDevicePrimaryCtxRetain, (ContextHandle*, int))                                                     \
   X(cuCtxCreate_v2, (ContextHandle*, unsigned, int))                                                     \
   X(cuCtxDestroy_v2, (ContextHandle))                                                                    \
@@ -137,22 +164,39 @@ struct PoolProperties {
   X(cuMemAlloc_v2, (Address*, std::size_t))                                                              \
   X(cuMemFree_v2, (Address))                                                                             \
   X(cuMemPoolCreate, (Pool*, const PoolProperties*))                                                     \
+  X(cuMemPoolSetAccess, (Pool, const PoolAccess*, std::size_t))                                          \
   X(cuMemPoolSetAttribute, (Pool, int, void*))                                                           \
   X(cuMemPoolGetAttribute, (Pool, int, void*))                                                           \
   X(cuMemAllocFromPoolAsync, (Address*, std::size_t, Pool, StreamHandle))                                \
   X(cuMemFreeAsync, (Address, StreamHandle))                                                             \
   X(cuMemHostAlloc, (void**, std::size_t, unsigned))                                                     \
   X(cuMemHostGetDevicePointer_v2, (Address*, void*, unsigned))                                           \
+  X(cuPointerGetAttributes, (unsigned, int*, void**, Address))                                           \
   X(cuMemcpyHtoDAsync_v2, (Address, const void*, std::size_t, StreamHandle))                             \
   X(cuMemcpyDtoHAsync_v2, (void*, Address, std::size_t, StreamHandle))                                   \
   X(cuMemcpyDtoDAsync_v2, (Address, Address, std::size_t, StreamHandle))                                 \
   X(cuModuleLoadData, (Module*, const void*))                                                            \
   X(cuModuleGetFunction, (Function*, Module, const char*))                                               \
   X(cuFuncSetAttribute, (Function, int, int))                                                            \
+  X(cuOccupancyMaxActiveClusters, (int*, Function, const LaunchConfig*))                                 \
   X(cuTensorMapEncodeTiled,                                                                              \
     (TensorMap*, int, std::uint32_t, void*, const std::uint64_t*, const std::uint64_t*,                  \
      const std::uint32_t*, const std::uint32_t*, int, int, int, int))                                    \
   X(cuLaunchKernelEx, (const LaunchConfig*, Function, void**, void**))
+
+// A driver older than CUDA 12.5 lacks these, and they are then null.
+#define KILN_GREEN_FUNCTIONS(X)                                                               \
+  X(cuStreamGetCtx_v2, (StreamHandle, ContextHandle*, GreenContext*))                         \
+  X(cuDeviceGetDevResource, (int, DeviceResource*, int))                                      \
+  X(cuDevSmResourceSplitByCount,                                                              \
+    (DeviceResource*, unsigned*, const DeviceResource*, DeviceResource*, unsigned, unsigned)) \
+  X(cuDevResourceGenerateDesc, (ResourceDescriptor*, DeviceResource*, unsigned))              \
+  X(cuGreenCtxCreate, (GreenContext*, ResourceDescriptor, int, unsigned))                     \
+  X(cuGreenCtxDestroy, (GreenContext))                                                        \
+  X(cuGreenCtxGetDevResource, (GreenContext, DeviceResource*, int))                           \
+  X(cuGreenCtxStreamCreate, (StreamHandle*, GreenContext, unsigned, int))                     \
+  X(cuGreenCtxRecordEvent, (GreenContext, Event))                                             \
+  X(cuGreenCtxWaitEvent, (GreenContext, Event))
 
 #define KILN_NVRTC_FUNCTIONS(X)                                                             \
   X(nvrtcVersion, (int*, int*))                                                             \
@@ -173,6 +217,7 @@ struct PoolProperties {
 
 struct DriverApi {
   KILN_DRIVER_FUNCTIONS(KILN_DECLARE_POINTER)
+  KILN_GREEN_FUNCTIONS(KILN_DECLARE_POINTER)
 };
 
 struct NvrtcApi {

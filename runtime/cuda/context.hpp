@@ -21,26 +21,44 @@ struct StatusWord {
 };
 
 /// It lives as long as the process, since a captured graph may use its modules and status words at any time.
+///
+/// A green context is a partition of a primary context's SMs, and shares its modules, heap and status words.
 class Context {
  public:
-  /// `handle` is current.
+  /// The stream's. For a default stream that is the current one, and null if there is none.
+  static Context* of(const Driver& driver, StreamHandle stream);
+
   Context(const Driver& driver, ContextHandle handle);
+  Context(Context& primary, ContextHandle handle, GreenContext green);
   ~Context();
 
   const Driver& driver() const { return driver_; }
   ContextHandle handle() const { return handle_; }
+
+  /// Null unless this is a green context.
+  GreenContext green() const { return green_; }
+
+  /// The primary context of a green one, and any other itself.
+  Context& whole() const { return whole_; }
 
   /// False for a later context that has this one's handle.
   bool is(ContextHandle handle) const;
 
   int device() const { return device_; }
   int arch() const { return arch_; }
+
+  /// In a green context, those of the partition.
   int sm_count() const { return sm_count_; }
-  const std::string& model() const { return model_; }
-  Heap& heap() const { return *heap_; }
+
+  /// The card's, even in a green context.
+  const std::string& model() const { return whole_.model_; }
+  Heap& heap() const { return *whole_.heap_; }
 
   /// Loads each key once.
   Function load(const std::string& key, const std::string& object, const std::string& name, int shared_bytes);
+
+  /// Whether the context's SMs hold a cluster of such blocks. `function` was loaded for `shared_bytes`.
+  bool can_launch(Function function, int threads, int shared_bytes, int cluster) const;
 
   StatusWord new_status_word();
 
@@ -48,6 +66,8 @@ class Context {
   const Driver& driver_;
   ContextHandle handle_;
   unsigned long long id_;
+  Context& whole_;
+  GreenContext green_ = nullptr;
   int device_ = 0;
   int arch_ = 0;
   int sm_count_ = 0;
@@ -67,9 +87,6 @@ inline bool is_default(StreamHandle stream) {
   return std::bit_cast<std::uintptr_t>(stream) <= kPerThreadStream;
 }
 
-/// CU_STREAM_PER_THREAD means another stream on each thread. The legacy stream runs in order with them all.
-inline Stream on_any_thread(const Stream& stream) { return is_default(stream.handle()) ? Stream() : stream; }
-
 /// The context that a stream belongs to. For a default stream that is the current one, which may be null.
 ContextHandle context_of(const Driver& driver, StreamHandle stream);
 
@@ -79,16 +96,22 @@ ContextHandle primary_context(const Driver& driver, int ordinal);
 class ContextScope {
  public:
   ContextScope(const Driver& driver, ContextHandle handle);
-  explicit ContextScope(const Context& context) : ContextScope(context.driver(), context.handle()) {}
+
+  /// A green context may be current to only one thread at a time, so Kiln never makes one current. Unless the
+  /// application has, this enters its primary context, which can use the green context's streams too.
+  explicit ContextScope(Context& context);
+
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
 
-  Context& context() const;
+  Context& context() const { return context_ != nullptr ? *context_ : *Context::of(driver_, nullptr); }
 
  private:
+  void enter(ContextHandle handle);
+
   const Driver& driver_;
-  ContextHandle handle_;
+  Context* context_ = nullptr;
   bool has_pushed_ = false;
 };
 
@@ -108,10 +131,7 @@ class CaptureExemption {
   int mode_ = kRelaxedCapture;
 };
 
-/// The graph that `stream` is being captured into, or null.
-Graph capturing_graph(const Driver& driver, StreamHandle stream);
-
-/// Whether the stream is being captured, or is the legacy stream while one that runs in order with it is.
-bool is_bound_by_capture(const Driver& driver, StreamHandle stream);
+/// The graph that `stream` is being captured into, or null. `id` gets a number that no other capture has.
+Graph capturing_graph(const Driver& driver, StreamHandle stream, std::uint64_t* id = nullptr);
 
 }  // namespace kiln::cuda

@@ -21,6 +21,16 @@ constexpr std::string_view kForkAdvice =
     "The child of a fork cannot use a driver that its parent has started. Set KILN_FORK_SAFE=1 or "
     "Settings::fork_safe, and let nothing use the GPU before the fork.";
 
+void refuse_stub(const Library& library, const Driver& driver) {
+  // Every function of the stub returns this. It comes first, since an old stub also lacks symbols.
+  int version = 0;
+  if (driver.cuDriverGetVersion == nullptr || driver.cuDriverGetVersion(&version) != kStubLibrary) return;
+  fail(ErrorCode::no_driver,
+       "{} is the CUDA toolkit's stub, which is only for linking. Take its folder out of LD_LIBRARY_PATH and "
+       "the program's run path, and do not name it in KILN_DRIVER.\n{}",
+       library.path(), kAdvice);
+}
+
 std::unique_ptr<Driver> open_driver(const std::string& path) {
   auto opened = std::make_unique<Driver>();
   Driver& driver = *opened;
@@ -28,6 +38,10 @@ std::unique_ptr<Driver> open_driver(const std::string& path) {
 #define KILN_RESOLVE(symbol, parameters) library.resolve(driver.symbol, #symbol);
   KILN_DRIVER_FUNCTIONS(KILN_RESOLVE)
 #undef KILN_RESOLVE
+#define KILN_RESOLVE(symbol, parameters) library.resolve_if_present(driver.symbol, #symbol);
+  KILN_GREEN_FUNCTIONS(KILN_RESOLVE)
+#undef KILN_RESOLVE
+  refuse_stub(library, driver);
   if (!library.problem().empty()) {
     fail(ErrorCode::no_driver, "no usable NVIDIA driver. Searched for {}{}: {}\n{}", path,
          path.find('/') == std::string::npos ? " on the loader's path" : "", library.problem(), kAdvice);
@@ -98,6 +112,12 @@ void Driver::throw_failure(Status status, std::string_view action) const {
   if (starter_ != 0 && starter_ != getpid()) {
     fail(ErrorCode::driver, "could not {}: {}\n{}", action, status_name(status), kForkAdvice);
   }
+  if (status == kInvalidClusterSize) {
+    fail(ErrorCode::driver,
+         "could not {}: {}\nThe stream's part of the GPU is too small for the kernel's clusters. Prepare the "
+         "operation for that stream.",
+         action, status_name(status));
+  }
   fail(status == kOutOfMemory ? ErrorCode::out_of_memory : ErrorCode::driver, "could not {}: {}", action,
        status_name(status));
 }
@@ -115,6 +135,17 @@ int Driver::attribute(int device, int which) const {
   int value = 0;
   check(cuDeviceGetAttribute(&value, which, device), "query the GPU");
   return value;
+}
+
+std::optional<int> Driver::device_at(Address address) const {
+  start();
+  unsigned memory_type = 0;
+  int ordinal = 0;
+  std::array attributes = {kPointerMemoryType, kPointerOrdinal};
+  std::array<void*, 2> values = {&memory_type, &ordinal};
+  check(cuPointerGetAttributes(attributes.size(), attributes.data(), values.data(), address),
+        "find the array's GPU");
+  return memory_type != 0 ? std::optional(ordinal) : std::nullopt;
 }
 
 std::string Driver::device_name(int device) const {

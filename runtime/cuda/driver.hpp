@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -40,6 +41,9 @@ struct Driver : DriverApi {
   int attribute(int device, int which) const;
   int arch(int device) const { return (10 * attribute(device, kMajorArch)) + attribute(device, kMinorArch); }
   std::string device_name(int device) const;
+
+  /// The GPU that the memory was allocated for. Nothing if the driver does not know the address.
+  std::optional<int> device_at(Address address) const;
 
   /// As "NVIDIA H100 80GB HBM3, 132 SMs". Cards of one model share their tunings.
   std::string model(int device) const {

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "runtime/core/fail.hpp"
-#include "runtime/cuda/marker.hpp"
 
 struct kiln::detail::StreamOwner {
   static bool exists_for(const Stream& stream) { return stream.handle_.use_count() > 0; }
@@ -17,6 +16,22 @@ using detail::Allocation;
 namespace {
 
 constexpr Int kIdleBytesKept = 256 << 20;
+
+// A pool ignores cuCtxEnablePeerAccess, and has a list of its own. Without NVSwitch a GPU has at most eight
+// peers, and to list more could fail every allocation.
+void open_to_peers(const Driver& driver, Pool pool, int device) {
+  constexpr std::size_t kMostPeers = 8;
+  std::vector<PoolAccess> peers;
+  for (int peer = 0; peer < driver.device_count(); ++peer) {
+    int can_access = 0;
+    if (peer != device) driver.cuDeviceCanAccessPeer(&can_access, peer, device);
+    if (can_access != 0) peers.push_back({kOnDevice, peer, kReadAndWrite});
+  }
+  // If this fails, the pool still serves its own GPU.
+  if (!peers.empty() && peers.size() <= kMostPeers) {
+    driver.cuMemPoolSetAccess(pool, peers.data(), peers.size());
+  }
+}
 
 // A pool of Kiln's own leaves the settings of the process's default pool alone. Pools belong to a device
 // and outlive contexts, so those share one. Null if the device has no pools.
@@ -32,6 +47,7 @@ Pool pool_of(const Driver& driver, int device) {
   std::uint64_t idle_bytes_kept = kIdleBytesKept;
   driver.check(driver.cuMemPoolSetAttribute(pool, kReleaseThreshold, &idle_bytes_kept),
                "set up the memory pool");
+  open_to_peers(driver, pool, device);
   return pool;
 }
 
@@ -39,13 +55,12 @@ Pool pool_of(const Driver& driver, int device) {
 
 class Heap::OrderedBlock final : public Allocation {
  public:
-  OrderedBlock(Heap& heap, Piece piece, const Stream& stream)
-      : Allocation(piece.address), heap_(heap), free_{std::move(piece), stream, {}} {}
+  OrderedBlock(Heap& heap, Piece piece, ResolvedStream stream)
+      : Allocation(piece.address), heap_(heap), free_{std::move(piece), std::move(stream), {}} {}
 
   ~OrderedBlock() override {
     try {
-      const ContextScope scope(heap_.context_);
-      if (thread_ != std::this_thread::get_id()) free_.stream = on_any_thread(free_.stream);
+      if (thread_ != std::this_thread::get_id()) free_.stream = free_.stream.on_any_thread();
       heap_.free_or_postpone(std::move(free_));
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
       // The context is gone or ruined, and there is no stream left to free on.
@@ -53,10 +68,8 @@ class Heap::OrderedBlock final : public Allocation {
   }
 
   void record_stream(const Stream& stream) override {
-    const std::scoped_lock lock(heap_.mutex_);
-    auto& others = free_.other_streams;
-    const Stream other = on_any_thread(stream);
-    if (std::ranges::find(others, other.handle(), &Stream::handle) == others.end()) others.push_back(other);
+    heap_.add_user(free_.other_streams,
+                   ResolvedStream(heap_.driver_, stream, &heap_.context_).on_any_thread());
   }
 
  private:
@@ -87,22 +100,71 @@ class Heap::UnorderedBlock final : public Allocation {
   Piece piece_;
 };
 
-Heap::Heap(const Context& context)
+// A tensor's turn on a block that belongs to a graph.
+class Heap::CapturedBlock final : public Allocation {
+ public:
+  CapturedBlock(Heap& heap, CaptureSpares::Found found, const CaptureSpares::Branch& branch)
+      : Allocation(found.block->address()), heap_(heap), found_(std::move(found)), branch_(branch) {}
+
+  ~CapturedBlock() override {
+    try {
+      heap_.spares_.add(branch_, found_.block, found_.bytes, users_);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // The block is then not used again, and goes with its graph.
+    }
+  }
+
+  void record_stream(const Stream& stream) override {
+    heap_.add_user(users_, {heap_.driver_, stream, &heap_.context_});
+  }
+
+ private:
+  Heap& heap_;
+  CaptureSpares::Found found_;
+  CaptureSpares::Branch branch_;
+  std::vector<ResolvedStream> users_;
+};
+
+Heap::Heap(Context& context)
     : context_(context), driver_(context.driver()), pool_(pool_of(driver_, context.device())) {}
 
 std::shared_ptr<Allocation> Heap::allocate(const std::shared_ptr<Account>& account, Int bytes,
                                            const Stream& stream) {
-  if (Graph graph = capturing_graph(driver_, stream.handle())) {
-    // To free waits for the GPU, so a capture does it only to keep what is dropped from piling up.
-    if (dropped_bytes_ > kIdleBytesKept) free_unordered();
-    // A graph with allocation nodes could not be instantiated twice, nor replayed while its outputs live.
-    auto block = std::make_shared<UnorderedBlock>(*this, take(account, bytes, nullptr));
-    share_with_graph(block, graph);
-    return block;
+  ResolvedStream resolved(driver_, stream);
+  std::uint64_t capture = 0;
+  if (Graph graph = capturing_graph(driver_, stream.handle(), &capture)) {
+    return allocate_in_capture(account, bytes, resolved, graph, capture);
   }
   if (pool_ == nullptr && account->allocator() == nullptr) return allocate_unordered(account, bytes);
-  retry_postponed(stream);
-  return std::make_shared<OrderedBlock>(*this, take(account, bytes, &stream), stream);
+  retry_postponed(resolved);
+  return std::make_shared<OrderedBlock>(*this, take(account, bytes, &stream), std::move(resolved));
+}
+
+// A graph with allocation nodes could not be instantiated twice, nor replayed while its outputs live.
+std::shared_ptr<Allocation> Heap::allocate_in_capture(const std::shared_ptr<Account>& account, Int bytes,
+                                                      const ResolvedStream& stream, Graph graph,
+                                                      std::uint64_t capture) {
+  const CaptureSpares::Branch branch(capture, stream.handle(), account.get());
+  CaptureSpares::Found found = spares_.take(branch, bytes, stream);
+  if (!found.block) {
+    // To free waits for the GPU, so a capture does it only to keep what is dropped from piling up.
+    if (dropped_bytes_ > kIdleBytesKept) free_unordered();
+    std::optional<Piece> piece;
+    try {
+      piece = take(account, found.bytes, nullptr);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::out_of_memory || found.bytes == bytes) throw;
+      piece = take(account, found.bytes = bytes, nullptr);
+    }
+    found.block = std::make_shared<UnorderedBlock>(*this, std::move(*piece));
+    share_with_graph(found.block, graph);
+  }
+  return std::make_shared<CapturedBlock>(*this, std::move(found), branch);
+}
+
+void Heap::add_user(std::vector<ResolvedStream>& users, ResolvedStream user) {
+  const std::scoped_lock lock(mutex_);
+  if (std::ranges::find(users, user) == users.end()) users.push_back(std::move(user));
 }
 
 std::shared_ptr<Allocation> Heap::allocate_unordered(const std::shared_ptr<Account>& account, Int bytes) {
@@ -111,11 +173,14 @@ std::shared_ptr<Allocation> Heap::allocate_unordered(const std::shared_ptr<Accou
 }
 
 Heap::Piece Heap::take(const std::shared_ptr<Account>& account, Int bytes, const Stream* stream) {
+  // Memory for any stream must not end with a green context.
+  std::optional<ContextScope> scope;
+  if (stream == nullptr) scope.emplace(context_);
   const CaptureExemption exemption(driver_);
   bool is_within_limit = false;
   for (const bool is_second_try : {false, true}) {
     if (is_second_try) {
-      retry_postponed({}, true);
+      retry_postponed(ResolvedStream(context_), true);
       free_unordered();
     }
     is_within_limit = account->reserve(bytes, is_second_try ? 0 : dropped_bytes_.load());
@@ -212,33 +277,33 @@ void Heap::share_with_graph(std::shared_ptr<Allocation> block, Graph graph) cons
 }
 
 void Heap::collect(const Stream& stream) {
-  retry_postponed(stream);
+  retry_postponed({driver_, stream});
   free_unordered();
 }
 
 void Heap::free_or_postpone(OrderedFree block) {
-  const auto is_captured = [&](const Stream& stream) {
-    return is_bound_by_capture(driver_, stream.handle());
-  };
-  if (is_captured(block.stream) || std::ranges::any_of(block.other_streams, is_captured)) {
+  if (block.stream.unnamed_in() != nullptr) {
+    block.other_streams.push_back(std::exchange(block.stream, ResolvedStream(context_)));
+  }
+  const ContextScope scope(is_default(block.stream.handle()) ? block.stream.context() : context_);
+  if (block.stream.is_bound_by_capture() ||
+      std::ranges::any_of(block.other_streams, &ResolvedStream::is_bound_by_capture)) {
     const std::scoped_lock lock(mutex_);
-    block.stream = on_any_thread(block.stream);
+    block.stream = block.stream.on_any_thread();
     postponed_.push_back(std::move(block));
     return;
   }
   const CaptureExemption exemption(driver_);
-  for (const Stream& other : block.other_streams) {
-    Marker(driver_, other.handle()).hold_back(block.stream.handle());
-  }
-  give_back(block.piece, &block.stream);
+  for (const ResolvedStream& other : block.other_streams) Marker(other).hold_back(block.stream);
+  give_back(block.piece, &block.stream.stream());
 }
 
 // A borrowed stream is known to exist still only if the caller has just passed it in. Any other may be about
 // to be captured by another thread, so it is left alone unless memory is short.
-void Heap::retry_postponed(const Stream& stream, bool is_short) {
-  const auto can_use = [&](const Stream& other) {
-    if (other.handle() == on_any_thread(stream).handle()) return true;
-    return is_short && (other.handle() == nullptr || detail::StreamOwner::exists_for(other));
+void Heap::retry_postponed(const ResolvedStream& stream, bool is_short) {
+  const auto can_use = [&](const ResolvedStream& other) {
+    if (other == stream.on_any_thread()) return true;
+    return is_short && (other == ResolvedStream(context_) || detail::StreamOwner::exists_for(other.stream()));
   };
   std::vector<OrderedFree> due;
   {
@@ -258,6 +323,7 @@ void Heap::free_unordered() {
   const Int bytes = dropped_bytes_.exchange(0);
   lock.unlock();
   if (dropped.empty()) return;
+  const ContextScope scope(context_);
   const CaptureExemption exemption(driver_);
   const auto is_callers = [](const Piece& piece) { return piece.account->allocator() != nullptr; };
   if (std::ranges::any_of(dropped, is_callers) && !wait_for_all_streams()) {

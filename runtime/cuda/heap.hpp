@@ -3,16 +3,17 @@
 
 #include "runtime/core/tensor_state.hpp"
 #include "runtime/cuda/account.hpp"
-#include "runtime/cuda/context.hpp"
+#include "runtime/cuda/capture_spares.hpp"
 
 namespace kiln::cuda {
 
 /// The context must be current for every call but the destruction of a block.
 class Heap {
  public:
-  explicit Heap(const Context& context);
+  explicit Heap(Context& context);
 
-  /// Freed in order on `stream`. During a capture it belongs to the graph as well.
+  /// Freed in order on `stream`. During a capture it belongs to the graph as well, which uses it again
+  /// once it is dropped.
   std::shared_ptr<detail::Allocation> allocate(const std::shared_ptr<Account>& account, Int bytes,
                                                const Stream& stream);
 
@@ -28,6 +29,7 @@ class Heap {
   Int pool_bytes() const;
 
  private:
+  class CapturedBlock;
   class OrderedBlock;
   class UnorderedBlock;
 
@@ -39,9 +41,14 @@ class Heap {
 
   struct OrderedFree {
     Piece piece;
-    Stream stream;
-    std::vector<Stream> other_streams;
+    ResolvedStream stream;
+    std::vector<ResolvedStream> other_streams;
   };
+
+  std::shared_ptr<detail::Allocation> allocate_in_capture(const std::shared_ptr<Account>& account, Int bytes,
+                                                          const ResolvedStream& stream, Graph graph,
+                                                          std::uint64_t capture);
+  void add_user(std::vector<ResolvedStream>& users, ResolvedStream user);
 
   /// Without a stream, it is for use on any.
   Piece take(const std::shared_ptr<Account>& account, Int bytes, const Stream* stream);
@@ -50,14 +57,15 @@ class Heap {
   const Stream& own_stream();
 
   void free_or_postpone(OrderedFree block);
-  void retry_postponed(const Stream& stream, bool is_short = false);
+  void retry_postponed(const ResolvedStream& stream, bool is_short = false);
   void free_unordered();
   bool wait_for_all_streams();
   void keep_token();
 
-  const Context& context_;
+  Context& context_;
   const Driver& driver_;
   Pool pool_;
+  CaptureSpares spares_;
 
   std::mutex mutex_;
   std::vector<OrderedFree> postponed_;

@@ -16,9 +16,12 @@ Library::Library(const std::string& path) : handle_(dlopen(path.c_str(), RTLD_NO
   if (handle_ == nullptr) problem_ = dlerror();
 }
 
+void* Library::find(const char* symbol) const {
+  return handle_ != nullptr ? dlsym(handle_, symbol) : nullptr;
+}
+
 void* Library::require(const char* symbol) {
-  if (handle_ == nullptr) return nullptr;
-  void* address = dlsym(handle_, symbol);
+  void* address = find(symbol);
   if (address == nullptr && problem_.empty()) problem_ = path() + " has no " + symbol;
   return address;
 }

@@ -18,6 +18,12 @@ class Library {
     pointer = reinterpret_cast<Pointer>(require(symbol));
   }
 
+  /// Null if the library lacks it, which is no problem.
+  template <class Pointer>
+  void resolve_if_present(Pointer& pointer, const char* symbol) const {
+    pointer = reinterpret_cast<Pointer>(find(symbol));
+  }
+
   /// The file that the loader chose.
   std::string path() const;
 
@@ -25,6 +31,7 @@ class Library {
   std::string object_format() const;
 
  private:
+  void* find(const char* symbol) const;
   void* require(const char* symbol);
 
   void* handle_;

@@ -1,21 +1,26 @@
 #include "runtime/cuda/marker.hpp"
 
-#include "runtime/cuda/context.hpp"
-
 namespace kiln::cuda {
 
-Marker::Marker(const Driver& driver, StreamHandle stream, unsigned event_flags)
-    : driver_(&driver), event_(nullptr, driver.cuEventDestroy_v2) {
+Marker::Marker(const ResolvedStream& stream, unsigned event_flags)
+    : driver_(&stream.driver()), event_(nullptr, driver_->cuEventDestroy_v2) {
   // An event must be made in the context of the stream that records it.
-  const ContextScope scope(driver, context_of(driver, stream));
+  const ContextScope scope(stream.context());
   Event event = nullptr;
-  driver.check(driver.cuEventCreate(&event, event_flags), "create an event");
+  driver_->check(driver_->cuEventCreate(&event, event_flags), "create an event");
   event_.reset(event);
-  driver.check(driver.cuEventRecord(event, stream), "record an event");
+  GreenContext green = stream.unnamed_in();
+  driver_->check(green != nullptr ? driver_->cuGreenCtxRecordEvent(green, event)
+                                  : driver_->cuEventRecord(event, stream.handle()),
+                 "record an event");
 }
 
-void Marker::hold_back(StreamHandle stream) const {
-  driver_->check(driver_->cuStreamWaitEvent(stream, event_.get(), 0), "make one stream wait for another");
+void Marker::hold_back(const ResolvedStream& stream) const {
+  const ContextScope scope(stream.context());
+  GreenContext green = stream.unnamed_in();
+  driver_->check(green != nullptr ? driver_->cuGreenCtxWaitEvent(green, event_.get())
+                                  : driver_->cuStreamWaitEvent(stream.handle(), event_.get(), 0),
+                 "make one stream wait for another");
 }
 
 bool Marker::is_reached() const {

@@ -5,7 +5,7 @@
 namespace kiln {
 
 struct detail::EventState {
-  const cuda::Context& context;
+  cuda::Context& context;
   bool is_captured;
   cuda::Marker marker;
 
@@ -27,13 +27,13 @@ Event Runtime::record(const Stream& stream) {
 
 void Event::hold_back(const Stream& stream) const {
   const cuda::Driver& driver = state_->context.driver();
-  cuda::ContextHandle waiting = cuda::context_of(driver, stream.handle());
-  const cuda::ContextScope scope(driver, waiting != nullptr ? waiting : state_->context.handle());
+  const cuda::ResolvedStream waiting(driver, stream, &state_->context);
+  const cuda::ContextScope scope(waiting.context());
   if (!state_->is_captured && cuda::capturing_graph(driver, stream.handle()) != nullptr) {
     fail(ErrorCode::argument,
          "a stream that is being captured cannot wait for an event from outside the capture");
   }
-  state_->marker.hold_back(stream.handle());
+  state_->marker.hold_back(waiting);
 }
 
 bool Event::is_reached() const {

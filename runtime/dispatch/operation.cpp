@@ -127,19 +127,25 @@ void OperationState::check_workspace(std::span<const Value> values, const Tensor
   }
 }
 
+cuda::Context& OperationState::context_for(const Stream& stream) const {
+  cuda::Context& prepared = executable.context();
+  cuda::Context* wanted = cuda::Context::of(prepared.driver(), stream.handle());
+  if (wanted == nullptr) return prepared.whole();
+  if (&wanted->whole() != &prepared.whole()) {
+    fail(ErrorCode::argument,
+         "the stream is in another context than the one that the operation was prepared in");
+  }
+  return *wanted;
+}
+
 const std::vector<OutputSpec>& Operation::outputs() const { return state_->executable.outputs(); }
 std::size_t Operation::workspace_bytes() const { return state_->executable.workspace_bytes(); }
 
 void Operation::launch(std::span<const Value> values, const Stream& stream, const Tensor* workspace) const {
   const Executable& executable = state_->executable;
-  const cuda::Context& context = executable.context();
   state_->check(values);
-  cuda::ContextHandle wanted = cuda::context_of(context.driver(), stream.handle());
-  if (wanted != nullptr && !context.is(wanted)) {
-    fail(ErrorCode::argument,
-         "the stream is in another context than the one that the operation was prepared in");
-  }
-  const cuda::ContextScope scope(context);
+  const cuda::ContextScope scope(state_->context_for(stream));
+  const cuda::Context& context = executable.context();
 
   cuda::Address workspace_address = 0;
   if (workspace != nullptr) {

@@ -22,6 +22,9 @@ struct OperationState {
   void check_count(std::size_t count) const;
   void check_workspace(std::span<const Value> values, const Tensor& own) const;
 
+  /// The stream's context. Throws unless the kernels are loaded there.
+  cuda::Context& context_for(const Stream& stream) const;
+
   Executable executable;
   std::shared_ptr<Allocation> workspace;
 

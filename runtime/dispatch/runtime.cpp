@@ -78,8 +78,7 @@ RuntimeState::~RuntimeState() {
 
 ContextScope RuntimeState::enter(const Stream& stream) {
   driver.start();
-  cuda::ContextHandle handle = cuda::context_of(driver, stream.handle());
-  if (handle != nullptr) return {driver, handle};
+  if (cuda::Context* context = cuda::Context::of(driver, stream.handle())) return ContextScope(*context);
   // Retained on first need, since a context costs hundreds of megabytes, and never released, like its
   // modules.
   const std::scoped_lock lock(mutex);
@@ -89,8 +88,10 @@ ContextScope RuntimeState::enter(const Stream& stream) {
 
 cuda::StatusWord RuntimeState::status_in(cuda::Context& context) {
   const std::scoped_lock lock(mutex);
-  const auto found = status_words.find(&context);
-  return found != status_words.end() ? found->second : status_words[&context] = context.new_status_word();
+  // An operation may be launched in any partition of its context.
+  cuda::Context& whole = context.whole();
+  const auto found = status_words.find(&whole);
+  return found != status_words.end() ? found->second : status_words[&whole] = whole.new_status_word();
 }
 
 const std::shared_ptr<cuda::Account>& RuntimeState::account_in(const cuda::Context& context) {
@@ -183,8 +184,10 @@ void Runtime::assign(const Tensor& target, const Expr& value, const Stream& stre
   run(program, arguments, stream);
 }
 
-Operation Runtime::prepare(const Signature& signature) {
-  const ContextScope scope = state_->enter({});
+Operation Runtime::prepare(const Signature& signature) { return prepare(signature, Stream()); }
+
+Operation Runtime::prepare(const Signature& signature, const Stream& stream) {
+  const ContextScope scope = state_->enter(stream);
   Executable executable = state_->load(signature, scope.context());
   if (executable.is_fallback()) ++state_->fallbacks;
   return Operation(std::make_shared<detail::OperationState>(signature, std::move(executable),

@@ -1,6 +1,8 @@
 // The driver's entry points for memory.
 #include <bit>
 #include <cstring>
+#include <map>
+#include <span>
 
 #include "tools/emulator/memory.hpp"
 #include "tools/emulator/state.hpp"
@@ -9,7 +11,23 @@ namespace kiln::cuda {
 
 using namespace emulator;
 
-struct OpaquePool {};
+struct OpaquePool {
+  std::set<int> peers;
+};
+
+namespace {
+
+OpaquePool& pool_on(int device) {
+  static auto& pools = *new std::map<int, OpaquePool>;
+  return pools[device];
+}
+
+}  // namespace
+
+bool kilnEmulatorPoolIsOpen(int device, int peer) {
+  const auto lock = lock_driver();
+  return pool_on(device).peers.contains(peer);
+}
 
 std::size_t kilnEmulatorAllocatedBytes() {
   const auto lock = lock_driver();
@@ -20,7 +38,7 @@ Status cuMemAlloc_v2(Address* address, std::size_t bytes) {
   const auto lock = lock_driver();
   if (const Status status = check_unsafe_call()) return status;
   if (bytes == 0) return kInvalidValue;
-  *address = allocate(bytes);
+  *address = allocate(bytes, current_context()->device);
   return *address != 0 ? kSuccess : kOutOfMemory;
 }
 
@@ -30,9 +48,18 @@ Status cuMemFree_v2(Address address) {
   return release(address) ? kSuccess : kInvalidValue;
 }
 
-Status cuMemPoolCreate(Pool* pool, const PoolProperties* /*properties*/) {
-  static OpaquePool only_pool;
-  return give(pool, &only_pool);
+Status cuMemPoolCreate(Pool* pool, const PoolProperties* properties) {
+  const auto lock = lock_driver();
+  return give(pool, &pool_on(properties->device));
+}
+
+Status cuMemPoolSetAccess(Pool pool, const PoolAccess* accesses, std::size_t count) {
+  const auto lock = lock_driver();
+  for (const PoolAccess& access : std::span(accesses, count)) {
+    if (access.location_type != kOnDevice || access.flags != kReadAndWrite) return kNotSupported;
+    pool->peers.insert(access.device);
+  }
+  return kSuccess;
 }
 
 Status cuMemPoolSetAttribute(Pool /*pool*/, int attribute, void* /*value*/) {
@@ -66,6 +93,18 @@ Status cuMemHostAlloc(void** pointer, std::size_t bytes, unsigned /*flags*/) {
 
 Status cuMemHostGetDevicePointer_v2(Address* address, void* pointer, unsigned /*flags*/) {
   return give(address, std::bit_cast<Address>(pointer));
+}
+
+Status cuPointerGetAttributes(unsigned count, int* attributes, void** values, Address address) {
+  constexpr int kDeviceMemory = 2;
+  const auto lock = lock_driver();
+  const int device = device_at(address);
+  for (unsigned i = 0; i < count; ++i) {
+    if (attributes[i] != kPointerOrdinal && attributes[i] != kPointerMemoryType) return kNotSupported;
+    const int memory_type = device >= 0 ? kDeviceMemory : 0;
+    *static_cast<int*>(values[i]) = attributes[i] == kPointerOrdinal ? device : memory_type;
+  }
+  return kSuccess;
 }
 
 namespace {

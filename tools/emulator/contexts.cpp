@@ -34,6 +34,11 @@ cuda::ContextHandle emulator::current_context() {
   return stack.depth == 0 ? nullptr : stack.contexts[stack.depth - 1];
 }
 
+unsigned long long emulator::new_context_id() {
+  static std::atomic<unsigned long long> next = kDevices;
+  return next++;
+}
+
 namespace cuda {
 
 using namespace emulator;
@@ -75,15 +80,17 @@ Status cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
   }
 }
 
+Status cuDeviceCanAccessPeer(int* can_access, int device, int peer) {
+  return give(can_access, device != peer ? 1 : 0);
+}
+
 Status cuDevicePrimaryCtxRetain(ContextHandle* context, int device) {
   static std::array<OpaqueContext, kDevices> primaries = {{{0, 0}, {1, 1}}};
   return give(context, &primaries.at(device));
 }
 
 Status cuCtxCreate_v2(ContextHandle* context, unsigned /*flags*/, int device) {
-  static unsigned long long next_id = kDevices;
-  const auto lock = lock_driver();
-  *context = new OpaqueContext{next_id++, device};
+  *context = new OpaqueContext{new_context_id(), device};
   return cuCtxPushCurrent_v2(*context);
 }
 
@@ -99,11 +106,22 @@ Status cuCtxGetCurrent(ContextHandle* context) {
 
 Status cuCtxPushCurrent_v2(ContextHandle context) {
   if (context == nullptr || stack.depth == stack.contexts.size()) return kInvalidValue;
+  if (GreenContext green = as_green(context)) {
+    const auto lock = lock_driver();
+    if (green->holds > 0 && green->holder != std::this_thread::get_id()) return kInvalidContext;
+    green->holder = std::this_thread::get_id();
+    ++green->holds;
+  }
   return give(&stack.contexts[stack.depth++], context);
 }
 
 Status cuCtxPopCurrent_v2(ContextHandle* context) {
-  return stack.depth == 0 ? kInvalidContext : give(context, stack.contexts[--stack.depth]);
+  if (stack.depth == 0) return kInvalidContext;
+  if (GreenContext green = as_green(current_context())) {
+    const auto lock = lock_driver();
+    --green->holds;
+  }
+  return give(context, stack.contexts[--stack.depth]);
 }
 
 Status cuCtxGetId(ContextHandle context, unsigned long long* id) {

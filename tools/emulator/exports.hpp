@@ -9,15 +9,20 @@ namespace kiln::cuda {
 
 #define KILN_EXPORT(symbol, parameters) extern "C" [[gnu::visibility("default")]] Status symbol parameters;
 KILN_DRIVER_FUNCTIONS(KILN_EXPORT)
+KILN_GREEN_FUNCTIONS(KILN_EXPORT)
 KILN_NVRTC_FUNCTIONS(KILN_EXPORT)
 #undef KILN_EXPORT
 
 extern "C" [[gnu::visibility("default")]] const char* kilnObjectFormat();
 
+/// Lets a test see whether a GPU's pool is open to another GPU.
+extern "C" [[gnu::visibility("default")]] bool kilnEmulatorPoolIsOpen(int device, int peer);
+
 /// Lets a test see leaks.
 extern "C" [[gnu::visibility("default")]] std::size_t kilnEmulatorAllocatedBytes();
 
-/// Lets a test see how often one stream was told to wait for another.
+/// Lets a test see how often one stream was told to wait for another. A context stands for its default
+/// stream.
 extern "C" [[gnu::visibility("default")]] std::size_t kilnEmulatorWaits(StreamHandle waiting,
                                                                         StreamHandle awaited);
 

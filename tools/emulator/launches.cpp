@@ -35,7 +35,7 @@ Status cuModuleLoadData(Module* module, const void* image) {
     void* machine_pointer = library != nullptr ? dlsym(library, "kiln_machine") : nullptr;
     if (machine_pointer == nullptr) return kInvalidImage;
     *static_cast<const Machine**>(machine_pointer) = &machine();
-    return give(module, &modules.emplace_back(OpaqueModule{library, current_context()->id}));
+    return give(module, &modules.emplace_back(OpaqueModule{library, current_context()->whole().id}));
   } catch (const std::exception&) {
     return kInvalidImage;
   }
@@ -56,7 +56,12 @@ Status cuFuncSetAttribute(Function function, int attribute, int value) {
   return give(&function->most_shared_bytes, value);
 }
 
-// The emulated sm_80 has no TMA.
+// The emulated sm_80 has no clusters.
+Status cuOccupancyMaxActiveClusters(int* clusters, Function /*function*/, const LaunchConfig* /*config*/) {
+  return give(clusters, 0);
+}
+
+// Nor has it TMA.
 Status cuTensorMapEncodeTiled(TensorMap* /*map*/, int /*type*/, std::uint32_t /*rank*/, void* /*address*/,
                               const std::uint64_t* /*extents*/, const std::uint64_t* /*strides*/,
                               const std::uint32_t* /*box*/, const std::uint32_t* /*steps*/,
@@ -68,7 +73,7 @@ Status cuLaunchKernelEx(const LaunchConfig* config, Function function, void** pa
   ContextHandle context = nullptr;
   cuStreamGetCtx(config->stream, &context);
   if (context == nullptr) return kInvalidContext;
-  if (context->id != function->context_id) return kInvalidHandle;
+  if (context->whole().id != function->context_id) return kInvalidHandle;
   const auto grid = std::bit_cast<Extents>(config->grid);
   const auto shape = std::bit_cast<Extents>(config->block);
   const unsigned threads = shape.x * shape.y * shape.z;

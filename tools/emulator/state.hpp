@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <thread>
 #include <vector>
 
 #include "tools/emulator/exports.hpp"
@@ -21,7 +22,16 @@ namespace kiln::cuda {
 struct OpaqueContext {
   unsigned long long id;
   int device;
-  Status fault = kSuccess;  ///< As on a GPU, a kernel's fault ruins its context for good.
+  Status fault = kSuccess;           ///< As on a GPU, a kernel's fault ruins its context for good.
+  OpaqueContext* primary = nullptr;  ///< Only a green context has one.
+
+  const OpaqueContext& whole() const { return primary != nullptr ? *primary : *this; }
+};
+
+struct OpaqueGreenContext : OpaqueContext {
+  unsigned sm_count = 0;
+  std::thread::id holder = {};  ///< The one thread that may have it on its stack.
+  int holds = 0;
 };
 
 struct OpaqueUserObject {
@@ -44,6 +54,7 @@ struct EmulatedStream {
   bool is_blocking;
   int priority;
   std::unique_ptr<cuda::OpaqueGraph> capture = {};
+  std::uint64_t capture_id = 0;
   bool is_capture_global = false;
   bool is_capture_ruined = false;
 };
@@ -52,6 +63,10 @@ struct EmulatedStream {
 std::unique_lock<std::recursive_mutex> lock_driver();
 
 cuda::ContextHandle current_context();
+unsigned long long new_context_id();
+
+/// Null for any other context.
+cuda::GreenContext as_green(cuda::ContextHandle context);
 
 /// Null for a default stream.
 EmulatedStream* find_stream(cuda::StreamHandle handle);

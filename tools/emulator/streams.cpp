@@ -19,8 +19,13 @@ std::set<EmulatedStream*>& capturing_streams() {
 }
 
 auto& waits() {
-  static auto& counts = *new std::map<std::pair<const EmulatedStream*, const EmulatedStream*>, std::size_t>;
+  static auto& counts = *new std::map<std::pair<const void*, const void*>, std::size_t>;
   return counts;
+}
+
+// A context stands for its default stream.
+const void* identity_of(cuda::StreamHandle handle) {
+  return find_stream(handle) != nullptr ? handle : current_context();
 }
 
 // The capture that work on a default stream would have to wait for.
@@ -82,14 +87,15 @@ using namespace emulator;
 
 // All earlier work has run by the time an event is recorded, so a wait is only counted.
 struct OpaqueEvent {
-  const EmulatedStream* stream = nullptr;
+  unsigned long long context_id;
+  const void* stream = nullptr;
   bool is_captured = false;
-  std::chrono::steady_clock::time_point time;
+  std::chrono::steady_clock::time_point time = {};
 };
 
 std::size_t kilnEmulatorWaits(StreamHandle waiting, StreamHandle awaited) {
   const auto lock = lock_driver();
-  return waits()[{find_stream(waiting), find_stream(awaited)}];
+  return waits()[{identity_of(waiting), identity_of(awaited)}];
 }
 
 Status cuStreamCreateWithPriority(StreamHandle* stream, unsigned flags, int priority) {
@@ -129,6 +135,8 @@ Status cuStreamBeginCapture_v2(StreamHandle handle, int mode) {
   EmulatedStream* stream = find_stream(handle);
   if (stream == nullptr || stream->capture) return kCaptureUnsupported;
   stream->capture = std::make_unique<OpaqueGraph>();
+  static std::uint64_t captures = 0;
+  stream->capture_id = ++captures;
   stream->is_capture_global = mode != kRelaxedCapture;
   stream->is_capture_ruined = false;
   capturing_streams().insert(stream);
@@ -144,13 +152,13 @@ Status cuStreamEndCapture(StreamHandle handle, Graph* graph) {
   return *graph != nullptr ? kSuccess : kCaptureInvalidated;
 }
 
-Status cuStreamGetCaptureInfo_v2(StreamHandle handle, int* status, std::uint64_t* /*id*/, Graph* graph,
+Status cuStreamGetCaptureInfo_v2(StreamHandle handle, int* status, std::uint64_t* id, Graph* graph,
                                  const void** /*dependencies*/, std::size_t* /*dependency_count*/) {
   const auto lock = lock_driver();
   const EmulatedStream* stream = find_stream(handle);
   if (stream == nullptr && capture_blocking_default_stream() != nullptr) return kCaptureImplicit;
   if (stream == nullptr || !stream->capture) return give(status, kNotCapturing);
-  return give(status, kCapturing) | give(graph, stream->capture.get());
+  return give(status, kCapturing) | give(id, stream->capture_id) | give(graph, stream->capture.get());
 }
 
 Status cuThreadExchangeStreamCaptureMode(int* mode) { return give(mode, std::exchange(capture_mode, *mode)); }
@@ -188,12 +196,19 @@ Status cuGraphRetainUserObject(Graph graph, UserObject object, unsigned referenc
   return kSuccess;
 }
 
-Status cuEventCreate(Event* event, unsigned /*flags*/) { return give(event, new OpaqueEvent); }
+Status cuEventCreate(Event* event, unsigned /*flags*/) {
+  return current_context() != nullptr ? give(event, new OpaqueEvent{current_context()->whole().id})
+                                      : kInvalidContext;
+}
+
 Status cuEventRecord(Event event, StreamHandle stream) {
   const auto lock = lock_driver();
-  event->stream = find_stream(stream);
+  ContextHandle context = nullptr;
+  cuStreamGetCtx(stream, &context);
+  if (context == nullptr || context->whole().id != event->context_id) return kInvalidHandle;
+  event->stream = identity_of(stream);
   event->time = std::chrono::steady_clock::now();
-  event->is_captured = event->stream != nullptr && event->stream->capture;
+  event->is_captured = find_stream(stream) != nullptr && find_stream(stream)->capture;
   return submit(stream, [] { return kSuccess; });
 }
 Status cuEventQuery(Event /*event*/) { return kSuccess; }
@@ -204,8 +219,19 @@ Status cuStreamWaitEvent(StreamHandle stream, Event event, unsigned /*flags*/) {
   if (event->is_captured && (find_stream(stream) == nullptr || !find_stream(stream)->capture)) {
     return kNotSupported;
   }
-  ++waits()[{find_stream(stream), event->stream}];
+  ++waits()[{identity_of(stream), event->stream}];
   return submit(stream, [] { return kSuccess; });
+}
+
+Status cuGreenCtxRecordEvent(GreenContext green, Event event) {
+  if (green->whole().id != event->context_id) return kInvalidHandle;
+  return give(event, {event->context_id, green, false, std::chrono::steady_clock::now()});
+}
+
+Status cuGreenCtxWaitEvent(GreenContext green, Event event) {
+  const auto lock = lock_driver();
+  ++waits()[{green, event->stream}];
+  return kSuccess;
 }
 
 // The host's time, which says nothing of a GPU's.
