@@ -8,10 +8,12 @@ import numpy as np
 from kiln import _native, _streams
 from kiln._engine import engine
 from kiln._error import Error
-from kiln._libraries import borrower_of
+from kiln._libraries import dlpack_borrower_of, interface_borrower_of
 from kiln._streams import Stream
 
 DEFAULT_OPTIONS = _native.Options(True, 0, False, False, False, False)
+
+_NUMBERS = frozenset((bool, int, float, complex))
 
 
 class Holder:
@@ -30,9 +32,13 @@ def gather(arguments: Mapping[str, Any], device: int | None = None) -> tuple[dic
     for name, value in arguments.items():
         if isinstance(value, Holder):
             value = value._array
-        elif (borrow := borrower_of(type(value))) is not None:
+        elif type(value) in _NUMBERS:
+            values[name] = value
+            continue
+        elif (borrow := dlpack_borrower_of(type(value)) or interface_borrower_of(value)) is not None:
+            runtime = engine()
             try:
-                value, own_stream = borrow(value)
+                value, own_stream = borrow(runtime, value)
             except Error as error:
                 raise Error(error.code, f"'{name}': {error}") from None
             if stream is None and device in (None, value.device):
@@ -51,7 +57,10 @@ def gather(arguments: Mapping[str, Any], device: int | None = None) -> tuple[dic
 def _scalar(name: str, value: Any) -> Any:
     number = value.item() if isinstance(value, np.generic) else value
     if not isinstance(number, int | float | complex):
-        raise TypeError(f"'{name}' is a {type(value).__name__}, and not a number or an array with __dlpack__")
+        raise TypeError(
+            f"'{name}' is a {type(value).__name__}, and not a number or an array with __dlpack__ or "
+            "__cuda_array_interface__"
+        )
     return number
 
 

@@ -11,10 +11,8 @@ from kiln._call import gather, run
 from kiln._engine import engine
 from kiln._error import Error
 from kiln._indexing import integers
-from kiln._libraries import borrower_of
+from kiln._libraries import is_on_device
 from kiln._tensor import Tensor, wrap
-
-_DLPACK_ON_HOST = (1, 3)  # kDLCPU and kDLCUDAHost
 
 
 def empty(shape: int | Sequence[int], dtype: Any = "f32", *, device: int | None = None) -> Tensor:
@@ -26,8 +24,7 @@ def empty(shape: int | Sequence[int], dtype: Any = "f32", *, device: int | None 
 def asarray(source: Any, dtype: Any = None, *, device: int | None = None) -> Tensor:
     """Views an array that is on a GPU, or copies there whatever NumPy takes. Another dtype makes a copy."""
     name = None if dtype is None else _dtypes.name_of(dtype)
-    is_array = borrower_of(type(source)) is not None
-    if is_array and source.__dlpack_device__()[0] not in _DLPACK_ON_HOST:
+    if is_on_device(source):
         tensor = wrap(gather({"source": source})[0]["source"])
         if device not in (None, tensor.device):
             raise Error("argument", f"'source' is on GPU {tensor.device}, and not on GPU {device}")

@@ -5,22 +5,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from kiln import _native
-
-_DLPACK_ON_GPU = (2, 13)  # kDLCUDA and kDLCUDAManaged
-
-
-def _is_on_gpu(item: Any) -> bool:
-    return hasattr(item, "__dlpack_device__") and item.__dlpack_device__()[0] in _DLPACK_ON_GPU
+from kiln._libraries import is_on_device
 
 
 def lookup(index: Any) -> tuple[str, dict[str, Any]] | None:
     """The subscript as program text, and the tensors that it names. None if it holds no tensor."""
     items = index if isinstance(index, tuple) else (index,)
-    tensors = {f"index{i}": item for i, item in enumerate(items) if _is_on_gpu(item)}
+    tensors = {f"index{i}": item for i, item in enumerate(items) if is_on_device(item)}
     if not tensors:
         return None
     names = iter(tensors)
-    return ", ".join(next(names) if _is_on_gpu(item) else _spelt(item) for item in items), tensors
+    return ", ".join(next(names) if is_on_device(item) else _spelt(item) for item in items), tensors
 
 
 def _spelt(item: Any) -> str:

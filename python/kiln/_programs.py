@@ -145,9 +145,11 @@ def prepare(program: str, options: Options | None = None, /, **arguments: Any) -
     if len(devices) > 1:
         raise Error("argument", f"the Specs name several GPUs: {devices}")
     given = {name: value for name, value in arguments.items() if name not in specs}
-    values, device, _ = gather(given, next(iter(devices), None))
+    values, device, stream = gather(given, next(iter(devices), None))
     examples = {name: _native_spec(specs[name]) if name in specs else values[name] for name in arguments}
-    return Operation(engine().prepare(program, examples, device, _native_options(options)), list(arguments))
+    return Operation(
+        engine().prepare(program, examples, device, stream, _native_options(options)), list(arguments)
+    )
 
 
 def _native_spec(spec: Spec) -> _native.Spec:

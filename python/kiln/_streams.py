@@ -10,6 +10,8 @@ from typing import Any
 Stream = tuple[int, object]
 
 DEFAULT: Stream = (0, None)
+NO_SYNCHRONIZATION = -1  # In DLPack, in place of a stream.
+LEGACY = 1  # CU_STREAM_LEGACY, which is how DLPack and the CUDA Array Interface name the default stream.
 PER_THREAD = 2  # CU_STREAM_PER_THREAD. The handles below it name the legacy default stream.
 
 chosen: ContextVar[Stream | None] = ContextVar("kiln_stream", default=None)
@@ -45,7 +47,14 @@ def of_torch(device: int) -> Stream:
 
 
 def of_cupy(device: int) -> Stream:
-    stream = sys.modules["cupy"].cuda.get_current_stream(device)
+    cuda = sys.modules["cupy"].cuda
+    try:
+        stream = cuda.get_current_stream(device)
+    except TypeError:
+        # Before version 13, CuPy tells only the current device's. To enter a device would leave its primary
+        # context current, so that is done only for another one.
+        with cuda.Device(device) if cuda.Device().id != device else contextlib.nullcontext():
+            stream = cuda.get_current_stream()
     return stream.ptr, stream
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from kiln import _dtypes, _native, _streams
+from kiln import _dtypes, _exports, _native, _streams
 from kiln._call import Holder, run
 from kiln._engine import engine
 from kiln._indexing import indexed, integers, lookup
@@ -19,7 +19,9 @@ _DLPACK_CUDA = 2
 
 
 def _is_operand(value: object) -> bool:
-    return isinstance(value, int | float | complex | np.generic) or hasattr(value, "__dlpack__")
+    if isinstance(value, int | float | complex | np.generic):
+        return True
+    return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
 
 
 def _unary(program: str) -> Callable[[Tensor], Tensor]:
@@ -204,22 +206,20 @@ class Tensor(Holder):
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if dl_device[0] != _DLPACK_CPU or copy is False or self.dtype in _dtypes.BITS:
                 raise BufferError(f"{self!r} cannot be exported to DLPack device {dl_device} in this way")
-            return self.numpy().__dlpack__()
-        array = (self.copy() if copy else self)._array
-        if min(array.strides, default=0) < 0:
-            # PyTorch aborts the process on one.
-            raise BufferError("a view with a negative stride cannot be exported; export its copy()")
-        if stream != -1:
-            _hand_over(array, _streams.handle_of(stream or 0))
-        return array.capsule(max_version is not None and max_version[0] >= 1)
+            return _exports.host_capsule(self.numpy(), max_version)
+        # JAX's arrays never change, so to it a copy is as good as a view.
+        is_copy = bool(copy) or (
+            copy is None and _exports.is_asked_by_jax() and not _exports.suits_jax(self._array)
+        )
+        return _exports.capsule((self.copy() if is_copy else self)._array, stream, max_version, is_copy)
 
-
-def _hand_over(array: _native.Array, handle: int) -> None:
-    engine().hand_over(array, (handle, None))
-    # Freeing can wait only for a stream that is sure to exist then. JAX lets go only once it is done.
-    for stream in (_streams.DEFAULT, *_streams.all_current(array.device)):
-        if stream[0] == handle or (stream is _streams.DEFAULT and handle <= _streams.PER_THREAD):
-            array.record_stream(stream)
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.dtype in _dtypes.BITS:
+            raise AttributeError(f"the CUDA Array Interface cannot describe {self.dtype}; use DLPack")
+        if _exports.is_asked_by_jax():
+            raise AttributeError("JAX would keep the address and not the tensor; use jax.numpy.from_dlpack")
+        return _exports.interface(self._array)
 
 
 def wrap(array: _native.Array) -> Tensor:

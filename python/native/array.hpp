@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kiln/kiln.hpp"
+#include "runtime/cuda/resolved_stream.hpp"
 
 namespace kiln::python {
 
@@ -16,7 +17,7 @@ struct Array {
   Tensor tensor;
 
   /// All work on the memory is in order with this stream. A call on another one forks from it and joins it.
-  Stream home = {};
+  cuda::ResolvedStream home;
   Guard guard = Guard::none;
 
   Array view(const Tensor& viewed) const { return {viewed, home, guard}; }

@@ -6,24 +6,17 @@
 namespace kiln::python {
 namespace {
 
-// DLManagedTensorVersioned. Distributions still ship DLPack 0.6, whose header lacks it.
-struct VersionedTensor {
-  std::uint32_t major;
-  std::uint32_t minor;
-  void* manager_ctx;
-  void (*deleter)(VersionedTensor*);
-  std::uint64_t flags;
-  DLTensor dl_tensor;
-};
-
-constexpr std::uint32_t kMajorVersion = 1;
-constexpr std::uint32_t kMinorVersion = 1;  // The first with fp8.
-constexpr std::uint64_t kReadOnly = 1;
-constexpr std::uint64_t kCopied = 2;
+// The first with fp8. Later ones add nothing that Kiln's capsules use.
+constexpr DLPackVersion kVersion = {DLPACK_MAJOR_VERSION, 1};
 
 template <class Managed>
-constexpr const char* kCapsuleName =
-    std::is_same_v<Managed, VersionedTensor> ? "dltensor_versioned" : "dltensor";
+constexpr bool kIsVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
+
+template <class Managed>
+constexpr const char* kCapsuleName = kIsVersioned<Managed> ? "dltensor_versioned" : "dltensor";
+
+template <class Managed>
+constexpr const char* kUsedName = kIsVersioned<Managed> ? "used_dltensor_versioned" : "used_dltensor";
 
 // Null if the capsule holds the other kind, or a consumer has taken it.
 template <class Managed>
@@ -42,34 +35,54 @@ nb::object enclose(Managed* managed) {
   throw nb::python_error();
 }
 
-// CuPy divides a negative stride in bytes as if it were unsigned. Multiplying wraps it back.
-Tensor borrow_with_signed_strides(DLTensor tensor, const nb::capsule& capsule, bool is_read_only) {
+// The new name tells the capsule's destructor that the deleter is now Kiln's to call.
+template <class Managed>
+std::shared_ptr<void> consume(const nb::capsule& capsule, Managed* managed) {
+  if (PyCapsule_SetName(capsule.ptr(), kUsedName<Managed>) != 0) throw nb::python_error();
+  return {managed, [](Managed* dropped) {
+            // Not every producer's deleter takes the GIL, or expects an exception to be pending.
+            with_gil([&] {
+              const nb::error_scope pending;
+              if (dropped->deleter != nullptr) dropped->deleter(dropped);
+            });
+          }};
+}
+
+template <class Managed>
+Tensor borrow(const cuda::Driver& driver, const nb::capsule& capsule, Managed* managed, bool is_read_only) {
+  DLTensor tensor = managed->dl_tensor;
   TensorSpec spec = dlpack::spec_of(tensor);
+  // CuPy divides a negative stride in bytes as if it were unsigned. Multiplying wraps it back.
   const Int size = size_of(spec.dtype);
   for (Int& stride : spec.strides) {
     stride = static_cast<Int>(static_cast<std::uint64_t>(stride) * size) / size;
   }
   if (!spec.strides.empty()) tensor.strides = spec.strides.data();
-  return dlpack::borrow(tensor, keep(capsule), is_read_only);
+  if (tensor.device.device_type == kDLCUDAManaged) {
+    const auto device = driver.device_at(std::bit_cast<cuda::Address>(tensor.data));
+    tensor.device = {kDLCUDA, device.value_or(tensor.device.device_id)};
+  }
+  return dlpack::borrow(tensor, consume(capsule, managed), is_read_only);
 }
 
 }  // namespace
 
-Tensor open_capsule(const nb::capsule& capsule, bool is_read_only) {
-  if (const auto* plain = contents_of<DLManagedTensor>(capsule.ptr())) {
-    return borrow_with_signed_strides(plain->dl_tensor, capsule, is_read_only);
+Tensor open_capsule(const cuda::Driver& driver, const nb::capsule& capsule, bool is_read_only) {
+  if (auto* plain = contents_of<DLManagedTensor>(capsule.ptr())) {
+    return borrow(driver, capsule, plain, is_read_only);
   }
-  const auto* versioned = contents_of<VersionedTensor>(capsule.ptr());
+  auto* versioned = contents_of<DLManagedTensorVersioned>(capsule.ptr());
   if (versioned == nullptr) fail(ErrorCode::argument, "its __dlpack__ gave no unused DLPack capsule");
-  if (versioned->major != kMajorVersion) {
-    fail(ErrorCode::argument, "it speaks DLPack {}, and Kiln speaks {}", versioned->major, kMajorVersion);
+  if (versioned->version.major != kVersion.major) {
+    fail(ErrorCode::argument, "it speaks DLPack {}, and Kiln speaks {}", versioned->version.major,
+         kVersion.major);
   }
   // What is written to a copy would be lost.
-  return borrow_with_signed_strides(versioned->dl_tensor, capsule,
-                                    is_read_only || (versioned->flags & (kReadOnly | kCopied)) != 0);
+  constexpr std::uint64_t kNotToBeWritten = DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED;
+  return borrow(driver, capsule, versioned, is_read_only || (versioned->flags & kNotToBeWritten) != 0);
 }
 
-nb::object make_capsule(const Tensor& tensor, bool is_versioned) {
+nb::object make_capsule(const Tensor& tensor, bool is_versioned, bool is_copy) {
   const bool is_read_only = detail::TensorState::of(tensor).memory.is_read_only;
   if (!is_versioned) {
     if (is_read_only) {
@@ -77,10 +90,10 @@ nb::object make_capsule(const Tensor& tensor, bool is_versioned) {
     }
     return enclose(dlpack::lend<DLManagedTensor>(tensor));
   }
-  auto* versioned = dlpack::lend<VersionedTensor>(tensor);
-  versioned->major = kMajorVersion;
-  versioned->minor = kMinorVersion;
-  versioned->flags = is_read_only ? kReadOnly : 0;
+  auto* versioned = dlpack::lend<DLManagedTensorVersioned>(tensor);
+  versioned->version = kVersion;
+  versioned->flags =
+      (is_read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) | (is_copy ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
   return enclose(versioned);
 }
 

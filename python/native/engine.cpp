@@ -9,8 +9,9 @@ namespace kiln::python {
 namespace {
 
 using cuda::ContextScope;
+using cuda::ResolvedStream;
 
-const cuda::Context& context_of(const Prepared& prepared) {
+cuda::Context& context_of(const Prepared& prepared) {
   return detail::OperationState::of(prepared.operation).executable.context();
 }
 
@@ -20,14 +21,13 @@ auto without_gil(Work work) {
   return work();
 }
 
-Array born_on(const Stream& stream, const Tensor& tensor) { return {tensor, cuda::on_any_thread(stream)}; }
+Array born_on(const ResolvedStream& stream, const Tensor& tensor) { return {tensor, stream.on_any_thread()}; }
 
 // Each home once.
 template <class Visit>
 void for_each_home(std::span<const Array* const> arrays, Visit visit) {
-  const auto handle_of = [](const Array* array) { return array->home.handle(); };
   for (auto at = arrays.begin(); at != arrays.end(); ++at) {
-    if (std::ranges::find(arrays.begin(), at, handle_of(*at), handle_of) == at) visit((*at)->home);
+    if (std::ranges::find(arrays.begin(), at, (*at)->home, &Array::home) == at) visit((*at)->home);
   }
 }
 
@@ -44,38 +44,45 @@ int Engine::current_device() const {
   return driver_.cuCtxGetDevice(&device) == cuda::kSuccess ? device : 0;
 }
 
-ContextScope Engine::enter(const Place& place) {
+ResolvedStream Engine::resolve(const Place& place) {
   driver_.start();
-  cuda::ContextHandle handle = cuda::context_of(driver_, place.stream.handle());
-  if (!cuda::is_default(place.stream.handle())) {
-    const int device = ContextScope(driver_, handle).context().device();
-    if (device != place.device) {
-      fail(ErrorCode::argument, "the stream is on GPU {}, but this call is for GPU {}", device, place.device);
+  if (!cuda::is_default(place.stream.handle())) return {driver_, place.stream};
+  cuda::Context* context = cuda::Context::of(driver_, nullptr);
+  if (context == nullptr || context->device() != place.device) {
+    cuda::Context*& primary = primary_contexts_[place.device];
+    if (primary == nullptr) {
+      primary = &ContextScope(driver_, cuda::primary_context(driver_, place.device)).context();
     }
-  } else if (handle == nullptr || current_device() != place.device) {
-    cuda::ContextHandle& primary = primary_contexts_[place.device];
-    if (primary == nullptr) primary = cuda::primary_context(driver_, place.device);
-    handle = primary;
+    context = primary;
   }
-  return {driver_, handle};
+  return ResolvedStream(*context, place.stream);
+}
+
+ContextScope Engine::enter(const ResolvedStream& stream, int device) {
+  cuda::Context& context = stream.context();
+  if (context.device() != device) {
+    fail(ErrorCode::argument, "the stream is on GPU {}, but this call is for GPU {}", context.device(),
+         device);
+  }
+  return ContextScope(context);
 }
 
 // A capture cannot depend on work outside it, nor that on the capture. Whoever replays the graph orders it.
-void Engine::order(const Stream& first, const Stream& second) const {
-  if (first.handle() == second.handle()) return;
-  const bool is_captured = cuda::is_bound_by_capture(driver_, first.handle());
-  if (is_captured != cuda::is_bound_by_capture(driver_, second.handle())) return;
+void Engine::order(const ResolvedStream& first, const ResolvedStream& second) const {
+  if (first == second) return;
+  const bool is_captured = first.is_bound_by_capture();
+  if (is_captured != second.is_bound_by_capture()) return;
   if (is_captured && (first.handle() == nullptr || second.handle() == nullptr)) return;
   const cuda::CaptureExemption exemption(driver_);
-  cuda::Marker(driver_, first.handle()).hold_back(second.handle());
+  cuda::Marker(first).hold_back(second);
 }
 
-void Engine::fork(std::span<const Array* const> arrays, const Stream& stream) const {
-  for_each_home(arrays, [&](const Stream& home) { order(home, stream); });
+void Engine::fork(std::span<const Array* const> arrays, const ResolvedStream& stream) const {
+  for_each_home(arrays, [&](const ResolvedStream& home) { order(home, stream); });
 }
 
-void Engine::join(std::span<const Array* const> arrays, const Stream& stream) {
-  for_each_home(arrays, [&](const Stream& home) { order(stream, home); });
+void Engine::join(std::span<const Array* const> arrays, const ResolvedStream& stream) {
+  for_each_home(arrays, [&](const ResolvedStream& home) { order(stream, home); });
   release_finished();
   Guard strictest = Guard::none;
   std::vector<Tensor> guarded;
@@ -83,11 +90,11 @@ void Engine::join(std::span<const Array* const> arrays, const Stream& stream) {
     strictest = std::max(strictest, array->guard);
     if (array->guard != Guard::none) guarded.push_back(array->tensor);
   }
-  if (strictest == Guard::none || cuda::is_bound_by_capture(driver_, stream.handle())) return;
+  if (strictest == Guard::none || stream.is_bound_by_capture()) return;
   if (strictest == Guard::wait) {
-    without_gil([&] { runtime_.synchronize(stream); });
+    without_gil([&] { runtime_.synchronize(stream.stream()); });
   } else {
-    held_.push_back({cuda::Marker(driver_, stream.handle()), std::move(guarded)});
+    held_.push_back({cuda::Marker(stream), std::move(guarded)});
   }
 }
 
@@ -101,52 +108,59 @@ void Engine::release_finished() {
 
 std::vector<Array> Engine::run(std::string_view program, const Operands& operands, const Place& place,
                                const Options& options) {
-  const ContextScope scope = enter(place);
+  const ResolvedStream stream = resolve(place);
+  const ContextScope scope = enter(stream, place.device);
   for (const auto& [name, value] : operands.arguments) {
     // Before any of its streams is touched.
     if (const auto* tensor = std::get_if<Tensor>(&value)) {
       check_device(place.device, detail::TensorState::of(*tensor).memory.device, name);
     }
   }
-  fork(operands.arrays, place.stream);
+  fork(operands.arrays, stream);
   const Outputs outputs =
       without_gil([&] { return runtime_.run(program, operands.arguments, place.stream, options); });
-  join(operands.arrays, place.stream);
+  join(operands.arrays, stream);
   std::vector<Array> arrays;
-  for (const Output& output : outputs) arrays.push_back(born_on(place.stream, output.tensor));
+  for (const Output& output : outputs) arrays.push_back(born_on(stream, output.tensor));
   return arrays;
 }
 
-Prepared Engine::prepare(const Signature& signature, int device) {
-  const ContextScope scope = enter({device, {}});
-  return {without_gil([&] { return runtime_.prepare(signature); })};
+Prepared Engine::prepare(const Signature& signature, const Place& place) {
+  const ContextScope scope = enter(place);
+  return {without_gil([&] { return runtime_.prepare(signature, place.stream); }),
+          ResolvedStream(scope.context().whole())};
 }
 
 // The GIL is kept, so that two threads' kernels never take turns on the one workspace.
 std::vector<Array> Engine::launch(Prepared& prepared, const Operands& operands, const Stream& stream,
                                   bool is_complete) {
   const Operation& operation = prepared.operation;
-  const ContextScope scope(context_of(prepared));
+  // A default stream is the current context's only where the operation can run there.
+  const cuda::Context* current = cuda::Context::of(driver_, nullptr);
+  cuda::Context& whole = context_of(prepared).whole();
+  std::optional<ContextScope> scope;
+  if (current == nullptr || &current->whole() != &whole) scope.emplace(whole);
+  const ResolvedStream resolved(driver_, stream);
   std::vector<Value> values;
   values.reserve(operands.arguments.size() + operation.outputs().size());
   for (const Argument& argument : operands.arguments) values.push_back(argument.value);
   std::vector<Array> created;
   for (std::size_t i = 0; !is_complete && i < operation.outputs().size(); ++i) {
     const TensorSpec& spec = operation.outputs()[i].spec;
-    created.push_back(born_on(stream, runtime_.empty(spec.dtype, spec.shape, stream)));
+    created.push_back(born_on(resolved, runtime_.empty(spec.dtype, spec.shape, stream)));
     values.emplace_back(created.back().tensor);
   }
-  fork(operands.arrays, stream);
-  if (operation.workspace_bytes() > 0) order(prepared.last_stream, stream);
+  fork(operands.arrays, resolved);
+  if (operation.workspace_bytes() > 0) order(prepared.last_stream, resolved);
   operation.launch(values, stream);
-  if (operation.workspace_bytes() > 0) prepared.last_stream = cuda::on_any_thread(stream);
-  join(operands.arrays, stream);
+  if (operation.workspace_bytes() > 0) prepared.last_stream = resolved.on_any_thread();
+  join(operands.arrays, resolved);
   return created;
 }
 
 Array Engine::empty(DType dtype, const Dims& shape, const Place& place) {
   const ContextScope scope = enter(place);
-  return born_on(place.stream, runtime_.empty(dtype, shape, place.stream));
+  return born_on({driver_, place.stream}, runtime_.empty(dtype, shape, place.stream));
 }
 
 Array Engine::upload(DType dtype, const Dims& shape, std::span<const char> bytes, const Place& place) {
@@ -162,7 +176,7 @@ Array Engine::upload(DType dtype, const Dims& shape, std::span<const char> bytes
 
 void Engine::download(std::span<char> bytes, const Array& array, const Stream& stream) {
   const ContextScope scope = enter({device_of(array), stream});
-  order(array.home, stream);
+  order(array.home, {driver_, stream});
   without_gil([&] { runtime_.download(bytes.data(), bytes.size(), array.tensor, stream); });
   release_finished();
 }
@@ -189,8 +203,16 @@ void Engine::stop_warming_up() {
 }
 
 void Engine::hand_over(const Array& array, const Stream& consumer) {
-  const ContextScope scope = enter({device_of(array), {}});
-  order(array.home, consumer);
+  const ResolvedStream stream = resolve({device_of(array), consumer});
+  const ContextScope scope(stream.context());
+  order(array.home, stream);
+}
+
+void Engine::record_stream(const Array& array, const Stream& consumer) {
+  const ResolvedStream stream = resolve({device_of(array), consumer});
+  if (stream == array.home) return;
+  const ContextScope scope(stream.context());
+  array.tensor.record_stream(consumer);
 }
 
 }  // namespace kiln::python

@@ -24,7 +24,7 @@ struct Operands {
 
 struct Prepared {
   Operation operation;
-  Stream last_stream = {};  ///< Where its workspace was last used.
+  cuda::ResolvedStream last_stream;  ///< Where its workspace was last used.
 };
 
 /// Each member is called with the GIL, which guards the state. They release it to compile or to wait.
@@ -35,9 +35,14 @@ class Engine {
   /// That of the thread's current context, or else 0.
   int current_device() const;
 
+  const cuda::Driver& driver() const { return driver_; }
+
+  /// A default stream is that of the current context if this is on the place's GPU, and else of the primary.
+  cuda::ResolvedStream resolve(const Place& place);
+
   std::vector<Array> run(std::string_view program, const Operands& operands, const Place& place,
                          const Options& options);
-  Prepared prepare(const Signature& signature, int device);
+  Prepared prepare(const Signature& signature, const Place& place);
 
   /// With `is_complete`, the operands end with the outputs. Otherwise these are allocated and returned.
   std::vector<Array> launch(Prepared& prepared, const Operands& operands, const Stream& stream,
@@ -50,6 +55,9 @@ class Engine {
 
   /// Makes `consumer` wait for the work on an array that it is about to take.
   void hand_over(const Array& array, const Stream& consumer);
+
+  /// Makes the freeing of the array wait for the work on `consumer`.
+  void record_stream(const Array& array, const Stream& consumer);
 
   /// In the background. With a device it preloads, and without one it prewarms.
   std::shared_future<void> warm_up(const Resource& workload, std::optional<int> device);
@@ -67,15 +75,16 @@ class Engine {
     std::vector<Tensor> tensors;
   };
 
-  cuda::ContextScope enter(const Place& place);
-  void order(const Stream& first, const Stream& second) const;
-  void fork(std::span<const Array* const> arrays, const Stream& stream) const;
-  void join(std::span<const Array* const> arrays, const Stream& stream);
+  static cuda::ContextScope enter(const cuda::ResolvedStream& stream, int device);
+  cuda::ContextScope enter(const Place& place) { return enter(resolve(place), place.device); }
+  void order(const cuda::ResolvedStream& first, const cuda::ResolvedStream& second) const;
+  void fork(std::span<const Array* const> arrays, const cuda::ResolvedStream& stream) const;
+  void join(std::span<const Array* const> arrays, const cuda::ResolvedStream& stream);
   void release_finished();
 
   Runtime runtime_;
   const cuda::Driver& driver_;
-  std::map<int, cuda::ContextHandle> primary_contexts_;
+  std::map<int, cuda::Context*> primary_contexts_;
   std::deque<Held> held_;
 };
 

@@ -60,7 +60,7 @@ Operands operands_of(const nb::dict& values) {
 }
 
 Prepared prepare(Engine& engine, std::string_view program, const nb::dict& values, int device,
-                 const Options& options) {
+                 const StreamAndOwner& stream, const Options& options) {
   std::vector<std::pair<std::string, Example>> examples;
   for (const auto& [key, value] : values) {
     const auto name = nb::cast<std::string>(key);
@@ -71,7 +71,33 @@ Prepared prepare(Engine& engine, std::string_view program, const nb::dict& value
     if (nb::isinstance<Array>(value)) check_device(device, device_of(*nb::inst_ptr<Array>(value)), name);
     examples.emplace_back(name, value_of(value, name));
   }
-  return engine.prepare(signature_of(program, examples, options), device);
+  return engine.prepare(signature_of(program, examples, options), {device, stream_of(stream)});
+}
+
+Array borrowed(Engine& engine, const Tensor& tensor, const StreamAndOwner& home) {
+  engine.driver().start();
+  int device = detail::TensorState::of(tensor).memory.device;
+  // A GPU that does not exist has no stream. The call then refuses the array, and names its GPU.
+  if (device > 0 && device >= engine.driver().device_count()) device = engine.current_device();
+  return {tensor, engine.resolve({device, stream_of(home)}).on_any_thread()};
+}
+
+Array borrow_capsule(Engine& engine, const nb::capsule& capsule, bool is_read_only,
+                     const StreamAndOwner& home) {
+  return borrowed(engine, open_capsule(engine.driver(), capsule, is_read_only), home);
+}
+
+Array borrow_address(Engine& engine, cuda::Address address, const TensorSpec& spec, nb::object owner,
+                     bool is_read_only, const StreamAndOwner& home) {
+  const Layout layout = checked_layout(spec.shape, spec.strides);
+  const std::optional<int> device = engine.driver().device_at(address);
+  if (!device && element_count(layout.shape) > 0) {
+    fail(ErrorCode::argument, "its address {:#x} is not in a GPU's memory", address);
+  }
+  const detail::Memory memory = {.owner = keep(std::move(owner)),
+                                 .device = device.value_or(engine.current_device()),
+                                 .is_read_only = is_read_only};
+  return borrowed(engine, detail::TensorState::wrap(address, spec.dtype, layout, memory), home);
 }
 
 std::string_view name_of_code(ErrorCode code) {
@@ -100,10 +126,9 @@ void bind_array(const nb::module_& module) {
   nb::enum_<Guard>(module, "Guard").value("HOLD", Guard::hold).value("WAIT", Guard::wait);
   using Bound = std::optional<Int>;
   nb::class_<Array>(module, "Array")
-      .def("__init__", [](Array* self, const nb::capsule& capsule,
-                          bool is_read_only) { new (self) Array{open_capsule(capsule, is_read_only)}; })
-      .def("settle",
-           [](Array& self, const StreamAndOwner& home) { self.home = cuda::on_any_thread(stream_of(home)); })
+      .def_prop_ro("address", [](const Array& self) { return detail::TensorState::of(self.tensor).address; })
+      .def_prop_ro("home",
+                   [](const Array& self) { return std::bit_cast<std::uintptr_t>(self.home.handle()); })
       .def_rw("guard", &Array::guard)
       .def_prop_ro("dtype", [](const Array& self) { return name_of(self.tensor.dtype()); })
       .def_prop_ro("shape", [](const Array& self) { return self.tensor.shape(); })
@@ -123,14 +148,9 @@ void bind_array(const nb::module_& module) {
            [](const Array& self, const Dims& axes) { return self.view(self.tensor.permute(axes)); })
       .def("reshape",
            [](const Array& self, const Dims& shape) { return self.view(self.tensor.reshape(shape)); })
-      .def("record_stream",
-           [](const Array& self, const StreamAndOwner& stream) {
-             if (stream_of(stream).handle() != self.home.handle()) {
-               self.tensor.record_stream(stream_of(stream));
-             }
-           })
-      .def("capsule",
-           [](const Array& self, bool is_versioned) { return make_capsule(self.tensor, is_versioned); });
+      .def("capsule", [](const Array& self, bool is_versioned, bool is_copy) {
+        return make_capsule(self.tensor, is_versioned, is_copy);
+      });
 }
 
 void bind_descriptions(nb::module_& module) {
@@ -246,6 +266,8 @@ void bind_engine(const nb::module_& module) {
                                                                      "peak_bytes"_a = usage.peak_bytes,
                                                                      "pool_bytes"_a = usage.pool_bytes);
            })
+      .def("borrow_capsule", &borrow_capsule)
+      .def("borrow_address", &borrow_address)
       .def("define", &Engine::define)
       .def("stop_warming_up", &Engine::stop_warming_up)
       .def("run",
@@ -276,6 +298,10 @@ void bind_engine(const nb::module_& module) {
            })
       .def("synchronize", [](Engine& self, int device,
                              const StreamAndOwner& stream) { self.synchronize({device, stream_of(stream)}); })
+      .def("record_stream",
+           [](Engine& self, const Array& array, const StreamAndOwner& consumer) {
+             self.record_stream(array, stream_of(consumer));
+           })
       .def("hand_over", [](Engine& self, const Array& array, const StreamAndOwner& consumer) {
         self.hand_over(array, stream_of(consumer));
       });

@@ -1,17 +1,21 @@
 """The DLPack protocol, with stand-ins for other libraries that need no GPU."""
 
 import ctypes
+import sys
+import types
 import weakref
 
 import numpy as np
 import pytest
 
 import kiln
-from support import EMULATOR, raises
+from driver import driver_fixture  # noqa: F401
+from support import BUILD, EMULATOR, ROOT, raises, run
 
 # Byte offsets in DLManagedTensorVersioned.
-MAJOR, FLAGS, DATA, DEVICE_ID, STRIDES = 0, 24, 32, 44, 64
+MAJOR, FLAGS, DATA, DEVICE_TYPE, DEVICE_ID, STRIDES = 0, 24, 32, 40, 44, 64
 READ_ONLY, COPIED = 1, 2
+MANAGED = 13
 
 pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -41,6 +45,20 @@ class Foreign:
 class Unversioned(Foreign):
     def __dlpack__(self, stream=None):
         return super().__dlpack__(stream=stream)
+
+
+class Streamless(Foreign):
+    """As TensorFlow is."""
+
+    def __dlpack__(self, *, stream=None, max_version=None):
+        if stream is not None:
+            raise RuntimeError("no stream")
+        return super().__dlpack__()
+
+
+class Bare(Foreign):
+    def __dlpack__(self):
+        return super().__dlpack__()
 
 
 class Jax(Unversioned):
@@ -166,29 +184,19 @@ def test_exports_to_the_cpu_and_as_copies():
         x[::-1].__dlpack__()
 
 
-def test_a_call_on_another_stream_forks_and_joins_and_a_consumer_waits(is_emulated):
-    if not is_emulated:
-        pytest.skip("this test counts the emulator's waits; test_libraries.py shows the order on a GPU")
-    driver, context, home, other = ctypes.CDLL(EMULATOR), *(ctypes.c_void_p() for _ in range(3))
-    driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-    driver.cuCtxPushCurrent_v2(context)
-    for stream in (home, other):
-        driver.cuStreamCreate(ctypes.byref(stream), 1)
-    driver.cuCtxPopCurrent_v2(None)
-
-    def waits():
-        return driver.kilnEmulatorWaits(other, home), driver.kilnEmulatorWaits(home, other)
-
-    with kiln.use_stream(home.value):
+def test_a_call_on_another_stream_forks_and_joins_and_a_consumer_waits(driver):
+    home, other = driver.stream(), driver.stream()
+    waits = driver.count_waits(other, home)
+    with kiln.use_stream(home):
         x = kiln.asarray([1, 2]) + 1
         op = kiln.prepare("x += 1", x=x)
     assert waits() == (0, 0)
-    with kiln.use_stream(other.value):
+    with kiln.use_stream(other):
         kiln.eval("y = a + b", a=x, b=x)
         assert waits() == (1, 1)
         op(x=x)
         assert waits() == (2, 2)
-        x.__dlpack__(stream=other.value)
+        x.__dlpack__(stream=other)
         assert waits() == (3, 2)
     del x
     assert waits() == (3, 3)
@@ -198,3 +206,92 @@ def test_only_a_stream_is_a_stream():
     for bad in (None, -1, "0", True):
         with pytest.raises(TypeError, match="not a CUDA stream"), kiln.use_stream(bad):
             pass
+
+
+@pytest.mark.parametrize("kind", [Streamless, Bare])
+def test_a_producer_that_takes_no_stream_is_ordered_by_the_default_one(kind, driver):
+    x, stream = kind([1, 2]), driver.stream()
+    assert kiln.eval("y = x + 1", x=x).numpy().tolist() == [2, 3]
+    waits = driver.count_waits(stream, driver.primary)
+    with kiln.use_stream(stream):
+        kiln.eval("y = x + 1", x=x)
+    assert waits() == (1, 1)
+
+
+def test_a_producer_s_own_error_is_raised():
+    with pytest.raises(ZeroDivisionError):
+        kiln.eval("y = x", x=Foreign([1], lambda capsule: 1 / 0))
+
+
+def test_cupy_12_s_current_stream_is_used(monkeypatch, driver):
+    stream = types.SimpleNamespace(ptr=driver.stream())
+    cuda = types.SimpleNamespace(
+        get_current_stream=lambda: stream, Device=lambda: types.SimpleNamespace(id=0)
+    )
+    monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(cuda=cuda))
+    assert kiln.empty(1).__cuda_array_interface__["stream"] == stream.ptr
+
+
+def test_a_managed_array_is_on_the_gpu_that_the_driver_names(is_emulated):
+    if not is_emulated:
+        pytest.skip("this test needs the emulator's two GPUs")
+
+    def as_managed(capsule):
+        field(capsule, DEVICE_TYPE).value, field(capsule, DEVICE_ID).value = MANAGED, 0
+
+    y = kiln.eval("y = x + 1", x=Foreign(kiln.asarray([1], device=1), as_managed))
+    assert (y.device, y.item()) == (1, 2)
+
+
+def test_only_a_copy_is_flagged_as_one():
+    x = kiln.asarray([1, 2])
+    for keywords, flags in [
+        ({}, 0),
+        ({"copy": False}, 0),
+        ({"copy": True}, COPIED),
+        ({"dl_device": (1, 0)}, COPIED),
+    ]:
+        assert field(capsule := x.__dlpack__(max_version=(1, 0), **keywords), FLAGS).value == flags, capsule
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(Foreign, "used_dltensor_versioned"), (Unversioned, "used_dltensor")]
+)
+def test_a_consumed_capsule_is_renamed_and_no_longer_holds_the_memory(kind, name):
+    kiln.synchronize()
+    capsules, before = [], kiln.memory_usage().bytes
+    view = kiln.asarray(kind([1, 2], capsules.append))
+    assert f'"{name}"' in repr(capsules[0])
+    assert kiln.memory_usage().bytes == before + 16
+    del view
+    assert kiln.memory_usage().bytes == before
+
+
+def test_jax_gets_a_copy_of_a_view_that_it_would_refuse():
+    def as_jax(expression, x):
+        return eval(expression, {"__name__": "jax._src.dlpack", "x": x})
+
+    x = kiln.empty((4, 8), "f32")
+    for view, flags in [
+        (x, 0),
+        (x.T, 0),
+        (x[1], 0),
+        (x[0, 1:], COPIED),
+        (x[:, :4], COPIED),
+        (x[::-1], COPIED),
+    ]:
+        assert field(capsule := as_jax("x.__dlpack__(max_version=(1, 0))", view), FLAGS).value == flags, (
+            capsule
+        )
+    assert not as_jax("hasattr(x, '__cuda_array_interface__')", x)
+
+
+def test_a_c_program_with_a_dlpack_0_header_runs(tmp_path):
+    include = ("-I", ROOT / "include")
+    macros = run("cc", "-E", "-dM", *include, ROOT / "include/kiln/kiln.h", status=None)
+    if "#define DLPACK_VERSION " not in macros:
+        pytest.skip("this test needs the system to have a dlpack.h from before version 1")
+    run("cc", "-c", *include, ROOT / "examples/row_sums.c", cwd=tmp_path)
+    run("c++", "row_sums.o", BUILD / "lib/libkiln.a", "-pthread", "-ldl", cwd=tmp_path)
+    emulated = {"KILN_DRIVER": EMULATOR, "KILN_NVRTC": EMULATOR, "KILN_CACHE_DIR": tmp_path / "cache"}
+    assert list(map(float, run(tmp_path / "a.out", env=emulated).split())) == [3, 7.5]

@@ -1,5 +1,6 @@
-"""PyTorch, CuPy and JAX on a GPU. A spinning kernel delays a stream, so that missing order shows."""
+"""PyTorch, CuPy, Numba and JAX on a GPU. A spinning kernel delays a stream, so that missing order shows."""
 
+import functools
 import gc
 import os
 import sys
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import kiln
+from driver import driver_fixture  # noqa: F401
 from support import ROOT, raises, run
 
 N = 1 << 20
@@ -221,3 +223,95 @@ def test_jax_does_not_reuse_an_array_that_a_call_has_yet_to_read(torch, jnp):
     y = kiln.eval(PLUS_ONE, x=jnp.full(N, 3.0))
     others = [jnp.full(N, 9.0).block_until_ready() for _ in range(4)]
     assert (y.numpy() == 4).all(), others
+
+
+def test_jax_takes_any_view(jnp):
+    x = kiln.asarray(np.arange(64, dtype="f4").reshape(8, 8))
+    for view in (x[0, 1:], x[:, ::2], x[::-1], x.T):
+        for take in (jnp.from_dlpack, jnp.asarray):
+            assert (np.asarray(take(view) + 1) == view.numpy() + 1).all()
+
+
+def test_jax_s_asarray_outlives_the_tensor(jnp):
+    taken = jnp.asarray(kiln.asarray(np.ones(N, "f4")))
+    others = [kiln.asarray(np.zeros(N, "f4")) for _ in range(4)]
+    assert taken.sum() == N, others
+
+
+@pytest.mark.parametrize("kind", ["green_stream", "stream_of_new_context"])
+@pytest.mark.parametrize("is_prepared", [False, True])
+def test_a_stream_of_another_context_keeps_order_both_ways(torch, driver, kind, is_prepared):
+    stream, y = getattr(driver, kind)(), torch.zeros(N, device="cuda")
+    spin = 'extern "C" __global__ void spin(float*) { for (auto t = clock64(); clock64() - t < 1e8;); }'
+    kiln.define_kernel("spin", "f32* y", spin)
+    program = f"spin(y, grid=1, block=1); {PLUS_ONE}"
+    with kiln.use_stream(stream):
+        op = kiln.prepare(program, x=y.clone(), y=y)
+        call = op.launch if is_prepared else functools.partial(kiln.eval, program)
+        call(x=y.clone(), y=y)
+        x = torch.zeros(N, device="cuda")
+        for _ in range(3):
+            delay(torch)
+        call(x=x.fill_(5), y=y)
+    assert y.clone().eq(6).all()
+
+
+def test_a_green_stream_s_result_is_not_reused_while_the_default_stream_reads_it(torch, driver):
+    green, x = driver.green_stream(), kiln.asarray(np.zeros(N, "f4"))
+    with kiln.use_stream(green):
+        other = kiln.asarray(np.full(N, 8, "f4"))
+        taken = torch.from_dlpack(kiln.eval(PLUS_ONE, x=x))
+    delay(torch)
+    copy = taken.clone()
+    del taken
+    with kiln.use_stream(green):
+        kiln.eval(PLUS_ONE, x=other)
+    assert copy.eq(1).all()
+
+
+def test_a_capture_uses_dropped_memory_again(torch):
+    size = 64 << 20
+    start, before = torch.zeros(size // 4, device="cuda"), kiln.memory_usage().bytes
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        v = start
+        for _ in range(32):
+            v = torch.from_dlpack(kiln.eval(PLUS_ONE, x=v))
+    assert kiln.memory_usage().bytes - before <= 2 * size
+    for value in (1, 50):
+        start.fill_(value)
+        graph.replay()
+        assert v.eq(value + 32).all()
+
+
+def test_cupy_and_torch_view_a_tensor_and_wait_for_it(torch, cupy):
+    for take in (cupy.asarray, functools.partial(torch.as_tensor, device="cuda")):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            y = kiln.eval(PLUS_ONE, x=late_fill(torch, 3))
+        view = take(y[1::2])
+        assert view[-1].item() == 4
+        view[0] = 9
+        assert y[:3].numpy().tolist() == [4, 9, 4]
+
+
+def test_cupy_s_managed_memory(cupy):
+    x = cupy.ndarray(4, "f4", cupy.cuda.malloc_managed(16))
+    kiln.eval("x = 3", x=x)
+    assert (kiln.asarray(x).device, x.tolist()) == (0, [3] * 4)
+
+
+def test_numba_arrays_go_there_and_back_with_no_copy_and_in_order(torch, library):
+    cuda = library("numba.cuda")
+    side = torch.cuda.Stream()
+    x = cuda.to_device(np.zeros(N, "f4"), stream=cuda.external_stream(side.cuda_stream))
+    filled = torch.as_tensor(x, device="cuda")
+    with torch.cuda.stream(side):
+        delay(torch)
+        filled.fill_(3)
+    kiln.eval("x += 1", x=x)
+    y = kiln.eval(PLUS_ONE, x=x)
+    assert (y.numpy() == 5).all()
+    cuda.as_cuda_array(y).copy_to_device(np.ones(N, "f4"))
+    assert (y.numpy() == 1).all()
+    for host in (cuda.managed_array(4, "f4"), cuda.mapped_array(4, "f4")):
+        kiln.asarray(host)[:] = 7
+        assert host.tolist() == [7] * 4
