@@ -17,7 +17,7 @@ tidy() {
     # Headers are checked where they are included. The last needs NVIDIA's headers.
     *.h | *.hpp | *builtins.cuh | tests/abi_check.cpp) return ;;
     *.c) command+=(-- -std=c11 -Iinclude) ;;
-    examples/*.cpp)
+    examples/*.cpp | tests/release/*.cpp)
       local toolkit=${CUDA_HOME:-/usr/local/cuda}/include
       if grep -q '<cuda.h>' "$1" && [[ ! -f $toolkit/cuda.h ]]; then echo "SKIPPED $1: no cuda.h" && return; fi
       command+=(-- -std=c++20 -Iinclude -isystem "$toolkit")

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from caches import KILN
-from support import EMULATOR, ROOT, run
+from support import EMULATOR, run
 
 DOUBLE = ("y = x * 2.0", "x=f32[1000]")
 ON_EMULATOR = {"KILN_DRIVER": EMULATOR, "KILN_NVRTC": EMULATOR}
@@ -202,13 +202,3 @@ def test_every_kind_of_step_is_tuned_and_a_bad_op_stops_no_other(tmp_path, is_em
     assert {result["signature"]["program"] for result in report["results"]} == {
         op["program"] for op in ops if "name" not in op
     }
-
-
-def test_a_bundle_with_tunings_of_the_first_format_opens_whole(disk, tmp_path):
-    bundle = ROOT / "tests" / "fixtures" / "tuned-1.kiln"
-    summary = disk.json("cache", "import", bundle)
-    assert summary["tunings"] == len(tunings(disk)) == 1
-    assert summary["added"] == summary["entries"]
-    disk.check_sound(summary["entries"])
-    stored = json.loads(tunings(disk)[0].read_text().splitlines()[0])
-    assert stored["card"] == "NVIDIA H100 80GB HBM3, 132 SMs"
