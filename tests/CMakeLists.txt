@@ -18,7 +18,8 @@ foreach(file IN LISTS tests)
   get_filename_component(stem "${file}" NAME_WE)
   string(REGEX REPLACE "_test$" "" name "${stem}")
   add_test(NAME ${name} COMMAND kiln_tests "-#" "[#${stem}]")
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200
+  # Catch2 2 has no way to skip, so a file counts as skipped if a case says so and none checked anything.
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED.*assertions: - none -" TIMEOUT 1200
                                           FAIL_REGULAR_EXPRESSION "No test cases matched")
 endforeach()
 

@@ -108,6 +108,8 @@ build_with_python() {
 # Builds the kiln command and the target $1. Any further arguments go to CMake.
 build() {
   require_commands c++ g++ cmake cmake ninja ninja-build
+  # Kiln builds without it too, so it is no error if it cannot be installed.
+  if command -v apt-get >/dev/null; then require_commands ccache ccache || true; fi
   use_ccache
   require_headers fmt/format.h libfmt-dev nlohmann/json.hpp nlohmann-json3-dev xxhash.h libxxhash-dev \
     CLI/CLI.hpp libcli11-dev dlpack/dlpack.h libdlpack-dev
@@ -115,7 +117,8 @@ build() {
   local generator=(-G Ninja)
   if [[ -f build/CMakeCache.txt ]]; then generator=(); fi
   echo "Building in build/"
-  cmake -S . -B build "${generator[@]}" --log-level=WARNING "${@:2}" >/dev/null
+  cmake -S . -B build "${generator[@]}" --log-level=WARNING \
+    ${CMAKE_CXX_COMPILER_LAUNCHER:+"-DCMAKE_CXX_COMPILER_LAUNCHER=$CMAKE_CXX_COMPILER_LAUNCHER"} "${@:2}" >/dev/null
   cmake --build build --parallel "$(nproc)" --target kiln_command "$1"
   require_nvrtc
 }

@@ -27,7 +27,16 @@ if $sanitize && { [[ $device == *emulator* ]] || ! command -v compute-sanitizer 
 fi
 echo "Kernels run on: $device"
 # One more than the cores, since the tests of the cache spend much of their time waiting.
-ctest --test-dir build --parallel "$(($(nproc) + 1))" --output-on-failure
+status=0
+ctest --test-dir build --parallel "$(($(nproc) + 1))" --output-on-failure || status=$?
+# CTest shows no output of a file that passes, but keeps it in its log.
+awk '/^[0-9]+\/[0-9]+ Test: / { file = $3 }
+  sub(/^SKIPPED:? /, "") {
+    if (!count++) print "\nSkipped cases:"
+    sub(/(\.\.\/)+/, "")
+    print "  " file ": " $0
+  }' build/Testing/Temporary/LastTest.log
+((status == 0)) || exit "$status"
 
 if $sanitize; then
   for tool in memcheck racecheck; do

@@ -28,10 +28,9 @@ def pytest_configure(config):
 
 
 def pytest_sessionfinish(session, exitstatus):
-    # CTest shows no output of a test that passes, so this is how it learns of a skip.
-    if exitstatus == pytest.ExitCode.OK and session.config.pluginmanager.getplugin(
-        "terminalreporter"
-    ).stats.get("skipped"):
+    # For CTest, which reports whole files. tools/test.sh lists the single cases that were skipped.
+    outcomes = session.config.pluginmanager.getplugin("terminalreporter").stats
+    if exitstatus == pytest.ExitCode.OK and "skipped" in outcomes and "passed" not in outcomes:
         session.exitstatus = SKIPPED
 
 

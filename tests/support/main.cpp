@@ -4,11 +4,8 @@
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if Catch2 cannot open its output.
 int main(int argc, char** argv) {
-  // CTest's SKIP_RETURN_CODE. Catch2 2 has no way to skip.
-  constexpr int kSkipped = 77;
   if (argc == 2 && std::string_view(argv[1]) == "--where") {
     return std::puts(kiln::test::where().c_str()) < 0 ? 1 : 0;
   }
-  if (Catch::Session().run(argc, argv) != 0) return 1;
-  return kiln::test::has_skipped() ? kSkipped : 0;
+  return Catch::Session().run(argc, argv) == 0 ? 0 : 1;
 }

@@ -8,15 +8,9 @@
 #include "tools/support/temporary_folder.hpp"
 
 namespace kiln::test {
-namespace {
-
-bool skipped = false;
-
-}  // namespace
 
 bool skip(std::string_view reason) {
-  std::cout << "SKIPPED: " << reason << '\n';
-  skipped = true;
+  std::cout << "SKIPPED: " << Catch::getResultCapture().getCurrentTestName() << ": " << reason << '\n';
   return false;
 }
 
@@ -59,8 +53,6 @@ bool has_nvrtc_or_skip() {
     return skip(error.what());
   }
 }
-
-bool has_skipped() { return skipped; }
 
 void check_contains(const std::string& text, std::string_view part) {
   INFO("looking for '" << part << "' in:\n" << text);

@@ -30,11 +30,10 @@ std::vector<T> sample(const std::vector<T>& cases, std::size_t step, std::size_t
 /// Every dtype, in an order of which any sample has several kinds and sizes.
 const std::vector<DType>& mixed_dtypes();
 
-/// These print why, and mark the run as skipped, when they return false. The first always does.
+/// When they return false, these print which case is skipped and why. The first always does.
 bool skip(std::string_view reason);
 bool has_gpu_or_skip();
 bool has_nvrtc_or_skip();
-bool has_skipped();
 
 void check_contains(const std::string& text, std::string_view part);
 
