@@ -9,6 +9,8 @@
 namespace kiln {
 
 Target target_for(int arch) {
+  // Shared memory is the largest carve-out in cuda_occupancy.h, less the 1 KiB that the system takes from
+  // sm_80 on. sm_101 is CUDA 12's name for sm_110.
   constexpr auto kKnown = std::to_array<Target>({
       {75, 40, 64 * 1024},
       {80, 108, 163 * 1024},
@@ -17,8 +19,11 @@ Target target_for(int arch) {
       {89, 128, 99 * 1024},
       {90, 132, 227 * 1024},
       {100, 148, 227 * 1024},
+      {101, 20, 227 * 1024},
       {103, 148, 227 * 1024},
+      {110, 20, 227 * 1024},
       {120, 170, 99 * 1024},
+      {121, 48, 99 * 1024},
   });
   if (arch < kOldestArch) {
     fail(ErrorCode::no_device, "Kiln needs sm_{} or later, not sm_{}", kOldestArch, arch);
@@ -33,8 +38,11 @@ Target parse_target(std::string_view name) {
   for (const std::string_view prefix : {"sm_", "sm-", "sm", "compute_"}) {
     if (digits.starts_with(prefix)) digits.erase(0, prefix.size());
   }
-  // The kernels of sm_90 include those for sm_90a.
-  if (digits.ends_with('a')) digits.pop_back();
+  // With the first three, CMake and PyTorch choose between cubins and PTX, and Kiln keeps only cubins. The
+  // kernels of sm_90 include those for sm_90a, and likewise for a family such as sm_100f.
+  for (const std::string_view suffix : {"-real", "-virtual", "+ptx", "a", "f"}) {
+    if (digits.ends_with(suffix)) digits.resize(digits.size() - suffix.size());
+  }
   if (digits.size() > 2 && digits.end()[-2] == '.') digits.erase(digits.end() - 2);
   int arch = 0;
   const char* end = digits.data() + digits.size();

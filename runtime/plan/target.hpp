@@ -35,7 +35,7 @@ constexpr int kOldestArch = 75;
 
 Target target_for(int arch);
 
-/// From "sm_90", "SM_90", "sm_90a", "90" or "9.0".
+/// From "sm_90", "SM_90", "sm_90a", "90", "90-real", "9.0" or "9.0+PTX".
 Target parse_target(std::string_view name);
 
 }  // namespace kiln

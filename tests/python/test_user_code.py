@@ -225,3 +225,53 @@ def test_a_workload_that_lacks_a_definition_or_a_folder_is_refused(project):
     write_workload(project, DEFINITIONS, uses=["lost"])
     with raises("name", 'no definition has the id "lost"'):
         kiln.prewarm(project / "workload.json")
+
+
+INTRINSICS = {
+    "__expf(x)": np.exp(0.5),
+    "__logf(x) + __log2f(x) + __log10f(x)": np.log(0.5) - 1 + np.log10(0.5),
+    "__sinf(x) + __cosf(x) + __tanf(x)": np.sin(0.5) + np.cos(0.5) + np.tan(0.5),
+    "__powf(x, 3) + __exp10f(x) + exp2f(x)": 0.125 + 10**0.5 + 2**0.5,
+    "__fdividef(x, 4) + __saturatef(3 * x) + __frcp_rn(x) + __fmaf_rn(x, x, 1)": 4.375,
+    "roundf(x) + erfcf(0 * x) + atan2f(x, x) + isnan(x)": 2 + np.pi / 4,
+    "__float2int_rn(5 * x) + __float2int_ru(x) + (__float_as_uint(x) >> 23)": 129,
+    "__popc(0xf1) + __clz(1) + __ffs(8) + (__brev(1) >> 30) + __umulhi(1 << 30, 8)": 44,
+    "__ldg(in) + make_float4(1, 2, 3, 4).z": 3.5,
+    "__ballot_sync(~0u, lane % 16 == 1) + __any_sync(~0u, lane) + __all_sync(~0u, lane)": 2**1 + 2**17 + 1,
+    "__shfl_sync(~0u, lane, 1, 4) + __shfl_down_sync(~0u, lane, 3, 8) + __shfl_up_sync(~0u, lane, 2, 4)": 15,
+}
+
+
+def test_common_intrinsics_give_what_cuda_defines():
+    stores = "".join(f"value = {text}; if (lane == 5) *out++ = value;\n" for text in INTRINSICS)
+    source = f"""extern "C" __global__ void intrinsics(const float* in, float* out) {{
+        const int lane = threadIdx.x;
+        float x = *in, value;
+        {stores} }}"""
+    kiln.define_kernel("intrinsics", "const f32* x, f32* y", source)
+    y = kiln.empty(len(INTRINSICS))
+    kiln.eval("intrinsics(x, y, grid=1, block=32)", x=kiln.asarray([0.5], "f32"), y=y)
+    assert np.allclose(y.numpy(), list(INTRINSICS.values()), 1e-6, 1e-5)
+
+
+def test_an_error_names_the_compiler_that_gave_it(is_emulated):
+    kiln.define_function("unknown", "template <class T> __device__ T unknown(T x) { return __nonef(x); }")
+    with raises("compile", "__nonef") as caught:
+        kiln.eval("y = unknown(x)", x=kiln.asarray([0.5]))
+    assert ("emulator" in caught.value.log) == is_emulated
+
+
+@pytest.mark.parametrize(
+    ("archs", "kibibytes"),
+    [("75", 64), ("80 87", 163), ("86 88 89 120 121", 99), ("90 100 101 103 110", 227)],
+)
+def test_a_kernel_may_ask_for_all_the_shared_memory_of_its_architecture(disk, tmp_path, archs, kibibytes):
+    source = {"name": "roomy.cu", "text": 'extern "C" __global__ void roomy(float* x) {}'}
+    op = {"program": "roomy(x, grid=1, block=1, shared_bytes=n)", "args": {"x": "f32[1]", "n": "N"}}
+    definition = {"define": "roomy", "arguments": "f32* x", "source": source}
+    (tmp_path / "w.json").write_text(json.dumps({"version": 1, "ops": [definition, op]}))
+    for arch in archs.split():
+        words = ["inspect", tmp_path / "w.json", "--source", "--arch", arch, "--for"]
+        disk.command(*words, f"N={kibibytes * 1024}", KILN_NVRTC="none")
+        refusal = disk.command(*words, f"N={kibibytes * 1024 + 1}", KILN_NVRTC="none", status=1).stderr
+        assert f"sm_{arch} has {kibibytes * 1024} for a block" in refusal

@@ -52,6 +52,10 @@ Status nvrtcCompileProgram(NvrtcProgram program, int /*option_count*/, const cha
   for (const auto& [name, text] : program->headers) headers.push_back({name, text});
   try {
     program->object = emulator::build_object(program->kernel, program->source, headers, program->log);
+    if (program->object.empty()) {
+      program->log +=
+          "This is the host's C++ compiler, run by Kiln's emulator, which lacks the rarer names of CUDA.";
+    }
   } catch (const std::exception& error) {
     program->log =
         std::string(error.what()) + "\nThe emulator needs a temporary folder, and c++ or KILN_EMULATOR_CXX.";
