@@ -142,16 +142,20 @@ std::optional<Entry> Store::tuning_of(const std::string& key, Reading reading) c
   return std::move(reading.entry);
 }
 
-Entry Store::obtain(const std::string& key, Variants variants, const std::function<Entry()>& build) {
-  Reading found = find(key, variants, purpose_);
-  if (found.entry) return std::move(*found.entry);
+Entry Store::obtain(const std::string& key, Variants variants, const std::function<Entry()>& build,
+                    const std::function<bool(const Entry&)>& is_outdated) {
+  Reading found;
+  const auto look = [&] {
+    found = find(key, variants, purpose_);
+    if (found.entry && is_outdated && is_outdated(*found.entry)) found.entry.reset();
+    return found.entry.has_value();
+  };
+  if (look()) return std::move(*found.entry);
   if (!found.problem().empty()) listener_.note(formatted("the entry {} {}", key, found.problem()));
 
   std::optional<Lease> lease;
   // Nobody should wait for an entry that is unlikely to come.
-  if (folder_ && !is_failing_) {
-    lease.emplace(*folder_, key, [&] { return (found = find(key, variants, purpose_)).entry.has_value(); });
-  }
+  if (folder_ && !is_failing_) lease.emplace(*folder_, key, look);
   if (found.entry) return std::move(*found.entry);
   Entry entry = build();
   store(entry);

@@ -77,8 +77,10 @@ class Store {
   /// Every intact one, in that order.
   std::vector<Entry> tunings() const;
 
-  /// Finds an entry, waits for another process that is building it, or else builds and stores it.
-  Entry obtain(const std::string& key, Variants variants, const std::function<Entry()>& build);
+  /// Finds an entry, waits for another process that is building it, or else builds and stores it. An entry
+  /// for which `is_outdated` holds counts as missing.
+  Entry obtain(const std::string& key, Variants variants, const std::function<Entry()>& build,
+               const std::function<bool(const Entry&)>& is_outdated = {});
 
   /// Stores it unless the folder has it, and marks it as prewarmed. Returns whether it is there.
   bool keep(const Entry& entry);

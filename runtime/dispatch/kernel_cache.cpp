@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <cstring>
 
 #include "cache/hash.hpp"
 #include "cache/json.hpp"
@@ -82,6 +83,10 @@ cache::Entry credited(cache::Entry entry, const Signature& call) {
   return entry;
 }
 
+bool is_older_compiler(const std::string& version, const std::string& other) {
+  return strverscmp(version.c_str(), other.c_str()) < 0;
+}
+
 KernelCache::KernelCache(const Settings& settings, std::string object_format, int driver_major,
                          cache::Purpose purpose)
     : nvrtc_setting_(setting_or_environment(settings.nvrtc, "KILN_NVRTC")),
@@ -120,6 +125,37 @@ KernelCache::Entry KernelCache::get(const std::string& name, const std::string& 
   }
   store_.prune_if_due();
   return entry.get();
+}
+
+KernelCache::Entry KernelCache::get_up_to_date(const std::string& name, const std::string& source, int arch,
+                                               const Signature& call) {
+  Entry entry = get(name, source, arch, call);
+  if (!is_outdated(*entry)) return entry;
+  const Explain explain = [] { return "An older NVRTC built the one that was cached."; };
+  const Order order = {entry->id.key, name, source, arch, call, explain};
+  entry = std::make_shared<cache::Entry>(store_.obtain(
+      order.key, variants_, [&] { return build(order); },
+      [&](const cache::Entry& found) { return is_outdated(found); }));
+  std::promise<Entry> promise;
+  promise.set_value(entry);
+  const std::scoped_lock lock(mutex_);
+  entries_[order.key].entry = promise.get_future();
+  return entry;
+}
+
+bool KernelCache::is_outdated(const cache::Description& description) {
+  if (is_strict_ || description.format != object_format_) return false;
+  try {
+    const int arch = parse_target(description.arch).arch;
+    const cuda::Nvrtc& nvrtc = compiler(arch);
+    return nvrtc.nearest_arch(arch) != 0 && is_older_compiler(description.compiler, nvrtc.version());
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+bool KernelCache::is_outdated(const cache::Entry& entry) {
+  return is_outdated(cache::Description::from_json(entry.description));
 }
 
 bool KernelCache::has(const std::string& source, int arch) {

@@ -18,6 +18,9 @@ std::string kernel_key(std::string_view object_format, const std::string& source
 void credit_call(cache::Description& description, const Signature& call);
 cache::Entry credited(cache::Entry entry, const Signature& call);
 
+/// Compares versions such as "12.9" and "13.0".
+bool is_older_compiler(const std::string& version, const std::string& other);
+
 /// Threads compile different kernels side by side, and wait for one that another is already compiling.
 class KernelCache {
  public:
@@ -38,6 +41,14 @@ class KernelCache {
   /// "static_shared_bytes".
   Entry get(const std::string& name, const std::string& source, int arch, const Signature& call = {},
             const Explain& explain = {});
+
+  /// The same, but it compiles an outdated entry again, since minor releases of NVRTC mend miscompiles.
+  Entry get_up_to_date(const std::string& name, const std::string& source, int arch, const Signature& call);
+
+  /// Whether the compiler at hand is newer than the one that built it. That loads the compiler. It is false
+  /// in strict mode, and where there is no compiler.
+  bool is_outdated(const cache::Description& description);
+  bool is_outdated(const cache::Entry& entry);
 
   /// Whether `get` would return without compiling or waiting.
   bool has(const std::string& source, int arch);

@@ -5,6 +5,7 @@
 #include "runtime/dispatch/runtime_state.hpp"
 #include "runtime/dispatch/tuning.hpp"
 #include "runtime/workload/needs.hpp"
+#include "runtime/workload/separators.hpp"
 #include "runtime/workload/sweep.hpp"
 
 namespace kiln {
@@ -29,6 +30,7 @@ class Warmup {
       : state_(state), workload_(open_workload(workload).workload), context_(context) {
     for (Op& op : workload_) op.user_code = state.user_code_with(op.user_code);
     check_size(workload_);
+    for (const std::string& warning : separator_warnings(workload_)) state.kernels.log().warn(warning);
   }
 
   void run() const {
@@ -88,7 +90,9 @@ class Warmup {
   void provide(const Need& need) const {
     KernelCache& cache = state_.kernels;
     const Int compiled = cache.counters().compiled;
-    const KernelCache::Entry entry = cache.get(need.name, need.source, need.arch, need.call);
+    const KernelCache::Entry entry = context_ == nullptr
+                                         ? cache.get_up_to_date(need.name, need.source, need.arch, need.call)
+                                         : cache.get(need.name, need.source, need.arch, need.call);
     if (cache.counters().compiled > compiled) Background::stop_before_present_statics();
     if (context_ == nullptr) return cache.keep(*entry);
     const cuda::ContextScope scope(*context_);

@@ -21,6 +21,8 @@ class Compiling {
   Compiling(const std::vector<Need>& needs, KernelCache& cache);
 
   void look_in(const cache::Bundle& bundle);
+
+  /// For a prewarm, what an older compiler built stays missing.
   void look_in_cache(cache::Purpose purpose);
   void compile_missing(int processes);
 
