@@ -16,6 +16,10 @@ using namespace std::chrono_literals;
 
 constexpr std::hash<std::string_view> kHash;
 
+// These bound the memory that is kept while the file cannot be written: about 1 MiB and 40 MiB.
+constexpr Int kMostPendingBytes = kMostWorkloadBytes / 64;
+constexpr std::size_t kMostCounted = 1'000'000;
+
 // A line that also closes the workload is not one.
 bool is_recorded_op(std::string_view line) {
   return (line.starts_with(R"({"program":")") || line.starts_with(R"({"define":")")) && line.ends_with('}') &&
@@ -45,14 +49,22 @@ Recorder::Recorder(const cache::Path& path, Warn warn)
 Recorder::~Recorder() {
   was_locked_out_ = false;
   if (!pending_.empty()) flush_or_warn(std::unique_lock(mutex_));
-  if (!pending_.empty()) warn_(formatted("{} calls are missing from {}", pending_.size(), path_.native()));
+  const bool has_lost_count = missing_.size() == kMostCounted;
+  // Another process may have written some.
+  std::erase_if(missing_, [&](std::size_t hash) { return recorded_.contains(hash); });
+  if (missing_.empty()) return;
+  warn_(formatted("{}{} calls are missing from {}", has_lost_count ? "at least " : "", missing_.size(),
+                  path_.native()));
 }
 
 void Recorder::add(Signature call) {
   std::vector<UserCode> user_code = std::exchange(call.user_code, {});
   std::vector<std::string> lines = lines_for({op_of(call), {}, std::move(user_code)});
   std::unique_lock lock(mutex_);
-  if (recorded_.contains(kHash(lines.back())) || pending_bytes_ > kMostWorkloadBytes / 64) return;
+  const std::size_t hash = kHash(lines.back());
+  if (recorded_.contains(hash)) return;
+  if (missing_.size() < kMostCounted) missing_.insert(hash);
+  if (pending_bytes_ > kMostPendingBytes) return;
   // Definitions too, though they were recorded: the file may have been moved away since.
   for (std::string& line : lines) {
     if (!pending_hashes_.insert(kHash(line)).second) continue;
@@ -98,6 +110,7 @@ void Recorder::flush() {
   if (!file.error()) catch_up(file);
   file.close();
   check(file);
+  for (const std::size_t hash : pending_hashes_) missing_.erase(hash);
   pending_.clear();
   pending_hashes_.clear();
   pending_bytes_ = 0;

@@ -38,6 +38,9 @@ class Recorder {
   std::unordered_set<std::size_t> pending_hashes_;
   std::int64_t pending_bytes_ = 0;
 
+  /// The hashes of the calls that are not written: the pending ones, and those for which there was no room.
+  std::unordered_set<std::size_t> missing_;
+
   /// The file as last seen: its ops' hashes, where the last of them ends, and the text just before there.
   std::unordered_set<std::size_t> recorded_;
   std::int64_t end_ = 0;
