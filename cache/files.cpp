@@ -50,6 +50,22 @@ bool is_beyond_ulimit(std::size_t bytes) {
   return getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur;
 }
 
+// Nothing is synced. What a loss of power tears, a checksum catches.
+void replace_by_draft(const Path& path, std::string_view contents, mode_t mode, bool keeps_access) {
+  const std::error_code error = with_retries([&] {
+    const Path draft = draft_of(path);
+    File file(draft, O_WRONLY | O_CREAT | O_EXCL, mode);
+    file.write(contents);
+    if (keeps_access) file.copy_access(path);
+    file.close();
+    const std::error_code failure =
+        file.error() ? file.error() : error_of(rename(draft.c_str(), path.c_str()));
+    if (failure) unlink(draft.c_str());
+    return failure;
+  });
+  if (error) throw std::system_error(error, path);
+}
+
 struct FolderCloser {
   void operator()(DIR* folder) const { closedir(folder); }
 };
@@ -109,6 +125,16 @@ std::error_code File::try_to_lock() {
   return error;
 }
 
+void File::copy_access(const Path& other) const {
+  struct stat facts = {};
+  if (error_ || stat(other.c_str(), &facts) != 0) return;
+  // Only root may give a file away. If the group cannot be kept either, the new one gains no rights.
+  const bool has_group = fchown(descriptor_, facts.st_uid, facts.st_gid) == 0 ||
+                         fchown(descriptor_, static_cast<uid_t>(-1), facts.st_gid) == 0;
+  const mode_t group_rights = has_group ? S_IRWXG : (facts.st_mode & S_IRWXO) << 3;
+  fchmod(descriptor_, facts.st_mode & (S_IRWXU | group_rights | S_IRWXO));
+}
+
 // With no times given, an NFS server uses its own clock.
 void File::touch() const {
   if (!error_) futimens(descriptor_, nullptr);
@@ -162,19 +188,29 @@ std::vector<std::string> list_folder(const Path& folder) {
   return names;
 }
 
-// Nothing is synced. What a loss of power tears, a checksum catches.
 void replace_file(const Path& path, std::string_view contents, mode_t mode) {
-  const std::error_code error = with_retries([&] {
-    const Path draft = draft_of(path);
-    File file(draft, O_WRONLY | O_CREAT | O_EXCL, mode);
-    file.write(contents);
-    file.close();
-    const std::error_code failure =
-        file.error() ? file.error() : error_of(rename(draft.c_str(), path.c_str()));
-    if (failure) unlink(draft.c_str());
-    return failure;
-  });
-  if (error) throw std::system_error(error, path);
+  replace_by_draft(path, contents, mode, /*keeps_access=*/false);
+}
+
+void overwrite_file(const Path& path, std::string_view contents) {
+  const Path target = follow_links(path);
+  const auto old = status_of(target);
+  if (old && !S_ISREG(old->mode)) {
+    throw std::system_error(EEXIST, std::generic_category(), path.native() + " is not a regular file");
+  }
+  // The draft is private until it has the old file's group.
+  replace_by_draft(target, contents, old ? S_IRUSR | S_IWUSR : DEFFILEMODE, old.has_value());
+}
+
+// std::filesystem::weakly_canonical stops at a link whose target is missing.
+Path follow_links(Path path) {
+  constexpr int kMostLinks = 40;  // As in Linux.
+  std::error_code ignored;
+  for (int count = 0; std::filesystem::is_symlink(path, ignored); ++count) {
+    if (count == kMostLinks) throw std::system_error(ELOOP, std::generic_category(), path);
+    path = path.parent_path() / std::filesystem::read_symlink(path);
+  }
+  return path;
 }
 
 // Process ids repeat among the nodes and containers that share a folder.

@@ -44,6 +44,9 @@ class File {
   /// Until the file is closed. The error is not kept.
   std::error_code try_to_lock();
 
+  /// Takes the owner, the group and the permissions of the file at `other`, as far as this user may.
+  void copy_access(const Path& other) const;
+
   /// Sets the time of modification to now, if the file system allows it.
   void touch() const;
 
@@ -80,6 +83,13 @@ std::vector<std::string> list_folder(const Path& folder);
 
 /// Other processes see the old contents or the new, never a part.
 void replace_file(const Path& path, std::string_view contents, mode_t mode = 0666);
+
+/// The same, for a file that the user names. It follows symbolic links, and a file that is there keeps its
+/// owner and its permissions.
+void overwrite_file(const Path& path, std::string_view contents);
+
+/// Where symbolic links lead from `path`, whether or not a file is there.
+Path follow_links(Path path);
 
 /// A name beside `path` that nobody else will choose, for a file that lives for a moment.
 Path draft_of(const Path& path);

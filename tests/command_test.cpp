@@ -75,8 +75,9 @@ TEST_CASE("column-major and damaged .npy files") {
   CHECK(read("{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3), }", "adbecf").bytes == "abcdef");
   check_error([&] { read("{'descr': '|u1', 'fortran_order': False, 'shape': (7,), }", "abc"); },
               ErrorCode::io, {"x.npy", "7 bytes"});
-  check_error([&] { read("{'descr': '>f4', 'fortran_order': False, 'shape': (), }", "abcd"); },
-              ErrorCode::dtype, {"'>f4'"});
+  CHECK(read(R"({"descr": ">f4", "fortran_order": False, "shape": ()})", "abcd").bytes == "dcba");
+  check_error([&] { read("{'descr': '<u4', 'fortran_order': False, 'shape': (), }", "abcd"); },
+              ErrorCode::dtype, {"'<u4'"});
   check_error([&] { read("{}", "abcd"); }, ErrorCode::io, {"'descr'"});
   check_error([&] { read_npy(folder / "absent.npy"); }, ErrorCode::io, {"absent.npy"});
 }
@@ -130,13 +131,15 @@ TEST_CASE("prewarm counts distinct kernels, and inspect finds them with no compi
         counts(2, 0, 0));
   CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--arch", "sm_80", "-j", "2"}) ==
         counts(6, 2, 0));
-  CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--cache-dir", workload}, 1) == counts(0, 0, 4));
+  const Json unwritable = shell.json({"prewarm", workload, "--arch", "sm_90", "--cache-dir", workload}, 1);
+  CHECK(unwritable["failed"] == 4);
+  check_contains(unwritable["error"], "cannot write to the cache");
   REQUIRE(shell.run({"inspect", "y = x * 2", "x=f16[7]", "--arch", "sm_90", "--ptx"}) == 0);
   check_contains(shell.output, ".entry elementwise_multiply_f16");
 
   const ScopedVariable no_compiler("KILN_NVRTC", "none");
   CHECK(shell.json({"prewarm", workload, "--arch", "sm_90", "--check"}) == counts(0, 4, 0));
-  CHECK(shell.json({"prewarm", workload, "--arch", "sm_89"}, 1) == counts(0, 0, 4));
+  CHECK(shell.json({"prewarm", workload, "--arch", "sm_89"}, 1)["failed"] == 4);
   const Json kernel = shell.json({"inspect", "z = w * 2", "w=f16[7]", "--arch", "sm_90"})["kernels"].at(0);
   CHECK(kernel["name"] == "elementwise_multiply_f16");
   CHECK(kernel["registers"] > 0);

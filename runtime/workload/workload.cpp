@@ -92,6 +92,9 @@ class Reader {
     const char* advice = "";
     if (rest.ends_with('#')) advice = ". A comment starts with //.";
     if (rest.ends_with('\'')) advice = ". A string needs double quotes.";
+    // Python's json module writes NaN and Infinity.
+    if (rest.ends_with('N') || rest.ends_with('I'))
+      advice = R"(. Write NaN as "nan", and infinity as "inf".)";
     fail(ErrorCode::syntax, "it is not JSON: {}{}", what.substr(what.find("] ") + 2), advice);
   }
 
@@ -144,8 +147,10 @@ Workload read_ops(std::string_view text, std::string_view name, const std::files
   if (std::ssize(text) > kMostWorkloadBytes) {
     fail(ErrorCode::limit, "a workload may have {} MiB at most", kMostWorkloadBytes >> 20);
   }
+  if (trimmed(text).empty()) fail(ErrorCode::syntax, "it is empty");
   Reader reader(text, name);
   const Json rest = reader.parse();
+  require(!rest.contains("version") || !rest["version"].is_string(), "'version'", "a number, without quotes");
   if (rest.contains("version") && rest["version"] != kFormatVersion) {
     fail(ErrorCode::argument, "its version is {}, and this Kiln reads version {}", one_line(rest["version"]),
          kFormatVersion);

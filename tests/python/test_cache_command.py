@@ -183,7 +183,9 @@ def test_the_wrong_folder_is_left_as_it_is(disk, index):
 
 def test_commands_create_no_folder(disk):
     for words in (*WRITING, ["ls"], ["stats"]):
-        assert disk.json("cache", *words)["folder"] == str(disk.folder)
+        done = disk.command("cache", *words, "--json", status=int(words[0] == "verify"))
+        assert json.loads(done.stdout)["folder"] == str(disk.folder)
+        assert "there is no cache" in done.stderr
     assert not disk.folder.exists()
 
 

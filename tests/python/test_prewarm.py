@@ -44,7 +44,12 @@ def test_a_bad_op_is_named_and_the_rest_are_compiled(shop, tmp_path):
     unused = {"program": "total = 1", "args": {"totl": "i64[]"}}
     write_workload(tmp_path / "bad.json", {"progam": "y = 1"}, sweep, unused)
     done = shop.command("prewarm", "bad.json", "w.json", "--json", "-o", "app.kiln", status=1)
-    assert json.loads(done.stdout) == counts(6, 0, 3)
+    report = json.loads(done.stdout)
+    assert report.pop("error").splitlines() == [
+        line.removeprefix("kiln: ") for line in done.stderr.splitlines()
+    ]
+    assert report == counts(6, 0, 3)
+    assert done.stderr.endswith("no bundle was written\n")
     assert (
         "bad.json: op 1 at line 2: unknown field 'progam' in an op (did you mean 'program'?)" in done.stderr
     )
@@ -111,7 +116,8 @@ def test_a_worker_that_dies_costs_one_kernel(shop, tmp_path):
     os.kill(worker, signal.SIGKILL)
     hold.unlink()
     output, errors = process.communicate(timeout=120)
-    assert (process.returncode, json.loads(output)) == (1, counts(3, 0, 1))
+    assert process.returncode == 1
+    assert json.loads(output) == counts(3, 0, 1) | {"error": errors.removeprefix("kiln: ").strip()}
     assert "op 1 at line 2: the kernel elementwise_multiply_f32 for sm_80 ended its worker: Killed" in errors
 
 
@@ -197,6 +203,78 @@ def test_after_an_upgrade_a_bundle_is_stale_and_can_be_rebuilt(shop, tmp_path):
     assert (tmp_path / "app.kiln.old").read_bytes() == old
     assert shop.call(3, **serving).warnings == []
     assert "left out 4 kernels" in shop.command("cache", "export", "current.kiln").stderr
+
+
+# Stands before the emulator, and says that it is another version.
+OTHER_VERSION = """
+#include <stdlib.h>
+int nvrtcVersion(int* major, int* minor) { *major = 12; *minor = atoi(getenv("MINOR")); return 0; }
+"""
+
+
+@pytest.fixture
+def upgradable(shop, tmp_path):
+    """MINOR chooses the compiler's version. The bundle old.kiln and the cache are from 12.9."""
+    (tmp_path / "version.c").write_text(OTHER_VERSION)
+    run("cc", "-shared", "-fPIC", "-Wl,--no-as-needed", "version.c", EMULATOR, "-o", "version.so")
+    shop.env |= {"KILN_NVRTC": tmp_path / "version.so", "MINOR": 9}
+    shop.command("prewarm", "w.json", "-o", "old.kiln")
+    return shop
+
+
+def compilers_in(shop):
+    return {entry["compiler"] for entry in shop.indexed()}
+
+
+def test_a_newer_compiler_builds_again_and_an_older_one_does_not(upgradable, tmp_path):
+    shop = upgradable
+    assert (
+        "4 kernels are from an older NVRTC (12.9)"
+        in shop.json("doctor", MINOR=10, status=None)["cache"]["detail"]
+    )
+    shop.command("cache", "clear")
+    shop.command("cache", "import", "old.kiln")
+    assert shop.json("run", program_of([2]), MINOR=10)["compiled"] == 0
+    for variables in ({"MINOR": 8}, {"MINOR": 9}, {"KILN_NVRTC": "none"}):
+        assert shop.json("prewarm", "w.json", **variables) == counts(0, 4, 0)
+    assert shop.json("prewarm", "w.json", "--check", MINOR=10) == counts(0, 4, 0)
+
+    assert shop.json("prewarm", "w.json", MINOR=10) == counts(4, 0, 0)
+    assert shop.json("cache", "import", "old.kiln")["added"] == 0
+    assert compilers_in(shop) == {"12.10"}
+    assert "older" not in shop.json("doctor", MINOR=10)["cache"]["detail"]
+
+    other = {"KILN_CACHE_DIR": tmp_path / "other"}
+    shop.command("cache", "import", "old.kiln", **other)
+    shop.command("prewarm", "old.kiln", MINOR=10, KILN_CACHE_DIR=tmp_path / "empty")
+    summary = shop.json("cache", "import", "old.kiln", **other)
+    assert (summary["compilers"], summary["added"]) == (["12.10"], 4)
+
+
+def test_the_library_builds_again_in_a_prewarm_alone(upgradable):
+    script = """if True:
+        import kiln
+        for warm_up in (kiln.preload, kiln.prewarm, kiln.prewarm):
+            warm_up("w.json")
+            print(kiln.counters().compiled)"""
+    env = upgradable.env | {"MINOR": 10}
+    assert run(sys.executable, "-c", script, env=env | {"KILN_STRICT": 1}).split() == ["0", "0", "0"]
+    assert run(sys.executable, "-c", script, env=env).split() == ["0", "4", "4"]
+    assert {entry["compiler"] for entry in upgradable.json("cache", "ls")["entries"]} == {"12.10"}
+
+
+def test_a_full_recording_counts_every_call_that_it_lacks(shop, tmp_path):
+    script = """if True:
+        import kiln
+        kiln.configure(record="calls.json")
+        for n in [*range(100), *range(100)]:
+            kiln.prepare(f"y = 1  # {n:60000}")"""
+    filler = json.dumps({"program": "#" * ((64 << 20) - 200_000)}, separators=(",", ":"))
+    (tmp_path / "calls.json").write_text(f'{{"version": 1, "ops": [\n{filler}\n]}}\n')
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, env=shop.environment(), capture_output=True, text=True, check=True)
+    assert len(json.loads((tmp_path / "calls.json").read_text())["ops"]) == 1 + 3
+    assert "kiln: 97 calls are missing" in done.stderr
 
 
 RANK = """if True:

@@ -22,9 +22,13 @@ namespace {
 
 using cache::Bundle;
 
-// Kernels of one id are alike, but tunings may name other winners.
+std::string compiler_of(const cache::Entry& entry) {
+  return cache::Description::from_json(entry.description).compiler;
+}
+
+// Kernels of one id and one compiler are alike, but tunings may name other winners.
 bool is_same_entry(const cache::Entry& x, const cache::Entry& y) {
-  return x.id == y.id && (!x.id.is_tuning() || x.object == y.object);
+  return x.id == y.id && (x.id.is_tuning() ? x.object == y.object : compiler_of(x) == compiler_of(y));
 }
 
 // Each variant that the cache has. Their descriptions name the workload's calls, and not those that happened
@@ -41,7 +45,7 @@ Bundle bundle_for(const Workload& workload, const Needs& needs, const Tunings& t
       entries.push_back(credited(std::move(*entry), need.call));
     }
     if (entries.size() > before) continue;
-    complain(name_with_place(need) + " is missing");
+    report_error(name_with_place(need) + " is missing");
     ++missing;
   }
   if (missing > 0) {
@@ -70,7 +74,7 @@ Bundle export_workload(const Request& request, KernelCache& cache) {
   }
   const Tunings tunings(cache);
   Needs needs = needs_of(inputs.workload, named_targets(archs), tunings.winners(), core_count());
-  for (const Error& problem : needs.problems) complain(problem.what());
+  for (const Error& problem : needs.problems) report_error(problem.what());
   if (!needs.problems.empty()) fail(ErrorCode::argument, "no bundle was written");
   if (request.archs.empty()) {
     // The cache's other architectures are there for other workloads.
@@ -189,7 +193,7 @@ void write_bundle(const Bundle& bundle, const std::string& path, const Request& 
   // One that could not be opened again is of no use.
   open_workload(Resource::in_memory(bytes));
   guard_against_losses(bundle, path);
-  cache::replace_file(path, bytes);
+  cache::overwrite_file(path, bytes);
   if (!request.json) print("wrote {} ({}): {}\n", path, size_text(std::ssize(bytes)), summary_text(bundle));
 }
 
@@ -202,7 +206,7 @@ std::string name_with_place(const Need& need) {
 
 void check_replaceable(const std::string& path, std::string_view opening, std::string_view kind) {
   const auto status = cache::status_of(path);
-  const cache::Path folder = std::filesystem::absolute(path).parent_path();
+  const cache::Path folder = std::filesystem::absolute(cache::follow_links(path)).parent_path();
   if (access(folder.c_str(), W_OK) != 0) {
     fail(ErrorCode::io, "cannot write {}: {}", path, std::strerror(errno));
   }
@@ -214,21 +218,33 @@ void check_replaceable(const std::string& path, std::string_view opening, std::s
   fail(ErrorCode::io, "{} is not {}, and was left as it is. Name another file, or remove it.", path, kind);
 }
 
+bool writes_bundle(const Request& request, const Inputs& inputs) {
+  const bool has_flags = !request.archs.empty() || !request.options.empty() || !request.variables.empty();
+  const bool rebuilds = request.inputs.size() == 1 && !inputs.bundles.empty() && !has_flags;
+  return !request.check && (!request.output.empty() || rebuilds);
+}
+
 void write_prewarmed_bundle(const Request& request, const Inputs& inputs, const Needs& needs,
                             const Tunings& tunings, KernelCache& cache) {
   if (!request.output.empty()) {
     return write_bundle(bundle_for(inputs.workload, needs, tunings, cache), request.output, request);
   }
-  const bool has_flags = !request.archs.empty() || !request.options.empty() || !request.variables.empty();
-  if (request.inputs.size() != 1 || inputs.bundles.empty() || has_flags) return;
+  if (!writes_bundle(request, inputs)) return;
   const Bundle& old = inputs.bundles.front();
   const Bundle rebuilt = bundle_for(inputs.workload, needs, tunings, cache);
   if (std::ranges::equal(rebuilt.entries, old.entries, is_same_entry)) return;
   // For going back to the release that built it.
   const std::string backup = keep_as_old(old.name);
-  write_bundle(rebuilt, std::filesystem::canonical(old.name), request);
+  write_bundle(rebuilt, old.name, request);
   if (!request.json) print("kept the old one as {}\n", backup);
-  if (rebuilt.compilers != old.compilers) {
+  const auto oldest_major = [](const Bundle& bundle) {
+    int major = cuda::kAnyMajor;
+    for (const cache::Entry& entry : bundle.entries) {
+      if (!entry.id.is_tuning()) major = std::min(major, entry.id.variant);
+    }
+    return major;
+  };
+  if (oldest_major(rebuilt) != oldest_major(old)) {
     complain(formatted(
         "the old bundle was from NVRTC {}, and the new one is from {}. A driver loads only those up to its "
         "own major version; KILN_NVRTC chooses.",
@@ -245,7 +261,7 @@ int cache_export(const Request& request) {
     fail(ErrorCode::io, "{} has no kernels to export. Run 'kiln prewarm' first.", cache->store().paths());
   }
   write_bundle(bundle, request.output, request);
-  if (request.json) print_json(summary_of(bundle, request.output));
+  if (request.json) report_json(summary_of(bundle, request.output));
   return 0;
 }
 
@@ -264,14 +280,15 @@ int cache_import(const Request& request) {
   for (const cache::Entry& entry : bundle.entries) {
     folder.mark_prewarmed(entry.id);
     const auto there = folder.read(entry.id, cache::Touch::yes).entry;
-    if (there && is_same_entry(*there, entry)) continue;
+    if (there && (is_same_entry(*there, entry) || is_older_compiler(compiler_of(entry), compiler_of(*there))))
+      continue;
     folder.write(entry);
     ++added;
   }
   cache::update_index(folder, cache::prune(folder, {limit}).left);
   Json summary = summary_of(bundle, bundle.name);
   summary.update({{"added", added}, {"folder", folder.root().native()}});
-  request.json ? print_json(summary)
+  request.json ? report_json(summary)
                : print("added {} to {}, of {}\n", added, folder.root().native(), summary_text(bundle));
   return 0;
 }

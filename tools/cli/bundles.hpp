@@ -15,7 +15,10 @@ std::string name_with_place(const Need& need);
 void check_replaceable(const std::string& path, std::string_view opening = cache::kBundleOpening,
                        std::string_view kind = "a bundle");
 
-/// To --output. Without that, it rebuilds a bundle that is the only input, and else does nothing.
+/// Whether a prewarm is to write one: to --output, or else in place of a bundle that is the only input.
+bool writes_bundle(const Request& request, const Inputs& inputs);
+
+/// Does nothing unless `writes_bundle` holds.
 void write_prewarmed_bundle(const Request& request, const Inputs& inputs, const Needs& needs,
                             const Tunings& tunings, KernelCache& cache);
 

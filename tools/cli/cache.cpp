@@ -24,8 +24,12 @@ Folder folder_of(const Request& request) {
 // Says that there is no cache, if so, in place of a table of nothing.
 void report(const Request& request, const Folder& folder, Json json, const std::vector<Row>& table) {
   json["folder"] = folder.root().native();
-  if (request.json) return print_json(json);
-  folder.is_cache() ? print_table(table) : print("There is no cache in {}\n", folder.root().native());
+  if (request.json) {
+    report_json(std::move(json));
+    if (!folder.is_cache()) complain(formatted("there is no cache in {}", folder.root().native()));
+  } else {
+    folder.is_cache() ? print_table(table) : print("There is no cache in {}\n", folder.root().native());
+  }
 }
 
 std::string age_text(cache::FileTime time) {
@@ -62,7 +66,7 @@ int remove_beyond(const Request& request, const cache::Allowance& allowance) {
   const cache::Removal removal = cache::prune(folder, allowance);
   if (folder.is_cache()) cache::update_index(folder, removal.left);
   for (const std::string& failure : removal.failures) {
-    complain("cannot remove " + failure);
+    report_error("cannot remove " + failure);
   }
   const cache::Survey left = folder.survey();
   report(request, folder,
@@ -152,7 +156,8 @@ int cache_stats(const Request& request) {
       table.push_back({"layer", formatted("{} ({})", layer.native(), error.code().message())});
     }
   }
-  request.json ? print_json(json) : print_table(table);
+  request.json ? report_json(json) : print_table(table);
+  if (!folder.is_cache()) complain(formatted("there is no cache in {}", folder.root().native()));
   return 0;
 }
 
@@ -178,6 +183,9 @@ int cache_verify(const Request& request) {
   table.push_back({formatted("intact entries: {}, problems: {}{}", verdict.intact_entries, left.size(),
                              can_mend ? ". Run this with --repair to mend the damage." : "")});
   report(request, folder, {{"intact", verdict.intact_entries}, {"problems", problems}}, table);
+  // A misspelt path must not pass for a sound cache.
+  if (!cache::status_of(folder.root()))
+    fail(ErrorCode::io, "the folder {} does not exist", folder.root().native());
   return left.empty() ? 0 : 1;
 }
 

@@ -9,6 +9,7 @@
 #include "runtime/plan/plan.hpp"
 #include "runtime/workload/fields.hpp"
 #include "runtime/workload/sweep.hpp"
+#include "tools/cli/output.hpp"
 #include "tools/support/host_array.hpp"
 
 namespace kiln::cli {
@@ -76,7 +77,7 @@ Inputs read_workloads(const std::vector<std::string>& paths, const Request& requ
 /// `PROGRAM ARG...`, or else workload files and bundles.
 Inputs read_inputs(const Request& request);
 
-/// Each once. One name may be a list with commas or semicolons.
+/// Each once. One name may be a list with commas, semicolons or spaces.
 std::vector<Target> named_targets(const std::vector<std::string>& names);
 
 /// For what the compiler at hand emits, whatever the driver.
@@ -98,7 +99,5 @@ int prewarm(const Request& request, const Inputs& inputs, const Workshop& worksh
 /// With --emulate applied. Throws unless they reach a GPU, of an architecture that --arch names, if it names
 /// any.
 Settings settings_to_run_with(const Request& request);
-
-void print_json(const Json& json);
 
 }  // namespace kiln::cli

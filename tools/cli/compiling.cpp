@@ -3,10 +3,10 @@
 #include <ranges>
 
 #include "runtime/dispatch/templates.hpp"
+#include "tools/cli/output.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/table.hpp"
 #include "tools/cli/workers.hpp"
-#include "tools/support/print.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -21,7 +21,7 @@ constexpr std::string_view kCached = "cached";
 std::string obtain(const Need& need, KernelCache& cache) {
   try {
     const Int before = cache.counters().compiled;
-    cache.get(need.name, need.source, need.arch, need.call);
+    cache.get_up_to_date(need.name, need.source, need.arch, need.call);
     return std::string(cache.counters().compiled > before ? kCompiled : kCached);
   } catch (const Error& error) {
     return error.log().empty() ? error.what() : error.what() + ("\n" + error.log());
@@ -35,9 +35,9 @@ bool can_compile(KernelCache& cache) {
     cache.store().needed_folder().now();  // It takes a write.
     return true;
   } catch (const std::system_error& error) {
-    complain(formatted("cannot write to the cache ({})", error.what()));
+    report_error(formatted("cannot write to the cache ({})", error.what()));
   } catch (const Error& error) {
-    complain(error.what());
+    report_error(error.what());
   }
   return false;
 }
@@ -71,7 +71,9 @@ void Compiling::look_in(const cache::Bundle& bundle) {
 
 void Compiling::look_in_cache(cache::Purpose purpose) {
   for (Job& job : jobs_) {
-    if (cache_.find_on_disk(job.key, purpose).entry) job.state = State::cached;
+    const auto entry = cache_.find_on_disk(job.key, purpose).entry;
+    if (entry && (purpose == cache::Purpose::serving || !cache_.is_outdated(*entry)))
+      job.state = State::cached;
   }
 }
 

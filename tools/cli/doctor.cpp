@@ -37,10 +37,28 @@ std::string check_compiler(KernelCache& cache, const cuda::Driver* driver) {
   return text + formatted("\ncompiles for sm_{}", joined(nvrtc.archs, ", sm_"));
 }
 
-std::string check_cache(const cache::Store& store) {
-  const cache::Folder& folder = store.needed_folder();
+// Of the variants of a key, calls load the newest that suits the driver.
+std::string describe_outdated(KernelCache& cache, int driver_major) {
+  std::map<std::string, cache::Description> loaded;
+  for (const auto& [id, description] : cache.store().list()) {
+    if (id.variant <= driver_major) loaded[id.key] = description;
+  }
+  std::erase_if(loaded, [&](const auto& item) { return !cache.is_outdated(item.second); });
+  if (loaded.empty()) return {};
+  std::set<std::string> versions;
+  for (const auto& [key, description] : loaded) versions.insert(description.compiler);
+  return formatted(
+      "\n{} kernels are from an older NVRTC ({}), and newer ones mend miscompiles. Run 'kiln prewarm' on "
+      "their "
+      "workload to compile them again.",
+      loaded.size(), joined(versions, ", "));
+}
+
+std::string check_cache(KernelCache& cache, int driver_major) {
+  const cache::Folder& folder = cache.store().needed_folder();
   folder.now();  // It takes a write.
-  return formatted("{} (writable; entries: {})", folder.root().native(), folder.survey().entries.size());
+  return formatted("{} (writable; entries: {}){}", folder.root().native(), folder.survey().entries.size(),
+                   describe_outdated(cache, driver_major));
 }
 
 std::string check_launch(const Settings& settings) {
@@ -62,8 +80,8 @@ std::string check_launch(const Settings& settings) {
 int doctor(const Request& request) {
   const Settings& settings = request.settings;
   const cuda::Driver* driver = why_no_gpu(settings).empty() ? &cuda::Driver::load(settings.driver) : nullptr;
-  KernelCache cache(settings, driver != nullptr ? driver->object_format : "cubin",
-                    driver != nullptr ? driver->major_version() : cuda::kAnyMajor);
+  const int driver_major = driver != nullptr ? driver->major_version() : cuda::kAnyMajor;
+  KernelCache cache(settings, driver != nullptr ? driver->object_format : "cubin", driver_major);
 
   Json report;
   bool is_well = true;
@@ -83,7 +101,7 @@ int doctor(const Request& request) {
   examine("driver", [&] { return check_driver(settings); });
   examine("nvrtc", [&] { return check_compiler(cache, driver); });
   examine(
-      "cache", [&] { return check_cache(cache.store()); },
+      "cache", [&] { return check_cache(cache, driver_major); },
       "Name a folder that you can write to, with KILN_CACHE_DIR or --cache-dir.");
   if (is_well) {
     examine(
@@ -93,7 +111,7 @@ int doctor(const Request& request) {
   }
 
   if (request.json) {
-    print_json(report);
+    report_json(report);
   } else {
     for (const auto& part : report.items()) {
       std::string detail;

@@ -11,7 +11,7 @@ constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
 
 constexpr const char* kFooter =
-    R"(An ARG is x=f16[1000,8,2048], x=data.npy, or a scalar such as eps=1e-5. For example:
+    R"(An ARG is x=f16[1000,8,2048], x=data.npy, x=data.npy:bf16, or a scalar such as eps=1e-5. For example:
   kiln run 'y = sum(x, 1)' 'x=f16[1000,8,2048]'
   kiln prewarm 'y = silu(x @ w.T)' 'x=bf16[M,4096]' 'w=bf16[14336,4096]' --for M=1..4096 --arch sm_90)";
 
@@ -166,37 +166,45 @@ int dispatch(int argc, char** argv) {
   CLI::App app("Kiln turns array programs into GPU kernels.", "kiln");
   app.set_version_flag("--version", "kiln " + std::string(release()));
   app.require_subcommand(0, 1);
+  // The parser may refuse an earlier word before it has read this one.
+  if (std::ranges::count(std::span(argv, argc), std::string_view("--json")) > 0) expect_json();
   Grammar grammar(app);
   app.footer(kFooter);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kBadUsage;
+    if (error.get_exit_code() == 0) return app.exit(error);
+    throw UsageError(formatted("{}\nRun with --help for more information.", error.what()));
   }
   if (grammar.chosen == nullptr) throw UsageError("name a command\n" + app.help());
   return grammar.chosen(grammar.request);
 }
 
-int end_with(int status, const char* message, const char* log = "") {
-  static_cast<void>(std::fprintf(stderr, "kiln: %s\n%s%s", message, log, *log != '\0' ? "\n" : ""));
+int end_with(int status, const std::string& message) {
+  report_error(message);
   return status;
 }
 
-}  // namespace
-}  // namespace kiln::cli
-
-int main(int argc, char** argv) {
-  using namespace kiln::cli;
+int dispatch_and_report(int argc, char** argv) {
   try {
-    const int status = dispatch(argc, argv);
-    return std::fflush(stdout) == 0 ? status : end_with(kFailed, "cannot write the output");
+    return dispatch(argc, argv);
   } catch (const UsageError& error) {
     return end_with(kBadUsage, error.what());
-  } catch (const kiln::Error& error) {
-    return end_with(kFailed, error.what(), error.log().c_str());
+  } catch (const Error& error) {
+    return end_with(kFailed, error.what() + (error.log().empty() ? "" : "\n" + error.log()));
   } catch (const std::bad_alloc&) {
     return end_with(kFailed, "the host is out of memory");
   } catch (const std::exception& error) {
     return end_with(kFailed, error.what());
   }
+}
+
+}  // namespace
+}  // namespace kiln::cli
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only if there is no memory left to report an error in.
+int main(int argc, char** argv) {
+  using namespace kiln::cli;
+  const int status = dispatch_and_report(argc, argv);
+  return finish_output() ? status : end_with(kFailed, "cannot write the output");
 }

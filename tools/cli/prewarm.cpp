@@ -17,14 +17,16 @@ using State = Compiling::State;
 Int list_problems(const Needs& needs, const std::vector<Job>& jobs, const Request& request) {
   constexpr Int kMostShown = 20;
   Int count = 0;
-  for (const Error& problem : needs.problems) complain(problem.what());
+  for (const Error& problem : needs.problems) report_error(problem.what());
   for (const Job& job : jobs) {
     if (job.state != State::failed && (job.state != State::missing || is_interrupted())) continue;
     if (++count > kMostShown && !request.check) continue;
-    complain(formatted("{} {}", name_with_place(job.need),
-                       job.state == State::failed ? job.problem : "is missing"));
+    const std::string line = formatted("{} {}", name_with_place(job.need),
+                                       job.state == State::failed ? job.problem : "is missing");
+    // For --check, a missing kernel is the answer and not an error.
+    request.check ? complain(line) : report_error(line);
   }
-  if (count > kMostShown && !request.check) complain(formatted("and {} more", count - kMostShown));
+  if (count > kMostShown && !request.check) report_error(formatted("and {} more", count - kMostShown));
   return count + std::ssize(needs.problems);
 }
 
@@ -68,15 +70,17 @@ int prewarm(const Request& request, const Inputs& inputs, const Workshop& worksh
   const Int cached = compiling.count(State::cached);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
   if (prints_counts && request.json) {
-    print_json({{"compiled", compiled}, {"cached", cached}, {"failed", failed}});
+    report_json({{"compiled", compiled}, {"cached", cached}, {"failed", failed}});
   } else if (prints_counts) {
     print("{} compiled, {} cached, {} {} in {} ({:.1f} s)\n", compiled, cached, failed,
           request.check ? "missing" : "failed", checks_bundles ? "the bundle" : cache.store().paths(),
           time.count());
   }
+  if ((failed > 0 || is_interrupted()) && writes_bundle(request, inputs))
+    report_error("no bundle was written");
   end_if_interrupted();
   if (failed > 0) return 1;
-  if (!request.check) write_prewarmed_bundle(request, inputs, needs, tunings, cache);
+  write_prewarmed_bundle(request, inputs, needs, tunings, cache);
   return 0;
 }
 

@@ -1,7 +1,11 @@
 // Turns the words of a command line into signatures and targets.
+#include <sstream>
+
+#include "runtime/core/dtype.hpp"
 #include "runtime/core/fail.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "runtime/dispatch/resources.hpp"
+#include "runtime/workload/separators.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/support/devices.hpp"
 #include "tools/support/npy.hpp"
@@ -72,14 +76,41 @@ bool is_workload(const std::string& input) {
   return input.ends_with(".json") || input.ends_with(".kiln") || input.find('=') == std::string::npos;
 }
 
+// "data.npy", or "data.npy:bf16". Nothing if the text names no such file.
+std::optional<HostArray> read_array(const std::string& text) {
+  constexpr std::string_view kSuffix = ".npy";
+  if (text.ends_with(kSuffix)) return read_npy(text);
+  const std::size_t colon = text.rfind(':');
+  const std::string path = text.substr(0, colon);
+  if (!path.ends_with(kSuffix)) return std::nullopt;
+  return read_npy(path, parse_dtype(text.substr(colon + 1)));
+}
+
+// It may be a GPU that is newer than the compiler, so this is no error.
+void warn_if_unknown(const Target& target, KernelCache& cache) {
+  try {
+    const cuda::Nvrtc& nvrtc = cache.compiler(target.arch);
+    const int nearest = nvrtc.nearest_arch(target.arch);
+    if (nearest == target.arch || nearest == 0) return;
+    complain(
+        formatted("check the architecture {0}: NVRTC {1} does not know it, and knows sm_{2}. It gets the "
+                  "code of sm_{3}, "
+                  "which then serves only a GPU that is {0}.",
+                  target.name(), nvrtc.version(), joined(nvrtc.archs, ", sm_"), nearest));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // The first kernel that needs the compiler says what is wrong with it.
+  }
+}
+
 }  // namespace
 
 Call read_call(const Request& request) {
   std::map<std::string, HostArray> files;
   const Json arguments = read_assignments(
       std::span(request.inputs).subspan(1), "x=f16[2,3]", [&](const auto& name, const std::string& text) {
-        if (!text.ends_with(".npy")) return text;
-        const HostArray& array = files.emplace(name, read_npy(text)).first->second;
+        auto read = read_array(text);
+        if (!read) return text;
+        const HostArray& array = files.emplace(name, std::move(*read)).first->second;
         return to_string(array.dtype, array.shape);
       });
   Flags flags(request);
@@ -113,16 +144,20 @@ Inputs read_workloads(const std::vector<std::string>& paths, const Request& requ
 
 Inputs read_inputs(const Request& request) {
   const bool has_arguments = request.inputs.size() > 1 && !is_workload(request.inputs[1]);
-  if (has_arguments || !is_workload(request.inputs.front())) return {{read_call(request).op}};
-  return read_workloads(request.inputs, request);
+  const bool is_call = has_arguments || !is_workload(request.inputs.front());
+  Inputs inputs = is_call ? Inputs{{read_call(request).op}} : read_workloads(request.inputs, request);
+  std::ranges::for_each(separator_warnings(inputs.workload), complain);
+  return inputs;
 }
 
 std::vector<Target> named_targets(const std::vector<std::string>& names) {
   std::vector<Target> targets;
   try {
     for (std::string list : names) {
-      std::ranges::replace(list, ';', ',');
-      for (const std::string_view name : split_at_commas(list)) {
+      std::ranges::replace_if(list, [](char c) { return c == ',' || c == ';'; }, ' ');
+      if (trimmed(list).empty()) throw UsageError("--arch names no architecture; write one as sm_90");
+      std::istringstream words(list);
+      for (std::string name; words >> name;) {
         const Target target = parse_target(name);
         if (std::ranges::count(targets, target.arch, &Target::arch) == 0) targets.push_back(target);
       }
@@ -153,6 +188,7 @@ Workshop::Workshop(const Request& request, const Inputs& inputs, cache::Purpose 
   targets = named_targets(archs);
   if (!targets.empty()) {
     cache = cache_for_compiler(request.settings, purpose);
+    for (const Target& target : targets) warn_if_unknown(target, *cache);
   } else if (const std::string problem = why_no_gpu(request.settings); !problem.empty()) {
     throw UsageError(problem +
                      "\nThis command needs no GPU if you name the architecture, as in --arch sm_90.");
@@ -182,7 +218,5 @@ Settings settings_to_run_with(const Request& request) {
   }
   return settings;
 }
-
-void print_json(const Json& json) { print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace)); }
 
 }  // namespace kiln::cli

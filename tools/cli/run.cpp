@@ -144,7 +144,7 @@ int run(const Request& request) {
     report["microseconds"] = stopwatch.time(operation, values);
     add_floor(report, executable.program(), stopwatch);
   }
-  request.json ? print_json(report) : print_report(report);
+  request.json ? report_json(report) : print_report(report);
   return 0;
 }
 

@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "tools/cli/output.hpp"
 #include "tools/support/print.hpp"
 
 namespace kiln::cli {
@@ -124,7 +125,7 @@ const std::atomic<bool>& is_interrupted() {
 void end_if_interrupted() {
   if (!is_interrupted()) return;
   complain("interrupted. What is done is kept, and the same command does the rest.");
-  static_cast<void>(std::fflush(stdout));
+  finish_output();
   static_cast<void>(std::raise(last_signal));
   // The first process of a container is immune.
   _exit(128 + last_signal);

@@ -49,7 +49,7 @@ void present(const Report& report, KernelCache& cache, const Request& request, c
     if (code && request.json) kernel[code->first] = code->second;
     if (code && !request.json) printer.print_next(code->second);
   }
-  if (request.json) return print_json(json);
+  if (request.json) return report_json(json);
   if (!request.source && !request.ptx && !request.sass) print_report(json);
 }
 

@@ -59,8 +59,8 @@ void write_page(const Report& report, KernelCache& cache, const std::string& tit
     all["code"][entries[i].first] = std::move(codes[i]);
   }
   std::string page(embedded_page().front().text);
-  cache::replace_file(path,
-                      page.replace(page.find(kPlaceOfReport), kPlaceOfReport.size(), as_script_text(all)));
+  cache::overwrite_file(path,
+                        page.replace(page.find(kPlaceOfReport), kPlaceOfReport.size(), as_script_text(all)));
 }
 
 }  // namespace kiln::cli

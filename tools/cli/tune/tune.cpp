@@ -63,9 +63,9 @@ int forget(const std::vector<Contest>& contests, const std::string& card, const 
     if (store.find_tuning(id.key)) ++left;
   }
   if (folder.is_cache()) cache::update_index(folder, folder.survey());
-  request.json ? print_json({{"card", card}, {"forgotten", forgotten}})
+  request.json ? report_json({{"card", card}, {"forgotten", forgotten}})
                : print("forgot {} tunings for {} in {}\n", forgotten, card, folder.root().native());
-  if (left > 0) complain(formatted("{} tunings still apply, from a layer or a bundle", left));
+  if (left > 0) report_error(formatted("{} tunings still apply, from a layer or a bundle", left));
   return left > 0 ? 1 : 0;
 }
 
@@ -101,7 +101,7 @@ int tune(const Request& given) {
   std::vector<Error> problems;
   std::vector<Contest> contests = contests_in(inputs.workload, workshop.targets.front(), problems);
   if (request.forget) {
-    for (const Error& problem : problems) complain(problem.what());
+    for (const Error& problem : problems) report_error(problem.what());
     return std::max(forget(contests, card, request, store), problems.empty() ? 0 : 1);
   }
   // To time them again could change results for nothing. As in a prewarm, a bundle is checked alone.
@@ -110,28 +110,26 @@ int tune(const Request& given) {
   const Tunings tunings(checks_bundles ? tunings_in(inputs.bundles) : store.tunings());
   const std::size_t cached = std::erase_if(
       contests, [&](const Contest& contest) { return !tunings.of(contest.shape_class, card).empty(); });
-  if (request.check) {
-    for (const Contest& contest : contests) {
-      problems.emplace_back(ErrorCode::io, contest.place + " is not tuned");
-    }
-    contests.clear();
-  }
+  const std::vector<Contest> untuned = request.check ? std::exchange(contests, {}) : std::vector<Contest>();
   const Json results = run_contests(contests, request, workshop, problems);
 
-  for (const Error& problem : problems) complain(problem.what());
+  for (const Error& problem : problems) report_error(problem.what());
+  for (const Contest& contest : untuned) complain(contest.place + " is not tuned");
+  const std::size_t failed = problems.size() + untuned.size();
   if (request.json) {
-    print_json({{"card", card},
-                {"tuned", results.size()},
-                {"cached", cached},
-                {"failed", problems.size()},
-                {"mean_gain", mean_gain(results)},
-                {"results", results}});
+    report_json({{"card", card},
+                 {"tuned", results.size()},
+                 {"cached", cached},
+                 {"failed", failed},
+                 {"mean_gain", mean_gain(results)},
+                 {"results", results}});
   } else {
-    print("{} tuned, {} cached, {} {} on {}; mean gain {:.1f}%\n", results.size(), cached, problems.size(),
+    print("{} tuned, {} cached, {} {} on {}; mean gain {:.1f}%\n", results.size(), cached, failed,
           request.check ? "missing" : "failed", card, 100 * (mean_gain(results) - 1));
   }
+  if (is_interrupted() && !request.output.empty()) report_error("no bundle was written");
   end_if_interrupted();
-  if (request.output.empty()) return problems.empty() ? 0 : 1;
+  if (request.output.empty()) return failed == 0 ? 0 : 1;
   if (!problems.empty()) {
     fail(ErrorCode::argument,
          "no bundle was written. 'kiln prewarm' with the same --output bundles what is tuned.");
