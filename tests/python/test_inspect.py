@@ -102,6 +102,21 @@ def test_warnings_name_what_costs_speed_and_nothing_else(inspect, call, warning)
     assert all(re.search(warning, one) for one in warnings)
 
 
+def test_calls_of_one_class_are_shown_once_with_their_count(inspect, tmp_path):
+    recorded = [{"program": "y = x * 2", "args": {"x": f"f32[{n}]"}} for n in range(4097, 6145)]
+    sweep = {"program": "z = w * 2", "args": {"w": "f32[N]"}, "for": {"N": "4097..5000"}}
+    general = recorded[0] | {"options": {"candidate": 99}}
+    workload = tmp_path / "w.json"
+    workload.write_text(json.dumps({"version": 1, "ops": [*recorded, sweep, general]}))
+    ops = report_of(inspect, workload)["ops"]
+    assert [(op["signature"]["args"], op["count"]) for op in ops] == [
+        ({"w": "f32[5000]"}, 1024 + 904),
+        ({"x": "f32[6144]"}, 1024),
+        ({"x": "f32[4097]"}, 1),
+    ]
+    assert re.findall(r"calls +(\d+)", inspect(workload)) == ["1928", "1024"]
+
+
 def test_a_spill_is_a_warning(inspect, tmp_path):
     source = """extern "C" __global__ void __launch_bounds__(1024, 2) crowded(float* x) {
       float held[64];

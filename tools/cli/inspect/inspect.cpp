@@ -49,7 +49,7 @@ void present(const Report& report, KernelCache& cache, const Request& request, c
     if (code && request.json) kernel[code->first] = code->second;
     if (code && !request.json) printer.print_next(code->second);
   }
-  if (request.json) return report_json(json);
+  if (request.json) return report_json(std::move(json));
   if (!request.source && !request.ptx && !request.sass) print_report(json);
 }
 
@@ -65,23 +65,32 @@ void print_sources(const Inputs& inputs, const Workshop& workshop) {
   });
 }
 
-// Nobody reads thousands of screens. As in `kiln tune`, the last of a class stands for it.
-std::vector<Signature> one_of_each_class(const Op& op, const std::vector<Target>& targets) {
-  std::vector<Signature> chosen;
+// Calls that have the same options, and whose steps are of the same classes.
+struct CallClass {
+  Signature last;  // As in `kiln tune`, it stands for the class.
+  std::string place;
+  Int count = 0;
+};
+
+// A recording or a sweep may have millions of calls. The classes come in the order of their first ones.
+std::vector<CallClass> classes_in(const Workload& workload, const std::vector<Target>& targets) {
+  std::vector<CallClass> classes;
   std::map<std::string, std::size_t> numbers;
-  expand({op}, [&](const Signature& signature) {
-    std::string classes;
-    for (const Target& target : targets) {
-      const Program program = program_for(signature, target);
-      for (const Step& step : program.steps) {
-        classes += StepCandidates(program, step, target, signature.options).shape_class();
+  for (const Op& op : workload) {
+    expand({op}, [&](const Signature& signature) {
+      std::string key = op_of({.program = {}, .options = signature.options});
+      for (const Target& target : targets) {
+        const Program program = program_for(signature, target);
+        for (const Step& step : program.steps) {
+          key += StepCandidates(program, step, target, signature.options).shape_class();
+        }
       }
-    }
-    const std::size_t number = numbers.try_emplace(classes, chosen.size()).first->second;
-    chosen.resize(numbers.size());
-    chosen[number] = signature;
-  });
-  return chosen;
+      const std::size_t number = numbers.try_emplace(key, classes.size()).first->second;
+      classes.resize(numbers.size());
+      classes[number] = {signature, op.place, classes[number].count + 1};
+    });
+  }
+  return classes;
 }
 
 void inspect_calls(const Request& request) {
@@ -96,15 +105,9 @@ void inspect_calls(const Request& request) {
   }
   if (request.source && !request.json && request.save_folder.empty()) return print_sources(inputs, workshop);
   Report report(*workshop.cache, workshop.card);
-  for (const Op& op : inputs.workload) {
-    const auto add = [&](const Signature& signature) {
-      for (const Target& target : workshop.targets) report.add(signature, target);
-    };
-    if (request.json || !find_sweep(op)) {
-      expand({op}, add);
-    } else {
-      within([&] { return op.place; },
-             [&] { std::ranges::for_each(one_of_each_class(op, workshop.targets), add); });
+  for (const CallClass& calls : classes_in(inputs.workload, workshop.targets)) {
+    for (const Target& target : workshop.targets) {
+      within([&] { return calls.place; }, [&] { report.add(calls.last, target, calls.count); });
     }
   }
   present(report, *workshop.cache, request, joined(request.inputs, " "));

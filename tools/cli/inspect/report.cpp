@@ -61,11 +61,12 @@ Json constants_of(const Kernel& kernel) {
 Report::Report(KernelCache& cache, std::string card)
     : cache_(cache), card_(std::move(card)), tunings_(cache) {}
 
-void Report::add(const Signature& signature, const Target& target) {
+void Report::add(const Signature& signature, const Target& target, Int count) {
   const Plan planned = plan(signature, target, tunings_.winners(card_));
   const Program& program = planned.program;
   const Signature call = essence_of(signature, program.frozen);
   add_op(signature, program, planned.workspace_bytes, target);
+  json_["ops"].back()["count"] = count;
   for (std::size_t i = 0; i < planned.steps.size(); ++i) {
     add_step(program, program.steps[i], planned.steps[i], target, signature.options);
     for (const Launch& launch : planned.steps[i].launches) {
@@ -123,6 +124,7 @@ void Report::add_op(const Signature& signature, const Program& program, Int work
     outputs[buffer.name] = to_string(buffer.dtype, buffer.layout.shape);
   }
   json_["ops"].push_back({{"signature", Json::parse(op_of(signature))},
+                          {"count", 1},
                           {"arch", target.name()},
                           {"outputs", outputs},
                           {"workspace_bytes", workspace_bytes}});

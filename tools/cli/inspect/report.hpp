@@ -1,4 +1,4 @@
-// What `kiln inspect` finds out, as the JSON that docs/command-line.md describes. The screen and the page
+// What `kiln inspect` finds out, as the JSON that docs/inspecting.md describes. The screen and the page
 // both show this.
 #pragma once
 
@@ -12,8 +12,8 @@ class Report {
   /// `card` is the GPU's model. Without one, a step shows what any card has tuned it to.
   Report(KernelCache& cache, std::string card);
 
-  /// Each launch of the call. It compiles what the cache lacks.
-  void add(const Signature& signature, const Target& target);
+  /// Each launch of the call. It compiles what the cache lacks. `count` is how many calls it stands for.
+  void add(const Signature& signature, const Target& target, Int count = 1);
 
   /// The kernel, as a launch of the call that first needed it, if that call still does.
   void add(const KernelCache::Entry& entry);

@@ -46,6 +46,7 @@ void print_op(const Json& op) {
     print("{}\n", printable(std::string(line)));
   }
   print_field("arguments", assignments(signature["args"]));
+  if (op["count"] > 1) print_field("calls", plain(op["count"]) + " of this class, of which this is the last");
   print_field("outputs", assignments(op["outputs"]));
   print_field("workspace", formatted("{} on {}", size_text(op["workspace_bytes"]), plain(op["arch"])));
 }
