@@ -23,8 +23,9 @@ std::string_view grouped_number_in(std::string_view text) {
     // A group that starts with a zero is an error, and a word such as "f16" is a dtype.
     const std::size_t start = comma - before.size();
     const bool is_word = start > 0 && std::isalpha(static_cast<unsigned char>(text[start - 1])) != 0;
-    if (is_word || before.empty() || before.size() > 3 || after.size() != 3 || after.starts_with('0'))
+    if (is_word || before.empty() || before.size() > 3 || after.size() != 3 || after.starts_with('0')) {
       continue;
+    }
     if (!is_power_of_two(before) || !is_power_of_two(after)) return text.substr(start, before.size() + 4);
   }
   return {};

@@ -93,8 +93,9 @@ class Reader {
     if (rest.ends_with('#')) advice = ". A comment starts with //.";
     if (rest.ends_with('\'')) advice = ". A string needs double quotes.";
     // Python's json module writes NaN and Infinity.
-    if (rest.ends_with('N') || rest.ends_with('I'))
+    if (rest.ends_with('N') || rest.ends_with('I')) {
       advice = R"(. Write NaN as "nan", and infinity as "inf".)";
+    }
     fail(ErrorCode::syntax, "it is not JSON: {}{}", what.substr(what.find("] ") + 2), advice);
   }
 

@@ -280,8 +280,10 @@ int cache_import(const Request& request) {
   for (const cache::Entry& entry : bundle.entries) {
     folder.mark_prewarmed(entry.id);
     const auto there = folder.read(entry.id, cache::Touch::yes).entry;
-    if (there && (is_same_entry(*there, entry) || is_older_compiler(compiler_of(entry), compiler_of(*there))))
+    if (there &&
+        (is_same_entry(*there, entry) || is_older_compiler(compiler_of(entry), compiler_of(*there)))) {
       continue;
+    }
     folder.write(entry);
     ++added;
   }

@@ -184,8 +184,9 @@ int cache_verify(const Request& request) {
                              can_mend ? ". Run this with --repair to mend the damage." : "")});
   report(request, folder, {{"intact", verdict.intact_entries}, {"problems", problems}}, table);
   // A misspelt path must not pass for a sound cache.
-  if (!cache::status_of(folder.root()))
+  if (!cache::status_of(folder.root())) {
     fail(ErrorCode::io, "the folder {} does not exist", folder.root().native());
+  }
   return left.empty() ? 0 : 1;
 }
 

@@ -72,8 +72,9 @@ void Compiling::look_in(const cache::Bundle& bundle) {
 void Compiling::look_in_cache(cache::Purpose purpose) {
   for (Job& job : jobs_) {
     const auto entry = cache_.find_on_disk(job.key, purpose).entry;
-    if (entry && (purpose == cache::Purpose::serving || !cache_.is_outdated(*entry)))
+    if (entry && (purpose == cache::Purpose::serving || !cache_.is_outdated(*entry))) {
       job.state = State::cached;
+    }
   }
 }
 

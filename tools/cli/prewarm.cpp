@@ -76,8 +76,9 @@ int prewarm(const Request& request, const Inputs& inputs, const Workshop& worksh
           request.check ? "missing" : "failed", checks_bundles ? "the bundle" : cache.store().paths(),
           time.count());
   }
-  if ((failed > 0 || is_interrupted()) && writes_bundle(request, inputs))
+  if ((failed > 0 || is_interrupted()) && writes_bundle(request, inputs)) {
     report_error("no bundle was written");
+  }
   end_if_interrupted();
   if (failed > 0) return 1;
   write_prewarmed_bundle(request, inputs, needs, tunings, cache);
