@@ -2,7 +2,7 @@ set(KILN_TEST_FILES "*" CACHE STRING "The C++ tests to build, each by its file's
 list(TRANSFORM KILN_TEST_FILES APPEND _test.cpp OUTPUT_VARIABLE patterns)
 file(GLOB tests CONFIGURE_DEPENDS ${patterns})
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
-add_executable(kiln_tests ${tests} ${support})
+add_executable(kiln_tests ${tests} ${support} ../tools/demo/examples.cpp)
 set_target_properties(kiln_tests PROPERTIES OUTPUT_NAME kiln-tests)
 target_link_libraries(kiln_tests PRIVATE kiln_support Catch2::Catch2)
 target_compile_options(kiln_tests PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -3,6 +3,7 @@
 #include "runtime/dispatch/tuning.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/harness.hpp"
+#include "tools/support/temporary_folder.hpp"
 
 namespace kiln::test {
 namespace {
@@ -46,6 +47,18 @@ TEST_CASE("a class holds steps of about one size that get the same kernels") {
   CHECK(others.size() == 9);
   CHECK(class_of("y = x[i]", {"x=f32[64,8]", "i=i32[9]"}) !=
         class_of("y = x[i]", {"x=f32[9999,8]", "i=i32[9]"}));
+}
+
+TEST_CASE("the cache is asked about a class only once") {
+  const TemporaryFolder folder;
+  KernelCache cache({.cache_dir = folder.path()});
+  const Signature signature = signature_from("y = sum(x, 1)", {"x=f16[1024,512]"});
+  const std::string shape_class = class_of(signature.program, {"x=f16[1024,512]"});
+  CachedWinners early(cache);
+  CHECK(early.on("card")(shape_class).empty());
+  cache.keep(tuning_of(signature, "card", 1).first);
+  CHECK(early.on("card")(shape_class).empty());
+  CHECK(CachedWinners(cache).on("card")(shape_class).size() == 1);
 }
 
 TEST_CASE("each candidate's name finds that candidate, and a winner serves its whole class") {

@@ -108,6 +108,7 @@ TEST_CASE("Python's other spellings work") {
     CHECK(type_of(expression, arguments) == type);
   }
   CHECK(lower({"\xef\xbb\xbfy = 1\r\n"}).outputs.size() == 1);
+  CHECK(lower({"y = 1  # One\rz = 2\r"}).outputs.size() == 2);
 }
 
 TEST_CASE("what other libraries spell otherwise is refused with what to write") {

@@ -94,6 +94,15 @@ TEST_CASE_METHOD(Service, "without its general kernel a preload warns, and a str
   CHECK_NOTHROW(strict.prewarm(Resource::in_memory(kWorkload)));
 }
 
+TEST_CASE_METHOD(Service, "a variable turns dependent launch off for calls and for warm-ups") {
+  const ScopedVariable off("KILN_NO_DEPENDENT_LAUNCH", "1");
+  chosen.record = folder / "calls.json";
+  Runtime strict = prewarmed_and_strict();
+  strict.run("y = x * 3", {{"x", strict.empty(i32, {5, 8})}});
+  CHECK(strict.counters().fallbacks == 0);
+  check_contains(recorded().at(0), R"("dependent_launch":false)");
+}
+
 TEST_CASE_METHOD(Service, "a bad op is named, and does not stop the others") {
   const std::string text = R"x({"version": 1, "ops": [{"name": "bad", "program": "y = gleu(1)"},
     {"program": "y = x * 3", "args": {"x": "i32[4,8]"}}]})x";

@@ -7,6 +7,7 @@ case ${1:-} in
   address)
     flags="-fsanitize=address,undefined -fno-sanitize-recover=all"
     files="api;bundle;c_api;cache;command;graphs;guest;language;layout;life_cycle;loaders;memory"
+    files+=";call_cache;candidates;contexts;fusion;gemm_plan;planning;scalars"
     files+=";threads;user_functions;user_kernels;warmup;workload"
     ;;
   thread)

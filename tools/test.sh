@@ -18,6 +18,8 @@ for flag in "$@"; do
 done
 
 require_commands git git pkg-config pkg-config
+# For the test that a C program with an old DLPack header still builds.
+require_headers dlpack/dlpack.h libdlpack-dev || true
 build_with_python all hypothesis ml_dtypes pytest
 fetch_older_nvrtcs
 device=$(build/bin/kiln-tests --where)

@@ -91,6 +91,8 @@ typedef struct kiln_settings {
 
   int64_t memory_limit; /* In bytes on each GPU. Overrides KILN_MEMORY_LIMIT. */
   int64_t fork_safe;    /* As KILN_FORK_SAFE: start the driver only when the GPU is first needed. */
+
+  int64_t call_cache_limit; /* In bytes of host memory. Overrides KILN_CALL_CACHE_LIMIT. */
 } kiln_settings;
 
 /* `settings` may be null. */

@@ -66,6 +66,7 @@ def configure(
     record: Folder | None = None,
     log: Callable[[str, str], object] | None = None,
     memory_limit: int | None = None,
+    call_cache_limit: int | None = None,
     fork_safe: bool = False,
     emulate: bool = False,
 ) -> None:
@@ -80,10 +81,12 @@ def configure(
         raise Error("argument", f"cache_layers is a list of folders, such as [{cache_layers!r}]")
     if isinstance(bundles, str | os.PathLike | bytes | bytearray | memoryview):
         raise Error("argument", "bundles is a list of paths or of bytes, such as ['app.kiln']")
-    for name, limit in (("cache_limit", cache_limit), ("memory_limit", memory_limit)):
+    limits = {"cache_limit": cache_limit, "memory_limit": memory_limit, "call_cache_limit": call_cache_limit}
+    for name, limit in limits.items():
         if limit is not None and not (isinstance(limit, int) and 0 < limit < 2**63):
             raise Error("argument", f"{name} is a number of bytes above 0, and not {limit!r}")
     settings = _native.Settings()
+    settings.call_cache_limit = call_cache_limit or 0
     settings.cache_dir = os.fspath(cache_dir or "")
     settings.cache_limit = cache_limit or 0
     settings.cache_layers = [os.fspath(layer) for layer in cache_layers]

@@ -74,6 +74,7 @@ class Settings:
     no_fallback: bool
     record: str
     memory_limit: int
+    call_cache_limit: int
     fork_safe: bool
     def add_bundle(self, bundle: bytes, is_path: bool, /) -> None: ...
     def set_log(self, callback: Callable[[str, str], object], /) -> None: ...

@@ -201,6 +201,7 @@ void bind_settings(const nb::module_& module) {
       .def_rw("no_fallback", &Settings::no_fallback)
       .def_rw("record", &Settings::record)
       .def_rw("memory_limit", &Settings::memory_limit)
+      .def_rw("call_cache_limit", &Settings::call_cache_limit)
       .def_rw("fork_safe", &Settings::fork_safe)
       .def(
           "add_bundle",

@@ -80,7 +80,8 @@ Settings settings_of(const kiln_settings* settings) {
                         .no_fallback = known.no_fallback != 0,
                         .record = text(known.record),
                         .memory_limit = known.memory_limit,
-                        .fork_safe = known.fork_safe != 0};
+                        .fork_safe = known.fork_safe != 0,
+                        .call_cache_limit = known.call_cache_limit};
   for (const auto* layer = known.cache_layers; layer != nullptr && *layer != nullptr; ++layer) {
     converted.cache_layers.emplace_back(*layer);
   }

@@ -177,7 +177,8 @@ Compilation Nvrtc::compile(const std::string& name, const std::string& source,
   if (status != kSuccess || compilation.object.empty()) {
     const bool lacks_builtins = status == kBuiltinsFailure && !builtins_problem.empty();
     throw Error(ErrorCode::compile,
-                formatted("NVRTC {} could not compile {} for sm_{}{}", version(), name, arch,
+                formatted("{} could not compile {} for sm_{}{}",
+                          object_format == "cubin" ? "NVRTC " + version() : "the emulator", name, arch,
                           lacks_builtins ? ": " + builtins_problem : first_error_in(compilation.log)),
                 compilation.log);
   }

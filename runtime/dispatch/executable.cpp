@@ -151,6 +151,18 @@ Dims Executable::decisive_integers(const IntegerAt& arguments) const {
   return integers;
 }
 
+std::optional<int> Executable::cluster_too_large() const {
+  for (const LoadedKernel& kernel : kernels_) {
+    const auto threads = static_cast<int>(kernel.config.block[0]);
+    if (kernel.cluster > 1 &&
+        !context_.can_launch(kernel.function, threads, static_cast<int>(kernel.config.shared_bytes),
+                             kernel.cluster)) {
+      return kernel.cluster;
+    }
+  }
+  return std::nullopt;
+}
+
 Int Executable::host_bytes() const {
   // With its node in a map.
   constexpr Int kBytesOfTerm = 224;

@@ -27,6 +27,9 @@ class Executable {
   /// The buffer that each value stands for: the parameters, then the outputs.
   const std::vector<int>& value_buffers() const { return value_buffers_; }
 
+  /// The size of a cluster that it launches and that the context's SMs cannot hold, if there is one.
+  std::optional<int> cluster_too_large() const;
+
   /// The values that it writes to.
   const std::vector<int>& written_values() const { return written_values_; }
 

@@ -20,6 +20,9 @@ class Resolver {
   /// Records the call, even if it then fails for want of a kernel.
   Resolved resolve(Signature signature, const Target& target, const std::string& card);
 
+  /// Whether KILN_NO_DEPENDENT_LAUNCH overrides the option of every call.
+  bool forbids_dependent_launch() const { return forbids_dependent_launch_; }
+
  private:
   void fetch(Resolved& resolved, const Signature& call, int arch, const KernelCache::Explain& explain);
   bool is_first_fallback(const Signature& call, const std::string& miss);

@@ -113,8 +113,15 @@ std::vector<UserCode> RuntimeState::user_code_with(std::span<const UserCode> own
 
 Executable RuntimeState::load(Signature signature, cuda::Context& context) {
   signature.user_code = user_code_with(signature.user_code);
-  return {signature, resolver.resolve(signature, target_for(context.arch()), context.model()), context,
-          status_in(context)};
+  // Only a loaded kernel can be asked about. A cluster's size is given at launch, so the plan for a smaller
+  // one mostly has the same kernels.
+  for (Target target = target_for(context.arch());;) {
+    Executable executable(signature, resolver.resolve(signature, target, context.model()), context,
+                          status_in(context));
+    const std::optional<int> cluster = executable.cluster_too_large();
+    if (!cluster) return executable;
+    target.cluster_limit = *cluster - 1;
+  }
 }
 
 // Waiting would ruin a capture, and a captured copy would read the host's buffer again at each replay.

@@ -4,6 +4,7 @@
 #include "runtime/dispatch/resources.hpp"
 #include "runtime/dispatch/runtime_state.hpp"
 #include "runtime/dispatch/tuning.hpp"
+#include "runtime/workload/fields.hpp"
 #include "runtime/workload/needs.hpp"
 #include "runtime/workload/separators.hpp"
 #include "runtime/workload/sweep.hpp"
@@ -28,7 +29,13 @@ class Warmup {
  public:
   Warmup(RuntimeState& state, const Resource& workload, cuda::Context* context)
       : state_(state), workload_(open_workload(workload).workload), context_(context) {
-    for (Op& op : workload_) op.user_code = state.user_code_with(op.user_code);
+    for (Op& op : workload_) {
+      op.user_code = state.user_code_with(op.user_code);
+      if (!state.resolver.forbids_dependent_launch()) continue;
+      Json fields = Json::parse(op.json);
+      set_member(fields, "options", "dependent_launch", false);
+      op.json = one_line(fields);
+    }
     check_size(workload_);
     for (const std::string& warning : separator_warnings(workload_)) state.kernels.log().warn(warning);
   }

@@ -56,7 +56,8 @@ class Lexer {
 
   void read_token() {
     const char first = peek();
-    if (first == ' ' || first == '\t' || first == '\r' || (first == '\n' && open_brackets_ > 0)) {
+    const bool ends_line = first == '\n' || (first == '\r' && peek(1) != '\n');
+    if (first == ' ' || first == '\t' || (ends_line ? open_brackets_ > 0 : first == '\r')) {
       ++at_;
     } else if (first == '#') {
       at_ = std::min(program_.find_first_of("\r\n", at_), program_.size());
@@ -64,7 +65,7 @@ class Lexer {
       at_ += peek(1) == '\r' ? 2 : 1;
       if (peek() != '\n') refuse("a backslash must be the last character of its line");
       ++at_;
-    } else if (first == '\n' || first == ';') {
+    } else if (ends_line || first == ';') {
       ++at_;
       add(Token::Type::separator);
     } else if (is_letter(first)) {

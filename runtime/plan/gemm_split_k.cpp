@@ -69,12 +69,14 @@ Choices plan_gemm_split_k(const Problem& problem, const ProductShape& shape) {
   const int narrowest = is_k_major(oriented.b) ? 8 : 64;
   const int widest = static_cast<int>(std::clamp<Int>(ceil_power_of_two(oriented.n), narrowest, 128));
   const Int sms = problem.target.nominal_sms;
+  const auto most_splits =
+      std::min<Int>({kMostSplits, problem.target.most_cluster_blocks(), step_count(shape)});
   Choices choices;
   std::vector<Pipeline> pipelines = {{64, widest}};
   if (widest == 128) pipelines.insert(pipelines.end(), {{64, 64}, {128, 128}});
   for (const Pipeline& pipeline : pipelines) {
     std::vector<Sharing> sharings;
-    for (int splits = 1; splits <= std::min<Int>(kMostSplits, step_count(shape)); ++splits) {
+    for (int splits = 1; splits <= most_splits; ++splits) {
       // All must run at once. A cluster lies within one group of SMs, so larger ones leave some unused.
       if (pipeline.tiles(oriented) * splits > (splits <= 2 ? sms : sms * 3 / 4)) break;
       sharings.push_back(

@@ -117,7 +117,8 @@ Choices plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Tiles
     if (tiles == Tiles::one_shape && (pipeline.tile_m != 128 || pipeline.tile_n != 128)) continue;
     choices.push_back(choice_for(problem, shape, pipeline));
     pipeline.abreast = 2;
-    if (shape.n > pipeline.tile_n) choices.push_back(choice_for(problem, shape, pipeline));
+    if (shape.n > pipeline.tile_n && problem.target.most_cluster_blocks() > 1)
+      choices.push_back(choice_for(problem, shape, pipeline));
   }
   return choices;
 }

@@ -83,7 +83,7 @@ std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& b
   };
   // While one block waits for its loads, others on its SM compute, so several should fit.
   const Int comfortable_bytes = Variation::apply(problem.variation.staged, 40 << 10);
-  while (seating.cluster < target.most_cluster_blocks() &&
+  while (2 * seating.cluster <= target.most_cluster_blocks() &&
          (bytes() > comfortable_bytes || leaves_sms_idle())) {
     seating.cluster *= 2;
   }
@@ -91,7 +91,9 @@ std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& b
   // Static shared memory stops at 48 KB.
   const Int static_bytes =
       (Int{batching.threads} * batching.rows_per_thread(shape.rows) * shape.state_bytes) +
-      (mail_bytes(shape.rows, batching, shape.state_bytes) * 2 * target.most_cluster_blocks()) + 1024;
+      (mail_bytes(shape.rows, batching, shape.state_bytes) * 2 *
+       (target.has_clusters() ? Target::kLargestCluster : 1)) +
+      1024;
   if (static_bytes > (48 << 10) || bytes() > std::min(most_bytes, target.shared_bytes - static_bytes)) {
     return std::nullopt;
   }

@@ -14,11 +14,14 @@ struct Target {
   int shared_bytes;          ///< The most that one block can ask for.
   bool is_portable = false;  ///< As in Options.
 
+  /// In blocks: the most that every whole card with clusters allows. A partition of one may hold fewer.
+  static constexpr int kLargestCluster = 8;
+  int cluster_limit = kLargestCluster;
+
   std::string name() const { return "sm_" + std::to_string(arch); }
 
-  /// In blocks: the most that every card with clusters allows.
-  static constexpr int kLargestCluster = 8;
-  int most_cluster_blocks() const { return arch >= 90 && !is_portable ? kLargestCluster : 1; }
+  bool has_clusters() const { return arch >= 90 && !is_portable; }
+  int most_cluster_blocks() const { return has_clusters() ? cluster_limit : 1; }
 
   /// Neither earlier nor later chips have it.
   bool has_wgmma() const { return arch == 90 && !is_portable; }

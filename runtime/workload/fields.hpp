@@ -21,6 +21,12 @@ inline void require(bool holds, std::string_view what, std::string_view wanted) 
   if (!holds) fail(ErrorCode::argument, "{} must be {}", what, wanted);
 }
 
+/// Sets a member of one of an op's objects, such as "options". An op that is malformed stays so, for Sweep to
+/// refuse.
+inline void set_member(Json& op, const char* field, const std::string& name, const Json& value) {
+  if (op.is_object() && op.value(field, Json::object()).is_object()) op[field][name] = value;
+}
+
 inline int read_small_integer(const Json& value, std::string_view what) {
   require(value.is_number_integer() && value >= 0 && value <= std::numeric_limits<int>::max(), what,
           "an integer, 0 or more");

@@ -256,7 +256,7 @@ def test_common_intrinsics_give_what_cuda_defines():
 
 def test_an_error_names_the_compiler_that_gave_it(is_emulated):
     kiln.define_function("unknown", "template <class T> __device__ T unknown(T x) { return __nonef(x); }")
-    with raises("compile", "__nonef") as caught:
+    with raises("compile", "^the emulator .*__nonef" if is_emulated else "^NVRTC .*__nonef") as caught:
         kiln.eval("y = unknown(x)", x=kiln.asarray([0.5]))
     assert ("emulator" in caught.value.log) == is_emulated
 

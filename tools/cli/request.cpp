@@ -45,13 +45,10 @@ class Flags {
   Op applied_to(Op op) {
     if (options_.empty() && variables_.empty()) return op;
     Json fields = Json::parse(op.json);
-    const auto set = [&](const char* field, const std::string& name, const Json& value) {
-      if (fields.is_object() && fields.value(field, Json::object()).is_object()) fields[field][name] = value;
-    };
     std::set<std::string> words = words_in_values(fields.contains("args") ? fields["args"] : Json());
-    for (const auto& option : options_.items()) set("options", option.key(), option.value());
+    for (const auto& option : options_.items()) set_member(fields, "options", option.key(), option.value());
     for (const auto& variable : variables_.items()) {
-      if (words.contains(variable.key())) set("for", variable.key(), variable.value());
+      if (words.contains(variable.key())) set_member(fields, "for", variable.key(), variable.value());
     }
     words_.merge(words);
     op.json = one_line(fields);

@@ -1,5 +1,7 @@
 #include "tools/demo/examples.hpp"
 
+#include <cmath>
+
 namespace kiln::demo {
 namespace {
 
@@ -66,6 +68,16 @@ Example pack(Int segments) {
 }
 
 }  // namespace
+
+double Example::largest_error(const HostArray& actual) const {
+  double worst = 0;
+  for (Int i = 0; i < actual.size(); i += check_step) {
+    const Number wanted = expected(inputs, i);
+    const double error = std::abs(actual.at(i) - wanted) / std::max(std::abs(wanted), 1.0);
+    if (error > worst || std::isnan(error)) worst = error;
+  }
+  return worst;
+}
 
 Signature Example::signature() const {
   Signature signature = {program};

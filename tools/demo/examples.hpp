@@ -25,6 +25,9 @@ struct Example {
   Int check_step = 1;
 
   Signature signature() const;
+
+  /// Relative as `tolerance` is, and NaN if any element is.
+  double largest_error(const HostArray& actual) const;
 };
 
 /// One of each kernel family: at full size for a GPU, or small for the emulator.

@@ -43,13 +43,8 @@ Outputs timed_call(Runtime& runtime, const Example& example, const Arguments& ar
 }
 
 bool check(const Example& example, const HostArray& result) {
-  double worst = 0;
-  Int checked = 0;
-  for (Int i = 0; i < result.size(); i += example.check_step, ++checked) {
-    const Number expected = example.expected(example.inputs, i);
-    const double error = std::abs(result.at(i) - expected) / std::max(std::abs(expected), 1.0);
-    if (error > worst || std::isnan(error)) worst = error;
-  }
+  const double worst = example.largest_error(result);
+  const Int checked = ceil_div(result.size(), example.check_step);
   const bool is_right = worst <= example.tolerance;
   print("  {}: {} elements against f64, largest error {:.1e}\n", is_right ? "right" : "WRONG", checked,
         worst);
