@@ -11,6 +11,9 @@ target_compile_definitions(kiln_tests PRIVATE KILN_CATCH_MAJOR=$<IF:$<VERSION_GR
 add_executable(kiln_life_cycle life_cycle/main.cpp)
 set_target_properties(kiln_life_cycle PROPERTIES OUTPUT_NAME kiln-life-cycle)
 target_link_libraries(kiln_life_cycle PRIVATE kiln_static kiln_internal)
+add_executable(kiln_print_plans plans/print_plans.cpp)
+set_target_properties(kiln_print_plans PROPERTIES OUTPUT_NAME kiln-print-plans)
+target_link_libraries(kiln_print_plans PRIVATE kiln_static kiln_internal)
 add_dependencies(kiln_tests kiln_command kiln_demo kiln_life_cycle)
 
 # One CTest entry a file: -# tags each test case with its file's name.
