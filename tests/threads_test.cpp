@@ -89,7 +89,9 @@ TEST_CASE("host memory stays bounded under ever new shapes") {
     skip("this test needs the C library's allocator, which a sanitizer replaces");
     return;
   }
-  Runtime server(settings());
+  Settings chosen = settings();
+  chosen.call_cache_limit = 16 << 20;
+  Runtime server(chosen);
   const Tensor x = to_device(server, integers_of(i32, {1}));
   const Tensor total = to_device(server, integers_of(i32, {0}));
   const Int shapes = is_full() || !is_emulated(settings()) ? 1'000'000 : 60'000;
@@ -104,7 +106,7 @@ TEST_CASE("host memory stays bounded under ever new shapes") {
   check_close(to_host(server, total), integers_of(i32, {shapes}));
   const auto [early, late] = early_and_late;
   CHECK(early > 1 << 20);
-  CHECK(early < 64 << 20);
+  CHECK(early < chosen.call_cache_limit);
   CHECK(late < early + (256 << 10));
 }
 

@@ -95,6 +95,7 @@ TEST_CASE_METHOD(Service, "without its general kernel a preload warns, and a str
 }
 
 TEST_CASE_METHOD(Service, "a variable turns dependent launch off for calls and for warm-ups") {
+  runtime();  // The one that all tests share must not see the variable.
   const ScopedVariable off("KILN_NO_DEPENDENT_LAUNCH", "1");
   chosen.record = folder / "calls.json";
   Runtime strict = prewarmed_and_strict();

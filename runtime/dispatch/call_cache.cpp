@@ -75,8 +75,9 @@ CallCache::Entry CallCache::find(std::string key, const Arguments& arguments) {
 void CallCache::add(std::string key, const Arguments& arguments, const Entry& executable) {
   if (const Entry first = use(key)) append_range(key, integers_for(*first, arguments));
   key.shrink_to_fit();
-  constexpr Int kBytesOfNodes = 160;
-  const Int bytes = kBytesOfNodes + std::ssize(key) + executable->host_bytes();
+  // The item's nodes here, and the executable's small vectors and sets.
+  constexpr Int kOverheadBytes = 384;
+  const Int bytes = kOverheadBytes + std::ssize(key) + executable->host_bytes();
 
   std::list<Item> evicted;  // Destroyed after the lock, for which warm calls wait.
   const std::scoped_lock lock(mutex_);

@@ -87,6 +87,7 @@ Differences compare(const Call& ours, const Call& cached) {
   const Options& options = ours.signature.options;
   note(Aspect::options, "candidate is", options.candidate, cached.signature.options.candidate);
   for (const auto& [name, member] : kSwitches) {
+    if (member == &Options::dependent_launch && ours.arch < 90) continue;
     note(Aspect::options, formatted("{} is", name), options.*member, cached.signature.options.*member);
   }
   return differences;

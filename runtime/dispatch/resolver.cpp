@@ -54,7 +54,11 @@ Resolved Resolver::resolve(Signature signature, const Target& target, const std:
   std::string explanation;
   const auto explain = [&] {
     if (explanation.empty()) {
-      explanation = formatted("In {}, {}.", quoted(call.program), explain_miss(call, arch, cache_));
+      const bool is_partition = target.cluster_limit < Target::kLargestCluster;
+      explanation =
+          formatted("In {}, {}.", quoted(call.program),
+                    is_partition ? "the context has too few SMs for the clusters of the usual kernels"
+                                 : explain_miss(call, arch, cache_));
     }
     return explanation;
   };

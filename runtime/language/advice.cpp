@@ -61,7 +61,6 @@ constexpr auto kFunctions = std::to_array<Advice>({
 
 constexpr auto kKeywords = std::to_array<Advice>({
     {"dim dims axes", "axis="},
-    {"keepdim", "keepdims="},
     {"ddof unbiased", "correction="},
     {"a_min", "min="},
     {"a_max", "max="},

@@ -66,9 +66,12 @@ Array real(const Object& x) {
 Array epsilon(const Object& x) { return constant(real(x).dtype == f64 ? 0x1p-52 : 0x1p-23); }
 
 // What a softmax subtracts. An empty axis has no largest element, but then there is no result either.
-Object peak(Program& program, const Object& x, const Object& axis) {
+Object peak(Program& program, const Object& x, Object axis) {
   if (element_count(x.array.shape) == 0) return object_of(constant(0));
-  return call(program, "max", {x, axis, object_of(constant(true))}, {});
+  Object keepdims = object_of(constant(true));
+  axis.keyword = "axis";
+  keepdims.keyword = "keepdims";
+  return call(program, "max", {x, axis, keepdims}, {});
 }
 
 Object halves(Program& program, const Object& whole) {

@@ -117,6 +117,7 @@ std::optional<Plan> plan_fallback(const Signature& signature, Target target,
 constexpr std::string_view kLineInfoLine = "// Compile with --generate-line-info.\n";
 constexpr std::string_view kFastMathLine = "// Compile with --use_fast_math.\n";
 constexpr std::string_view kContractionLine = "// Compile with --fmad=true.\n";
+constexpr std::string_view kDependentLaunchLine = "// Compile with -DKILN_DEPENDENT_LAUNCH.\n";
 constexpr std::string_view kHopperLine = "// Compile for sm_90a.\n";
 
 /// A translation unit that includes the kernel's template, followed by any files of the user's.

@@ -96,7 +96,7 @@ std::string render(const Kernel& kernel) {
   std::string unit(kernel.has_line_info ? kLineInfoLine : "");
   if (kernel.has_fast_math) unit += kFastMathLine;
   if (kernel.is_for_hopper) unit += kHopperLine;
-  if (kernel.has_dependent_launch) unit += "#define KILN_DEPENDENT_LAUNCH\n";
+  if (kernel.has_dependent_launch) unit += kDependentLaunchLine;
   // A user's kernel was likely written for nvcc, which contracts.
   unit += kernel.user_unit.empty() ? unit_of(kernel) : std::string(kContractionLine) + kernel.user_unit;
   return with_user_files(std::move(unit), kernel.user_code);

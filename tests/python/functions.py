@@ -28,6 +28,11 @@ def gelu(x):
     return gated(x, normal_cdf(x))
 
 
+def half_power(x):
+    """As C's pow, which unlike a root gives 0 and inf for -0 and -inf."""
+    return np.sqrt(np.where((x == 0) | np.isinf(x), np.abs(x), x))
+
+
 def silu(x):
     return gated(x, sigmoid(x))
 
@@ -81,8 +86,8 @@ INTEGER = {
 
 REAL = {
     "x / y": (np.divide, 0), "reciprocal(x)": (np.reciprocal, 0), "x ** -1": (np.reciprocal, 0),
-    "copysign(x, y)": (np.copysign, 0), "sqrt(x)": (np.sqrt, 0), "x ** 0.5": (np.sqrt, 0),
-    "rsqrt(x)": (lambda x: 1 / np.sqrt(x), 2), "x ** -0.5": (lambda x: 1 / np.sqrt(x), 2),
+    "copysign(x, y)": (np.copysign, 0), "sqrt(x)": (np.sqrt, 0), "x ** 0.5": (half_power, 0),
+    "rsqrt(x)": (lambda x: 1 / np.sqrt(x), 2), "x ** -0.5": (lambda x: 1 / half_power(x), 2),
     "x ** 3": (lambda x: x**3, 2), "x ** y": (np.power, 4), "hypot(x, y)": (np.hypot, 3),
     "exp(x)": (np.exp, 2), "expm1(x)": (np.expm1, 1), "log(x)": (np.log, 1), "log1p(x)": (np.log1p, 1),
     "log2(x)": (np.log2, 1), "log10(x)": (np.log10, 2), "erf(x)": (lambda x: erf(x.astype("d")), 3),

@@ -30,6 +30,7 @@ int cuDriverGetVersion(int* version) { *version = atoi(getenv("DRIVER_VERSION"))
 int cuModuleLoadData(const void** module, const void* elf) { return memcmp(*module = elf, "\177ELF", 4); }
 int cuModuleGetFunction(void** function, void* module, const char* name) { *function = module; return 0; }
 int cuFuncSetAttribute(void* function, int attribute, int value) { return 0; }
+int cuOccupancyMaxActiveClusters(int* count, void* function, void* config) { *count = 1; return 0; }
 #endif
 """
 

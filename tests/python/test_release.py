@@ -116,8 +116,9 @@ def passes(tmp_path, is_emulated):
 
 @pytest.mark.parametrize(("name", "compiler"), [("api.cpp", "c++ -std=c++20"), ("api.c", "cc -std=c11")])
 def test_a_compiled_program_builds_and_runs(passes, tmp_path, name, compiler):
+    includes = [f"-I{ROOT}/include", f"-I{ROOT}/third_party/dlpack/include"]
     linking = [f"-L{BUILD}/lib", "-lkiln", f"-Wl,-rpath,{BUILD}/lib"]
-    run(*compiler.split(), f"-I{ROOT}/include", PROGRAMS / name, *linking, "-o", tmp_path / "program")
+    run(*compiler.split(), *includes, PROGRAMS / name, *linking, "-o", tmp_path / "program")
     assert passes(tmp_path / "program")
 
 
