@@ -59,14 +59,14 @@ function(kiln_embed target function base pattern)
   target_sources(${target} PRIVATE "${output}")
 endfunction()
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.cpp cache/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.cpp cache/*.cpp runtime/*.cpp)
 add_library(kiln_objects OBJECT ${sources})
 kiln_embed(kiln_objects embedded_templates "${PROJECT_SOURCE_DIR}/templates" "*.cuh")
 target_link_libraries(kiln_objects PRIVATE kiln_internal)
-set_source_files_properties(runtime/dispatch/staleness.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(runtime/compile/staleness.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 # GCC 13 fears that the trailing axes are none, though `collapse` always leaves one.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
-  set_source_files_properties(runtime/plan/reduce_segments.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
+  set_source_files_properties(runtime/kernels/segments/reduce_segments.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
 endif()
 
 # Both libraries hold the same objects.

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "cache/hash.hpp"
+#include "base/fail.hpp"
+#include "base/hash.hpp"
 #include "cache/json.hpp"
-#include "runtime/core/fail.hpp"
 
 namespace kiln::cache {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <charconv>
 
-#include "cache/hash.hpp"
-#include "runtime/core/formatted.hpp"
+#include "base/formatted.hpp"
+#include "base/hash.hpp"
 
 namespace kiln::cache {
 namespace {

@@ -13,7 +13,7 @@
 #include <thread>
 #include <utility>
 
-#include "runtime/core/formatted.hpp"
+#include "base/formatted.hpp"
 
 namespace kiln::cache {
 namespace {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <tuple>
 
-#include "cache/hash.hpp"
-#include "runtime/core/formatted.hpp"
+#include "base/formatted.hpp"
+#include "base/hash.hpp"
 
 namespace kiln::cache {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "cache/hash.hpp"
+#include "base/formatted.hpp"
+#include "base/hash.hpp"
 #include "cache/json.hpp"
-#include "runtime/core/formatted.hpp"
 
 namespace kiln::cache {
 namespace {

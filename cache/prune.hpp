@@ -2,11 +2,10 @@
 
 #include <limits>
 
+#include "base/byte_limit.hpp"
 #include "cache/folder.hpp"
 
 namespace kiln::cache {
-
-constexpr std::int64_t kNoLimit = std::numeric_limits<std::int64_t>::max();
 
 /// What may stay.
 struct Allowance {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <random>
 
+#include "base/fail.hpp"
 #include "cache/index.hpp"
 #include "cache/lease.hpp"
 #include "cache/prune.hpp"
-#include "runtime/core/fail.hpp"
 
 namespace kiln::cache {
 namespace {

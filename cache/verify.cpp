@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/formatted.hpp"
 #include "cache/index.hpp"
-#include "runtime/core/formatted.hpp"
 
 namespace kiln::cache {
 namespace {

@@ -1,11 +1,11 @@
 // The kernels that are planned for each architecture compile, with each NVRTC. This needs no GPU.
+#include "base/formatted.hpp"
+#include "base/parallel.hpp"
 #include "cache/json.hpp"
-#include "runtime/core/formatted.hpp"
-#include "runtime/core/parallel.hpp"
+#include "runtime/compile/kernel_cache.hpp"
+#include "runtime/compile/templates.hpp"
 #include "runtime/cuda/library.hpp"
-#include "runtime/dispatch/kernel_cache.hpp"
-#include "runtime/dispatch/templates.hpp"
-#include "runtime/plan/candidates.hpp"
+#include "runtime/plan/plan.hpp"
 #include "tests/support/assortment.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/user_code.hpp"
@@ -37,13 +37,14 @@ std::vector<Job> jobs_for(int arch, bool takes_all_first_choices) {
       for (const Candidate& candidate : candidates) {
         for (const Launch& launch : candidate.launches) {
           const Kernel& kernel = launch.kernel;
-          by_template[kernel.family].push_back({arch, kernel.name, render(kernel), launch.shared_bytes});
+          by_template[kernel.template_name].push_back(
+              {arch, kernel.name, render(kernel), launch.shared_bytes});
         }
       }
     }
   }
   std::vector<Job> jobs;
-  for (const auto& [family, kernels] : by_template) {
+  for (const auto& [name, kernels] : by_template) {
     std::ranges::copy(sample(kernels, takes_all_first_choices ? 1 : kernels.size(), arch),
                       std::back_inserter(jobs));
   }

@@ -1,9 +1,9 @@
 // The format of bundles, and what a runtime says when it opens one.
 #include "cache/bundle.hpp"
 
-#include "cache/hash.hpp"
-#include "runtime/dispatch/kernel_cache.hpp"
-#include "runtime/dispatch/staleness.hpp"
+#include "base/hash.hpp"
+#include "runtime/compile/kernel_cache.hpp"
+#include "runtime/compile/staleness.hpp"
 #include "runtime/workload/needs.hpp"
 #include "runtime/workload/sweep.hpp"
 #include "tests/support/harness.hpp"
@@ -36,8 +36,8 @@ Bundle bundle_for(const std::vector<std::string>& arguments, int variant = 13) {
 // As someone might who alters a bundle on purpose.
 std::string replaced_and_sealed(std::string bytes, const std::string& old, const std::string& replacement) {
   bytes.replace(bytes.find(old), old.size(), replacement);
-  bytes.resize(bytes.size() - cache::kDigestSize - 1);
-  return bytes + cache::checksum(bytes) + "\n";
+  bytes.resize(bytes.size() - kDigestSize - 1);
+  return bytes + checksum(bytes) + "\n";
 }
 
 TEST_CASE("a bundle is refused if any byte is changed, missing or added") {
@@ -94,7 +94,7 @@ TEST_CASE("a bundle that cannot serve says why") {
   CHECK(problem_of(bundle) == "none");
   bundle.workload = bundle_for({"x=f32[8]", "x=f16[8]"}).workload;
   check_contains(problem_of(bundle), "needs more kernels");
-  bundle.entries[0].id.key = cache::checksum("other templates");
+  bundle.entries[0].id.key = checksum("other templates");
   check_contains(problem_of(bundle), "is stale: Kiln 0.0.1 built it");
 }
 

@@ -3,14 +3,14 @@
 #include <future>
 #include <latch>
 
-#include "cache/hash.hpp"
+#include "base/byte_limit.hpp"
+#include "base/hash.hpp"
 #include "cache/index.hpp"
 #include "cache/lease.hpp"
 #include "cache/prune.hpp"
 #include "cache/verify.hpp"
-#include "runtime/dispatch/byte_limit.hpp"
-#include "runtime/dispatch/cache_places.hpp"
-#include "runtime/dispatch/kernel_cache.hpp"
+#include "runtime/compile/cache_places.hpp"
+#include "runtime/compile/kernel_cache.hpp"
 #include "tests/support/harness.hpp"
 #include "tools/support/temporary_folder.hpp"
 
@@ -26,7 +26,7 @@ using cache::Store;
 constexpr cache::Variants kAny = {12, 13};
 
 Entry entry_of(int number, int variant = 12) {
-  return {{cache::checksum(std::to_string(number)), variant},
+  return {{checksum(std::to_string(number)), variant},
           std::string("\0\n\xff", 3) + std::string(900, static_cast<char>(number)),
           "two\nlines\n",
           R"({"name":"k"})"};
@@ -68,13 +68,13 @@ TEST_CASE("an entry decodes only if every byte is there and right") {
 
 TEST_CASE("the key covers the source, the architecture and the object format, and no path") {
   const KernelCache cubins({.cache_dir = "here"});
-  const std::string source = "#include \"elementwise.cuh\"\n";
+  const std::string source = "#include \"pointwise/elementwise.cuh\"\n";
   const std::string key = cubins.key_of(source, 90);
   CHECK(key == KernelCache({.cache_dir = "there", .nvrtc = "none"}, "cubin", 12).key_of(source, 90));
   CHECK(key != cubins.key_of(source + " ", 90));
   CHECK(key != cubins.key_of(source, 89));
   CHECK(key != KernelCache({}, "emulated").key_of(source, 90));
-  CHECK(cache::digest({"ab", "c"}) != cache::digest({"a", "bc"}));
+  CHECK(digest({"ab", "c"}) != digest({"a", "bc"}));
 }
 
 TEST_CASE("the newest compiler's variant that the driver can load is chosen") {
@@ -217,8 +217,8 @@ TEST_CASE("readers beside evictions get whole entries") {
 
 TEST_CASE("a limit is read as people write it") {
   const std::vector<std::pair<std::string, Int>> sizes = {
-      {"1000", 1000},      {"4k", 4096},         {"500M", 500 << 20},      {"500Mi", 500 << 20},
-      {"2GB", 2000000000}, {"1.5 GiB", 3 << 29}, {"none", cache::kNoLimit}};
+      {"1000", 1000},      {"4k", 4096},         {"500M", 500 << 20}, {"500Mi", 500 << 20},
+      {"2GB", 2000000000}, {"1.5 GiB", 3 << 29}, {"none", kNoLimit}};
   for (const auto& [text, bytes] : sizes) CHECK(read_byte_limit(text) == bytes);
   for (const char* text : {"", "0", "-1G", "G", "1,5G", "1e3", "inf", "nan", "5 gallons", "99999999T"}) {
     check_error([&] { read_byte_limit(text); }, ErrorCode::argument, {text, "500M"});

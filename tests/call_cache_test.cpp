@@ -1,6 +1,6 @@
 // What a runtime remembers of its calls, and the indices that let one plan serve many.
-#include "runtime/core/formatted.hpp"
-#include "runtime/dispatch/runtime_state.hpp"
+#include "base/formatted.hpp"
+#include "runtime/api/runtime_state.hpp"
 #include "tests/support/harness.hpp"
 
 namespace kiln::test {

@@ -1,5 +1,7 @@
 // The kiln command and the demo, run as a user runs them.
+#include "base/environment.hpp"
 #include "cache/files.hpp"
+#include "runtime/compile/tuning.hpp"
 #include "runtime/cuda/library.hpp"
 #include "runtime/workload/fields.hpp"
 #include "tests/support/harness.hpp"
@@ -43,6 +45,43 @@ class Shell {
 
 Json counts(int compiled, int cached, int failed) {
   return {{"compiled", compiled}, {"cached", cached}, {"failed", failed}};
+}
+
+TEST_CASE("a stale tuning is reported until it is timed again, and is removed only on request") {
+  Shell shell;
+  const std::string emulator = cuda::own_folder() + "/../lib/libkiln_emulator.so";
+  const ScopedVariable driver("KILN_DRIVER", emulator);
+  const ScopedVariable compiler("KILN_NVRTC", emulator);
+  const std::string card = shell.json({"tune", "--stale"})["card"];
+  KernelCache cache({.cache_dir = shell.folder / "cache"});
+  const std::string format = cuda::Nvrtc::load(emulator, cuda::kAnyMajor).object_format;
+  const cache::Entry old = entry_of({card, format, "a class of another release", "its winner"}, "kernel", 80,
+                                    signature_from("y = -x", {"x=f32[99]"}));
+  cache.keep(old);
+  const auto warns = [&](const Words& words) {
+    REQUIRE(shell.run(words) == 0);
+    return (shell.output + shell.errors).find("'kiln tune --stale' on " + card) != std::string::npos;
+  };
+  CHECK_FALSE(warns({"run", "y = x * x", "x=f32[99]"}));
+  CHECK(warns({"run", "y = -x", "x=f32[99]"}));
+  CHECK(warns({"prewarm", "y = x * x", "x=f32[99]"}));
+  CHECK(warns({"doctor"}));
+  CHECK(shell.json({"tune", "--stale"})["tuned"] == 1);
+  CHECK_FALSE(warns({"doctor"}));
+  CHECK(shell.json({"tune", "y = -x", "x=f32[99]", "--check"})["cached"] == 1);
+  CHECK(cache.store().find_tuning(old.id.key).has_value());
+  CHECK(shell.json({"tune", "--stale", "--forget"})["forgotten"] == 1);
+  CHECK_FALSE(cache.store().find_tuning(old.id.key).has_value());
+
+  // One whose class still holds is replaced.
+  Tuning lost = tuning_in(cache.store().tunings().at(0)).value();
+  lost.winner = "a candidate of another release";
+  shell.json({"tune", "y = -x", "x=f32[99]", "--forget"});
+  cache.keep(entry_of(lost, "kernel", 80, signature_from("y = -x", {"x=f32[99]"})));
+  CHECK(warns({"doctor"}));
+  CHECK(shell.json({"tune", "--stale"})["tuned"] == 1);
+  CHECK_FALSE(warns({"doctor"}));
+  CHECK(shell.run({"tune"}) == 2);
 }
 
 TEST_CASE("run reads and saves .npy files") {
@@ -156,7 +195,7 @@ TEST_CASE("doctor reports each part") {
   CHECK(without_driver["driver"]["ok"] == false);
   CHECK(without_driver["cache"]["ok"] == true);
   const ScopedVariable driver("KILN_DRIVER", settings().driver);
-  const ScopedVariable nvrtc("KILN_NVRTC", cuda::setting_or_environment(settings().nvrtc, "KILN_NVRTC"));
+  const ScopedVariable nvrtc("KILN_NVRTC", environment::nvrtc(settings().nvrtc));
   CHECK(shell.json({"doctor"})["launch"]["ok"] == true);
 }
 

@@ -84,7 +84,7 @@ TEST_CASE("the kernels provided for one shape leave no other without a plan") {
   for (const Family& family : families()) {
     for (const Dims& foreseen : {Dims{1, 1, 1, 1}, Dims{256, 256, 256, 256}, draw()}) {
       const Target target = target_for(std::array{75, 80, 90}.at(random() % 3));
-      const std::vector<Kernel> general = provision_for(signature_at(family, foreseen), target).general;
+      const std::vector<Kernel> general = required_kernels(signature_at(family, foreseen), target).general;
       const auto is_provided = [&](const Kernel& kernel) { return std::ranges::count(general, kernel) > 0; };
       for (int trial = 0; trial < 60; ++trial) {
         Signature call = signature_at(family, draw());
@@ -106,7 +106,8 @@ TEST_CASE("a batch with no rows has a plan, and so has a formula with too many l
         Family{"y = unpack_segments(p, offsets=n, rows=A)", {"p=f32[C,B,D]", "n=i64[C+1]", "A=A"}},
         Family{long_sum, {"x=f32[B,C,D]"}}}) {
     INFO(family.program);
-    const std::vector<Kernel> general = provision_for(signature_at(family, {64, 64, 4, 64}), target).general;
+    const std::vector<Kernel> general =
+        required_kernels(signature_at(family, {64, 64, 4, 64}), target).general;
     const auto is_provided = [&](const Kernel& kernel) { return std::ranges::count(general, kernel) > 0; };
     CHECK(plan_fallback(signature_at(family, {0, 3, 5, 7}), target, is_provided).has_value());
   }

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/formatted.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/core/formatted.hpp"
 #include "tests/support/harness.hpp"
 
 namespace kiln::test {

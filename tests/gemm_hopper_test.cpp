@@ -80,7 +80,7 @@ TEST_CASE("a light epilogue on vectors writes into part of a wider dtype") {
                 "c", product_of(a, b, c.shape, finish, f32), tolerance_for(f16, 72));
 }
 
-TEST_CASE("a laborious epilogue has outputs of two dtypes") {
+TEST_CASE("a costly epilogue has outputs of two dtypes") {
   if (!has_gpu_or_skip()) return;
   const HostArray a = random(bf16, {136, 72});
   const HostArray b = random(bf16, {72, 264});

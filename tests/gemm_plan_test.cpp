@@ -1,6 +1,6 @@
 // What the matrix product planners choose for an H100, which takes no GPU.
-#include "runtime/plan/candidates.hpp"
-#include "runtime/plan/tensor_map.hpp"
+#include "runtime/kernels/tensor_map.hpp"
+#include "runtime/plan/plan.hpp"
 #include "tests/support/harness.hpp"
 
 namespace kiln::test {
@@ -64,7 +64,7 @@ TEST_CASE("the portable option, and any other chip, get no wgmma") {
     for (const int arch : {80, 90, 100, 120}) {
       signature.options.portable = arch == 90;
       const Launch launch = plan(signature, target_for(arch)).steps.at(0).launches.at(0);
-      CHECK(launch.kernel.family == "gemm_mma");
+      CHECK(launch.kernel.template_name == "gemm_mma");
       CHECK(render(launch.kernel).find(kHopperLine) == std::string::npos);
     }
   }

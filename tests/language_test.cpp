@@ -1,4 +1,5 @@
 // What lowering decides with no kernel run: dtypes, shapes and errors.
+#include "runtime/lowering/lower.hpp"
 #include "runtime/plan/plan.hpp"
 #include "tests/support/harness.hpp"
 

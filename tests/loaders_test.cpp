@@ -4,7 +4,7 @@
 #include <fstream>
 #include <future>
 
-#include "runtime/dispatch/kernel_cache.hpp"
+#include "runtime/compile/kernel_cache.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/setup.hpp"
 #include "tools/support/devices.hpp"

@@ -1,9 +1,9 @@
 // The real compiler, which needs no GPU.
 #include <sstream>
 
-#include "runtime/dispatch/kernel_cache.hpp"
-#include "runtime/dispatch/templates.hpp"
-#include "runtime/language/pointwise.hpp"
+#include "runtime/compile/kernel_cache.hpp"
+#include "runtime/compile/templates.hpp"
+#include "runtime/lowering/pointwise.hpp"
 #include "runtime/plan/plan.hpp"
 #include "tests/support/assortment.hpp"
 #include "tests/support/harness.hpp"
@@ -66,7 +66,7 @@ TEST_CASE("a kernel's source compiles on its own, and loads nothing through the 
     const std::string& ptx = compiled.ptx;
     check_contains(ptx, "griddepcontrol.wait");
     CHECK(ptx.find("ld.global") > ptx.find("griddepcontrol.wait"));
-    if (kernel.family != "elementwise") CHECK(ptx.find("ld.global.nc") == std::string::npos);
+    if (kernel.template_name != "elementwise") CHECK(ptx.find("ld.global.nc") == std::string::npos);
   }
 }
 

@@ -2,8 +2,8 @@
 #include <numeric>
 #include <random>
 
+#include "base/formatted.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/core/formatted.hpp"
 #include "runtime/workload/sweep.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/plan_checks.hpp"
@@ -57,7 +57,7 @@ class RandomProgram {
     shape.back() += margin;
     TensorSpec spec = {dtype, shape, {}, one_in(6) ? size_of(dtype) : 16};
     if (one_in(6)) spec.strides = transpose(contiguous_layout({shape.rbegin(), shape.rend()})).strides;
-    const std::string name = argument(spec);
+    std::string name = argument(spec);
     if (margin == 0) return name;
     if (!one_in(3)) return formatted("{}[..., {}:]", name, margin);
     return formatted("{0}[..., {1}:{1} + {2}]", name, argument(Scalar(margin)), shape.back() - margin);
@@ -76,10 +76,10 @@ class RandomProgram {
   // One draw at a time, since a call's arguments are evaluated in no fixed order.
   std::string value(int depth) {
     if (depth == 0) return leaf();
-    const std::string x = value(depth - 1);
+    std::string x = value(depth - 1);
     const int along = axis();
     const Int other = std::min<Int>(extent(), 1 << 16);
-    switch (random_() % 16) {
+    switch (random_() % 17) {
       case 0: return formatted("({} * {})", x, value(depth - 1));
       case 1: return formatted("({} + {})", x, tensor(along == 1 ? Dims{b_} : Dims{a_, 1}));
       case 2: return formatted("{}({})", pick({"exp", "gelu", "relu", "sin", "rms_norm", "layer_norm"}), x);
@@ -97,6 +97,7 @@ class RandomProgram {
       case 12: return formatted("dequantize_mx(*quantize_mx(cast({0}, f32), f8e4m3, {1}), {1})", x, along);
       case 13: return formatted("({} * 2 ** (1 - {}))", x, argument(Scalar(3)));
       case 14: return formatted("({} * sum({}))", x, value(depth - 1));
+      case 15: return formatted("cumsum({}, {}, {})", x, along, pick({"True", "False"}));
       default: return x;
     }
   }

@@ -164,7 +164,7 @@ TEST_CASE("a reduction beside a copy of its reversed rows") {
   check_program("m = max(x, 1, keepdims=True); y = x + 0", {{"x", x, {{-4099, 1}}}}, "y", x);
 }
 
-TEST_CASE("a peak and a sum of powers share one reading of rows that the chip cannot hold") {
+TEST_CASE("a maximum and a sum of powers share one reading of rows that the chip cannot hold") {
   HostArray x = random(f32, {60000, 8});
   const std::vector<double> firsts = {80, INFINITY, NAN, -INFINITY};
   for (Int column = 0; column < std::ssize(firsts); ++column) x.set(8000 + column, firsts[column]);
@@ -174,7 +174,7 @@ TEST_CASE("a peak and a sum of powers share one reading of rows that the chip ca
   check_softmax(random(f16, {70001, 24}), 0);
 }
 
-TEST_CASE("a sum of powers that is shifted by some other peak is left as it is") {
+TEST_CASE("a sum of powers that is shifted by some other maximum is left as it is") {
   const Dims shape = {120000, 2, 2};
   const HostArray x = tabulate(f32, shape, [](const Index& i) { return static_cast<double>(i[1]); });
   const auto check_sums = [&](const std::string& difference, const std::vector<Number>& exponents) {

@@ -1,6 +1,7 @@
 // Arithmetic on integer scalars, which has Python's value wherever it ends in a real or an extent.
 #include <cmath>
 
+#include "runtime/lowering/lower.hpp"
 #include "runtime/plan/plan.hpp"
 #include "tests/support/harness.hpp"
 
@@ -32,8 +33,9 @@ TEST_CASE("integer arithmetic that ends in a real gives what Python gives") {
       {"x * broadcast_to(m ** 3, (1,))", 2.7e19},
   };
   std::string program = "t[...] = m ** 3";
-  for (std::size_t i = 0; i < rows.size(); ++i)
+  for (std::size_t i = 0; i < rows.size(); ++i) {
     program += "; y" + std::to_string(i) + " = x * 0 + " + rows[i].first;
+  }
   const Results results =
       run(program, {{"x", filled(f64, {1}, 1)}, {"t", filled(f32, {1}, 0)}, {"n", 8}, {"m", 3000000}});
   for (std::size_t i = 0; i < rows.size(); ++i) {
@@ -88,7 +90,7 @@ TEST_CASE("no general kernel and no dtype depends on an extent's value") {
                                     "y = i * 10 ** -x.shape[0]", "y = x * 2 ** (3 - x.shape[0])",
                                     "y = var(x, correction=x.shape[0] - 2)", "y = x * (x.shape[0] > 2)"}) {
     const auto general_for = [&](const std::string& size) {
-      return provision_for(signature_from(program, {"x=f32[" + size + "]", "i=i32[4]"}), target_for(90))
+      return required_kernels(signature_from(program, {"x=f32[" + size + "]", "i=i32[4]"}), target_for(90))
           .general;
     };
     for (const std::string size : {"1", "2", "3"}) {

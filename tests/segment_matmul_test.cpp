@@ -8,7 +8,7 @@ namespace kiln::test {
 namespace {
 
 HostArray product_by_segments(const HostArray& x, const HostArray& w, const Dims& offsets,
-                              const Finish& finish = {}) {
+                              const EpilogueFormula& finish = {}) {
   const Dims owners = owners_of(offsets, x.shape[0]);
   const Int depth = x.shape[1];
   const Int n = w.shape[2];
@@ -80,7 +80,7 @@ TEST_CASE("x may lie by columns, where no segment starts at an aligned address")
                 product_by_segments(x, w, {0, 3, 136}), tolerance_for(f16, 64));
 }
 
-TEST_CASE("blocks take several tiles, of segments longer than a band and of spare rows") {
+TEST_CASE("blocks take several tiles, of segments longer than a raster group and of spare rows") {
   if (!has_gpu_or_skip()) return;
   check_spreads("bf16", 9, 9001, 520, 72, true, 2);
 }

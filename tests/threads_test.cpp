@@ -4,7 +4,7 @@
 #include <future>
 #include <latch>
 
-#include "runtime/core/formatted.hpp"
+#include "base/formatted.hpp"
 #include "tests/support/application.hpp"
 #include "tools/support/temporary_folder.hpp"
 

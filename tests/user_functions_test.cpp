@@ -1,5 +1,5 @@
 // An application's own pointwise functions.
-#include "runtime/dispatch/operation_state.hpp"
+#include "runtime/api/operation_state.hpp"
 #include "runtime/plan/plan.hpp"
 #include "tests/support/harness.hpp"
 #include "tests/support/user_code.hpp"

@@ -1,6 +1,7 @@
 #include <cmath>
 
-#include "runtime/language/program.hpp"
+#include "runtime/ir/steps/program.hpp"
+#include "runtime/lowering/lower.hpp"
 #include "runtime/workload/fields.hpp"
 #include "runtime/workload/sweep.hpp"
 #include "tests/support/harness.hpp"

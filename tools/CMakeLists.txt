@@ -31,3 +31,8 @@ add_dependencies(kiln_demo kiln_emulator)
 add_executable(kiln_bench bench/host_costs.cpp bench/cache_costs.cpp)
 set_target_properties(kiln_bench PROPERTIES OUTPUT_NAME kiln-host-costs)
 target_link_libraries(kiln_bench PRIVATE kiln_support)
+
+add_executable(kiln_fit_costs costs/fit.cpp)
+set_target_properties(kiln_fit_costs PROPERTIES OUTPUT_NAME kiln-fit-costs)
+target_link_libraries(kiln_fit_costs PRIVATE kiln_support kiln_cli11)
+target_compile_options(kiln_fit_costs PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -6,7 +6,7 @@ source "$(dirname "$0")/setup.sh"
 require_commands clang-format-19 clang-format-19 clang-tidy-22 clang-tidy-22
 files=("$@")
 if (($# == 0)); then
-  mapfile -t files < <(find cache examples include python runtime templates tests tools \
+  mapfile -t files < <(find base cache examples include python runtime templates tests tools \
     -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cuh' | sort)
 fi
 

@@ -117,6 +117,7 @@ KILN_API Expr where(const Expr& condition, const Expr& x, const Expr& y);
 using OptionalExpr = std::optional<Expr>;
 
 KILN_API Expr clip(const Expr& x, const OptionalExpr& min = {}, const OptionalExpr& max = {});
+KILN_API Expr cumsum(const Expr& x, std::optional<std::int64_t> axis = {}, bool reverse = false);
 KILN_API Expr softmax(const Expr& x, std::int64_t axis = -1);
 KILN_API Expr log_softmax(const Expr& x, std::int64_t axis = -1);
 KILN_API Expr rms_norm(const Expr& x, const OptionalExpr& weight = {}, const OptionalExpr& eps = {});

@@ -1,7 +1,7 @@
 #include "python/native/capsule.hpp"
 
+#include "base/fail.hpp"
 #include "runtime/core/dlpack.hpp"
-#include "runtime/core/fail.hpp"
 
 namespace kiln::python {
 namespace {

@@ -1,9 +1,9 @@
 #include "python/native/engine.hpp"
 
+#include "base/fail.hpp"
 #include "python/native/gil.hpp"
-#include "runtime/core/fail.hpp"
-#include "runtime/dispatch/operation_state.hpp"
-#include "runtime/dispatch/runtime_state.hpp"
+#include "runtime/api/operation_state.hpp"
+#include "runtime/api/runtime_state.hpp"
 
 namespace kiln::python {
 namespace {

@@ -4,9 +4,9 @@
 #include <deque>
 
 #include "python/native/array.hpp"
+#include "runtime/api/signature.hpp"
 #include "runtime/cuda/context.hpp"
 #include "runtime/cuda/marker.hpp"
-#include "runtime/dispatch/signature.hpp"
 
 namespace kiln::python {
 

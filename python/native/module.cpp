@@ -7,14 +7,14 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "base/fail.hpp"
 #include "python/native/capsule.hpp"
 #include "python/native/engine.hpp"
 #include "python/native/gil.hpp"
+#include "runtime/compile/staleness.hpp"
 #include "runtime/core/dlpack.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/core/fail.hpp"
 #include "runtime/dispatch/executable.hpp"
-#include "runtime/dispatch/staleness.hpp"
 
 namespace kiln::python {
 namespace {

@@ -1,9 +1,9 @@
 // Checks what a C caller passes, and turns it into the C++ API's types.
 #pragma once
 
+#include "base/fail.hpp"
 #include "kiln/kiln.h"
 #include "kiln/runtime.hpp"
-#include "runtime/core/fail.hpp"
 
 namespace kiln::c {
 

@@ -1,10 +1,10 @@
 // The functions of kiln/kiln.h that work on runtimes and operations.
+#include "base/formatted.hpp"
+#include "runtime/api/operation_state.hpp"
+#include "runtime/api/signature.hpp"
 #include "runtime/c/arguments.hpp"
 #include "runtime/c/status.hpp"
 #include "runtime/core/dlpack.hpp"
-#include "runtime/core/formatted.hpp"
-#include "runtime/dispatch/operation_state.hpp"
-#include "runtime/dispatch/signature.hpp"
 
 using namespace kiln;
 using namespace kiln::c;

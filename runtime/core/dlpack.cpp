@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "base/fail.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/core/fail.hpp"
 
 namespace kiln::dlpack {
 namespace {

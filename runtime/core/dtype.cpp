@@ -4,8 +4,8 @@
 #include <array>
 #include <ranges>
 
-#include "runtime/core/fail.hpp"
-#include "runtime/core/spelling.hpp"
+#include "base/fail.hpp"
+#include "base/spelling.hpp"
 
 namespace kiln {
 namespace {

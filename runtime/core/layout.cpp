@@ -4,7 +4,7 @@
 #include <limits>
 #include <numeric>
 
-#include "runtime/core/fail.hpp"
+#include "base/fail.hpp"
 
 namespace kiln {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "base/integers.hpp"
 #include "kiln/tensor.hpp"
-#include "runtime/core/integers.hpp"
 
 namespace kiln {
 

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "runtime/core/fail.hpp"
+#include "base/fail.hpp"
 #include "runtime/core/tensor_state.hpp"
 
 namespace kiln {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <mutex>
 
+#include "base/integers.hpp"
 #include "kiln/memory.hpp"
-#include "runtime/core/integers.hpp"
 
 namespace kiln::cuda {
 

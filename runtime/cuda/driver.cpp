@@ -6,8 +6,9 @@
 #include <memory>
 #include <mutex>
 
-#include "runtime/core/child_process.hpp"
-#include "runtime/core/fail.hpp"
+#include "base/child_process.hpp"
+#include "base/environment.hpp"
+#include "base/fail.hpp"
 #include "runtime/cuda/library.hpp"
 
 namespace kiln::cuda {
@@ -58,7 +59,7 @@ const Driver& Driver::load_without_starting(const std::string& setting) {
   // Never destroyed: a tensor in a static variable may be freed after this file's statics.
   static auto& drivers = *new std::map<std::string, std::unique_ptr<Driver>>;
   static std::mutex mutex;
-  std::string path = setting_or_environment(setting, "KILN_DRIVER");
+  std::string path = environment::driver(setting);
   if (path.empty()) path = "libcuda.so.1";
   const std::scoped_lock lock(mutex);
   std::unique_ptr<Driver>& driver = drivers[path];

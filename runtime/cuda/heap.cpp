@@ -3,7 +3,7 @@
 #include <thread>
 #include <utility>
 
-#include "runtime/core/fail.hpp"
+#include "base/fail.hpp"
 
 struct kiln::detail::StreamOwner {
   static bool exists_for(const Stream& stream) { return stream.handle_.use_count() > 0; }

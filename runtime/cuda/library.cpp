@@ -3,12 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <cstdlib>
 #include <filesystem>
-#include <sstream>
-
-#include "runtime/core/fail.hpp"
-#include "runtime/core/spelling.hpp"
 
 namespace kiln::cuda {
 
@@ -44,27 +39,6 @@ std::string own_folder() {
   const std::string name = static_cast<const link_map*>(map)->l_name;
   std::error_code error;
   return std::filesystem::canonical(name.empty() ? "/proc/self/exe" : name, error).parent_path();
-}
-
-std::string setting_or_environment(const std::string& setting, const char* variable) {
-  const char* value = std::getenv(variable);
-  return setting.empty() && value != nullptr ? value : setting;
-}
-
-bool switch_or_environment(bool setting, const char* variable) {
-  const std::string value = lower_case(setting_or_environment({}, variable));
-  if (setting || value == "1" || value == "true" || value == "on" || value == "yes") return true;
-  if (value.empty() || value == "0" || value == "false" || value == "off" || value == "no") return false;
-  fail(ErrorCode::argument, "{} is '{}', but must be 1 or 0", variable, value);
-}
-
-std::vector<std::string> split_at_colons(const std::string& list) {
-  std::vector<std::string> paths;
-  std::istringstream stream(list);
-  for (std::string path; std::getline(stream, path, ':');) {
-    if (!path.empty()) paths.push_back(path);
-  }
-  return paths;
 }
 
 }  // namespace kiln::cuda

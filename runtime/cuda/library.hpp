@@ -41,13 +41,4 @@ class Library {
 /// The folder of the program or shared library that Kiln is linked into.
 std::string own_folder();
 
-/// `setting`, or else the environment variable, or else an empty string.
-std::string setting_or_environment(const std::string& setting, const char* variable);
-
-/// Whether `setting` is on, or else the environment variable. Throws if that is neither on nor off.
-bool switch_or_environment(bool setting, const char* variable);
-
-/// The paths in a list like PATH, less the empty ones.
-std::vector<std::string> split_at_colons(const std::string& list);
-
 }  // namespace kiln::cuda

@@ -7,9 +7,10 @@
 #include <memory>
 #include <optional>
 
-#include "cache/hash.hpp"
-#include "runtime/core/fail.hpp"
-#include "runtime/core/spelling.hpp"
+#include "base/environment.hpp"
+#include "base/fail.hpp"
+#include "base/hash.hpp"
+#include "base/spelling.hpp"
 #include "runtime/cuda/library.hpp"
 #include "runtime/cuda/nvrtc_places.hpp"
 
@@ -94,7 +95,7 @@ std::string without_terminator(std::string text) {
 }  // namespace
 
 Nvrtc Nvrtc::load(const std::string& setting, int driver_major, int arch) {
-  const std::string chosen = setting_or_environment(setting, "KILN_NVRTC");
+  const std::string chosen = environment::nvrtc(setting);
   if (chosen == "none") {
     fail(ErrorCode::no_compiler, "compiling is turned off (KILN_NVRTC or Settings::nvrtc is \"none\").");
   }
@@ -131,7 +132,7 @@ int Nvrtc::nearest_arch(int arch) const {
 // The '@' keeps an error from seeming to be in the user's name.cu. Kernels may share a name, and a profiler
 // must not show one's lines for another's.
 std::string generated_file_name(const std::string& name, std::string_view source) {
-  return formatted("{}@generated-{:.8}.cu", name, cache::checksum(source));
+  return formatted("{}@generated-{:.8}.cu", name, checksum(source));
 }
 
 Compilation Nvrtc::compile(const std::string& name, const std::string& source,

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "runtime/core/formatted.hpp"
+#include "base/environment.hpp"
+#include "base/formatted.hpp"
+#include "base/spelling.hpp"
 #include "runtime/cuda/library.hpp"
 #include "runtime/cuda/nvrtc.hpp"
 
@@ -37,10 +39,9 @@ std::vector<std::string> loaded_copies() {
   return paths;
 }
 
-// Nothing if the variable is not set.
-Folders below(const char* variable, std::initializer_list<const char*> parts) {
+// Nothing if there is no root.
+Folders below(const std::string& root, std::initializer_list<const char*> parts) {
   Folders folders;
-  const std::string root = setting_or_environment({}, variable);
   for (const char* part : parts) {
     if (!root.empty()) folders.push_back(root + part);
   }
@@ -71,12 +72,12 @@ Folders wheel_folders(const Folders& libraries) {
 // An empty folder stands for the loader's path.
 std::vector<std::pair<const char*, Folders>> usual_folders() {
   return {{"beside Kiln", {own_folder(), own_folder() + "/../lib"}},
-          {"from pip, in VIRTUAL_ENV", wheel_folders(below("VIRTUAL_ENV", {"/lib"}))},
-          {"from pip, in CONDA_PREFIX", wheel_folders(below("CONDA_PREFIX", {"/lib"}))},
-          {"in CONDA_PREFIX", below("CONDA_PREFIX", {"/lib"})},
-          {"from pip, in ~/.local", wheel_folders(below("HOME", {"/.local/lib"}))},
+          {"from pip, in VIRTUAL_ENV", wheel_folders(below(environment::virtual_env(), {"/lib"}))},
+          {"from pip, in CONDA_PREFIX", wheel_folders(below(environment::conda_prefix(), {"/lib"}))},
+          {"in CONDA_PREFIX", below(environment::conda_prefix(), {"/lib"})},
+          {"from pip, in ~/.local", wheel_folders(below(environment::home(), {"/.local/lib"}))},
           {"from pip, in the system's Python", wheel_folders({"/usr/local/lib", "/usr/lib"})},
-          {"in CUDA_HOME", below("CUDA_HOME", {"/lib64", "/lib"})},
+          {"in CUDA_HOME", below(environment::cuda_home(), {"/lib64", "/lib"})},
           {"on the loader's path", {""}},
           {"in /usr/local/cuda", {"/usr/local/cuda/lib64"}}};
 }

@@ -1,6 +1,6 @@
 #include "runtime/cuda/resolved_stream.hpp"
 
-#include "runtime/core/fail.hpp"
+#include "base/fail.hpp"
 
 namespace kiln::cuda {
 

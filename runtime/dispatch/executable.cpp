@@ -5,22 +5,21 @@
 #include <random>
 #include <utility>
 
+#include "base/fail.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/core/fail.hpp"
 #include "runtime/core/tensor_state.hpp"
 #include "runtime/dispatch/faults.hpp"
-#include "runtime/language/declare.hpp"
 
 namespace kiln {
 namespace {
 
-using Blank = Parameters::Blank;
-using Content = Blank::Content;
+using Relocation = Parameters::Relocation;
+using Content = Relocation::Content;
 using detail::TensorState;
 
-// Each launch has its own, so that none takes another's letters. The first is random, so that no data that
+// Each launch has its own, so that none takes another's messages. The first is random, so that no data that
 // once lay in a workspace can have been made to match one.
-std::uint64_t next_seal() {
+std::uint64_t next_tag() {
   static std::atomic<std::uint64_t> count = [] {
     std::random_device random;
     return (std::uint64_t{random()} << 32U) | random();
@@ -30,7 +29,7 @@ std::uint64_t next_seal() {
   return count.fetch_add(kChangesBothHalves, std::memory_order_relaxed) | kNeitherHalfZero;
 }
 
-// What one launch puts into the blanks.
+// What one launch puts into the relocations.
 class Filler {
  public:
   Filler(const Program& program, const std::vector<int>& passed_terms, const ValueAt& values,
@@ -42,15 +41,18 @@ class Filler {
     for (const LaunchIndex& index : program.indices) firsts_.push_back(index.checked_first(terms_));
   }
 
-  std::uint64_t operator()(const Blank& blank) const {
-    if (blank.content == Content::seal) return next_seal();
-    if (blank.content == Content::term) return std::bit_cast<std::uint64_t>(terms_[blank.source].real());
-    if (blank.content != Content::address)
-      return word_of(std::get<Scalar>(values_(blank.source)), blank.content);
-    const cuda::Address base = blank.source == kScratchBuffer
+  std::uint64_t operator()(const Relocation& relocation) const {
+    if (relocation.content == Content::tag) return next_tag();
+    if (relocation.content == Content::term) {
+      return std::bit_cast<std::uint64_t>(terms_[relocation.source].real());
+    }
+    if (relocation.content != Content::address) {
+      return word_of(std::get<Scalar>(values_(relocation.source)), relocation.content);
+    }
+    const cuda::Address base = relocation.source == kScratchBuffer
                                    ? workspace_
-                                   : TensorState::of(std::get<Tensor>(values_(blank.source))).address;
-    return base + blank.offset + (blank.window < 0 ? 0 : start_of(blank.window));
+                                   : TensorState::of(std::get<Tensor>(values_(relocation.source))).address;
+    return base + relocation.offset + (relocation.window < 0 ? 0 : start_of(relocation.window));
   }
 
  private:
@@ -131,7 +133,7 @@ Executable::Executable(const Signature& signature, Resolved resolved, cuda::Cont
       kernels_.push_back({context.load(entry->id.key, entry->object, kernel.name, launch.shared_bytes),
                           config_for(launch, context.sm_count()), launch.cluster, kernel.has_dependent_launch,
                           "launch " + kernel.name,
-                          resolve_blanks(launch.parameters, program_.steps[i], status)});
+                          resolve_relocations(launch.parameters, program_.steps[i], status)});
     }
   }
   program_.steps = std::vector<Step>();
@@ -169,48 +171,51 @@ Int Executable::host_bytes() const {
   Int bytes = Int{sizeof(*this)} + heap_bytes(program_.buffers) + heap_bytes(program_.indices) +
               heap_bytes(outputs_) + heap_bytes(kernels_) + heap_bytes(value_buffers_) +
               heap_bytes(planned_integers_) + (kBytesOfTerm * static_cast<Int>(program_.arithmetic.size()));
-  for (const Buffer& buffer : program_.buffers)
+  for (const Buffer& buffer : program_.buffers) {
     bytes += heap_bytes(buffer.layout.shape) + heap_bytes(buffer.layout.strides);
+  }
   for (const LoadedKernel& kernel : kernels_) {
     const Parameters& parameters = kernel.parameters;
-    bytes += heap_bytes(kernel.action) + heap_bytes(parameters.words) + heap_bytes(parameters.blanks) +
+    bytes += heap_bytes(kernel.action) + heap_bytes(parameters.words) + heap_bytes(parameters.relocations) +
              heap_bytes(parameters.maps);
   }
   return bytes;
 }
 
-Parameters Executable::resolve_blanks(Parameters parameters, const Step& step,
-                                      const cuda::StatusWord& status) {
-  std::vector<Blank> left;
-  for (const Blank& blank : parameters.blanks) {
-    if (blank.content == Content::status_word) {
-      parameters.words[blank.word] = status.device;
-    } else if (blank.content == Content::fault_site) {
-      const std::string& text = parameters.sites[blank.source];
-      parameters.words[blank.word] = fault_site(text.empty() ? step.text : text);
+Parameters Executable::resolve_relocations(Parameters parameters, const Step& step,
+                                           const cuda::StatusWord& status) {
+  std::vector<Relocation> left;
+  for (const Relocation& relocation : parameters.relocations) {
+    if (relocation.content == Content::status_word) {
+      parameters.words[relocation.word] = status.device;
+    } else if (relocation.content == Content::fault_site) {
+      const std::string& text = parameters.sites[relocation.source];
+      parameters.words[relocation.word] = fault_site(text.empty() ? step.text : text);
     } else {
-      if (blank.content == Content::term) passed_terms_.push_back(blank.source);
-      left.push_back(blank.content == Content::address ? resolve_source(blank) : blank);
+      if (relocation.content == Content::term) passed_terms_.push_back(relocation.source);
+      left.push_back(relocation.content == Content::address ? resolve_source(relocation) : relocation);
     }
   }
   parameters.sites = std::vector<std::string>();
-  parameters.blanks = std::move(left);
+  parameters.relocations = std::move(left);
   for (Parameters::TensorMap& map : parameters.maps) map.address = resolve_source(map.address);
   return parameters;
 }
 
-Blank Executable::resolve_source(Blank blank) const {
-  if (const int base = program_.base_of(blank.source); base != blank.source)
-    blank.window = std::exchange(blank.source, base);
-  const auto value = std::ranges::find(value_buffers_, blank.source);
-  if (value != value_buffers_.end()) {
-    blank.source = static_cast<int>(value - value_buffers_.begin());
-  } else {
-    blank.offset += blank.source == kScratchBuffer ? program_.workspace_bytes
-                                                   : program_.buffers[blank.source].workspace_offset;
-    blank.source = kScratchBuffer;
+Relocation Executable::resolve_source(Relocation relocation) const {
+  if (const int base = program_.base_of(relocation.source); base != relocation.source) {
+    relocation.window = std::exchange(relocation.source, base);
   }
-  return blank;
+  const auto value = std::ranges::find(value_buffers_, relocation.source);
+  if (value != value_buffers_.end()) {
+    relocation.source = static_cast<int>(value - value_buffers_.begin());
+  } else {
+    relocation.offset += relocation.source == kScratchBuffer
+                             ? program_.workspace_bytes
+                             : program_.buffers[relocation.source].workspace_offset;
+    relocation.source = kScratchBuffer;
+  }
+  return relocation;
 }
 
 void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::StreamHandle stream) const {
@@ -230,7 +235,9 @@ void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::St
   std::array<void*, kMostArguments> parameters;
   for (const LoadedKernel& kernel : kernels_) {
     std::ranges::copy(kernel.parameters.words, words.begin());
-    for (const Blank& blank : kernel.parameters.blanks) words[blank.word] = fill(blank);
+    for (const Relocation& relocation : kernel.parameters.relocations) {
+      words[relocation.word] = fill(relocation);
+    }
     std::ranges::transform(kernel.parameters.maps, maps.begin(), [&](const Parameters::TensorMap& map) {
       return encode(driver, map, fill(map.address));
     });

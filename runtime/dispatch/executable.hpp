@@ -1,15 +1,15 @@
 #pragma once
 
 #include "kiln/operation.hpp"
+#include "runtime/compile/resolver.hpp"
 #include "runtime/cuda/context.hpp"
-#include "runtime/dispatch/resolver.hpp"
 
 namespace kiln {
 
 /// Gives the arguments by index, followed by the outputs.
 using ValueAt = std::function<const Value&(int)>;
 
-/// A plan whose kernels are loaded in one context. All that is left to do is to fill in the blanks.
+/// A plan whose kernels are loaded in one context. All that is left to do is to fill in the relocations.
 class Executable {
  public:
   /// The context is current.
@@ -53,12 +53,12 @@ class Executable {
     bool is_dependent;
     std::string action;
 
-    /// A blank's source is the index of a value, or kScratchBuffer for the workspace.
+    /// A relocation's source is the index of a value, or kScratchBuffer for the workspace.
     Parameters parameters;
   };
 
-  Parameters resolve_blanks(Parameters parameters, const Step& step, const cuda::StatusWord& status);
-  Parameters::Blank resolve_source(Parameters::Blank blank) const;
+  Parameters resolve_relocations(Parameters parameters, const Step& step, const cuda::StatusWord& status);
+  Parameters::Relocation resolve_source(Parameters::Relocation relocation) const;
 
   cuda::Context& context_;
   Program program_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "runtime/core/fail.hpp"
+#include "base/fail.hpp"
 
 namespace kiln {
 namespace {

@@ -1,8 +1,9 @@
 #include "runtime/plan/candidates.hpp"
 
-#include "cache/hash.hpp"
-#include "runtime/core/formatted.hpp"
-#include "runtime/plan/planners.hpp"
+#include "base/formatted.hpp"
+#include "base/hash.hpp"
+#include "runtime/ir/functions.hpp"
+#include "runtime/kernels/planners.hpp"
 
 namespace kiln {
 namespace {
@@ -19,45 +20,30 @@ constexpr auto kVariations = std::to_array<std::pair<const char*, Variation>>({
     {"twice the columns", {.columns = 1}},
     {"half the shared memory", {.staged = -1}},
     {"twice the shared memory", {.staged = 1}},
-    {"the second seating", {.seating = 1}},
-    {"the third seating", {.seating = 2}},
-    {"the fourth seating", {.seating = 3}},
+    {"the second thread mapping", {.mapping = 1}},
+    {"the third thread mapping", {.mapping = 2}},
+    {"the fourth thread mapping", {.mapping = 3}},
 });
 
-Candidate check_lengths(const Problem& problem, const Segments& segments) {
-  Candidate check = {"there is nothing to write, but the lengths are checked", {}};
-  write_offsets_first(problem, segments, false, check);
-  return check;
-}
-
 Candidates ask_planner(const Problem& problem) {
-  const Anchor& anchor = problem.step.anchor;
-  if (const Segments* segments = segments_of(anchor);
+  if (const Segments* segments = problem.step.segments();
       segments != nullptr && element_count(problem.step.shape()) == 0) {
-    return {check_lengths(problem, *segments)};
+    return {plan_length_check(problem, *segments)};
   }
-  if (const auto* reduction = std::get_if<Reduction>(&anchor)) return plan_reduction(problem, *reduction);
-  if (const auto* rows = std::get_if<RowProgram>(&anchor)) return plan_row_program(problem, *rows);
-  if (const auto* product = std::get_if<Product>(&anchor)) return plan_product(problem, *product);
-  if (const auto* pack = std::get_if<Pack>(&anchor)) return plan_pack_segments(problem, *pack);
-  if (const auto* unpack = std::get_if<Unpack>(&anchor)) return plan_unpack_segments(problem, *unpack);
-  if (const auto* reduction = std::get_if<SegmentReduction>(&anchor)) {
-    return plan_reduce_segments(problem, *reduction);
-  }
-  if (const auto* launch = std::get_if<UserLaunch>(&anchor)) return plan_user_kernel(problem, *launch);
-  return plan_elementwise(problem);
+  return std::visit([&](const auto& kind) { return plan_step(problem, kind); }, problem.step.anchor);
 }
 
 void compile_in_shapes(Launch& launch) {
   const Parameters& parameters = launch.parameters;
   std::map<int, std::uint64_t>& exact = launch.kernel.exact_words;
   for (int word = 0; word < std::ssize(parameters.words); ++word) exact[word] = parameters.words[word];
-  for (const Parameters::Blank& blank : parameters.blanks) exact.erase(blank.word);
+  for (const Parameters::Relocation& relocation : parameters.relocations) exact.erase(relocation.word);
 }
 
 Candidates with_options(Candidates candidates, const Problem& problem, const Options& options) {
   // General kernels do without, so that they serve a process that has it turned off too.
-  const bool is_dependent = options.dependent_launch && problem.target.arch >= 90 && !problem.is_general;
+  const bool is_dependent =
+      options.dependent_launch && problem.target.features.has_dependent_launch && !problem.is_general;
   for (Candidate& candidate : candidates) {
     for (Launch& launch : candidate.launches) {
       // A user's kernel does not know that it has to wait for the one before.
@@ -70,15 +56,26 @@ Candidates with_options(Candidates candidates, const Problem& problem, const Opt
   return candidates;
 }
 
-// Neither line information nor dependent launch changes a kernel's work, so a tuning holds with and without.
-std::string digest_of(const Candidate& candidate) {
-  std::string text;
+// As "tiled(threads=256 volume=4096)".
+std::string choices_of(const Candidate& candidate) {
+  std::vector<std::string> launches;
   for (const Launch& launch : candidate.launches) {
-    Kernel plain = launch.kernel;
-    plain.has_line_info = plain.has_dependent_launch = false;
-    text += formatted("{} {}", launch.cluster, render(plain));
+    std::vector<std::string> choices;
+    choices.reserve(launch.choices.size());
+    for (const auto& [name, value] : launch.choices) choices.push_back(formatted("{}={}", name, value));
+    launches.push_back(formatted("{}({})", launch.kernel.template_name, joined(choices, " ")));
   }
-  return cache::checksum(text);
+  return joined(launches, " ");
+}
+
+// Of the pointwise work, which may be long.
+std::string formula_digest(const Step& step) {
+  std::string text;
+  for (const Node* node : nodes_of(roots_of(step))) {
+    text += formatted("{}:{}", node->function != nullptr ? node->function->name : "", name_of(node->type));
+    text += node->form == Node::Form::constant ? formatted("={} ", node->number.number().real()) : " ";
+  }
+  return checksum(text);
 }
 
 // Up to the next of 8, 10, 12, 14, 16, 20 and so on.
@@ -88,9 +85,15 @@ Int bucket_of(Int extent) { return round_up(extent, std::max<Int>(floor_power_of
 
 StepCandidates::StepCandidates(const Program& program, const Step& step, const Target& target,
                                const Options& options)
-    : program_(program), step_(step), target_(target), options_(options) {
-  target_.is_portable |= options.portable;
-  usual_ = ask(false, {});
+    : program_(program),
+      step_(step),
+      target_(options.portable ? target.portable() : target),
+      options_(options),
+      usual_(ask(false, {})) {}
+
+Candidate StepCandidates::untuned() && {
+  Candidates listed = options_.candidate < std::ssize(usual_) ? std::move(usual_) : all();
+  return std::move(listed[std::min<Int>(options_.candidate, std::ssize(listed) - 1)]);
 }
 
 Candidates StepCandidates::ask(bool is_general, const Variation& variation) const {
@@ -107,29 +110,39 @@ Candidates StepCandidates::all() const {
                                 [&](const Candidate& known) { return has_same_launches(known, varied); });
   };
   const auto fits = [&](const Launch& launch) { return launch.shared_bytes <= target_.shared_bytes; };
-  // The planners of products list every tile as it is, and take long to.
-  if (!std::holds_alternative<Product>(step_.anchor)) {
-    for (const auto& [text, variation] : kVariations) {
-      Candidates varied = ask(false, variation);
-      if (!is_new(varied[0]) || !std::ranges::all_of(varied[0].launches, fits)) continue;
-      varied[0].reason += formatted(" (varied: {})", text);
-      candidates.push_back(std::move(varied[0]));
-    }
+  const Knobs knobs = std::visit([](const auto& kind) { return knobs_of(kind); }, step_.anchor);
+  for (const auto& [text, variation] : kVariations) {
+    if (!variation.turns_only(knobs)) continue;
+    Candidates varied = ask(false, variation);
+    if (!is_new(varied[0]) || !std::ranges::all_of(varied[0].launches, fits)) continue;
+    varied[0].reason += formatted(" (varied: {})", text);
+    candidates.push_back(std::move(varied[0]));
   }
   candidates.push_back(general());
   return candidates;
 }
 
+bool StepCandidates::is_tunable() const {
+  return options_.candidate == 0 && !step_.traits().is_opaque && element_count(step_.shape()) > 0;
+}
+
+// Neither line information nor dependent launch changes a kernel's work, so a tuning holds with and without.
 std::string StepCandidates::shape_class() const {
   std::vector<View> views = views_of(step_);
   for (const Store& store : step_.stores) views.push_back(store.target);
-  std::string text = target_.name() + digest_of(usual_.front());
+  std::vector<std::string> tensors;
   for (View& view : views) {
+    const int fastest = fastest_axis(view);
+    const bool is_aligned = run_alignment(program_, view, fastest) == kWidestAccess;
     if (view.lookup) view.layout.shape.push_back(view.lookup->extent());
     for (Int& extent : view.layout.shape) extent = bucket_of(extent);
-    text += to_string(view.layout.shape);
+    tensors.push_back(formatted("{} along {}{}", to_string(view.dtype, view.layout.shape), fastest,
+                                is_aligned ? "" : " unaligned"));
   }
-  return cache::checksum(text);
+  return formatted("{}{}{}{}; {}({}); {}; {}", target_.name(), options_.portable ? " portable" : "",
+                   options_.fast_math ? " fast_math" : "", options_.exact_shapes ? " exact_shapes" : "",
+                   joined(step_.names(), " "), formula_digest(step_), joined(tensors, ", "),
+                   choices_of(usual_.front()));
 }
 
 std::optional<Candidate> StepCandidates::named(const std::string& name) const {
@@ -147,8 +160,8 @@ std::vector<std::string> names_of(const Candidates& candidates) {
   std::vector<std::string> names;
   names.reserve(candidates.size());
   for (const Candidate& candidate : candidates) {
-    const std::string digest = digest_of(candidate);
-    names.push_back(formatted("{}.{}", digest, seen[digest]++));
+    const std::string choices = choices_of(candidate);
+    names.push_back(formatted("{} #{}", choices, seen[choices]++));
   }
   return names;
 }
@@ -160,14 +173,14 @@ bool has_same_launches(const Candidate& x, const Candidate& y) {
   });
 }
 
-Candidates general_candidates(const Program& program, const Step& step, Target target,
+Candidates general_candidates(const Program& program, const Step& step, const Target& target,
                               const Options& options) {
-  target.is_portable |= options.portable;
-  const Problem problem = {program, step, target, true};
+  const Target allowed = options.portable ? target.portable() : target;
+  const Problem problem = {program, step, allowed, true};
   Candidates candidates = ask_planner(problem);
   // For a call that has no rows.
-  if (const Segments* segments = segments_of(step.anchor)) {
-    candidates.push_back(check_lengths(problem, *segments));
+  if (const Segments* segments = step.segments()) {
+    candidates.push_back(plan_length_check(problem, *segments));
   }
   return with_options(std::move(candidates), problem,
                       {.fast_math = options.fast_math, .line_info = options.line_info});

@@ -1,39 +1,39 @@
-#include "runtime/plan/candidates.hpp"
-#include "runtime/plan/planners.hpp"
+#include "runtime/plan/plan.hpp"
+
+#include "runtime/fusion/schedule.hpp"
+#include "runtime/kernels/planners.hpp"
+#include "runtime/lowering/lower.hpp"
 
 namespace kiln {
 namespace {
 
-Program fused(Program program, const Target& target) {
-  schedule(program, [&](const Step& step) { return can_hold_rows({program, step, target}); });
+Program fused(Program program, const Target& target, const Options& options) {
+  const Target allowed = options.portable ? target.portable() : target;
+  schedule(program, [&](const Step& step) { return can_hold_rows({program, step, allowed}); });
   return program;
 }
 
-using Chooser = std::function<std::optional<Candidate>(const Program&, const Step&)>;
-
-// Nothing, if `choose` gives nothing for a step.
-std::optional<Plan> plan_by(Program program, const Chooser& choose) {
-  Plan plan = {std::move(program), {}};
+Plan plan_of(Program program, std::vector<Candidate> choices) {
   Int scratch_bytes = 0;
-  for (const Step& step : plan.program.steps) {
-    std::optional<Candidate> choice = choose(plan.program, step);
-    if (!choice) return std::nullopt;
-    scratch_bytes = std::max(scratch_bytes, choice->scratch_bytes);
-    plan.steps.push_back(std::move(*choice));
+  for (const Candidate& choice : choices) scratch_bytes = std::max(scratch_bytes, choice.scratch_bytes);
+  const Int workspace_bytes = program.workspace_bytes + scratch_bytes;
+  return {std::move(program), std::move(choices), workspace_bytes};
+}
+
+// Null if the step's class has no tuning.
+const Winners::value_type* winners_of(const StepCandidates& step, const Winners& winners) {
+  if (winners.empty() || !step.is_tunable()) return nullptr;
+  const auto found = winners.find(step.shape_class());
+  return found == winners.end() ? nullptr : &*found;
+}
+
+Candidate chosen(StepCandidates step, const Winners& winners) {
+  if (const auto* tuned = winners_of(step, winners)) {
+    for (const std::string& name : tuned->second) {
+      if (auto winner = step.named(name)) return std::move(*winner);
+    }
   }
-  plan.workspace_bytes = plan.program.workspace_bytes + scratch_bytes;
-  return plan;
-}
-
-Candidate untuned(StepCandidates candidates, Int number) {
-  Candidates listed =
-      number < std::ssize(candidates.usual()) ? std::move(candidates).usual() : candidates.all();
-  return std::move(listed[std::min(number, std::ssize(listed) - 1)]);
-}
-
-Target with_options(Target target, const Options& options) {
-  target.is_portable = options.portable;
-  return target;
+  return std::move(step).untuned();
 }
 
 }  // namespace
@@ -46,85 +46,91 @@ std::vector<const Kernel*> Plan::kernels() const {
   return kernels;
 }
 
-void settle_late_scratch(Candidate& candidate, Int bytes) {
-  const Int start = round_up(candidate.scratch_bytes, kCacheLine);
-  const auto settle = [&](Parameters::Blank& blank) {
-    if (blank.source != kLateScratch) return;
-    blank.source = kScratchBuffer;
-    blank.offset += start;
-  };
-  for (Launch& launch : candidate.launches) {
-    std::ranges::for_each(launch.parameters.blanks, settle);
-    for (Parameters::TensorMap& map : launch.parameters.maps) settle(map.address);
-  }
-  candidate.scratch_bytes = start + bytes;
+Program program_for(const Signature& signature, const Target& target) {
+  return fused(lower(signature), target, signature.options);
 }
 
-Program program_for(const Signature& signature, const Target& target) {
-  return fused(lower(signature), with_options(target, signature.options));
+Planning::Planning(const Signature& signature, const Target& target)
+    : program_(program_for(signature, target)) {
+  steps_.reserve(program_.steps.size());
+  for (const Step& step : program_.steps) steps_.emplace_back(program_, step, target, signature.options);
+}
+
+std::vector<std::string> Planning::classes() const {
+  std::vector<std::string> classes;
+  for (const StepCandidates& step : steps_) {
+    if (step.is_tunable()) classes.push_back(step.shape_class());
+  }
+  return classes;
+}
+
+bool Planning::has(const std::string& shape_class, const std::string& name) const {
+  return std::ranges::any_of(steps_, [&](const StepCandidates& step) {
+    return step.is_tunable() && step.shape_class() == shape_class && step.named(name);
+  });
+}
+
+Plan Planning::finish(const Winners& winners) && {
+  std::vector<Candidate> choices;
+  choices.reserve(steps_.size());
+  for (StepCandidates& step : steps_) choices.push_back(chosen(std::move(step), winners));
+  return plan_of(std::move(program_), std::move(choices));
 }
 
 Plan plan(const Signature& signature, const Target& target, const Winners& winners) {
-  const Options& options = signature.options;
-  const auto choose = [&](const Program& program, const Step& step) {
-    StepCandidates candidates(program, step, target, options);
-    if (winners && options.candidate == 0) {
-      for (const std::string& name : winners(candidates.shape_class())) {
-        if (auto winner = candidates.named(name)) return std::move(*winner);
-      }
-    }
-    return untuned(std::move(candidates), options.candidate);
-  };
-  return plan_by(program_for(signature, target), choose).value();
+  return Planning(signature, target).finish(winners);
 }
 
-Provision provision_for(const Signature& signature, Target target, const Winners& winners) {
+RequiredKernels required_kernels(const Signature& signature, const Target& target, const Winners& winners) {
   const Options& options = signature.options;
-  target = with_options(target, options);
   Program program = lower(signature);
-  Provision provision = {.needed_values = program.needed_values()};
+  RequiredKernels required = {.needed_values = program.needed_values()};
   const auto take = [](Candidate candidate, std::vector<Kernel>& kernels) {
     for (Launch& launch : candidate.launches) kernels.push_back(std::move(launch.kernel));
   };
-  const Program scheduled = fused(program, target);
+  const Program scheduled = fused(program, target, options);
   for (const Step& step : scheduled.steps) {
     StepCandidates candidates(scheduled, step, target, options);
-    if (winners && options.candidate == 0) {
-      const std::string shape_class = candidates.shape_class();
-      for (const std::string& name : winners(shape_class)) {
-        provision.tuned_classes.insert(shape_class);
-        if (auto winner = candidates.named(name)) take(std::move(*winner), provision.planned);
+    if (const auto* tuned = winners_of(candidates, winners)) {
+      required.tuned_classes.insert(tuned->first);
+      for (const std::string& name : tuned->second) {
+        if (auto winner = candidates.named(name)) take(std::move(*winner), required.planned);
       }
     }
-    take(untuned(std::move(candidates), options.candidate), provision.planned);
+    take(std::move(candidates).untuned(), required.planned);
   }
   schedule_apart(program);
   for (const Step& step : program.steps) {
     for (Candidate& general : general_candidates(program, step, target, options)) {
-      take(std::move(general), provision.general);
+      take(std::move(general), required.general);
     }
   }
-  return provision;
+  return required;
 }
 
-std::optional<Plan> plan_fallback(const Signature& signature, Target target,
+std::optional<Plan> plan_fallback(const Signature& signature, const Target& target,
                                   const std::function<bool(const Kernel&)>& is_at_hand) {
-  target = with_options(target, signature.options);
   Options options = signature.options;
   options.exact_shapes = false;
-  const auto first_at_hand = [&](const Program& program, const Step& step) -> std::optional<Candidate> {
-    const StepCandidates candidates(program, step, target, options);
-    Candidates listed = candidates.usual();
-    listed.push_back(candidates.general());
-    for (Candidate& candidate : listed) {
-      if (std::ranges::all_of(candidate.launches, is_at_hand, &Launch::kernel)) return std::move(candidate);
+  const auto is_runnable = [&](const Candidate& candidate) {
+    return std::ranges::all_of(candidate.launches, is_at_hand, &Launch::kernel);
+  };
+  const auto plan_at_hand = [&](Program program) -> std::optional<Plan> {
+    std::vector<Candidate> choices;
+    for (const Step& step : program.steps) {
+      const StepCandidates candidates(program, step, target, options);
+      Candidates listed = candidates.usual();
+      listed.push_back(candidates.general());
+      const auto first = std::ranges::find_if(listed, is_runnable);
+      if (first == listed.end()) return std::nullopt;
+      choices.push_back(std::move(*first));
     }
-    return std::nullopt;
+    return plan_of(std::move(program), std::move(choices));
   };
   Program program = lower(signature);
-  if (auto plan = plan_by(fused(program, target), first_at_hand)) return plan;
+  if (auto plan = plan_at_hand(fused(program, target, options))) return plan;
   schedule_apart(program);
-  return plan_by(std::move(program), first_at_hand);
+  return plan_at_hand(std::move(program));
 }
 
 }  // namespace kiln

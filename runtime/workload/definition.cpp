@@ -1,7 +1,7 @@
 #include "runtime/workload/definition.hpp"
 
 #include "cache/files.hpp"
-#include "runtime/language/user_code.hpp"
+#include "runtime/ir/user_code.hpp"
 #include "runtime/workload/workload.hpp"
 
 namespace kiln {

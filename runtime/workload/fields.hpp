@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "runtime/core/fail.hpp"
-#include "runtime/core/spelling.hpp"
+#include "base/fail.hpp"
+#include "base/spelling.hpp"
 
 namespace kiln {
 

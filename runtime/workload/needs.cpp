@@ -3,9 +3,9 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "runtime/core/fail.hpp"
-#include "runtime/core/parallel.hpp"
-#include "runtime/workload/essence.hpp"
+#include "base/fail.hpp"
+#include "base/parallel.hpp"
+#include "runtime/workload/canonical.hpp"
 #include "runtime/workload/sweep.hpp"
 
 namespace kiln {
@@ -100,16 +100,16 @@ std::vector<Need> plan_batch(const Op& op, const Batch& batch, std::span<const T
       const Signature signature = (*sweep)[i];
       check_arguments_are_used(signature);
       for (const Target& target : targets) {
-        Provision provision = provision_for(signature, target, winners);
-        findings.add(provision.tuned_classes);
+        RequiredKernels required = required_kernels(signature, target, winners);
+        findings.add(required.tuned_classes);
         for (const bool is_general : {false, true}) {
-          for (Kernel& kernel : is_general ? provision.general : provision.planned) {
+          for (Kernel& kernel : is_general ? required.general : required.planned) {
             if (std::find(seen.begin(), seen.end(), std::tie(kernel, target.arch, is_general)) !=
                 seen.end()) {
               continue;
             }
             needs.push_back({kernel.name, render(kernel), target.arch, is_general,
-                             essence_of(signature, provision.needed_values), sweep->place_of(op, i)});
+                             canonical_signature(signature, required.needed_values), sweep->place_of(op, i)});
             seen.emplace_back(std::move(kernel), target.arch, is_general);
           }
         }

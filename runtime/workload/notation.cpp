@@ -4,10 +4,10 @@
 #include <charconv>
 #include <cmath>
 
-#include "runtime/core/fail.hpp"
-#include "runtime/core/spelling.hpp"
-#include "runtime/language/pointwise.hpp"
-#include "runtime/language/syntax.hpp"
+#include "base/fail.hpp"
+#include "base/spelling.hpp"
+#include "runtime/ir/functions.hpp"
+#include "runtime/syntax/syntax.hpp"
 
 namespace kiln {
 namespace {

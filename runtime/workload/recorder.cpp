@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "runtime/core/fail.hpp"
+#include "base/fail.hpp"
 #include "runtime/workload/sweep.hpp"
 
 namespace kiln {

@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "runtime/core/layout.hpp"
-#include "runtime/language/user_code.hpp"
+#include "runtime/ir/user_code.hpp"
 #include "runtime/workload/definition.hpp"
 
 namespace kiln {

@@ -3,7 +3,7 @@
 #include <set>
 #include <sstream>
 
-#include "runtime/language/user_code.hpp"
+#include "runtime/ir/user_code.hpp"
 #include "runtime/workload/definition.hpp"
 
 namespace kiln {

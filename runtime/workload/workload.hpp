@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/integers.hpp"
 #include "kiln/user_code.hpp"
-#include "runtime/core/integers.hpp"
 
 namespace kiln {
 

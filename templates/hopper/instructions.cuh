@@ -32,7 +32,7 @@ KILN_DEVICE int lane_index() { return thread_index() & 31; }
 KILN_DEVICE void sync_warp() { __syncwarp(); }
 
 // True in one lane of the warp, and always in the same one.
-KILN_DEVICE bool is_elected() {
+KILN_DEVICE bool elect_sync() {
   u32 is_chosen;
   asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(is_chosen));
   return is_chosen != 0;
@@ -47,30 +47,29 @@ KILN_DEVICE void sync_cluster() {
   asm volatile("barrier.cluster.arrive.aligned;" ::: "memory");
 #else
   asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
-  arrive_in_cluster();
+  cluster_arrive();
 #endif
-  wait_for_cluster();
+  cluster_wait();
 }
 
 // One of the block's numbered barriers, which opens when `Threads` have signalled or waited.
 template <int Threads>
-KILN_DEVICE void signal_barrier(int number) {
+KILN_DEVICE void bar_arrive(int number) {
   asm volatile("bar.arrive %0, %1;" ::"r"(number), "n"(Threads) : "memory");
 }
 
 template <int Threads>
-KILN_DEVICE void wait_at_barrier(int number) {
+KILN_DEVICE void bar_sync(int number) {
   asm volatile("bar.sync %0, %1;" ::"r"(number), "n"(Threads) : "memory");
 }
 
-KILN_DEVICE void arrive_in_block(int rank, u64* barrier) {
-  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_block(rank, barrier))
-               : "memory");
+KILN_DEVICE void mbarrier_arrive_cluster(int rank, u64* barrier) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(mapa_address(rank, barrier)) : "memory");
 }
 
-// Like address_in_block, for ordinary loads.
+// Like mapa_address, for ordinary loads.
 template <class T>
-KILN_DEVICE const T* pointer_in_block(int rank, const T* own) {
+KILN_DEVICE const T* mapa_pointer(int rank, const T* own) {
   asm("mapa.u64 %0, %0, %1;" : "+l"(own) : "r"(rank));
   return own;
 }
@@ -83,21 +82,21 @@ KILN_DEVICE void store_shared(f32* to, f32 first, f32 second) {
 
 // A warpgroup gives registers back to the block, or waits until it can take them.
 template <int Count>
-KILN_DEVICE void shrink_registers() {
+KILN_DEVICE void setmaxnreg_dec() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Count));
 }
 
 template <int Count>
-KILN_DEVICE void grow_registers() {
+KILN_DEVICE void setmaxnreg_inc() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Count));
 }
 
-KILN_DEVICE void prefetch_map(const TensorMap& map) {
+KILN_DEVICE void prefetch_tensormap(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
 // Starts to copy a box to shared memory, and counts its bytes at `barrier`.
-KILN_DEVICE void load_box(char* to, const TensorMap& map, Corner from, u64* barrier) {
+KILN_DEVICE void tma_load(char* to, const TensorMap& map, Corner from, u64* barrier) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
       "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(shared_address(to)),
@@ -106,7 +105,7 @@ KILN_DEVICE void load_box(char* to, const TensorMap& map, Corner from, u64* barr
 }
 
 // The same, in both blocks of a cluster of two.
-KILN_DEVICE void multicast_box(char* to, const TensorMap& map, Corner from, u64* barrier) {
+KILN_DEVICE void tma_load_multicast(char* to, const TensorMap& map, Corner from, u64* barrier) {
   constexpr u16 kBothBlocks = 3;
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
@@ -117,9 +116,9 @@ KILN_DEVICE void multicast_box(char* to, const TensorMap& map, Corner from, u64*
 }
 
 // Each thread that has written part of a box calls this before the box is stored.
-KILN_DEVICE void show_writes_to_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+KILN_DEVICE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-KILN_DEVICE void store_box(const TensorMap& map, Corner to, const char* from) {
+KILN_DEVICE void tma_store(const TensorMap& map, Corner to, const char* from) {
   asm volatile(
       "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"
       "cp.async.bulk.commit_group;" ::"l"(&map),
@@ -129,7 +128,7 @@ KILN_DEVICE void store_box(const TensorMap& map, Corner to, const char* from) {
 
 // Waits until all but the last few of this thread's boxes have left shared memory.
 template <int LeftPending>
-KILN_DEVICE void wait_for_stored_boxes() {
+KILN_DEVICE void tma_store_wait_read() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(LeftPending) : "memory");
 }
 

@@ -10,36 +10,36 @@ constexpr int kRowBytes = 128;
 
 KILN_DEVICE int swizzled(int row, int byte) { return row * kRowBytes + (byte ^ row % 8 * 16); }
 
-// One operand's share of a stage: `Lines` lines, by 128 bytes of K. If KMajor, a row is a line. Otherwise a
-// row is one k of 64 lines, and each 64 lines form a box of their own.
-template <class T, int Lines, bool KMajor>
+// One operand's share of a stage: `ExtentMN` along M or N, by 128 bytes of K. If KMajor, a box's rows run
+// along K. Otherwise they run along 64 of M or N, and each 64 have a box of their own.
+template <class T, int ExtentMN, bool KMajor>
 struct StageLayout {
   using Element = T;
   static constexpr bool kKMajor = KMajor;
-  static constexpr int kDepth = kRowBytes / sizeof(T);
-  static constexpr int kBytes = Lines * kRowBytes;
-  static constexpr int kBoxRows = KMajor ? Lines : kDepth;
-  static constexpr int kBoxes = Lines / kBoxRows;
+  static constexpr int kBlockK = kRowBytes / sizeof(T);
+  static constexpr int kBytes = ExtentMN * kRowBytes;
+  static constexpr int kBoxRows = KMajor ? ExtentMN : kBlockK;
+  static constexpr int kBoxes = ExtentMN / kBoxRows;
 
   // A wgmma takes 32 bytes of K.
   static constexpr int kSlices = 4;
 
-  // How wgmma finds the lines from `line` on, a multiple of 64, in the stage at `address`.
-  KILN_DEVICE static u64 descriptor(u32 address, int line, int slice) {
+  // The matrix descriptor of a slice of K from `mn` on, a multiple of 64, in the stage at `address`.
+  KILN_DEVICE static u64 descriptor(u32 address, int mn, int slice) {
     constexpr u32 kNextBox = KMajor ? 0 : kBoxRows * kRowBytes;
     constexpr u32 kNextEightRows = 8 * kRowBytes;
     constexpr u32 kSwizzleOf128Bytes = 1;
     constexpr u32 kSliceBytes = (KMajor ? kRowBytes : kBoxRows * kRowBytes) / kSlices;
     // The fields count 16 bytes. In a cluster, an address has the block's rank above its 18 bits.
-    const u32 low = (address % (1 << 18) / 16 | kNextBox / 16 << 16) + line * (kRowBytes / 16) +
-                    slice * (kSliceBytes / 16);
+    const u32 low =
+        (address % (1 << 18) / 16 | kNextBox / 16 << 16) + mn * (kRowBytes / 16) + slice * (kSliceBytes / 16);
     return u64(kNextEightRows / 16 | kSwizzleOf128Bytes << 30) << 32 | low;
   }
 };
 
 // A warp's 16 rows by 64 columns of f32. They come in pairs from four rows at once, and leave along a row in
 // chunks of up to 32 bytes. Neither has a bank conflict.
-KILN_DEVICE int staged_sum(int row, int column) {
+KILN_DEVICE int staged_accumulator(int row, int column) {
   return row * 64 + (column ^ row % 4 * 8 ^ column / 32 * 4);
 }
 

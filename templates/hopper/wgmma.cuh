@@ -1,27 +1,28 @@
-// wgmma: four warps multiply 64 lines of A by N lines of B, over 32 bytes of K, straight from shared memory.
+// wgmma: four warps multiply 64 rows of A by N columns of B, over 32 bytes of K, straight from shared memory.
 //
-// Warp w holds rows 16w to 16w + 15 of the sums. Of each 8 columns, lane 4r + q holds 2q and 2q + 1: first in
-// row r, and then in row r + 8.
+// Warp w holds rows 16w to 16w + 15 of the accumulators. Of each 8 columns, lane 4r + q holds 2q and 2q + 1:
+// first in row r, and then in row r + 8.
 #pragma once
 
 #include "prelude/words.cuh"
 
 namespace kiln {
 
-// A batch of wgmma lies between these two, and runs in the background.
-KILN_DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-KILN_DEVICE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+// A group of wgmma lies between these two, and runs in the background.
+KILN_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+KILN_DEVICE void wgmma_commit_group() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
-template <int BatchesLeftPending>
-KILN_DEVICE void wait_for_products() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(BatchesLeftPending) : "memory");
+template <int GroupsLeftPending>
+KILN_DEVICE void wgmma_wait_group() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(GroupsLeftPending) : "memory");
 }
 
-// Keeps the compiler, which takes a wgmma's sums for ready at once, from reading them above this point.
+// Keeps the compiler, which takes a wgmma's accumulators for ready at once, from reading them above this
+// point.
 template <int Count>
-KILN_DEVICE void hold_back(f32 (&sums)[Count]) {
+KILN_DEVICE void fence_accumulators(f32 (&accumulators)[Count]) {
 #pragma unroll
-  for (f32& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  for (f32& accumulator : accumulators) asm volatile("" : "+f"(accumulator)::"memory");
 }
 
 // An asm statement has to spell out each of its operands, in the text and again in the list.
@@ -41,7 +42,7 @@ KILN_DEVICE void hold_back(f32 (&sums)[Count]) {
   ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 
-#define KILN_LIST_8(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
+#define KILN_LIST_8(i) "+f"(accumulators[i]), "+f"(accumulators[(i) + 1]), "+f"(accumulators[(i) + 2]), "+f"(accumulators[(i) + 3])
 #define KILN_LIST_16(i) KILN_LIST_8(i), KILN_LIST_8((i) + 4)
 #define KILN_LIST_32(i) KILN_LIST_16(i), KILN_LIST_16((i) + 8)
 #define KILN_LIST_64(i) KILN_LIST_32(i), KILN_LIST_32((i) + 16)
@@ -49,13 +50,13 @@ KILN_DEVICE void hold_back(f32 (&sums)[Count]) {
 #define KILN_LIST_192(i) KILN_LIST_128(i), KILN_LIST_64((i) + 64)
 #define KILN_LIST_256(i) KILN_LIST_128(i), KILN_LIST_128((i) + 64)
 
-#define KILN_WGMMA(n, depth, types, descriptors, condition, transposes)                                  \
+#define KILN_WGMMA(n, k, types, descriptors, condition, transposes)                                  \
   asm volatile("{ .reg .pred p; setp.ne.u32 p, " condition ", 0; wgmma.mma_async.sync.aligned.m64n" #n   \
-               "k" #depth ".f32." types " {" KILN_TEXT_##n "}, " descriptors ", p, 1, 1" transposes "; }" \
+               "k" #k ".f32." types " {" KILN_TEXT_##n "}, " descriptors ", p, 1, 1" transposes "; }" \
                : KILN_LIST_##n(0)                                                                        \
                : "l"(a), "l"(b), "r"(u32(adds)), "n"(int(!A::kKMajor)), "n"(int(!B::kKMajor)))
 
-// Takes the numbers of the operands that follow the sums.
+// Takes the numbers of the operands that follow the accumulators.
 #define KILN_WGMMA_OF_WIDTH(n, descriptors, condition, transposes)                                       \
   if constexpr (2 * Count == (n)) {                                                                      \
     if constexpr (is_same<X, f16>) KILN_WGMMA(n, 16, "f16.f16", descriptors, condition, transposes);     \
@@ -68,10 +69,10 @@ KILN_DEVICE void hold_back(f32 (&sums)[Count]) {
   }
 // clang-format on
 
-// Starts to put the product in `sums`, or to add it to them. `a` and `b` are descriptors of operands with
-// the layouts A and B. Only halves may lie other than K-major, and only fp8 may mix.
+// Starts to put the product in `accumulators`, or to add it to them. `a` and `b` are descriptors of operands
+// with the layouts A and B. Only halves may lie other than K-major, and only fp8 may mix.
 template <class A, class B, int Count>
-KILN_DEVICE void start_product(f32 (&sums)[Count], u64 a, u64 b, bool adds) {
+KILN_DEVICE void wgmma(f32 (&accumulators)[Count], u64 a, u64 b, bool adds) {
   using X = typename A::Element;
   constexpr bool kAlike = is_same<X, typename B::Element>;
   KILN_WGMMA_OF_WIDTH(8, "%4, %5", "%6", ", %7, %8")

@@ -41,21 +41,21 @@ KILN_DEVICE void reduce_across_lanes(Merge merge, T (&values)[N], Lanes lanes, T
   };
   merge_in_warp(minimum(lanes.span(), kWarpSize));
 
-  // What is left lies `step` apart. Lanes that share a warp share it out, and then merge once more.
-  const int step_bits = maximum(lanes.stride_bits, kWarpBits);
-  const int step = 1 << step_bits;
-  if (lanes.span() <= step) return;
+  // What is left lies `gap` apart. Lanes that share a warp share it out, and then merge once more.
+  const int gap_bits = maximum(lanes.stride_bits, kWarpBits);
+  const int gap = 1 << gap_bits;
+  if (lanes.span() <= gap) return;
 #pragma unroll
   for (int i = 0; i < N; ++i) exchange[i * Threads + thread_index()] = values[i];
   sync_block();
-  const int in_warp = step >> lanes.stride_bits;
+  const int in_warp = gap >> lanes.stride_bits;
   if (lanes.own() < maximum(wanting, in_warp)) {
-    const int helpers = minimum(in_warp, lanes.span() >> step_bits);
-    const T* first = exchange + lanes.first_thread() + (lanes.own() & (helpers - 1)) * step;
+    const int helpers = minimum(in_warp, lanes.span() >> gap_bits);
+    const T* first = exchange + lanes.first_thread() + (lanes.own() & (helpers - 1)) * gap;
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] = first[i * Threads];
 #pragma unroll 1
-    for (int other = helpers * step; other < lanes.span(); other += helpers * step) {
+    for (int other = helpers * gap; other < lanes.span(); other += helpers * gap) {
 #pragma unroll
       for (int i = 0; i < N; ++i) values[i] = merge(values[i], first[i * Threads + other]);
     }

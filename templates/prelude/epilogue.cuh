@@ -8,7 +8,7 @@ namespace kiln {
 
 template <class Config>
 struct Epilogue {
-  typename Config::Finish formula;
+  typename Config::EpilogueFormula formula;
 
   template <class At, class T, int N>
   KILN_DEVICE void store(At at, const T (&results)[N]) const {

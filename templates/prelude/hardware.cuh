@@ -19,20 +19,21 @@ KILN_DEVICE char* dynamic_shared_memory() {
 }
 
 // Once every block has called this or ended, the next kernel's blocks take whatever room is free on the SMs.
-KILN_DEVICE void admit_next_kernel() {
+KILN_DEVICE void pdl_launch_dependents() {
 #ifdef KILN_DEPENDENT_LAUNCH
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-// With dependent launch a kernel starts while its predecessor still runs, so this comes before any
-// global access. No pointer in a template is __restrict__: a read-only load could move above the wait.
-KILN_DEVICE void wait_for_previous_kernel(bool admits_next = true) {
+// With programmatic dependent launch (PDL) a kernel starts while its predecessor still runs, so this comes
+// before any global access. No pointer in a template is __restrict__: a read-only load could move above the
+// wait.
+KILN_DEVICE void pdl_wait(bool launches_dependents = true) {
 #ifdef KILN_DEPENDENT_LAUNCH
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
   // No sooner, so that one waiting kernel at most takes up room.
-  if (admits_next) admit_next_kernel();
+  if (launches_dependents) pdl_launch_dependents();
 }
 
 // Costs nothing unless `value` is a most unlikely one, but makes the compiler have it ready by this point.
@@ -187,22 +188,22 @@ KILN_DEVICE f32 minimum(f32 x, f32 y) {
 }
 
 // Starts to fill 16 bytes of shared memory: from global memory if `is_present`, and else with zeros.
-KILN_DEVICE void copy_async(void* to, const void* from, bool is_present) {
+KILN_DEVICE void cp_async(void* to, const void* from, bool is_present) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(is_present ? 16 : 0)
                : "memory");
 }
 
-KILN_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+KILN_DEVICE void cp_async_commit_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 template <int GroupsLeftPending>
-KILN_DEVICE void wait_for_copies() {
+KILN_DEVICE void cp_async_wait_group() {
   asm volatile("cp.async.wait_group %0;" ::"n"(GroupsLeftPending) : "memory");
 }
 
 // Loads four 8x8 matrices of 16-bit elements. Lane i names row i % 8 of matrix i / 8.
 template <bool Transpose>
-KILN_DEVICE void load_matrices(u32 (&to)[4], const void* row) {
+KILN_DEVICE void ldmatrix_x4(u32 (&to)[4], const void* row) {
   // NOLINTNEXTLINE(bugprone-branch-clone): it does not read the asm.
   if constexpr (Transpose) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -222,15 +223,15 @@ KILN_DEVICE u32 round_to_tf32(u32 bits) {
   return bits;
 }
 
-#define KILN_MMA(shape, type)                                                         \
-  asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type                \
-               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+#define KILN_MMA(shape, type)                                                                               \
+  asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type                                      \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                       \
+               : "+f"(accumulators[0]), "+f"(accumulators[1]), "+f"(accumulators[2]), "+f"(accumulators[3]) \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
-// Adds the product of 16 rows of A and 8 columns of B, over 32 bytes of K, to a warp's 16x8 sums.
+// Adds the product of 16 rows of A and 8 columns of B, over 32 bytes of K, to a warp's 16x8 accumulators.
 template <class T>
-KILN_DEVICE void multiply_accumulate(f32 (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+KILN_DEVICE void mma_sync(f32 (&accumulators)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   if constexpr (is_same<T, f16>) KILN_MMA("m16n8k16", "f16");
   if constexpr (is_same<T, bf16>) KILN_MMA("m16n8k16", "bf16");
   if constexpr (is_same<T, f32>) KILN_MMA("m16n8k8", "tf32");
@@ -242,11 +243,11 @@ KILN_DEVICE void multiply_accumulate(f32 (&sums)[4], const u32 (&a)[4], u32 b0, 
 // The rest needs sm_90, and only kernels that run in clusters call it.
 
 // No block may send to another before both have passed this pair.
-KILN_DEVICE void arrive_in_cluster() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
-KILN_DEVICE void wait_for_cluster() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
+KILN_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
+KILN_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
-// A barrier in shared memory ends a phase when `arrivals` threads have come, and the bytes that they expect.
-KILN_DEVICE void open_barrier(u64* barrier, u32 arrivals) {
+// An mbarrier ends a phase when `arrivals` threads have come, and the bytes that they expect.
+KILN_DEVICE void mbarrier_init(u64* barrier, u32 arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1; fence.mbarrier_init.release.cluster;" ::"r"(
                    shared_address(barrier)),
                "r"(arrivals)
@@ -254,14 +255,14 @@ KILN_DEVICE void open_barrier(u64* barrier, u32 arrivals) {
 }
 
 // Counts as an arrival.
-KILN_DEVICE void expect_bytes(u64* barrier, u32 bytes) {
+KILN_DEVICE void mbarrier_arrive_expect_tx(u64* barrier, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
                "r"(bytes)
                : "memory");
 }
 
 // Phases count from 0. On a new barrier, a wait for an odd one returns at once.
-KILN_DEVICE void wait_for_phase(u64* barrier, u32 parity) {
+KILN_DEVICE void mbarrier_wait_parity(u64* barrier, u32 parity) {
   // NOLINTNEXTLINE(bugprone-infinite-loop): the asm sets it.
   for (u32 has_ended = 0; has_ended == 0;) {
     asm volatile(
@@ -273,14 +274,14 @@ KILN_DEVICE void wait_for_phase(u64* barrier, u32 parity) {
 }
 
 // The address, in the cluster's block `rank`, of the place that `own` names in this one.
-KILN_DEVICE u32 address_in_block(int rank, const void* own) {
+KILN_DEVICE u32 mapa_address(int rank, const void* own) {
   u32 address;
   asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(own)), "r"(rank));
   return address;
 }
 
 // Writes to the cluster's block `rank`, and counts the bytes at its barrier.
-KILN_DEVICE void send_word(int rank, u32* to, u32 word, u64* barrier) {
+KILN_DEVICE void st_async(int rank, u32* to, u32 word, u64* barrier) {
   asm volatile(
 #if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0  // It lacks st.async.
       "st.shared::cluster.b32 [%0], %1; fence.acq_rel.cluster; "
@@ -288,8 +289,8 @@ KILN_DEVICE void send_word(int rank, u32* to, u32 word, u64* barrier) {
 #else
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];"
 #endif
-      ::"r"(address_in_block(rank, to)),
-      "r"(word), "r"(address_in_block(rank, barrier))
+      ::"r"(mapa_address(rank, to)),
+      "r"(word), "r"(mapa_address(rank, barrier))
       : "memory");
 }
 

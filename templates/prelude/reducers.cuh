@@ -1,5 +1,5 @@
 // How terms become a result. A reducer adds a batch of terms to a State with `fold`, merges two states with
-// its call operator, to the same bits in either order, and ends with `finish`.
+// its call operator, to the same bits in either order, and ends with `finalize`.
 #pragma once
 
 #include "prelude/math.cuh"
@@ -18,17 +18,17 @@ KILN_DEVICE auto merge_pairwise(Merge merge, Value value, int first = 0) {
   }
 }
 
-// A batch of one row's terms, as Steps chunks of Width. The steps that exist come first. The others repeat
+// A batch of one row's terms, as Items chunks of Width. The items that exist come first. The others repeat
 // terms of the same row, which an extreme can ignore.
-template <class T, int Steps, int Width, bool IsInOrder>
+template <class T, int Items, int Width, bool IsInOrder>
 struct Terms {
-  static constexpr int kCount = Steps * Width;
+  static constexpr int kCount = Items * Width;
   static constexpr int kInOrder = IsInOrder ? kCount : Width;  // Runs this long keep the row's own order.
 
   T values[kCount];
-  bool has_step[Steps];
+  bool has_item[Items];
 
-  KILN_DEVICE bool exists(int i) const { return has_step[i / Width]; }
+  KILN_DEVICE bool exists(int i) const { return has_item[i / Width]; }
 
   // As merge_pairwise, for those that exist. The first must.
   template <int N = kCount, class Merge>
@@ -61,7 +61,7 @@ struct Plain {  // NOLINT(bugprone-crtp-constructor-accessibility): reducers are
     }
   }
 
-  KILN_DEVICE T finish(T state) const { return state; }
+  KILN_DEVICE T finalize(T state) const { return state; }
 };
 
 template <class T>
@@ -138,7 +138,7 @@ struct PlaceOf {
     return {extreme, minimum(place_of(x), place_of(y))};
   }
 
-  KILN_DEVICE Place finish(State state) const { return state.place; }
+  KILN_DEVICE Place finalize(State state) const { return state.place; }
 };
 
 template <class T, class Place>
@@ -146,45 +146,46 @@ using ArgMax = PlaceOf<Max<T>, Place>;
 template <class T, class Place>
 using ArgMin = PlaceOf<Min<T>, Place>;
 
-// Sums e^(term - peak), which cannot overflow.
+// The online softmax: it sums e^(term - max), which cannot overflow, and rescales the sum when the maximum
+// rises.
 template <class T, bool IsOfHalves>
-struct PeakAndSum {
+struct OnlineSoftmax {
   using Term = T;
   struct State {
-    T peak, sum;
+    T max, sum;
   };
 
-  // Subtracting an infinite peak would turn its own term into NaN.
-  KILN_DEVICE static T shift_for(T peak) { return fabs(peak) < highest<T>() ? peak : T(0); }
+  // Subtracting an infinite maximum would turn its own term into NaN.
+  KILN_DEVICE static T shift_for(T max) { return fabs(max) < highest<T>() ? max : T(0); }
 
   KILN_DEVICE State identity() const { return {lowest<T>(), 0}; }
 
-  KILN_DEVICE static T rescaled(State part, T peak) {
-    return part.sum == 0 ? T(0) : part.sum * exp(part.peak - shift_for(peak));
+  KILN_DEVICE static T rescaled(State part, T max) {
+    return part.sum == 0 ? T(0) : part.sum * exp(part.max - shift_for(max));
   }
 
   template <class Terms>
   KILN_DEVICE State fold(State total, Terms terms) const {
-    const T peak = Max<T>().fold(total.peak, terms);
+    const T max = Max<T>().fold(total.max, terms);
 #pragma unroll
     for (T& value : terms.values) {
-      value = IsOfHalves ? T(half_exp(f32(value - shift_for(peak)))) : exp(value - shift_for(peak));
+      value = IsOfHalves ? T(half_exp(f32(value - shift_for(max)))) : exp(value - shift_for(max));
     }
-    return {peak, Sum<T>().fold(rescaled(total, peak), terms)};
+    return {max, Sum<T>().fold(rescaled(total, max), terms)};
   }
 
   KILN_DEVICE State operator()(State x, State y) const {
-    const T peak = maximum(x.peak, y.peak);
-    return {peak, rescaled(x, peak) + rescaled(y, peak)};
+    const T max = maximum(x.max, y.max);
+    return {max, rescaled(x, max) + rescaled(y, max)};
   }
 
-  // As written, the sum would have subtracted an infinite peak from itself.
-  KILN_DEVICE State finish(State state) const { return {state.peak, state.sum + (state.peak - state.peak)}; }
+  // As written, the sum would have subtracted an infinite maximum from itself.
+  KILN_DEVICE State finalize(State state) const { return {state.max, state.sum + (state.max - state.max)}; }
 };
 
 template <class T>
-struct LogSumExp : PeakAndSum<T, false> {
-  KILN_DEVICE T finish(typename LogSumExp::State state) const { return state.peak + log(state.sum); }
+struct LogSumExp : OnlineSoftmax<T, false> {
+  KILN_DEVICE T finalize(typename LogSumExp::State state) const { return state.max + log(state.sum); }
 };
 
 // The variance, from Welford states that are merged by Chan's formula. The mean is kept as its distance from
@@ -209,7 +210,7 @@ struct Variance {
     count = fmax(count, T(1));
     T inverse = quick_reciprocal(f32(count));
 #pragma unroll
-    for (int step = 0; step < (sizeof(T) == 8 ? 2 : 0); ++step) {
+    for (int round = 0; round < (sizeof(T) == 8 ? 2 : 0); ++round) {
       inverse = fma(inverse, fma(-count, inverse, T(1)), inverse);
     }
     return inverse;
@@ -254,7 +255,7 @@ struct Variance {
             within + (x_mean - y_mean) * (x.count * y.count * share * scale) * (x_mean - y_mean)};
   }
 
-  KILN_DEVICE T finish(State state) const {
+  KILN_DEVICE T finalize(State state) const {
     return state.squares / (state.count * per_unit(state.count)) * (kTermScale * kTermScale);
   }
 };

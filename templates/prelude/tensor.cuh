@@ -1,10 +1,11 @@
-// The one way to index a strided tensor. Threads move chunks: runs of elements along the last axis.
+// The one way to index a strided tensor. Threads move chunks: runs of elements along the last axis,
+// which become vectorised loads and stores where alignment allows.
 //
 // A formula is generated from the program. `load<N>(at)` starts the loads of a chunk of each of its inputs.
 // Then `apply(inputs, i)` computes element i, or `store(at, inputs)` computes and writes the whole chunk.
 //
 // These structs are kernel parameters. Every field is 8 bytes wide, so the host can lay them out as a
-// list of words (runtime/plan/parameters.hpp) whatever the index type is.
+// list of words (runtime/codegen/parameters.hpp) whatever the index type is.
 #pragma once
 
 #include "prelude/math.cuh"
@@ -176,9 +177,9 @@ struct Positions {
 
   template <int N>
   struct Chunk {
-    T first, step;
+    T first, stride;
 
-    KILN_DEVICE T operator[](int i) const { return first + i * step; }
+    KILN_DEVICE T operator[](int i) const { return first + i * stride; }
   };
 
   template <int N, class Index>

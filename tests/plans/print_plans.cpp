@@ -1,9 +1,9 @@
 // Prints the candidates of each step of a workload, for tests/python/test_plans.py to hold against its files.
 #include <iostream>
 
-#include "runtime/core/spelling.hpp"
-#include "runtime/dispatch/resources.hpp"
-#include "runtime/plan/candidates.hpp"
+#include "base/spelling.hpp"
+#include "runtime/compile/resources.hpp"
+#include "runtime/plan/plan.hpp"
 #include "runtime/workload/fields.hpp"
 #include "runtime/workload/sweep.hpp"
 
@@ -20,8 +20,10 @@ Fields constants_of(const Kernel& kernel) {
   for (const std::string& formula : kernel.formulas) {
     for (const std::string_view line : lines_of(formula)) {
       const std::string_view field = line.substr(line.rfind(' ') + 1);
-      if (!line.ends_with(';') || !(field.starts_with("in") || field.starts_with("out")) || field.size() > 6)
+      if (!line.ends_with(';') || !(field.starts_with("in") || field.starts_with("out")) ||
+          field.size() > 6) {
         continue;
+      }
       fields.emplace_back(formatted("{}.{}", words_in(formula)[3], field.substr(0, field.size() - 1)),
                           trimmed(line.substr(0, line.size() - field.size())));
     }
@@ -29,19 +31,27 @@ Fields constants_of(const Kernel& kernel) {
   return fields;
 }
 
-std::string text_of(const Parameters::Blank& blank, const Program& program) {
-  if (blank.content != Parameters::Blank::Content::address) return "?";
-  const std::string name = blank.source < 0 ? "scratch" : program.buffers[blank.source].name;
-  return (name.empty() ? "temporary" : name) + (blank.offset != 0 ? formatted("{:+}", blank.offset) : "");
+std::string text_of(const Parameters::Relocation& relocation, const Program& program) {
+  if (relocation.content != Parameters::Relocation::Content::address) return "?";
+  const std::string name = relocation.source < 0 ? "scratch" : program.buffers[relocation.source].name;
+  return (name.empty() ? "temporary" : name) +
+         (relocation.offset != 0 ? formatted("{:+}", relocation.offset) : "");
 }
 
-Fields parameters_of(const Parameters& parameters, const Program& program) {
+Fields parameters_of(const Launch& launch, const Program& program) {
+  const Parameters& parameters = launch.parameters;
   std::vector<std::string> words;
   words.reserve(parameters.words.size());
   for (const std::uint64_t word : parameters.words) words.push_back(std::to_string(static_cast<Int>(word)));
-  for (const Parameters::Blank& blank : parameters.blanks) words[blank.word] = text_of(blank, program);
+  for (const Parameters::Relocation& relocation : parameters.relocations) {
+    words[relocation.word] = text_of(relocation, program);
+  }
   Fields fields;
-  for (std::size_t i = 0; i < words.size(); ++i) fields.emplace_back(std::to_string(i), words[i]);
+  for (std::size_t i = 0; i < launch.fields.size(); ++i) {
+    const auto end = i + 1 < launch.fields.size() ? words.begin() + launch.fields[i + 1].second : words.end();
+    fields.emplace_back(launch.fields[i].first,
+                        joined(std::span(words.begin() + launch.fields[i].second, end), ","));
+  }
   for (std::size_t i = 0; i < parameters.maps.size(); ++i) {
     const Parameters::TensorMap& map = parameters.maps[i];
     fields.emplace_back(formatted("map{}", i),
@@ -73,8 +83,8 @@ void print_step(const Program& program, const Step& step, const Target& target) 
       const Kernel& kernel = launch.kernel;
       std::cout << formatted("    {}: {} blocks, in clusters of {}, with {} shared bytes\n", kernel.name,
                              launch.blocks, launch.cluster, launch.shared_bytes);
-      print_changes("constants", constants_of(kernel), known[kernel.family]);
-      print_changes("parameters", parameters_of(launch.parameters, program), known[kernel.family]);
+      print_changes("constants", constants_of(kernel), known[kernel.template_name]);
+      print_changes("parameters", parameters_of(launch, program), known[kernel.template_name]);
     }
   }
 }

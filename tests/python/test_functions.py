@@ -249,7 +249,7 @@ def test_fp8_widens_exactly_and_rounds_once(dtype):
 
 
 def test_every_function_is_tested_and_documented():
-    table = (ROOT / "runtime/language/functions.cpp").read_text()
+    table = (ROOT / "runtime/ir/functions.cpp").read_text()
     names = set(re.findall(r'^ +\{"(\w+)", \d', table, re.MULTILINE))
     assert len(names) > 80
     manual = (ROOT / "docs/language.md").read_text()

@@ -148,11 +148,11 @@ def test_line_information_names_lines_of_the_saved_files(inspect, tmp_path):
     lines = "\n".join(
         files[number][int(line) - 1] for number, line in re.findall(r"\.loc\s+(\d+) (\d+)", ptx)
     )
-    assert all(part in lines for part in ("  kernel.run();", "wait_for_previous_kernel();", "out0.store("))
+    assert all(part in lines for part in ("  kernel.run();", "pdl_wait();", "out0.store("))
 
-    (tmp_path / "elementwise.cuh").write_text("mine")
+    (tmp_path / "pointwise/elementwise.cuh").write_text("mine")
     inspect(*call, "--save", tmp_path, status=1)
-    assert (tmp_path / "elementwise.cuh").read_text() == "mine"
+    assert (tmp_path / "pointwise/elementwise.cuh").read_text() == "mine"
 
 
 def test_the_variable_adds_line_information_to_every_call(disk, tmp_path):

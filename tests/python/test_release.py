@@ -79,7 +79,9 @@ def test_the_bundle_serves_or_says_that_it_is_stale_and_is_rebuilt(files, disk):
     rebuild = disk.command("prewarm", bundle)
     assert old.exists() or not is_stale
     assert (old if old.exists() else bundle).read_bytes() == released
-    assert (stored_tuning(files / "cache") in bundle.read_bytes()) != ("1 of its tunings" in rebuild.stderr)
+    assert stored_tuning(files / "cache") in bundle.read_bytes()
+    assert "has 1 stale tuning" in rebuild.stderr
+    assert "'kiln tune BUNDLE --output BUNDLE' on NVIDIA H100" in rebuild.stderr
     disk.command("prewarm", bundle, "--check", KILN_NVRTC="none")
     steps = disk.json("inspect", bundle)["steps"]
     assert {name for step in steps for name in step["fused"]} == {"add", "softclip", "zero"}

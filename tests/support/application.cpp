@@ -1,6 +1,6 @@
 #include "tests/support/application.hpp"
 
-#include "runtime/dispatch/runtime_state.hpp"
+#include "runtime/api/runtime_state.hpp"
 
 namespace kiln::test {
 namespace {

@@ -16,6 +16,7 @@ std::vector<Signature> assortment() {
       signature_from("y = argmin(x) + var(x, 0) + logsumexp(x, 0)", {"x=f32[30001,33]"}),
       signature_from("y = argmax(x, 1); z = softmax(w)", {"x=bf16[64,151936]", "w=f32[999,7]"}),
       signature_from("y = softmax(x); z = x.T", {"x=bf16[64,50257]"}),
+      signature_from("y = cumsum(x * x, 1) + 1", {"x=f16[64,999]"}),
       signature_from("c = relu(a @ b.T)", {"a=bf16[4096,4096]", "b=bf16[4096,4096]"}),
       signature_from("c = gelu(a @ b.T)", {"a=f8e4m3[16,4096]", "b=f8e5m2[4096,4096]"}),
       signature_from("c = matmul(a, a, precision='split') + a", {"a=f32[2048,2048]"}),

@@ -6,7 +6,8 @@
 
 #include "runtime/core/dtype.hpp"
 #include "runtime/cuda/driver.hpp"
-#include "runtime/plan/candidates.hpp"
+#include "runtime/lowering/lower.hpp"
+#include "runtime/plan/plan.hpp"
 #include "runtime/workload/notation.hpp"
 
 namespace kiln::test {
@@ -189,7 +190,7 @@ std::string cut_of(const std::string& program, const std::vector<std::string>& a
   const Plan planned = plan(signature_from(program, arguments), target_for(90));
   std::string cut;
   for (const Candidate& step : planned.steps) {
-    for (const Launch& launch : step.launches) cut += (cut.empty() ? "" : " ") + launch.kernel.family;
+    for (const Launch& launch : step.launches) cut += (cut.empty() ? "" : " ") + launch.kernel.template_name;
   }
   return planned.workspace_bytes > 0 ? cut + " +workspace" : cut;
 }

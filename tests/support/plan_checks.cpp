@@ -4,7 +4,7 @@
 
 #include "runtime/core/dtype.hpp"
 #include "runtime/plan/candidates.hpp"
-#include "runtime/workload/essence.hpp"
+#include "runtime/workload/canonical.hpp"
 
 namespace kiln::test {
 namespace {
@@ -49,18 +49,20 @@ void check_plan(const Plan& planned, const Target& target) {
 }  // namespace
 
 void check_planning(const Signature& signature, const Target& target) {
-  const Plan planned = plan(signature, target, [](const std::string&) { return std::vector<std::string>(); });
+  // With any tuning at all, it works out the classes too.
+  const Plan planned = plan(signature, target, {{"another class", {"its winner"}}});
   check_plan(planned, target);
 
   // A recording of the call is prewarmed, and a strict server then makes it with the general kernels alone.
-  const Provision provision = provision_for(essence_of(signature, planned.program.needed_values()), target);
+  const RequiredKernels required =
+      required_kernels(canonical_signature(signature, planned.program.needed_values()), target);
   for (const Kernel* kernel : planned.kernels()) {
     const auto is_same = [&](const Kernel& other) { return other == *kernel; };
-    require(std::ranges::any_of(provision.planned, is_same),
+    require(std::ranges::any_of(required.planned, is_same),
             "a recording would be prewarmed with other kernels");
   }
   const auto is_general = [&](const Kernel& kernel) {
-    return std::ranges::count(provision.general, kernel) > 0;
+    return std::ranges::count(required.general, kernel) > 0;
   };
   const std::optional<Plan> fallback = plan_fallback(signature, target, is_general);
   require(fallback.has_value(), "the general kernels do not serve");

@@ -15,7 +15,7 @@ std::vector<Number> numbers_of(const HostArray& array) {
 
 }  // namespace
 
-HostArray product_of(const HostArray& a, const HostArray& b, const Dims& shape, const Finish& finish,
+HostArray product_of(const HostArray& a, const HostArray& b, const Dims& shape, const EpilogueFormula& finish,
                      std::optional<DType> dtype) {
   const Int n = b.shape.back();
   const Int depth = a.shape.back();

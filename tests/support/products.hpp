@@ -5,11 +5,11 @@
 
 namespace kiln::test {
 
-using Finish = std::function<Number(Number, const Index&)>;
+using EpilogueFormula = std::function<Number(Number, const Index&)>;
 
 /// In f64, and then rounded to `dtype`, or else to the operands' own. `shape` is [batch..., m, n].
-HostArray product_of(const HostArray& a, const HostArray& b, const Dims& shape, const Finish& finish = {},
-                     std::optional<DType> dtype = {});
+HostArray product_of(const HostArray& a, const HostArray& b, const Dims& shape,
+                     const EpilogueFormula& finish = {}, std::optional<DType> dtype = {});
 
 /// For normal operands of this dtype.
 Tolerance tolerance_for(DType dtype, Int depth, std::string_view precision = "exact");

@@ -3,9 +3,9 @@
 #include <array>
 #include <random>
 
-#include "cache/hash.hpp"
+#include "base/formatted.hpp"
+#include "base/hash.hpp"
 #include "cache/store.hpp"
-#include "runtime/core/formatted.hpp"
 #include "tools/bench/clock.hpp"
 
 namespace kiln {
@@ -47,7 +47,7 @@ class FilledCache {
   }
 
  private:
-  static std::string key_of(int number) { return cache::checksum(std::to_string(number)); }
+  static std::string key_of(int number) { return checksum(std::to_string(number)); }
   cache::Variants variants() const { return {entry_.id.variant, entry_.id.variant}; }
 
   void insert() {

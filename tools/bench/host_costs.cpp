@@ -1,8 +1,8 @@
 // kiln-host-costs CACHE_DIR: prints, as JSON, what calls from C++ cost the host. host.py runs it twice on one
 // folder, so that its first calls find the cache cold and then warm.
-#include "runtime/core/formatted.hpp"
+#include "base/formatted.hpp"
+#include "runtime/compile/kernel_cache.hpp"
 #include "runtime/cuda/context.hpp"
-#include "runtime/dispatch/kernel_cache.hpp"
 #include "tools/bench/cache_costs.hpp"
 #include "tools/bench/clock.hpp"
 #include "tools/support/print.hpp"

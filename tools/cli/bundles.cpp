@@ -7,13 +7,13 @@
 
 #include <cstring>
 
+#include "base/fail.hpp"
+#include "base/parallel.hpp"
 #include "cache/index.hpp"
 #include "cache/prune.hpp"
-#include "runtime/core/fail.hpp"
-#include "runtime/core/parallel.hpp"
-#include "runtime/dispatch/cache_places.hpp"
-#include "runtime/dispatch/resources.hpp"
-#include "runtime/dispatch/staleness.hpp"
+#include "runtime/compile/cache_places.hpp"
+#include "runtime/compile/resources.hpp"
+#include "runtime/compile/staleness.hpp"
 #include "tools/cli/table.hpp"
 #include "tools/support/print.hpp"
 
@@ -33,8 +33,13 @@ bool is_same_entry(const cache::Entry& x, const cache::Entry& y) {
 
 // Each variant that the cache has. Their descriptions name the workload's calls, and not those that happened
 // to come first, so that the bytes do not depend on the cache's past.
-Bundle bundle_for(const Workload& workload, const Needs& needs, const Tunings& tunings, KernelCache& cache) {
+Bundle bundle_for(const Inputs& inputs, const Needs& needs, const Tunings& tunings, KernelCache& cache) {
   std::vector<cache::Entry> entries = tunings.entries_of(needs.tuned_classes);
+  // A rebuild keeps the stale ones, so that the bundle goes on saying what is to be timed again.
+  for (cache::Entry& entry : stale_tunings(Tunings(tunings_in(inputs.bundles)).entries(), tunings)) {
+    const int arch = parse_target(cache::Description::from_json(entry.description).arch).arch;
+    if (std::ranges::count(needs.kernels, arch, &Need::arch) > 0) entries.push_back(std::move(entry));
+  }
   Int missing = 0;
   for (const Need& need : needs.kernels) {
     const std::string key = cache.key_of(need.source, need.arch);
@@ -53,7 +58,7 @@ Bundle bundle_for(const Workload& workload, const Needs& needs, const Tunings& t
          "{} lacks {} of the workload's kernels. Run 'kiln prewarm' first, with the same --arch.",
          cache.store().paths(), missing);
   }
-  return cache::bundle_of(std::string(release()), write_workload(workload), std::move(entries));
+  return cache::bundle_of(std::string(release()), write_workload(inputs.workload), std::move(entries));
 }
 
 Descriptions list_entries(const Request& request, const KernelCache& cache) {
@@ -84,7 +89,7 @@ Bundle export_workload(const Request& request, KernelCache& cache) {
     }
     std::erase_if(needs.kernels, [&](const Need& need) { return !wanted.contains(need.arch); });
   }
-  return bundle_for(inputs.workload, needs, tunings, cache);
+  return bundle_for(inputs, needs, tunings, cache);
 }
 
 // Its workload is the call that first needed each kernel.
@@ -161,8 +166,10 @@ std::vector<std::string> losses_from(const Bundle& old, const Bundle& bundle) {
   };
   std::vector<std::string> losses;
   std::ranges::set_difference(targets_of(old), targets_of(bundle), std::back_inserter(losses));
-  // A class is defined by its untuned kernels, which another release may have changed.
-  const auto is_lost = [&](const cache::Entry& tuning) { return bundle.find(tuning.id) == nullptr; };
+  const Tunings kept(tunings_in(bundle));
+  const auto is_lost = [&](const cache::Entry& tuning) {
+    return bundle.find(tuning.id) == nullptr && standing_of(tuning, kept) != Standing::superseded;
+  };
   if (const Int lost = std::ranges::count_if(tunings_in(old), is_lost); lost > 0) {
     losses.push_back(formatted("{} of its tunings, which 'kiln tune' can make anew", lost));
   }
@@ -227,11 +234,11 @@ bool writes_bundle(const Request& request, const Inputs& inputs) {
 void write_prewarmed_bundle(const Request& request, const Inputs& inputs, const Needs& needs,
                             const Tunings& tunings, KernelCache& cache) {
   if (!request.output.empty()) {
-    return write_bundle(bundle_for(inputs.workload, needs, tunings, cache), request.output, request);
+    return write_bundle(bundle_for(inputs, needs, tunings, cache), request.output, request);
   }
   if (!writes_bundle(request, inputs)) return;
   const Bundle& old = inputs.bundles.front();
-  const Bundle rebuilt = bundle_for(inputs.workload, needs, tunings, cache);
+  const Bundle rebuilt = bundle_for(inputs, needs, tunings, cache);
   if (std::ranges::equal(rebuilt.entries, old.entries, is_same_entry)) return;
   // For going back to the release that built it.
   const std::string backup = keep_as_old(old.name);
@@ -255,6 +262,7 @@ void write_prewarmed_bundle(const Request& request, const Inputs& inputs, const 
 int cache_export(const Request& request) {
   check_replaceable(request.output);
   const auto cache = cache_for_compiler(request.settings, cache::Purpose::serving);
+  if (const auto problem = why_untuned(Tunings(*cache))) complain(*problem);
   const Bundle bundle =
       request.inputs.empty() ? export_all(request, *cache) : export_workload(request, *cache);
   if (bundle.entries.empty()) {
@@ -276,6 +284,7 @@ int cache_import(const Request& request) {
          size_text(limit));
   }
   if (const auto problem = why_stale(bundle)) complain(*problem);
+  if (const auto problem = why_untuned(bundle)) complain(*problem);
   Int added = 0;
   for (const cache::Entry& entry : bundle.entries) {
     folder.mark_prewarmed(entry.id);

@@ -1,7 +1,7 @@
 // What `prewarm` shares with `cache export`.
 #pragma once
 
-#include "runtime/dispatch/tuning.hpp"
+#include "runtime/compile/tuning.hpp"
 #include "runtime/workload/needs.hpp"
 #include "tools/cli/command.hpp"
 

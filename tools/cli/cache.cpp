@@ -1,9 +1,9 @@
 // kiln cache ls, stats, verify, prune and clear.
+#include "base/fail.hpp"
 #include "cache/index.hpp"
 #include "cache/prune.hpp"
 #include "cache/verify.hpp"
-#include "runtime/core/fail.hpp"
-#include "runtime/dispatch/cache_places.hpp"
+#include "runtime/compile/cache_places.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/table.hpp"
 #include "tools/support/print.hpp"
@@ -127,7 +127,7 @@ int cache_stats(const Request& request) {
   const Folder folder = folder_of(request);
   const cache::Survey survey = folder.survey();
   const auto prewarmed = std::ranges::count(survey.entries, true, &cache::Survey::Stored::is_prewarmed);
-  const bool has_limit = places.limit != cache::kNoLimit;
+  const bool has_limit = places.limit != kNoLimit;
   const std::string index = index_text(folder);
   Json json = {{"folder", folder.root().native()},
                {"entries", survey.entries.size()},

@@ -4,8 +4,8 @@
 #include <map>
 #include <stdexcept>
 
-#include "runtime/core/parallel.hpp"
-#include "runtime/dispatch/kernel_cache.hpp"
+#include "base/parallel.hpp"
+#include "runtime/compile/kernel_cache.hpp"
 #include "runtime/plan/plan.hpp"
 #include "runtime/workload/fields.hpp"
 #include "runtime/workload/sweep.hpp"
@@ -29,6 +29,7 @@ struct Request {
   bool emulate = false;
   bool check = false;
   bool forget = false;
+  bool stale = false;
   bool repair = false;
   bool source = false;
   bool ptx = false;

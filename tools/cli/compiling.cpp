@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "runtime/dispatch/templates.hpp"
+#include "runtime/compile/templates.hpp"
 #include "tools/cli/output.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/cli/table.hpp"

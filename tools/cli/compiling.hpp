@@ -1,7 +1,7 @@
 // Gets many kernels into a cache, in worker processes.
 #pragma once
 
-#include "runtime/dispatch/kernel_cache.hpp"
+#include "runtime/compile/kernel_cache.hpp"
 #include "runtime/workload/needs.hpp"
 
 namespace kiln::cli {

@@ -1,4 +1,6 @@
-#include "runtime/core/formatted.hpp"
+#include "base/environment.hpp"
+#include "base/formatted.hpp"
+#include "runtime/compile/staleness.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/support/devices.hpp"
@@ -57,13 +59,13 @@ std::string describe_outdated(KernelCache& cache, int driver_major) {
 std::string check_cache(KernelCache& cache, int driver_major) {
   const cache::Folder& folder = cache.store().needed_folder();
   folder.now();  // It takes a write.
-  return formatted("{} (writable; entries: {}){}", folder.root().native(), folder.survey().entries.size(),
-                   describe_outdated(cache, driver_major));
+  const auto untuned = why_untuned(Tunings(cache));
+  return formatted("{} (writable; entries: {}){}{}", folder.root().native(), folder.survey().entries.size(),
+                   describe_outdated(cache, driver_major), untuned ? "\n" + *untuned : "");
 }
 
 std::string check_launch(const Settings& settings) {
-  // The trial kernel is no part of a server's workload.
-  for (const char* variable : {"KILN_STRICT", "KILN_RECORD"}) unsetenv(variable);
+  environment::stop_serving();
   Runtime runtime(settings);
   const HostArray x = random_array(i32, {1000}, 1);
   Int expected = 0;

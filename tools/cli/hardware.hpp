@@ -1,8 +1,8 @@
-// What the cards of an architecture can do, for reports. No planner depends on it.
+// The roofline and the occupancy of an architecture's typical card, for reports.
 #pragma once
 
-#include "runtime/plan/target.hpp"
-#include "tools/cli/work.hpp"
+#include "runtime/ir/steps/work.hpp"
+#include "runtime/target/target.hpp"
 
 namespace kiln::cli {
 

@@ -1,7 +1,7 @@
 #include <CLI/CLI.hpp>
 
-#include "runtime/dispatch/byte_limit.hpp"
-#include "runtime/dispatch/staleness.hpp"
+#include "base/byte_limit.hpp"
+#include "runtime/compile/staleness.hpp"
 #include "tools/cli/command.hpp"
 
 namespace kiln::cli {
@@ -133,6 +133,9 @@ class Grammar {
     add_workload_flags(command, "Time nothing, and list what is not tuned");
     command.add_flag("--forget", request.forget, "Remove these tunings from the cache")
         ->excludes("--check", "--output");
+    command.add_flag("--stale", request.stale, "With no INPUT: time again the calls whose tunings are stale")
+        ->excludes(command.get_option("INPUT")->required(false))
+        ->excludes("--output", "--for", "--option");
     command.add_flag("--emulate", request.emulate, "Run on the CPU, whose tunings serve only the emulator");
   }
 

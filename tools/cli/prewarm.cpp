@@ -1,6 +1,6 @@
-#include "runtime/core/fail.hpp"
-#include "runtime/core/parallel.hpp"
-#include "runtime/dispatch/staleness.hpp"
+#include "base/fail.hpp"
+#include "base/parallel.hpp"
+#include "runtime/compile/staleness.hpp"
 #include "tools/cli/bundles.hpp"
 #include "tools/cli/compiling.hpp"
 #include "tools/cli/progress.hpp"
@@ -89,6 +89,12 @@ int prewarm(const Request& request) {
   const Inputs inputs = read_inputs(request);
   const Workshop workshop(request, inputs,
                           request.check ? cache::Purpose::serving : cache::Purpose::prewarming);
+  for (const cache::Bundle& bundle : inputs.bundles) {
+    if (const auto problem = why_untuned(bundle)) complain(*problem);
+  }
+  if (const auto problem = inputs.bundles.empty() ? why_untuned(Tunings(*workshop.cache)) : std::nullopt) {
+    complain(*problem);
+  }
   return prewarm(request, inputs, workshop, true);
 }
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdio>
 
-#include "runtime/core/formatted.hpp"
+#include "base/formatted.hpp"
 
 namespace kiln::cli {
 

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <string>
 
-#include "runtime/core/integers.hpp"
+#include "base/integers.hpp"
 
 namespace kiln::cli {
 

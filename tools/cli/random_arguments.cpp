@@ -9,7 +9,7 @@ namespace {
 const Segments* segments_bounded_by(const Program& program, int buffer) {
   const Segments* shortest = nullptr;
   for (const Step& step : program.steps) {
-    const Segments* segments = segments_of(step.anchor);
+    const Segments* segments = step.segments();
     if (segments == nullptr || program.base_of(segments->bounds.buffer) != buffer) continue;
     if (shortest == nullptr || segments->rows < shortest->rows) shortest = segments;
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/language/program.hpp"
+#include "runtime/ir/steps/program.hpp"
 #include "tools/support/host_array.hpp"
 
 namespace kiln::cli {

@@ -1,10 +1,10 @@
 // Turns the words of a command line into signatures and targets.
 #include <sstream>
 
+#include "base/fail.hpp"
+#include "runtime/compile/resources.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/core/fail.hpp"
 #include "runtime/cuda/driver.hpp"
-#include "runtime/dispatch/resources.hpp"
 #include "runtime/workload/separators.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/support/devices.hpp"

@@ -1,8 +1,9 @@
 #include <cmath>
 
+#include "base/fail.hpp"
+#include "runtime/api/operation_state.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/core/fail.hpp"
-#include "runtime/dispatch/operation_state.hpp"
+#include "runtime/lowering/lower.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/hardware.hpp"
 #include "tools/cli/random_arguments.hpp"

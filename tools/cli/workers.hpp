@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "runtime/core/integers.hpp"
+#include "base/integers.hpp"
 
 namespace kiln::cli {
 

@@ -2,7 +2,7 @@
 #include <chrono>
 
 #include "cache/json.hpp"
-#include "runtime/dispatch/kernel_cache.hpp"
+#include "runtime/compile/kernel_cache.hpp"
 #include "runtime/plan/plan.hpp"
 #include "tools/demo/examples.hpp"
 #include "tools/support/devices.hpp"

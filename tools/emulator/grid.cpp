@@ -112,7 +112,7 @@ void check_global(const void* pointer, int bytes) {
 }
 
 // The target is spoilt at once and filled as late as possible, so that a missing wait or barrier shows.
-void copy_async(void* to, const void* from, bool is_present) {
+void cp_async(void* to, const void* from, bool is_present) {
   PendingCopy copy = {to, {}, this_fiber().committed_groups};
   if (is_present) {
     check_global(from, kCopyBytes);
@@ -122,7 +122,7 @@ void copy_async(void* to, const void* from, bool is_present) {
   this_fiber().copies.push_back(copy);
 }
 
-void wait_for_copies(int groups_left_pending) {
+void cp_async_wait_group(int groups_left_pending) {
   Fiber& fiber = this_fiber();
   for (; !fiber.copies.empty(); fiber.copies.pop_front()) {
     const PendingCopy& copy = fiber.copies.front();
@@ -179,9 +179,9 @@ cuda::Status run_grid(Entry entry, void* const* parameters, Extents grid, Extent
                      .sync_block = [] { wait(Waiting::for_block); },
                      .exchange = exchange,
                      .check_global = check_global,
-                     .copy_async = copy_async,
-                     .commit_copies = [] { ++this_fiber().committed_groups; },
-                     .wait_for_copies = wait_for_copies};
+                     .cp_async = cp_async,
+                     .cp_async_commit_group = [] { ++this_fiber().committed_groups; },
+                     .cp_async_wait_group = cp_async_wait_group};
   while (std::ssize(block().fibers) < threads) create_fiber();
   block().entry = entry;
   block().parameters = parameters;

@@ -8,9 +8,10 @@
 #include <iterator>
 #include <sstream>
 
+#include "base/environment.hpp"
+#include "base/formatted.hpp"
+#include "base/hash.hpp"
 #include "cache/files.hpp"
-#include "cache/hash.hpp"
-#include "runtime/core/formatted.hpp"
 #include "tools/support/process.hpp"
 #include "tools/support/read_file.hpp"
 #include "tools/support/temporary_folder.hpp"
@@ -34,8 +35,8 @@ extern "C" __global__ const int* kiln_parameter_sizes() {{ return kiln::emulator
 )";
 
 std::string compiler_command() {
-  const char* chosen = std::getenv("KILN_EMULATOR_CXX");
-  return (chosen != nullptr && *chosen != '\0' ? chosen : "c++") + std::string(kFlags);
+  const std::string chosen = environment::emulator_compiler();
+  return (chosen.empty() ? "c++" : chosen) + std::string(kFlags);
 }
 
 }  // namespace
@@ -87,7 +88,7 @@ const std::string& object_format() {
     const std::string command = compiler_command();
     std::vector<std::string_view> parts = {kMagic, kEpilogue, command, host.machine};
     for (const cuda::Header& file : embedded_device_files()) parts.push_back(file.text);
-    return "emulated-" + cache::digest(parts).substr(0, 12);
+    return "emulated-" + digest(parts).substr(0, 12);
   }());
   return format;
 }

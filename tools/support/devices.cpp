@@ -1,6 +1,7 @@
 #include "tools/support/devices.hpp"
 
-#include "runtime/core/formatted.hpp"
+#include "base/environment.hpp"
+#include "base/formatted.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "runtime/cuda/library.hpp"
 
@@ -8,7 +9,7 @@ namespace kiln {
 
 Settings with_emulator(Settings settings) {
   settings.driver = cuda::own_folder() + "/../lib/libkiln_emulator.so";
-  if (cuda::setting_or_environment(settings.nvrtc, "KILN_NVRTC") != "none") settings.nvrtc = settings.driver;
+  if (environment::nvrtc(settings.nvrtc) != "none") settings.nvrtc = settings.driver;
   return settings;
 }
 

@@ -2,10 +2,10 @@
 
 #include <cstring>
 
+#include "base/fail.hpp"
+#include "base/spelling.hpp"
 #include "cache/files.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/core/fail.hpp"
-#include "runtime/core/spelling.hpp"
 #include "runtime/workload/notation.hpp"
 #include "tools/support/read_file.hpp"
 

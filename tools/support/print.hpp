@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "runtime/core/formatted.hpp"
+#include "base/formatted.hpp"
 
 namespace kiln {
 

@@ -1,9 +1,9 @@
 #include "tools/support/timer.hpp"
 
-#include "runtime/core/integers.hpp"
+#include "base/integers.hpp"
+#include "runtime/api/operation_state.hpp"
+#include "runtime/api/runtime_state.hpp"
 #include "runtime/cuda/marker.hpp"
-#include "runtime/dispatch/operation_state.hpp"
-#include "runtime/dispatch/runtime_state.hpp"
 
 namespace kiln {
 namespace {

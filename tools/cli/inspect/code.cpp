@@ -1,10 +1,10 @@
 #include "tools/cli/inspect/code.hpp"
 
-#include "runtime/core/fail.hpp"
-#include "runtime/cuda/library.hpp"
-#include "runtime/dispatch/templates.hpp"
-#include "runtime/plan/target.hpp"
-#include "runtime/plan/user_files.hpp"
+#include "base/environment.hpp"
+#include "base/fail.hpp"
+#include "runtime/codegen/user_files.hpp"
+#include "runtime/compile/templates.hpp"
+#include "runtime/target/target.hpp"
 #include "tools/support/process.hpp"
 #include "tools/support/read_file.hpp"
 #include "tools/support/temporary_folder.hpp"
@@ -55,7 +55,7 @@ std::string ptx_of(const cache::Entry& entry, KernelCache& cache) {
 std::string sass_of(const cache::Entry& entry) {
   const TemporaryFolder folder;
   cache::replace_file(folder / "kernel.cubin", entry.object);
-  const std::string in_toolkit = cuda::setting_or_environment({}, "CUDA_HOME") + "/bin/nvdisasm";
+  const std::string in_toolkit = environment::cuda_home() + "/bin/nvdisasm";
   try {
     const int status = run_process({std::filesystem::exists(in_toolkit) ? in_toolkit : "nvdisasm",
                                     "--print-code", "--print-line-info", folder / "kernel.cubin"},

@@ -1,7 +1,7 @@
 // A cached kernel's code, in the forms that people read.
 #pragma once
 
-#include "runtime/dispatch/kernel_cache.hpp"
+#include "runtime/compile/kernel_cache.hpp"
 
 namespace kiln::cli {
 

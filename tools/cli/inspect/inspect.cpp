@@ -1,8 +1,9 @@
-#include "cache/hash.hpp"
-#include "runtime/core/fail.hpp"
-#include "runtime/dispatch/resources.hpp"
-#include "runtime/dispatch/staleness.hpp"
-#include "runtime/dispatch/templates.hpp"
+#include "base/fail.hpp"
+#include "base/hash.hpp"
+#include "runtime/compile/resources.hpp"
+#include "runtime/compile/staleness.hpp"
+#include "runtime/compile/templates.hpp"
+#include "runtime/lowering/lower.hpp"
 #include "runtime/plan/candidates.hpp"
 #include "tools/cli/inspect/code.hpp"
 #include "tools/cli/inspect/page.hpp"
@@ -55,17 +56,17 @@ void present(const Report& report, KernelCache& cache, const Request& request, c
 
 // The source alone needs no compiler.
 void print_sources(const Inputs& inputs, const Workshop& workshop) {
-  const Tunings tunings(*workshop.cache);
+  const Winners winners = Tunings(*workshop.cache).winners(workshop.card);
   CodePrinter printer;
   expand(inputs.workload, [&](const Signature& signature) {
     for (const Target& target : workshop.targets) {
-      const Plan planned = plan(signature, target, tunings.winners(workshop.card));
+      const Plan planned = plan(signature, target, winners);
       for (const Kernel* kernel : planned.kernels()) printer.print_next(standalone(render(*kernel)));
     }
   });
 }
 
-// Calls that have the same options, and whose steps are of the same classes.
+// Calls that have the same options, and whose steps are of the same classes and get the same kernels untuned.
 struct CallClass {
   Signature last;  // As in `kiln tune`, it stands for the class.
   std::string place;
@@ -82,7 +83,9 @@ std::vector<CallClass> classes_in(const Workload& workload, const std::vector<Ta
       for (const Target& target : targets) {
         const Program program = program_for(signature, target);
         for (const Step& step : program.steps) {
-          key += StepCandidates(program, step, target, signature.options).shape_class();
+          const StepCandidates listed(program, step, target, signature.options);
+          key += listed.shape_class();
+          for (const Launch& launch : listed.usual().front().launches) key += checksum(render(launch.kernel));
         }
       }
       const std::size_t number = numbers.try_emplace(key, classes.size()).first->second;
@@ -154,7 +157,7 @@ int inspect(const Request& request) {
         "name a program, a workload or a key; with --html FILE, none stands for the whole cache");
   }
   if (!request.html.empty()) check_page_is_replaceable(request.html);
-  const bool is_key = request.inputs.size() == 1 && cache::is_digest(request.inputs.front());
+  const bool is_key = request.inputs.size() == 1 && is_digest(request.inputs.front());
   is_key || request.inputs.empty() ? inspect_cache(request) : inspect_calls(request);
   return 0;
 }

@@ -1,6 +1,6 @@
 #include "tools/cli/inspect/page.hpp"
 
-#include "runtime/dispatch/templates.hpp"
+#include "runtime/compile/templates.hpp"
 #include "tools/cli/bundles.hpp"
 #include "tools/cli/inspect/code.hpp"
 

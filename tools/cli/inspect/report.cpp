@@ -1,9 +1,11 @@
 #include "tools/cli/inspect/report.hpp"
 
-#include "runtime/language/pointwise.hpp"
-#include "runtime/language/user_code.hpp"
+#include "runtime/fusion/schedule.hpp"
+#include "runtime/ir/functions.hpp"
+#include "runtime/ir/user_code.hpp"
+#include "runtime/lowering/lower.hpp"
 #include "runtime/plan/candidates.hpp"
-#include "runtime/workload/essence.hpp"
+#include "runtime/workload/canonical.hpp"
 #include "tools/cli/hardware.hpp"
 #include "tools/cli/inspect/warnings.hpp"
 
@@ -16,21 +18,7 @@ void add_once(Json& list, std::string_view name) {
 
 // Those of its anchor, and then its pointwise functions.
 Json operations_in(const Step& step) {
-  Json names = Json::array();
-  const Anchor& anchor = step.anchor;
-  std::vector<Fold> folds;
-  if (const auto* reduction = std::get_if<Reduction>(&anchor)) folds = {reduction->fold};
-  if (const auto* rows = std::get_if<RowProgram>(&anchor)) folds = rows->folds;
-  for (const Fold& fold : folds) names.push_back(lower_case(fold.reducer));
-  if (const auto* reduction = std::get_if<SegmentReduction>(&anchor)) {
-    names.push_back("segment_" + lower_case(reduction->fold.reducer));
-  }
-  if (const auto* product = std::get_if<Product>(&anchor)) {
-    names.push_back(product->segments ? "segment_matmul" : "matmul");
-  }
-  if (std::holds_alternative<Pack>(anchor)) names.push_back("pack_segments");
-  if (std::holds_alternative<Unpack>(anchor)) names.push_back("unpack_segments");
-  if (const auto* launch = std::get_if<UserLaunch>(&anchor)) names.push_back(launch->kernel->name);
+  Json names = step.names();
   for (const Node* node : nodes_of(roots_of(step))) {
     if (node->view.lookup) add_once(names, "gather");
     if (node->function != nullptr) add_once(names, node->function->name);
@@ -59,12 +47,12 @@ Json constants_of(const Kernel& kernel) {
 }  // namespace
 
 Report::Report(KernelCache& cache, std::string card)
-    : cache_(cache), card_(std::move(card)), tunings_(cache) {}
+    : cache_(cache), card_(std::move(card)), tunings_(cache), winners_(tunings_.winners(card_)) {}
 
 void Report::add(const Signature& signature, const Target& target, Int count) {
-  const Plan planned = plan(signature, target, tunings_.winners(card_));
+  const Plan planned = plan(signature, target, winners_);
   const Program& program = planned.program;
-  const Signature call = essence_of(signature, program.needed_values());
+  const Signature call = canonical_signature(signature, program.needed_values());
   add_op(signature, program, planned.workspace_bytes, target);
   json_["ops"].back()["count"] = count;
   for (std::size_t i = 0; i < planned.steps.size(); ++i) {
@@ -146,9 +134,7 @@ void Report::add_step(const Program& program, const Step& step, const Candidate&
                     {"operations", work.operations},
                     {"warnings", warnings_for(program, step, candidate, target)},
                     {"timings", Json::array()}};
-  // Kiln cannot count what a user's kernel does.
-  if (const auto roof = roof_of(target, work.unit);
-      roof && !std::holds_alternative<UserLaunch>(step.anchor)) {
+  if (const auto roof = roof_of(target, work.unit); roof && !step.traits().is_opaque) {
     described["bound"] = roof->bound(work);
     described["floor_microseconds"] = roof->floor_microseconds(work);
     described["roof"] = {{"card", roof->card},
@@ -156,7 +142,7 @@ void Report::add_step(const Program& program, const Step& step, const Candidate&
                          {"bytes_per_microsecond", roof->bytes},
                          {"operations_per_microsecond", roof->operations}};
   }
-  if (tunings_.winners()) {
+  if (!winners_.empty()) {
     const StepCandidates listed(program, step, target, options);
     for (const Tuning& tuning : tunings_.of(listed.shape_class(), card_)) {
       const auto winner = listed.named(tuning.winner);
@@ -179,7 +165,7 @@ void Report::add_launch(const Launch& launch, const KernelCache::Entry& entry, c
   for (const auto& [number, reason] : launch.reasons) reasons[planned.constants[number].first] = reason;
   kernel.update({{"op", step["op"]},
                  {"step", json_["steps"].size() - 1},
-                 {"template", planned.family},
+                 {"template", planned.template_name},
                  {"constants", constants_of(planned)},
                  {"reasons", std::move(reasons)},
                  {"blocks", launch.blocks_on(target.nominal_sms)},

@@ -2,7 +2,7 @@
 // both show this.
 #pragma once
 
-#include "runtime/dispatch/tuning.hpp"
+#include "runtime/compile/tuning.hpp"
 #include "tools/cli/command.hpp"
 
 namespace kiln::cli {
@@ -34,6 +34,7 @@ class Report {
   KernelCache& cache_;
   const std::string card_;
   const Tunings tunings_;
+  const Winners winners_;
   Json json_ = {{"ops", Json::array()}, {"steps", Json::array()}, {"kernels", Json::array()}};
   std::map<std::string, KernelCache::Entry> entries_;
 };

@@ -1,7 +1,7 @@
 #include "tools/cli/inspect/warnings.hpp"
 
-#include "runtime/core/formatted.hpp"
-#include "runtime/plan/planners.hpp"
+#include "base/formatted.hpp"
+#include "runtime/kernels/planners.hpp"
 #include "tools/cli/hardware.hpp"
 #include "tools/cli/table.hpp"
 
@@ -85,7 +85,7 @@ std::vector<std::string> warnings_for(const Program& program, const Step& step, 
     warnings.push_back(formatted("its {} launches pass {} through the workspace", candidate.launches.size(),
                                  size_text(candidate.scratch_bytes)));
   }
-  if (work.unit >= Unit::tensor_tf32 && candidate.launches.back().kernel.family == "gemm_fma") {
+  if (work.unit >= Unit::tensor_tf32 && candidate.launches.back().kernel.template_name == "gemm_fma") {
     warnings.emplace_back("the product runs on the ordinary cores, and not on the tensor cores");
   }
   const auto roof = roof_of(target, work.unit);

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
+#include "base/formatted.hpp"
+#include "runtime/api/runtime_state.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/core/formatted.hpp"
-#include "runtime/dispatch/runtime_state.hpp"
 #include "tools/cli/random_arguments.hpp"
 
 namespace kiln::cli {
@@ -35,10 +35,8 @@ double tolerance_of(DType dtype) {
 
 double tolerance_of(const Step& step) {
   // The general kernel multiplies in f32, and the tensor cores keep fewer bits of these.
-  const auto* product = std::get_if<Product>(&step.anchor);
-  const bool is_coarse =
-      product != nullptr && (product->precision == Precision::tf32 || is_fp8(product->a.dtype));
-  double tolerance = is_coarse ? 4e-3 : 0;
+  const std::optional<Unit> unit = step.effort().tensor_unit;
+  double tolerance = unit == Unit::tensor_tf32 || unit == Unit::tensor_fp8 ? 4e-3 : 0;
   for (const Node* node : nodes_of(roots_of(step))) {
     if (node->form != Node::Form::load) tolerance = std::max(tolerance, tolerance_of(node->type));
   }

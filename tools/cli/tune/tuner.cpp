@@ -1,15 +1,15 @@
 #include "tools/cli/tune/tuner.hpp"
 
 #include "cache/prune.hpp"
-#include "runtime/dispatch/cache_places.hpp"
-#include "runtime/dispatch/runtime_state.hpp"
-#include "runtime/dispatch/tuning.hpp"
+#include "runtime/api/runtime_state.hpp"
+#include "runtime/compile/cache_places.hpp"
+#include "runtime/compile/tuning.hpp"
+#include "runtime/ir/steps/work.hpp"
 #include "runtime/plan/candidates.hpp"
-#include "runtime/workload/essence.hpp"
+#include "runtime/workload/canonical.hpp"
 #include "tools/cli/compiling.hpp"
 #include "tools/cli/table.hpp"
 #include "tools/cli/tune/trial.hpp"
-#include "tools/cli/work.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -23,7 +23,7 @@ Settings with_scratch_cache(Settings settings, const std::string& folder) {
   settings.cache_layers = {places.folder.value()};
   settings.cache_layers.insert(settings.cache_layers.end(), places.layers.begin(), places.layers.end());
   settings.cache_dir = folder;
-  settings.cache_limit = cache::kNoLimit;
+  settings.cache_limit = kNoLimit;
   return settings;
 }
 
@@ -47,32 +47,32 @@ Tuner::Tuner(const Settings& settings, const Workshop& workshop)
 
 KernelCache& Tuner::scratch_cache() { return detail::RuntimeState::of(runtime_).kernels; }
 
-void Tuner::compile_for(const std::vector<Contest>& contests, int processes) {
-  const Needs needs = needs_of(contests, target_);
+void Tuner::compile_for(const std::vector<TuningTask>& tasks, int processes) {
+  const Needs needs = needs_of(tasks, target_);
   Compiling compiling(needs.kernels, scratch_cache());
   compiling.look_in_cache(cache::Purpose::serving);
   compiling.compile_missing(processes);
 }
 
-Json Tuner::decide(const Contest& contest) {
-  const Field field(contest, target_);
-  const Trial trial(runtime_, stopwatch_, contest.signature, field.plan, contest.step, field.candidates,
-                    contest.fill);
-  refuse_differences(field.candidates, trial.check());
+Json Tuner::decide(const TuningTask& task) {
+  const PlannedTask planned(task, target_);
+  const Trial trial(runtime_, stopwatch_, task.signature, planned.plan, task.step, planned.candidates,
+                    task.fill);
+  refuse_differences(planned.candidates, trial.check());
   const std::vector<double> times = trial.time();
   const auto fastest = std::ranges::min_element(times);
   const std::size_t winner = times[0] > kLeastGain * *fastest ? fastest - times.begin() : 0;
-  store(contest, field, winner, times);
+  store(task, planned, winner, times);
 
   Json candidates = Json::array();
   for (std::size_t i = 0; i < times.size(); ++i) {
-    candidates.push_back({{"kernel", field.candidates[i].launches.back().kernel.name},
-                          {"reason", field.candidates[i].reason},
+    candidates.push_back({{"kernel", planned.candidates[i].launches.back().kernel.name},
+                          {"reason", planned.candidates[i].reason},
                           {"microseconds", times[i]}});
   }
-  return {{"place", contest.place},
-          {"signature", Json::parse(op_of(contest.signature))},
-          {"step", contest.step},
+  return {{"place", task.place},
+          {"signature", Json::parse(op_of(task.signature))},
+          {"step", task.step},
           {"untuned_microseconds", times[0]},
           {"microseconds", times[winner]},
           {"winner", winner},
@@ -80,29 +80,30 @@ Json Tuner::decide(const Contest& contest) {
 }
 
 // The kernels go first, so that no call finds a tuning without them.
-void Tuner::store(const Contest& contest, const Field& field, std::size_t winner,
+void Tuner::store(const TuningTask& task, const PlannedTask& planned, std::size_t winner,
                   const std::vector<double>& times) {
-  const std::vector<Launch>& launches = field.candidates[winner].launches;
-  const Signature call = essence_of(contest.signature, field.plan.program.needed_values());
+  const std::vector<Launch>& launches = planned.candidates[winner].launches;
+  const Signature call = canonical_signature(task.signature, planned.plan.program.needed_values());
   for (const Launch& launch : launches) {
-    keep(contest,
-         credited(*scratch_cache().get(launch.kernel.name, render(launch.kernel), target_.arch), call));
+    keep(task, credited(*scratch_cache().get(launch.kernel.name, render(launch.kernel), target_.arch), call));
   }
-  const Work work = work_of(field.plan.program, field.plan.program.steps[contest.step]);
+  const Work work = work_of(planned.plan.program, planned.plan.program.steps[task.step]);
   const Tuning tuning = {stopwatch_.context().model(),
                          cache_.object_format(),
-                         contest.shape_class,
-                         names_of(field.candidates)[winner],
+                         task.shape_class,
+                         names_of(planned.candidates)[winner],
                          times[winner],
                          times[0],
                          work.bytes,
                          work.operations};
-  keep(contest, entry_of(tuning, launches.back().kernel.name, target_.arch, call));
+  // Only a stale one can be there.
+  cache_.store().needed_folder().remove(tuning_id(tuning.card, tuning.shape_class));
+  keep(task, entry_of(tuning, launches.back().kernel.name, target_.arch, call));
 }
 
-void Tuner::keep(const Contest& contest, const cache::Entry& entry) {
+void Tuner::keep(const TuningTask& task, const cache::Entry& entry) {
   cache_.keep(entry);
-  kept_.emplace_back(&contest, entry.id);
+  kept_.emplace_back(&task, entry.id);
 }
 
 void Tuner::check_stored(std::vector<Error>& problems) {

@@ -28,9 +28,9 @@ struct Machine {
   /// Ends the kernel unless the bytes lie in one allocation and start at a multiple of their number.
   void (*check_global)(const void* address, int bytes);
 
-  void (*copy_async)(void* to, const void* from, bool is_present);
-  void (*commit_copies)();
-  void (*wait_for_copies)(int groups_left_pending);
+  void (*cp_async)(void* to, const void* from, bool is_present);
+  void (*cp_async_commit_group)();
+  void (*cp_async_wait_group)(int groups_left_pending);
 };
 
 }  // namespace kiln::emulator

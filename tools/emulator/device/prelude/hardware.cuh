@@ -14,8 +14,8 @@ inline int thread_index() { return kiln_machine->thread; }
 inline int block_index() { return kiln_machine->block; }
 inline void sync_block() { kiln_machine->sync_block(); }
 inline char* dynamic_shared_memory() { return kiln_machine->shared_memory; }
-inline void wait_for_previous_kernel(bool /*admits_next*/ = true) {}
-inline void admit_next_kernel() {}
+inline void pdl_wait(bool /*launches_dependents*/ = true) {}
+inline void pdl_launch_dependents() {}
 inline void finish_computing(u32 /*value*/) {}
 inline u32 opaque(u32 value) { return value; }
 
@@ -81,18 +81,18 @@ inline u32 round_to_tf32(u32 bits) {
   return (bits & 0x7fffffff) >= 0x7f800000 ? bits : (bits + 0x1000) & ~0x1fffu;
 }
 
-inline void copy_async(void* to, const void* from, bool is_present) {
-  kiln_machine->copy_async(to, from, is_present);
+inline void cp_async(void* to, const void* from, bool is_present) {
+  kiln_machine->cp_async(to, from, is_present);
 }
-inline void commit_copies() { kiln_machine->commit_copies(); }
+inline void cp_async_commit_group() { kiln_machine->cp_async_commit_group(); }
 
 template <int GroupsLeftPending>
-void wait_for_copies() {
-  kiln_machine->wait_for_copies(GroupsLeftPending);
+void cp_async_wait_group() {
+  kiln_machine->cp_async_wait_group(GroupsLeftPending);
 }
 
 template <bool Transpose>
-__attribute__((noinline)) void load_matrices(u32 (&to)[4], const void* row) {
+__attribute__((noinline)) void ldmatrix_x4(u32 (&to)[4], const void* row) {
   emulator::Offer offer;
   memcpy(&offer, row, 16);
   const emulator::Offer* rows = kiln_machine->exchange(offer);
@@ -117,25 +117,25 @@ f32 dot(u32 a, u32 b) {
 
 // Lanes 4g to 4g + 3 hold rows g and g + 8 of A, and column g of B.
 template <class T>
-__attribute__((noinline)) void multiply_accumulate(f32 (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+__attribute__((noinline)) void mma_sync(f32 (&accumulators)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   const emulator::Offer* lanes = kiln_machine->exchange({a[0], a[1], a[2], a[3], b0, b1});
   const int lane = thread_index() % 32;
   for (int i = 0; i < 4; ++i) {
     const emulator::Offer* row = lanes + lane / 4 * 4;
     const emulator::Offer* column = lanes + (lane % 4 * 2 + i % 2) * 4;
     for (int k = 0; k < 4; ++k) {
-      sums[i] += dot<T>(row[k].words[i / 2], column[k].words[4]) +
-                 dot<T>(row[k].words[i / 2 + 2], column[k].words[5]);
+      accumulators[i] += dot<T>(row[k].words[i / 2], column[k].words[4]) +
+                         dot<T>(row[k].words[i / 2 + 2], column[k].words[5]);
     }
   }
 }
 
 // The emulated sm_80 has no clusters, so no kernel calls these.
-void arrive_in_cluster();
-void wait_for_cluster();
-void open_barrier(u64* barrier, u32 arrivals);
-void expect_bytes(u64* barrier, u32 bytes);
-void wait_for_phase(u64* barrier, u32 parity);
-void send_word(int rank, u32* to, u32 word, u64* barrier);
+void cluster_arrive();
+void cluster_wait();
+void mbarrier_init(u64* barrier, u32 arrivals);
+void mbarrier_arrive_expect_tx(u64* barrier, u32 bytes);
+void mbarrier_wait_parity(u64* barrier, u32 parity);
+void st_async(int rank, u32* to, u32 word, u64* barrier);
 
 }  // namespace kiln

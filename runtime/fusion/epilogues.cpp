@@ -1,0 +1,66 @@
+#include <map>
+
+#include "runtime/fusion/fusion.hpp"
+
+namespace kiln {
+namespace {
+
+// The consumer as the producer's epilogue, if it reads each result just once, and where it was written.
+std::optional<Step> fused(const Step& producer, const Step& consumer) {
+  const Store& results = producer.stores.front();
+  const auto is_result = [&](const View& view) { return view.buffer == results.target.buffer; };
+  const auto aligned = [&](const View& view) { return reshaped(view, consumer.shape(), producer.shape()); };
+  const auto is_misread = [&](const View& view) {
+    if (view.lookup) return std::ranges::any_of(with_indices({view}), is_result);
+    return is_result(view) && squeeze(aligned(view).layout) != squeeze(results.target.layout);
+  };
+  if (!can_take_shape(consumer, producer.shape()) || std::ranges::any_of(views_of(consumer), is_misread) ||
+      std::ranges::any_of(consumer.stores, is_misread, &Store::target)) {
+    return std::nullopt;
+  }
+  Step step = {{}, {}, producer.text};
+  for (const Store& store : consumer.stores) {
+    const NodePtr value = replace_loads(store.value, [&](const View& view) {
+      return is_result(view) ? results.value : load_node(aligned(view));
+    });
+    step.stores.push_back({value, aligned(store.target)});
+  }
+  if (!fits_one_kernel(step, producer.shape())) return std::nullopt;
+  step.anchor = producer.anchor;
+  return step;
+}
+
+// An anchor that moves to its consumer must find its inputs unchanged, by that step's own stores too.
+bool can_move(const Program& program, std::size_t from, std::size_t to) {
+  if (to - from > kFarthestMove) return false;
+  const auto inputs = views_of(program.steps[from].anchor);
+  for (std::size_t i = from + 1; i <= to; ++i) {
+    for (const Store& store : program.steps[i].stores) {
+      const auto is_overwritten = [&](const View& input) { return program.may_overlap(input, store.target); };
+      if (std::ranges::any_of(inputs, is_overwritten)) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+void fuse_epilogues(Program& program, Traits::Epilogue when) {
+  std::map<int, std::set<std::size_t>> readers;
+  for (std::size_t i = 0; i < program.steps.size(); ++i) {
+    for (const View& view : views_of(program.steps[i])) readers[view.buffer].insert(i);
+  }
+  // From the back, so that a step never moves past an anchor that reads it.
+  for (std::size_t i = program.steps.size(); i-- > 0;) {
+    const Step& producer = program.steps[i];
+    if (producer.traits().epilogue != when || producer.stores.size() != 1) continue;
+    const int results = producer.stores.front().target.buffer;
+    const auto& consumers = readers[results];
+    if (consumers.size() != 1 || !program.buffers[results].windows.empty()) continue;
+    const std::size_t consumer = *consumers.begin();
+    if (!program.steps[consumer].is_pointwise() || !can_move(program, i, consumer)) continue;
+    if (auto step = fused(producer, program.steps[consumer])) program.steps[consumer] = std::move(*step);
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,114 @@
+#include <map>
+
+#include "base/fail.hpp"
+#include "runtime/fusion/fusion.hpp"
+
+namespace kiln {
+namespace {
+
+bool is_temporary(const Program& program, int buffer) {
+  return program.buffers[buffer].role == Buffer::Role::temporary;
+}
+
+// With nothing to write, a step may still have a fault to report.
+bool has_lengths_to_check(const Step& step) {
+  const Segments* segments = step.segments();
+  return segments != nullptr && (segments->count > 0 || segments->are_offsets || segments->is_exact);
+}
+
+void drop_unused(Program& program) {
+  std::set<int> read;
+  std::vector<Step> kept;
+  for (auto step = program.steps.rbegin(); step != program.steps.rend(); ++step) {
+    const bool is_opaque = step->traits().is_opaque;
+    std::erase_if(step->stores, [&](const Store& store) {
+      const View& target = store.target;
+      if (is_opaque) return false;
+      if (element_count(target.layout.shape) > 0) {
+        const int base = program.base_of(target.buffer);
+        return is_temporary(program, base) && !read.contains(base);
+      }
+      return !has_lengths_to_check(*step);
+    });
+    if (step->stores.empty() && !is_opaque) continue;
+    for (const View& view : views_of(*step)) read.insert(program.base_of(view.buffer));
+    kept.push_back(std::move(*step));
+  }
+  program.steps.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
+}
+
+// The workspace, in which a place that is given back serves a later temporary of up to its size.
+class Workspace {
+ public:
+  Extent take(Int bytes) {
+    constexpr Int kMostBytes = Int{1} << 61;
+    if (const auto best = spare_.lower_bound(bytes); best != spare_.end()) {
+      const Extent place = {best->second, best->second + best->first};
+      spare_.erase(best);
+      return place;
+    }
+    if (bytes > kMostBytes - size_) {
+      fail(ErrorCode::limit, "the program's temporaries need more than 2^61 bytes");
+    }
+    size_ += bytes;
+    return {size_ - bytes, size_};
+  }
+
+  void give_back(Extent place) { spare_.emplace(place.end - place.begin, place.begin); }
+  Int size() const { return size_; }
+
+ private:
+  std::multimap<Int, Int> spare_;  // From a size to where that many bytes start.
+  Int size_ = 0;
+};
+
+// A temporary's place is free again after the last step that reads it.
+void place_temporaries(Program& program) {
+  constexpr Int kAlignment = 256;
+  std::map<int, std::size_t> last_use;
+  for (std::size_t i = 0; i < program.steps.size(); ++i) {
+    for (const View& view : views_of(program.steps[i])) last_use[program.base_of(view.buffer)] = i;
+  }
+  Workspace workspace;
+  std::vector<std::vector<Extent>> freed_after(program.steps.size());
+  std::set<int> placed;
+  for (std::size_t i = 0; i < program.steps.size(); ++i) {
+    for (const Store& store : program.steps[i].stores) {
+      const int index = program.base_of(store.target.buffer);
+      if (!is_temporary(program, index) || !placed.insert(index).second) continue;
+      Buffer& buffer = program.buffers[index];
+      const Extent place =
+          workspace.take(round_up(element_count(buffer.layout.shape) * size_of(buffer.dtype), kAlignment));
+      buffer.workspace_offset = place.begin;
+      freed_after[last_use[index]].push_back(place);
+    }
+    for (const Extent& place : freed_after[i]) workspace.give_back(place);
+  }
+  program.workspace_bytes = workspace.size();
+}
+
+}  // namespace
+
+void schedule(Program& program, const StepTest& can_hold_rows) {
+  drop_unused(program);
+  merge_pointwise(program);
+  drop_unused(program);
+  fuse_epilogues(program, Traits::Epilogue::before_rows);
+  drop_unused(program);
+  merge_segment_rows(program);
+  merge_rows(program, can_hold_rows);
+  merge_online_softmax(program);
+  drop_unused(program);
+  fuse_epilogues(program, Traits::Epilogue::after_rows);
+  drop_unused(program);
+  skip_copies(program, can_hold_rows);
+  drop_unused(program);
+  place_temporaries(program);
+}
+
+void schedule_apart(Program& program) {
+  drop_unused(program);
+  place_temporaries(program);
+}
+
+}  // namespace kiln

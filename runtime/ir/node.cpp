@@ -1,0 +1,80 @@
+#include "runtime/ir/node.hpp"
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "runtime/ir/functions.hpp"
+
+namespace kiln {
+namespace {
+
+// Recursion is safe here because fits_one_kernel bounds every graph.
+void collect(const Node* node, std::unordered_set<const Node*>& seen, std::vector<const Node*>& order) {
+  if (!seen.insert(node).second) return;
+  for (const NodePtr& operand : node->operands) collect(operand.get(), seen, order);
+  order.push_back(node);
+}
+
+std::vector<View> views_among(const std::vector<const Node*>& nodes) {
+  std::vector<View> views;
+  for (const Node* node : nodes) {
+    if (node->form == Node::Form::load && std::ranges::find(views, node->view) == views.end()) {
+      views.push_back(node->view);
+    }
+  }
+  return views;
+}
+
+}  // namespace
+
+bool Node::calls(std::string_view name) const { return function != nullptr && function->is_builtin(name); }
+
+NodePtr make_node(Node node) { return std::make_shared<const Node>(std::move(node)); }
+
+NodePtr load_node(const View& view) {
+  return make_node({.form = Node::Form::load, .type = view.dtype, .view = view});
+}
+
+NodePtr convert_node(const NodePtr& node, DType type) {
+  return node->type == type ? node
+                            : make_node({.form = Node::Form::convert, .type = type, .operands = {node}});
+}
+
+std::vector<const Node*> nodes_of(const Roots& roots) {
+  std::unordered_set<const Node*> seen;
+  std::vector<const Node*> order;
+  for (const NodePtr& root : roots) collect(root.get(), seen, order);
+  return order;
+}
+
+std::vector<View> views_of(const Roots& roots) { return views_among(nodes_of(roots)); }
+
+NodePtr replace_loads(const NodePtr& root, const std::function<NodePtr(const View&)>& replacement) {
+  std::unordered_map<const Node*, NodePtr> copies;
+  const auto copy_of = [&](const NodePtr& node) {
+    const auto found = copies.find(node.get());
+    return found != copies.end() ? found->second : node;
+  };
+  for (const Node* node : nodes_of(root)) {
+    if (node->form == Node::Form::load) copies[node] = replacement(node->view);
+    if (node->operands.empty()) continue;
+    Node copy = *node;
+    for (NodePtr& operand : copy.operands) operand = copy_of(operand);
+    copies[node] = make_node(std::move(copy));
+  }
+  return copy_of(root);
+}
+
+bool fits_one_kernel(const Roots& roots, const Dims& shape, std::size_t outputs) {
+  // A kernel holds two graphs at most, and a view takes a pointer and a stride for each axis.
+  constexpr std::size_t kMostNodes = 512;
+  constexpr std::size_t kMostViews = 33;
+  constexpr std::size_t kMostWords = 200;
+  const auto nodes = nodes_of(roots);
+  const std::size_t views = with_indices(views_among(nodes)).size() + outputs;
+  const std::size_t scalars = std::ranges::count_if(nodes, &Node::is_passed);
+  return nodes.size() <= kMostNodes && views <= kMostViews &&
+         views * (shape.size() + 4) + 2 * scalars <= kMostWords;
+}
+
+}  // namespace kiln

@@ -1,0 +1,69 @@
+// Pointwise work that has not been given a kernel yet: a graph whose leaves are views and scalars.
+#pragma once
+
+#include <memory>
+
+#include "kiln/scalar.hpp"
+#include "runtime/ir/view.hpp"
+
+namespace kiln {
+
+struct Function;
+
+struct Node;
+using NodePtr = std::shared_ptr<const Node>;
+
+/// The views beneath a node broadcast against each other, as they did in the program.
+struct Node {
+  enum class Form : std::uint8_t {
+    load,
+    scalar,    ///< Passed at launch: the argument `parameter`, the real value of `term`, or else `number`.
+    constant,  ///< Written into the source.
+    result,    ///< What the kernel's anchor gives.
+    reporter,  ///< Passed at launch, for a function that reports faults in `text`.
+    convert,
+    call,
+  };
+
+  Form form;
+  DType type;  ///< What holds the value on the device, which for a half may be f32.
+  std::vector<NodePtr> operands = {};
+  View view = {};
+  Scalar number = 0;
+  std::optional<int> parameter = {};
+  std::optional<int> term = {};  ///< Of the program's Arithmetic.
+  const Function* function = nullptr;
+  int result = 0;  ///< Which of its anchor's results this is.
+  std::string text = {};
+
+  /// Whether it is a call of the built-in function of this name.
+  bool calls(std::string_view name) const;
+  bool is_passed() const { return form == Form::scalar || form == Form::reporter; }
+};
+
+NodePtr make_node(Node node);
+NodePtr load_node(const View& view);
+
+/// `node` itself, if it already has that type.
+NodePtr convert_node(const NodePtr& node, DType type);
+
+using Roots = std::vector<NodePtr>;
+
+/// Each node beneath the roots once, operands first.
+std::vector<const Node*> nodes_of(const Roots& roots);
+inline std::vector<const Node*> nodes_of(const NodePtr& root) { return nodes_of(Roots{root}); }
+
+/// Without the indices of those that have a lookup.
+std::vector<View> views_of(const Roots& roots);
+inline std::vector<View> views_of(const NodePtr& root) { return views_of(Roots{root}); }
+
+/// A copy of the graph with each load replaced. Its other leaves are shared.
+NodePtr replace_loads(const NodePtr& root, const std::function<NodePtr(const View&)>& replacement);
+
+/// Whether one kernel over `shape` can hold the graph: parameters stop at 4 KB, and loads need registers.
+bool fits_one_kernel(const Roots& roots, const Dims& shape, std::size_t outputs);
+inline bool fits_one_kernel(const NodePtr& root, const Dims& shape) {
+  return fits_one_kernel({root}, shape, 1);
+}
+
+}  // namespace kiln

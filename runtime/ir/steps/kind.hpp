@@ -1,0 +1,77 @@
+// The contract of a kind of step. Each kind is a struct in a file of its own, and is listed in step.hpp.
+#pragma once
+
+#include <concepts>
+
+#include "runtime/ir/node.hpp"
+
+namespace kiln {
+
+/// target = value, in which a `result` node stands for what the step's anchor gives.
+struct Store {
+  NodePtr value;
+  View target;
+  bool is_of_rows = false;  ///< It has the shape of a SegmentReduction, and not that of its result.
+};
+
+using Stores = std::vector<Store>;
+
+/// Stretches of rows that lie back to back.
+struct Segments {
+  View bounds;  ///< Their lengths, or their offsets.
+  bool are_offsets;
+  Int count;
+  Int rows;
+  bool is_exact = false;  ///< Spare rows are a fault.
+};
+
+struct Traits {
+  /// When the pointwise step that reads the result may become this step's epilogue: before row programs are
+  /// formed, which could take that step; or after, if this kind may itself be part of one.
+  enum class Epilogue : std::uint8_t { never, before_rows, after_rows };
+
+  Epilogue epilogue;
+  /// Kiln cannot see inside it. It is never dropped, fused or tuned, and its work is unknown.
+  bool is_opaque = false;
+};
+
+/// What does the arithmetic.
+enum class Unit : std::uint8_t {
+  single_cores,
+  double_cores,
+  tensor_tf32,
+  tensor_half,
+  tensor_fp8,
+  tensor_split
+};
+
+/// What a kind knows of its step's work, whichever kernels do it.
+struct Effort {
+  double operations;  ///< A function of one element counts as one, and a product's term as two.
+  std::optional<Unit> tensor_unit = {};
+  /// Of these views, it reads only the given share.
+  std::vector<View> partly_read = {};
+  double share_read = 1;
+};
+
+template <class Kind>
+concept StepKind = requires(const Kind& kind, const Stores& stores) {
+  { Kind::kTraits } -> std::same_as<const Traits&>;
+  /// Of its operations, for `kiln inspect` and for a tuning's class.
+  { kind.names() } -> std::same_as<std::vector<std::string>>;
+  /// All that it reads, beside what its stores do. The scheduler deletes what no step reads.
+  { kind.roots() } -> std::same_as<Roots>;
+  /// Those whose lengths it must check, or null.
+  { kind.segments() } -> std::same_as<const Segments*>;
+  { kind.effort(stores) } -> std::same_as<Effort>;
+};
+
+// What kinds share.
+
+Roots roots_of(const Stores& stores);
+double elements_in(const Dims& shape);
+
+/// The functions in `roots` at each of `terms` places, and those that only the stores add at each result.
+double formula_operations(Roots roots, double terms, const Stores& stores);
+
+}  // namespace kiln

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "runtime/ir/steps/kind.hpp"
+
+namespace kiln {
+
+/// A step that is its stores and nothing else.
+struct Pointwise {
+  static constexpr Traits kTraits = {Traits::Epilogue::never};
+
+  std::vector<std::string> names() const { return {}; }
+  Roots roots() const { return {}; }
+  const Segments* segments() const { return nullptr; }
+  Effort effort(const Stores& stores) const { return {formula_operations({}, 0, stores)}; }
+};
+
+}  // namespace kiln

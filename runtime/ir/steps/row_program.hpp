@@ -1,0 +1,35 @@
+#pragma once
+
+#include "runtime/ir/steps/reduction.hpp"
+
+namespace kiln {
+
+/// Folds over the same rows, each of which gives a result and may use those before it. A target has `shape`,
+/// or else extent 1 along the reduced axes.
+struct RowProgram {
+  static constexpr Traits kTraits = {Traits::Epilogue::never};
+
+  std::vector<Fold> folds;
+  Dims shape;
+  std::vector<bool> reduced;
+
+  std::vector<std::string> names() const {
+    std::vector<std::string> all(folds.size());
+    std::ranges::transform(folds, all.begin(), &Fold::name);
+    return all;
+  }
+
+  Roots roots() const {
+    Roots all;
+    for (const Fold& fold : folds) all.insert(all.end(), fold.operands.begin(), fold.operands.end());
+    return all;
+  }
+
+  const Segments* segments() const { return nullptr; }
+  Effort effort(const Stores& stores) const {
+    const double terms = elements_in(shape);
+    return {(static_cast<double>(folds.size()) * terms) + formula_operations(roots(), terms, stores)};
+  }
+};
+
+}  // namespace kiln

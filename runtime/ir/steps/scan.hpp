@@ -1,0 +1,24 @@
+#pragma once
+
+#include "runtime/ir/steps/kind.hpp"
+
+namespace kiln {
+
+/// Inclusive prefix sums along one axis. The result has `shape`.
+struct Scan {
+  static constexpr Traits kTraits = {Traits::Epilogue::before_rows};
+
+  NodePtr term;
+  Dims shape;
+  int axis;
+  bool is_reversed;
+
+  std::vector<std::string> names() const { return {"cumsum"}; }
+  Roots roots() const { return {term}; }
+  const Segments* segments() const { return nullptr; }
+  Effort effort(const Stores& stores) const {
+    return {elements_in(shape) + formula_operations(roots(), elements_in(shape), stores)};
+  }
+};
+
+}  // namespace kiln

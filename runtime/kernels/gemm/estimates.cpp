@@ -1,0 +1,142 @@
+#include "runtime/kernels/gemm/estimates.hpp"
+
+#include <cmath>
+
+#include "base/formatted.hpp"
+
+namespace kiln {
+namespace {
+
+double real(Int count) { return static_cast<double>(count); }
+
+double operand_bytes(const ProductShape& shape) {
+  return real(distinct_bytes(shape.a) + distinct_bytes(shape.b));
+}
+
+double epilogue_bytes(const ProductShape& shape) {
+  Int bytes = 0;
+  for (const View& view : shape.epilogue.inputs) bytes += distinct_bytes(view);
+  for (const View& view : shape.epilogue.outputs) bytes += distinct_bytes(view);
+  return real(bytes);
+}
+
+// How a launch lies on the card.
+class Occupation {
+ public:
+  Occupation(const ProductShape& shape, const Pipeline& pipeline, int splits, const Target& target)
+      : costs_(*target.costs),
+        shape_(shape),
+        pipeline_(pipeline),
+        splits_(splits),
+        blocks_(real(pipeline.tiles(shape) * splits)),
+        waves_(std::ceil(blocks_ / target.nominal_sms)),
+        idle_share_(1 - (blocks_ / waves_ / target.nominal_sms)),
+        k_blocks_(
+            real(ceil_div(k_block_count(shape), splits) * (shape.precision == Precision::split ? 6 : 1))),
+        rows_of_a_(real(shape.m) / shape.tiles_down(pipeline.tile_m)),
+        columns_of_b_(real(shape.n) /
+                      real(round_up(ceil_div(shape.n, pipeline.tile_n), pipeline.cluster_size))) {}
+
+  double waves() const { return waves_; }
+
+  /// Of the mean tile's results, in tiles of 128x128.
+  double area() const { return rows_of_a_ * columns_of_b_ / (128 * 128); }
+
+  /// The tensor cores, L2 and memory work side by side, but hold each other up where they come close.
+  double microseconds(double between_tiles) const {
+    return costs_.launch + costs_.pipeline_start +
+           std::hypot(multiplying() + between_tiles, fetching(), streaming());
+  }
+
+ private:
+  double multiplying() const {
+    const double accumulators = pipeline_.tile_m * pipeline_.tile_n;
+    const double reading_stages = costs_.clocks_per_row * (pipeline_.tile_m + (accumulators / 64));
+    const double clocks =
+        std::max(accumulators / 32, reading_stages) * (promotes(shape_) ? costs_.promotion_slowdown : 1);
+    return waves_ * k_blocks_ * std::max(clocks, costs_.fewest_clocks) / costs_.tensor_clocks;
+  }
+
+  // Unless they are a cluster, neighbouring SMs take tiles that lie one above the other.
+  bool neighbours_share_b() const {
+    return pipeline_.cluster_size == 1 && splits_ == 1 && shape_.tiles_down(pipeline_.tile_m) > 1;
+  }
+
+  // From L2.
+  double fetching() const {
+    const auto cost_of_row = [&](const View& operand) {
+      const Int pitch = operand.layout.strides.end()[is_k_major(operand) ? -2 : -1] * size_of(operand.dtype);
+      return kBoxRowBytes * (pitch % kCacheLine == 0 ? 1 : costs_.straddling_slowdown);
+    };
+    // Over several tiles, ping-pong consumers drift out of step with their neighbours.
+    const bool keeps_step = waves_ == 1 || (pipeline_.consumers == 1 && !promotes(shape_));
+    const double bytes = (rows_of_a_ * cost_of_row(shape_.a) / pipeline_.cluster_size) +
+                         (columns_of_b_ * cost_of_row(shape_.b) /
+                          (neighbours_share_b() && keeps_step ? costs_.sharing_gain : 1));
+    return blocks_ * k_blocks_ * bytes / costs_.l2_bytes;
+  }
+
+  // From and to memory. An operand costs more if distant SMs wait for the same lines, and so do large tiles
+  // of results, which leave in bursts.
+  double streaming() const {
+    Int scattered = 0;
+    if (pipeline_.cluster_size == 1 && shape_.n > pipeline_.tile_n) scattered += distinct_bytes(shape_.a);
+    if (!neighbours_share_b() && shape_.tiles_down(pipeline_.tile_m) > 1) {
+      scattered += distinct_bytes(shape_.b);
+    }
+    const double bytes = operand_bytes(shape_) + (costs_.scattering_cost * real(scattered)) +
+                         (epilogue_bytes(shape_) * (1 + (costs_.burst_cost * std::min(area(), 1.0))));
+    return bytes * (1 + (costs_.idling_cost * idle_share_)) / (costs_.tma_gain * costs_.memory_bytes);
+  }
+
+  const Costs& costs_;
+  const ProductShape& shape_;
+  const Pipeline& pipeline_;
+  const int splits_;
+  const double blocks_;
+  const double waves_;
+  const double idle_share_;
+  const double k_blocks_;
+  const double rows_of_a_;
+  const double columns_of_b_;
+};
+
+}  // namespace
+
+double streaming_microseconds(double bytes, const Target& target) {
+  return target.costs->launch + (bytes / target.costs->memory_bytes);
+}
+
+Candidate finish_portable(CandidateBuilder& candidate, const ProductShape& shape, const PortableTile& tile,
+                          double microseconds_per_result, std::string_view cores) {
+  const Target& target = candidate.problem().target;
+  const Int tiles_per_sm = ceil_div(shape.tiles(tile.m, tile.n), target.nominal_sms);
+  const double results = std::max(real(tiles_per_sm), tile.fewest_tiles) * tile.m * tile.n;
+  const double streaming = (operand_bytes(shape) + epilogue_bytes(shape)) / target.costs->memory_bytes;
+  return candidate.finish(
+      formatted("{}, where tiles of {}x{} give the busiest SM {} of them", cores, tile.m, tile.n,
+                tiles_per_sm),
+      target.costs->launch + std::hypot(results * microseconds_per_result / tile.speed, streaming));
+}
+
+double persistent_microseconds(const ProductShape& shape, const Pipeline& pipeline, bool has_light_epilogue,
+                               const Target& target) {
+  const Costs& costs = *target.costs;
+  const double per_byte_of_element = has_light_epilogue ? costs.light_epilogue : costs.heavy_epilogue;
+  const Occupation launch(shape, pipeline, 1, target);
+  const double writing = launch.area() * size_of(shape.epilogue.outputs.front().dtype) * per_byte_of_element;
+  // A second consumer hides all the writing but the last.
+  const double exposed = pipeline.consumers == 1 ? (launch.waves() - 1) * writing : 0;
+  return launch.microseconds((launch.waves() * costs.tile_start) + exposed) +
+         (costs.last_tile_slowdown * writing);
+}
+
+double split_k_microseconds(const ProductShape& shape, const Pipeline& pipeline, int splits,
+                            const Target& target) {
+  const Occupation launch(shape, pipeline, splits, target);
+  const double merging =
+      (target.costs->merge_of_tile * launch.area()) + (target.costs->merge_of_split * splits);
+  return launch.microseconds(0) + merging;
+}
+
+}  // namespace kiln

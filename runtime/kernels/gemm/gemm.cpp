@@ -1,0 +1,230 @@
+// Gathers the ways to run a matrix product, and ranks them.
+#include "runtime/kernels/gemm/gemm.hpp"
+
+#include <cmath>
+#include <cstdlib>
+
+#include "base/formatted.hpp"
+#include "runtime/core/dtype.hpp"
+#include "runtime/kernels/gemm/repack.hpp"
+
+namespace kiln {
+namespace {
+
+// Its batches and its M are yet to be set.
+ProductShape plain_shape(const Problem& problem, const Product& product) {
+  return {.n = problem.step.shape().back(),
+          .k = product.a.layout.shape.back(),
+          .a = product.a,
+          .b = product.b,
+          .epilogue = Formula::of_epilogue(problem.step.stores, problem.input_order()),
+          .precision = product.precision,
+          .segments = product.grouping,
+          .is_general = problem.is_general};
+}
+
+ProductShape general_shape(const Problem& problem, const Product& product) {
+  ProductShape shape = plain_shape(problem, product);
+  const Dims& extents = shape.epilogue.outputs.front().layout.shape;
+  problem.collapse(views_in({&shape.epilogue}, {&shape.a, &shape.b}), 0,
+                   static_cast<int>(extents.size()) - 2);
+  shape.batches.assign(extents.begin(), extents.end() - 2);
+  shape.m = extents.end()[-2];
+  return shape;
+}
+
+ProductShape collapsed_shape(const Problem& problem, const Product& product) {
+  ProductShape shape = plain_shape(problem, product);
+  const Layout& output = shape.epilogue.outputs.front().layout;
+  // Kernels write along N, so an output that lies along M is computed as its transpose.
+  if (output.shape.end()[-2] > 1 && output.strides.end()[-2] == 1 && output.strides.back() != 1) {
+    std::swap(shape.a, shape.b);
+    for (auto* views : {&shape.epilogue.inputs, &shape.epilogue.outputs}) {
+      for (View& view : *views) view = transposed(view);
+    }
+  }
+  shape.n = output.shape.back();
+  const Views views = views_in({&shape.epilogue}, {&shape.a, &shape.b});
+
+  // M is collapsed with the batch axes, so that a batch which shares one B becomes one tall product.
+  const int m_axis = output.rank() - 2;
+  add_axis({&shape.b}, m_axis, output.shape[m_axis]);
+  int rank = collapse(views, 0, m_axis + 1);
+  if (shape.b.layout.strides[rank - 1] != 0) add_axis(views, rank++, 1);
+  if (rank == 1) add_axis(views, 0, 1);
+  const int batch_rank = output.rank() - 2;
+  remove_axes({&shape.b}, batch_rank, batch_rank + 1);
+
+  shape.batches.assign(output.shape.begin(), output.shape.end() - 2);
+  shape.m = output.shape[batch_rank];
+  return shape;
+}
+
+ProductShape shape_by_segments(const Problem& problem, const Product& product) {
+  const Segments& segments = *product.grouping;
+  ProductShape shape = plain_shape(problem, product);
+  shape.batches = {std::clamp<Int>(segments.count, 1, segments.rows)};
+  shape.m = ceil_div(segments.rows, shape.batches[0]);
+  add_axis(views_in({&shape.epilogue}), 0, 1);
+  return shape;
+}
+
+void add_tile_scheduler(LaunchBuilder& builder, const ProductShape& shape, int height, int width) {
+  builder.define_type("Scheduler", formatted("TileScheduler<{}>", shape.batches.size()));
+  const Int down = ceil_div(shape.m, height);
+  const Int across = ceil_div(shape.n, width);
+  const Int group_height = ceil_div(down, ceil_div(down, kRasterRows / height));
+  builder.add_space("product.tiles.batches", shape.batches);
+  builder.add_integer("product.tiles.count", shape.tiles(height, width));
+  builder.add_integer("product.tiles.height", height);
+  builder.add_integer("product.tiles.width", width);
+  builder.add_integer("product.tiles.down", down);
+  builder.add_integer("product.tiles.across", across);
+  builder.add_divisor("product.tiles.per_matrix", down * across);
+  builder.add_divisor("product.tiles.per_group", group_height * across);
+  builder.add_divisor("product.tiles.group_height", group_height);
+  builder.add_divisor("product.tiles.last_group_height", ((down - 1) % group_height) + 1);
+}
+
+bool suits_hopper(const Target& target, const Product& product) {
+  return target.features.has_wgmma &&
+         (is_half(product.a.dtype) || is_fp8(product.a.dtype) || product.precision != Precision::exact);
+}
+
+Int tile_count(const Dims& shape, int side) {
+  const Int m = shape.end()[-2];
+  const Int n = shape.back();
+  return element_count(shape) / m / n * ceil_div(m, side) * ceil_div(n, side);
+}
+
+void append(Candidates& candidates, Candidates more) {
+  std::ranges::move(more, std::back_inserter(candidates));
+}
+
+Candidates plan_in_parts(const Problem& problem, const Product& product) {
+  constexpr Int kLargestEvenCluster = 4;
+  const Dims& shape = problem.step.shape();
+  const Int sms = problem.target.nominal_sms;
+  const bool uses_wgmma = suits_hopper(problem.target, product);
+  Candidates candidates;
+  // A tile for each SM. Clusters share out K in one launch, but large ones cannot fill the card.
+  if (const Int parts = sms / tile_count(shape, 128); uses_wgmma && parts > kLargestEvenCluster) {
+    candidates = plan_product_in_parts(problem, product, parts);
+  }
+  // A few small tiles for each. Where a split would spend its time on making pieces, these are faster.
+  if (!uses_wgmma || product.precision == Precision::split) {
+    append(candidates, plan_product_in_parts(
+                           problem, {product.a, product.b, uses_wgmma ? Precision::exact : product.precision},
+                           8 * sms / tile_count(shape, 64)));
+  }
+  return candidates;
+}
+
+Candidates plan_portably(const Problem& problem, ProductShape shape) {
+  Repacker repacker(problem);
+  if (is_fp8(shape.a.dtype)) {
+    for (View* operand : {&shape.a, &shape.b}) *operand = repacker.widen(*operand);
+  }
+  const Problem rest = repacker.rest();
+  Candidates candidates;
+  if (!problem.is_general && problem.target.features.has_mma &&
+      (is_half(shape.a.dtype) || shape.precision == Precision::tf32)) {
+    candidates = plan_gemm_mma(rest, shape);
+  }
+  append(candidates, plan_gemm_fma(rest, shape));
+  return candidates;
+}
+
+}  // namespace
+
+Int ProductShape::tiles(int tile_m, int tile_n) const {
+  const Int down = segments ? std::llround(static_cast<double>(batches[0]) * tiles_down(tile_m))
+                            : element_count(batches) * ceil_div(m, tile_m);
+  return down * ceil_div(n, tile_n);
+}
+
+std::string_view ProductShape::element_name() const {
+  if (precision == Precision::exact) return name_of(a.dtype);
+  return precision == Precision::tf32 ? "tf32" : "split";
+}
+
+View transposed(const View& view) {
+  return relaid(view, [](Layout layout) {
+    std::swap(layout.shape.end()[-2], layout.shape.back());
+    std::swap(layout.strides.end()[-2], layout.strides.back());
+    return layout;
+  });
+}
+
+bool is_k_major(const View& operand) {
+  const Layout& layout = operand.layout;
+  const Int mn_stride = std::abs(layout.strides.end()[-2]);
+  const Int k_stride = std::abs(layout.strides.back());
+  return layout.shape.end()[-2] == 1 || k_stride == 1 || (mn_stride != 1 && k_stride <= mn_stride);
+}
+
+bool has_whole_chunks(const Program& program, const ProductShape& shape, const View& operand, int bytes) {
+  if (shape.is_general || (shape.starts_at_any_row(operand) && !is_k_major(operand))) return false;
+  const int axis = operand.layout.rank() - (is_k_major(operand) ? 1 : 2);
+  return operand.layout.strides[axis] == 1 && run_alignment(program, operand, axis) >= bytes &&
+         operand.layout.shape[axis] * size_of(operand.dtype) % bytes == 0;
+}
+
+void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n,
+                   int cluster_size) {
+  builder.note_choice("tile_m", tile_m);
+  builder.note_choice("tile_n", tile_n);
+  builder.define("kBatchRank", std::ssize(shape.batches));
+  builder.define("kTileM", tile_m,
+                 "large tiles reread less, and small ones share out evenly; estimates decide");
+  builder.define("kTileN", tile_n);
+  builder.define("kKMajorA", shape.is_general || is_k_major(shape.a) ? 1 : 0);
+  builder.define("kKMajorB", shape.is_general || is_k_major(shape.b) ? 1 : 0);
+  (shape.segments ? add_grouped_tile_scheduler : add_tile_scheduler)(builder, shape, tile_m,
+                                                                     tile_n * cluster_size);
+  builder.add_integer("product.m", shape.segments ? shape.segments->rows : shape.m);
+  builder.add_integer("product.n", shape.n);
+  builder.add_integer("product.k", shape.k);
+}
+
+void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n) {
+  // A thread of either kernel holds four neighbouring accumulators when it writes.
+  const int width = shape.is_general ? 1 : power_of_two_in(shape.n, 4);
+  builder.define_type("Element", shape.a.dtype);
+  begin_product(builder, shape, tile_m, tile_n);
+  builder.define("kWidth", width);
+  builder.add_formula("product.epilogue.formula", "EpilogueFormula", shape.epilogue, {width});
+  builder.add_tensor("product.a", shape.a);
+  builder.add_tensor("product.b", shape.b);
+}
+
+Candidates plan_parts(const Problem& problem, const Product& product) {
+  const ProductShape shape = collapsed_shape(problem, product);
+  Candidates candidates;
+  if (suits_hopper(problem.target, product)) candidates = plan_for_hopper(problem, shape, Tiles::one_shape);
+  if (candidates.empty()) candidates = plan_portably(problem, shape);
+  std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
+  return candidates;
+}
+
+// Its candidates cover every tile as it is.
+Knobs knobs_of(const Product& /*product*/) { return {}; }
+
+Candidates plan_step(const Problem& problem, const Product& product) {
+  const auto shape_of = problem.is_general ? general_shape : collapsed_shape;
+  const ProductShape shape = (product.grouping ? shape_by_segments : shape_of)(problem, product);
+  Candidates candidates;
+  if (!problem.is_general && !product.grouping) {
+    candidates = plan_in_parts(problem, product);
+    append(candidates, plan_product_as_sum(problem, product));
+  }
+  if (!problem.is_general && suits_hopper(problem.target, product)) {
+    append(candidates, plan_for_hopper(problem, shape, Tiles::any));
+  }
+  append(candidates, plan_portably(problem, shape));
+  std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
+  if (problem.is_general) candidates.front().reason = kGeneralReason;
+  return candidates;
+}
+
+}  // namespace kiln

@@ -1,0 +1,94 @@
+#include "base/formatted.hpp"
+#include "runtime/kernels/gemm/estimates.hpp"
+
+namespace kiln {
+namespace {
+
+// It spreads a warp's transposing stores over the banks.
+constexpr int kPadding = 4;
+
+// Larger clusters are placed so badly that they are slower.
+constexpr int kMostSplits = 6;
+
+constexpr std::size_t kCandidatesPerTile = 3;
+
+struct Sharing {
+  Pipeline pipeline;
+  bool is_swapped;
+  int splits;
+  double microseconds;
+};
+
+// Where half of an SM's shared memory makes a deep pipeline, the rest lets the next kernel start.
+int stage_count(const Pipeline& pipeline, const Target& target) {
+  constexpr int kDeepEnough = 8;
+  constexpr int kMostStages = 16;
+  constexpr int kReservedPerBlock = 1024;
+  const int in_half = (target.shared_bytes - kReservedPerBlock) / 2 / pipeline.stage_bytes();
+  return std::min(in_half >= kDeepEnough ? in_half : target.shared_bytes / pipeline.stage_bytes(),
+                  kMostStages);
+}
+
+Candidate build(const Problem& problem, const ProductShape& shape, Sharing sharing) {
+  Pipeline& pipeline = sharing.pipeline;
+  pipeline.stages = stage_count(pipeline, problem.target);
+  const int shared_bytes = pipeline.stages * pipeline.stage_bytes();
+  const int width = power_of_two_in(sharing.is_swapped ? shape.m : shape.n, 4);
+
+  CandidateBuilder candidate(problem);
+  LaunchBuilder builder(candidate, "gemm/gemm_split_k", (pipeline.warpgroups() * 128) + kWarpSize);
+  builder.set_blocks_per_sm(pipeline.accumulators_per_thread() * (promotes(shape) ? 2 : 1) > 64 ? 1 : 2);
+  builder.set_cluster(sharing.splits);
+  builder.define("kIsSwapped", sharing.is_swapped ? 1 : 0,
+                 "whether M is the shorter side: wgmma takes 64 rows, but as few as 8 columns");
+  builder.define("kPadding", kPadding);
+  builder.define("kWidth", width);
+  builder.define(
+      "kUnroll",
+      epilogue_unroll(shape, width, std::clamp(pipeline.accumulators_per_thread() / width / 2, 1, 8)));
+  begin_product(builder, shape, pipeline.tile_m, pipeline.tile_n);
+  builder.add_formula("product.epilogue.formula", "EpilogueFormula", shape.epilogue, {width});
+  add_mainloop(builder, shape, pipeline, shared_bytes);
+  builder.add_divisor("splits", sharing.splits);
+
+  const std::string tile = formatted("{}x{}", pipeline.tile_m, pipeline.tile_n);
+  builder.finish({shape.element_name(), tile}, pipeline.tiles(shape) * sharing.splits, shared_bytes);
+  return candidate.finish(
+      formatted("wgmma on {}{}, with K in {} parts", sharing.is_swapped ? "swapped operands and " : "",
+                pipeline.text(), sharing.splits),
+      sharing.microseconds);
+}
+
+}  // namespace
+
+Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape) {
+  const bool is_swapped = shape.m < shape.n;
+  ProductShape oriented = shape;
+  if (is_swapped) {
+    std::swap(oriented.a, oriented.b);
+    std::swap(oriented.m, oriented.n);
+  }
+  const int narrowest = is_k_major(oriented.b) ? 8 : 64;
+  const int widest = static_cast<int>(std::clamp<Int>(ceil_power_of_two(oriented.n), narrowest, 128));
+  const Int sms = problem.target.nominal_sms;
+  const auto most_splits =
+      std::min<Int>({kMostSplits, problem.target.most_cluster_blocks(), k_block_count(shape)});
+  Candidates candidates;
+  std::vector<Pipeline> pipelines = {{64, widest}};
+  if (widest == 128) pipelines.insert(pipelines.end(), {{64, 64}, {128, 128}});
+  for (const Pipeline& pipeline : pipelines) {
+    std::vector<Sharing> sharings;
+    for (int splits = 1; splits <= most_splits; ++splits) {
+      // All must run at once. A cluster lies within one group of SMs, so larger ones leave some unused.
+      if (pipeline.tiles(oriented) * splits > (splits <= 2 ? sms : sms * 3 / 4)) break;
+      sharings.push_back(
+          {pipeline, is_swapped, splits, split_k_microseconds(oriented, pipeline, splits, problem.target)});
+    }
+    std::ranges::stable_sort(sharings, {}, &Sharing::microseconds);
+    sharings.resize(std::min(sharings.size(), kCandidatesPerTile));
+    for (const Sharing& sharing : sharings) candidates.push_back(build(problem, oriented, sharing));
+  }
+  return candidates;
+}
+
+}  // namespace kiln

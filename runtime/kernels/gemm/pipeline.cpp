@@ -1,0 +1,97 @@
+#include "runtime/kernels/gemm/pipeline.hpp"
+
+#include <optional>
+
+#include "base/formatted.hpp"
+#include "runtime/kernels/gemm/repack.hpp"
+#include "runtime/kernels/tensor_map.hpp"
+
+namespace kiln {
+namespace {
+
+// A copy spells out the rows that an operand repeats or overlaps, which may take any amount of workspace.
+bool is_worth_copying(const View& operand) {
+  constexpr Int kMostGrowth = 4;
+  constexpr Int kFewElements = Int{1} << 22;
+  const Int copied = element_count(without_repeats(operand, kAxesOfTma).layout.shape);
+  const Extent extent = extent_of(operand.layout);
+  const Int stored = std::min(distinct_bytes(operand) / size_of(operand.dtype), extent.end - extent.begin);
+  return copied <= kFewElements || copied / kMostGrowth <= stored;
+}
+
+std::optional<View> readable(const ProductShape& shape, const View& operand, const Program& program,
+                             Repacker& repacker) {
+  // wgmma transposes only halves. A box starts at an aligned column, and a segment at any row.
+  const bool k_major = is_k_major(operand) || !is_half(operand.dtype) || shape.starts_at_any_row(operand);
+  const bool is_split = shape.precision == Precision::split;
+  if (!is_split && k_major == is_k_major(operand) && fits_tensor_map(program, as_rows(operand))) {
+    return operand;
+  }
+  if (!is_worth_copying(operand)) return {};
+  const View copy = is_split ? repacker.split(operand) : repacker.copy(operand, k_major);
+  return fits_tensor_map(program, as_rows(copy)) ? std::optional(copy) : std::nullopt;
+}
+
+}  // namespace
+
+std::string Pipeline::text() const {
+  return formatted("{}tiles of {}x{} in {} stages", cluster_size > 1 ? "pairs of " : "", tile_m, tile_n,
+                   stages);
+}
+
+int epilogue_unroll(const ProductShape& shape, int width, int most) {
+  // What the accumulators leave of a thread's registers holds two rounds of inputs.
+  const int bytes = promotes(shape) ? 64 : 128;
+  constexpr int kMostUnrolledWork = 1024;
+  int unroll = std::min(chunks_in_flight(shape.epilogue.inputs, width, bytes), most);
+  while (unroll > 1 && unroll * width * shape.epilogue.work > kMostUnrolledWork) unroll /= 2;
+  return unroll;
+}
+
+void add_mainloop(LaunchBuilder& builder, const ProductShape& shape, const Pipeline& pipeline,
+                  int shared_bytes) {
+  builder.target_sm_90a();
+  builder.define_type("ElementA", shape.a.dtype);
+  builder.define_type("ElementB", shape.b.dtype);
+  builder.define("kWarpgroups", pipeline.warpgroups());
+  builder.define("kConsumers", pipeline.consumers,
+                 pipeline.consumers > 1 ? "ping-pong: one consumer writes its tile while the other multiplies"
+                                        : nullptr);
+  builder.define("kIsBf16x3", shape.precision == Precision::split ? 1 : 0);
+  builder.define("kPromotes", promotes(shape) ? 1 : 0,
+                 promotes(shape) ? "the tensor cores would drop the low bits of a long sum" : nullptr);
+  const auto add_operand = [&](const char* field, const View& operand, int mn_count, int sharers) {
+    const View view = as_rows(operand);
+    const int rows = (is_k_major(operand) ? mn_count : kBoxRowBytes / size_of(operand.dtype)) / sharers;
+    const auto last_rows = shape.starts_at_any_row(operand)
+                               ? rows / 2
+                               : static_cast<int>(((view.layout.shape.end()[-2] - 1) % rows) + 1);
+    for (const int box_rows : {rows, last_rows}) {
+      builder.add_tensor_map(view, box_rows, shape.precision == Precision::tf32);
+    }
+    builder.add_tensor(field, planes_of(view));
+  };
+  add_operand("mainloop.planes_of_a", shape.a, pipeline.tile_m, pipeline.cluster_size);
+  add_operand("mainloop.planes_of_b", shape.b, pipeline.tile_n, 1);
+  builder.add_integer("mainloop.stages", pipeline.stages);
+  builder.add_integer("mainloop.shared_bytes", shared_bytes);
+}
+
+Candidates plan_for_hopper(const Problem& problem, ProductShape shape, Tiles tiles) {
+  if (shape.k == 0 || (shape.segments && shape.segments->count == 0)) return {};
+  Repacker repacker(problem);
+  for (View* operand : {&shape.a, &shape.b}) {
+    add_axis({operand}, operand->layout.rank() - 2, 1);
+    const std::optional<View> view = readable(shape, *operand, problem.program, repacker);
+    if (!view) return {};
+    *operand = *view;
+  }
+  const Problem rest = repacker.rest();
+  Candidates candidates = plan_gemm_wgmma(rest, shape, tiles);
+  if (tiles == Tiles::any && !shape.segments) {
+    std::ranges::move(plan_gemm_split_k(rest, shape), std::back_inserter(candidates));
+  }
+  return candidates;
+}
+
+}  // namespace kiln

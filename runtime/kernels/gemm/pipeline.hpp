@@ -1,0 +1,51 @@
+// What the planners of gemm_wgmma and gemm_split_k share: gemm/pipeline.cuh. Their operands are indexed by
+// (batch axes, piece, m or n, k), and fit tensor maps.
+#pragma once
+
+#include "runtime/core/dtype.hpp"
+#include "runtime/kernels/gemm/gemm.hpp"
+
+namespace kiln {
+
+struct Pipeline {
+  int tile_m, tile_n;
+  int consumers = 1;     ///< 2 where they ping-pong.
+  int cluster_size = 1;  ///< 2 where blocks work in pairs.
+  int stages = 0;
+
+  /// In each consumer.
+  int warpgroups() const { return tile_m > 64 && consumers == 1 ? 2 : 1; }
+  int consumer_warps() const { return 4 * warpgroups() * consumers; }
+  int accumulators_per_thread() const { return tile_m * tile_n / 128 / warpgroups(); }
+
+  /// With its two barriers.
+  int stage_bytes() const { return ((tile_m + tile_n) * kBoxRowBytes) + 16; }
+
+  Int tiles(const ProductShape& shape) const {
+    return shape.tiles(tile_m, tile_n * cluster_size) * cluster_size;
+  }
+
+  std::string text() const;
+};
+
+/// Whether accumulators leave the tensor cores after each K block, which takes another set of registers.
+inline bool promotes(const ProductShape& shape) {
+  return is_fp8(shape.a.dtype) || shape.precision == Precision::split;
+}
+
+/// A K block fills one stage.
+inline Int k_block_count(const ProductShape& shape) {
+  return ceil_div(shape.k * size_of(shape.a.dtype), kBoxRowBytes);
+}
+
+/// How many chunks of `width` a thread takes through the epilogue at once, up to `most`.
+int epilogue_unroll(const ProductShape& shape, int width, int most);
+
+/// Adds a `MainloopParameters`, and the constants of the pipeline.
+void add_mainloop(LaunchBuilder& builder, const ProductShape& shape, const Pipeline& pipeline,
+                  int shared_bytes);
+
+Candidates plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Tiles tiles);
+Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape);
+
+}  // namespace kiln

@@ -1,0 +1,151 @@
+#include "base/formatted.hpp"
+#include "runtime/kernels/launch_builder.hpp"
+#include "runtime/kernels/planners.hpp"
+#include "runtime/kernels/pointwise/tiled.hpp"
+
+namespace kiln {
+namespace {
+
+constexpr int kThreads = 256;
+
+// With a full SM of threads, this covers the latency of memory. More only lengthens the last wave.
+constexpr int kBytesInFlight = 48;
+
+struct Policy {
+  int width;
+  int unroll;
+  bool is_32_bits;
+};
+
+// An input of a higher rank than the outputs' is read piecemeal.
+Candidate build(const Problem& problem, const Formula& formula, const Policy& policy,
+                std::string_view reason) {
+  const View& output = formula.outputs.front();
+  const int rank = output.layout.rank();
+  const int threads = problem.variation.block(kThreads);
+  CandidateBuilder candidate(problem);
+  LaunchBuilder builder(candidate, "pointwise/elementwise", threads);
+  builder.note_choice("rank", rank);
+  builder.note_choice("width", policy.width);
+  builder.note_choice("unroll", policy.unroll);
+  builder.define_index(policy.is_32_bits);
+  builder.define("kRank", rank, "the axes that are left once neighbours are merged");
+  builder.define("kWidth", policy.width, "elements in a chunk: what one aligned store can write");
+  builder.define("kUnroll", policy.unroll, "chunks a thread: enough loads in flight to cover the latency");
+  builder.add_space("space", output.layout.shape, policy.width);
+  builder.add_formula("formula", "Formula", formula, [&](const std::string& field, const View& view) {
+    if (view.layout.rank() == rank) {
+      return builder.add_operand(field, view, {policy.width, rank == 1 ? &output : nullptr});
+    }
+    const std::string source = builder.add_operand(field + ".source", view, {1});
+    builder.add_space(field + ".shape", view.layout.shape);
+    return formatted("Piecemeal<{}, Space<Index, {}>>", source, view.layout.rank());
+  });
+  const Int chunks = element_count(in_chunks(output.layout.shape, policy.width));
+  builder.finish(formula.traits(), ceil_div(chunks, Int{threads} * policy.unroll));
+  return candidate.finish(reason);
+}
+
+// The widest chunk that every output can store whole.
+int store_width(const Program& program, const Formula& formula) {
+  const int full = full_width(formula);
+  const View& first = formula.outputs.front();
+  int width = full;
+  for (const View& output : formula.outputs) {
+    // A lone row is cut where the first output is aligned.
+    width = std::min(width, first.layout.rank() == 1 ? vector_width(program, output, {full, &first})
+                                                     : whole_width(program, output, full));
+  }
+  return width;
+}
+
+// The formula with its outputs as one row, which whole chunks then cover however short or odd the rows are.
+std::optional<Formula> flattened(Formula formula) {
+  constexpr int kMostWords = 400;
+  int words = 0;
+  for (View* view : views_in({&formula})) {
+    if (view->lookup) return std::nullopt;
+    words += 4 * collapse({view}, 0, view->layout.rank()) + 3;
+  }
+  const auto is_flat = [](const View& view) { return view.layout.strides == Dims{1}; };
+  if (!std::ranges::all_of(formula.outputs, is_flat) ||
+      words + 2 * std::ssize(formula.scalars) > kMostWords) {
+    return std::nullopt;
+  }
+  return formula;
+}
+
+// A gather with more indices than its table has rows reads rows again, at times far apart. In slabs of
+// columns, one after the other, it finds them in L2.
+std::optional<Formula> in_slabs(Formula formula) {
+  constexpr Int kSlabBytes = 4 << 20;
+  constexpr Int kCachedBytes = 16 << 20;
+  constexpr Int kShortestRunBytes = 256;
+  const View* table = formula.leader();
+  if (table == nullptr || !table->lookup || table->layout.strides.back() != 1) return std::nullopt;
+  const View& index = table->index.front();
+  const Int rows = std::max<Int>(table->lookup->extent(), 1);
+  const Int length = table->layout.shape.back();
+  const Int size = size_of(table->dtype);
+  const auto fits_l2 = [&](Int columns) { return columns * size <= kCachedBytes / rows; };
+  const Int run = power_of_two_in(
+      length, static_cast<int>(floor_power_of_two(std::max(kSlabBytes / rows, kShortestRunBytes) / size)));
+  if (distinct_bytes(index) / size_of(index.dtype) <= rows || fits_l2(length) || !fits_l2(run) ||
+      run * size < kShortestRunBytes || table->layout.rank() == kMaxRank) {
+    return std::nullopt;
+  }
+  for (View* view : views_in({&formula})) {
+    Layout& layout = view->layout;
+    layout.shape.insert(layout.shape.begin(), length / run);
+    layout.strides.insert(layout.strides.begin(), layout.strides.back() * run);
+    layout.shape.back() = run;
+  }
+  return formula;
+}
+
+Candidate in_chunks_of(const Problem& problem, Formula formula, int width, std::string_view reason) {
+  // An element that is read piecemeal takes a register of its own.
+  const auto is_piecemeal = [&](const View& view) {
+    return view.layout.rank() != formula.outputs.front().layout.rank();
+  };
+  const int bytes = std::ranges::any_of(formula.inputs, is_piecemeal) ? 32 : kBytesInFlight;
+  const int unroll =
+      Variation::apply(problem.variation.loads, chunks_in_flight(formula.inputs, width, bytes));
+  const Policy policy = {width, unroll, fits_32_bits(views_in({&formula}))};
+  return build(problem, formula, policy, reason);
+}
+
+}  // namespace
+
+Knobs knobs_of(const Pointwise& /*pointwise*/) {
+  return {.threads = true, .loads = true, .registers = true, .staged = true};
+}
+
+Candidates plan_step(const Problem& problem, const Pointwise& /*pointwise*/) {
+  const Program& program = problem.program;
+  Formula formula = Formula::of_stores(problem.step.stores, problem.input_order());
+  const Views views = views_in({&formula});
+
+  // Uncoalesced stores cost more than uncoalesced loads, so threads follow the outputs' order in memory.
+  reorder(views, memory_order(apparent_layout(formula.outputs.front())));
+  problem.collapse(views, 0, formula.outputs.front().layout.rank());
+  if (problem.is_general) return {build(problem, formula, {1, 1, false}, kGeneralReason)};
+
+  Candidates candidates;
+  if (auto tiled = plan_tiled(problem, formula)) candidates.push_back(std::move(*tiled));
+  const int width = store_width(program, formula);
+  if (const auto slabs = in_slabs(formula)) {
+    candidates.push_back(
+        in_chunks_of(problem, *slabs, store_width(program, *slabs),
+                     "rows are gathered more than once, so slabs of columns take turns in L2"));
+  }
+  if (const auto flat = flattened(formula); flat && store_width(program, *flat) > width) {
+    candidates.push_back(in_chunks_of(problem, *flat, store_width(program, *flat),
+                                      "chunks do not divide the rows, so they run on from row to row"));
+  }
+  candidates.push_back(in_chunks_of(
+      problem, formula, width, formatted("the dtypes and the output's alignment allow chunks of {}", width)));
+  return candidates;
+}
+
+}  // namespace kiln

@@ -1,0 +1,205 @@
+#include "base/formatted.hpp"
+#include "runtime/kernels/planners.hpp"
+#include "runtime/kernels/reduction/row_groups.hpp"
+
+namespace kiln {
+namespace {
+
+// In the order of row_program.cuh.
+enum class Storage : std::uint8_t { registers, shared_memory, nowhere };
+
+struct Holding {
+  Storage storage;
+  Batching batching;
+  ThreadMapping mapping;
+  Int shared_bytes = 0;
+  Int stretch = 0;  // Of the first output, if a block collects it.
+};
+
+struct RowShape {
+  const std::vector<Fold>& folds;
+  Formula formula;
+  Rows rows;
+  int state_bytes;
+
+  RowShape(const Step& step, const RowProgram& program)
+      : folds(program.folds),
+        formula(Formula::of_rows(program, step.stores)),
+        rows(arrange_rows(views_in({&formula}), program.reduced)),
+        state_bytes(std::ranges::max(folds, {}, &Fold::state_bytes).state_bytes) {}
+
+  // At least the size of the formula's `Inputs`, whatever padding lies between its chunks.
+  Int item_bytes(int width) const {
+    Dims sizes = {};
+    for (const View& view : formula.held_inputs()) {
+      sizes.push_back(Int{view.buffer == kPositions ? 2 : width} * size_of(view.dtype));
+    }
+    if (sizes.empty()) return 1;
+    const Int alignment = std::min<Int>(std::ranges::max(sizes), kWidestAccess);
+    Int bytes = 0;
+    for (const Int size : sizes) bytes += round_up(size, alignment);
+    return bytes;
+  }
+
+  // How many groups sit side by side to read `bytes` in a run.
+  int groups_for_run(const Batching& batching, int bytes) const {
+    const Int row = rows.by_columns ? ceil_power_of_two(rows.kept.back() / batching.width) : 1;
+    return static_cast<int>(std::clamp<Int>(bytes / (batching.width * formula.element_bytes()), 1, row));
+  }
+};
+
+std::optional<Holding> in_registers(const RowShape& shape, Batching batching) {
+  const Int lanes =
+      std::max<Int>(ceil_power_of_two(ceil_div(items_per_row(shape.rows, batching), batching.unroll)),
+                    batching.fewest_lanes());
+  if (lanes * shape.groups_for_run(batching, kCacheLine / 2) > batching.threads) return std::nullopt;
+  // Items beyond the row are computed too, and a power of two could make them half of all.
+  const int shorter = batching.unroll / 4 * 3;
+  if (lanes >= kWarpSize && items_per_row(shape.rows, batching) <= lanes * shorter) batching.unroll = shorter;
+  Holding holding = {Storage::registers, batching,
+                     map_in_block(shape.rows, batching, static_cast<int>(lanes))};
+
+  // Collecting takes instructions, so it pays only where a group's store would fill little of a sector.
+  const View& output = shape.formula.outputs.front();
+  const bool is_dense = !output.lookup && is_contiguous(output.layout) && output.layout.strides.back() == 1;
+  if (is_dense && batching.width == 1 && !shape.rows.by_columns &&
+      lanes * size_of(output.dtype) < kWidestAccess) {
+    holding.stretch = batching.threads / lanes * batching.groups * items_per_row(shape.rows, batching);
+    holding.shared_bytes = ((holding.stretch + batching.threads) * size_of(output.dtype)) + kWidestAccess;
+  }
+  return holding;
+}
+
+// By columns, it reads runs of `run_bytes`.
+std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& batching, int run_bytes,
+                                        Int most_bytes, const Problem& problem) {
+  const Target& target = problem.target;
+  const int lanes =
+      batching.threads / std::min(shape.groups_for_run(batching, run_bytes), kMostClusterGroups);
+  ThreadMapping mapping = map_in_block(shape.rows, batching, lanes);
+  const auto held_items = [&] { return ceil_div(items_per_row(shape.rows, batching), mapping.all_lanes()); };
+  const auto bytes = [&] { return held_items() * batching.threads * shape.item_bytes(batching.width); };
+  const auto leaves_sms_idle = [&] {
+    return block_count(shape.rows, batching, mapping) < target.nominal_sms && held_items() > batching.unroll;
+  };
+  // While one block waits for its loads, others on its SM compute, so several should fit.
+  const Int comfortable_bytes = Variation::apply(problem.variation.staged, 40 << 10);
+  while (2 * mapping.cluster <= target.most_cluster_blocks() &&
+         (bytes() > comfortable_bytes || leaves_sms_idle())) {
+    mapping.cluster *= 2;
+  }
+
+  // Static shared memory stops at 48 KB.
+  const Int static_bytes =
+      (Int{batching.threads} * batching.rows_per_thread(shape.rows) * shape.state_bytes) +
+      (cluster_exchange_bytes(shape.rows, batching, shape.state_bytes) * 2 *
+       (target.features.has_clusters ? Target::kLargestCluster : 1)) +
+      1024;
+  if (static_bytes > (48 << 10) || bytes() > std::min(most_bytes, target.shared_bytes - static_bytes)) {
+    return std::nullopt;
+  }
+  return Holding{Storage::shared_memory, batching, mapping, bytes()};
+}
+
+std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
+  // More elements than these leave a thread no registers to compute in.
+  const Capacity capacity = {.elements = shape.state_bytes > 4 ? 8 : 32,
+                             .rows = std::clamp(32 / shape.state_bytes, 1, shape.rows.by_columns ? 8 : 4),
+                             .fewest_terms = shape.rows.by_columns ? 8 : 4};
+  Batching batching = choose_batching(problem, shape.rows, shape.formula, capacity);
+  // Passes in f64 take so many registers that large blocks would leave a good part of them unused.
+  if (shape.state_bytes > 4 && shape.folds.size() > 1 && !shape.rows.by_columns) {
+    Batching smaller = batching;
+    smaller.threads = problem.variation.block(128);
+    if (auto holding = in_registers(shape, smaller)) return holding;
+  }
+  if (auto holding = in_registers(shape, batching)) return holding;
+  batching.groups = 1;
+  // Rows go straight on to shared memory, so the registers can take more of the narrow loads of columns.
+  if (shape.rows.by_columns && batching.width * shape.formula.element_bytes() <= 8) {
+    batching.unroll = std::min(2 * batching.unroll, 16);
+  }
+  // A block that leaves no room for others must keep the SM busy by itself.
+  for (const auto& [threads, most_bytes] : {std::pair{256, 72 << 10}, {1024, problem.target.shared_bytes}}) {
+    batching.threads = problem.variation.block(threads);
+    for (const int run_bytes : {kCacheLine / 2, kCacheLine / 4}) {
+      if (auto holding = in_shared_memory(shape, batching, run_bytes, most_bytes, problem)) {
+        return holding;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Candidate build(const Problem& problem, const RowShape& shape, const Holding& holding,
+                std::string_view reason) {
+  const Batching& batching = holding.batching;
+  CandidateBuilder candidate(problem);
+  LaunchBuilder builder(candidate, "reduction/row_program", batching.threads);
+  builder.note_choice("storage", static_cast<int>(holding.storage));
+  builder.allow_registers(64);
+  builder.define("kStorage", static_cast<int>(holding.storage),
+                 "where rows wait between passes: 0 registers, 1 shared memory, 2 nowhere");
+  builder.define("kCollects", holding.stretch > 0 ? 1 : 0,
+                 holding.stretch > 0 ? "short odd rows would fill little of each sector" : nullptr);
+  builder.define("kItemBytes", shape.item_bytes(batching.width));
+  describe_row_groups(builder, shape.rows, batching, holding.mapping, shape.state_bytes,
+                      static_cast<int>(shape.folds.size()));
+  builder.add_formula("formula", "Formula", shape.formula, [&](const std::string& field, const View& view) {
+    if (holding.stretch == 0 || &view != shape.formula.outputs.data()) {
+      return builder.add_operand(field, view, batching.chunking(shape.formula));
+    }
+    builder.add_tensor(field, view);
+    builder.add_integer(field + ".size", product_of(view.layout.shape));
+    builder.add_integer(field + ".stretch", holding.stretch);
+    return formatted("Collected<Index, {}, {}>", name_of(view.dtype), view.layout.rank());
+  });
+  std::vector<std::string_view> traits;
+  traits.reserve(shape.folds.size() + 1);
+  for (const Fold& fold : shape.folds) traits.push_back(fold.reducer);
+  traits.push_back(name_of(shape.formula.outputs.front().dtype));
+  builder.finish(traits, block_count(shape.rows, batching, holding.mapping),
+                 static_cast<int>(holding.shared_bytes));
+  return candidate.finish(reason);
+}
+
+std::string reason_for(const Holding& holding) {
+  return formatted("a row fits in the {} of {}",
+                   holding.storage == Storage::registers ? "registers" : "shared memory",
+                   holding.mapping.text());
+}
+
+}  // namespace
+
+bool can_hold_rows(const Problem& problem) {
+  RowShape shape(problem.step, std::get<RowProgram>(problem.step.anchor));
+  // A tensor that lies across the rows is better left to the tiled kernel.
+  const auto lies_across = [&](const View* view) {
+    return distinct_bytes(*view) == product_of(view->layout.shape) * size_of(view->dtype) &&
+           fastest_axis(*view) != view->layout.rank() - 1;
+  };
+  return std::ranges::none_of(views_in({&shape.formula}), lies_across) && on_chip(problem, shape);
+}
+
+Knobs knobs_of(const RowProgram& /*rows*/) {
+  return {.threads = true, .loads = true, .registers = true, .columns = true, .staged = true};
+}
+
+Candidates plan_step(const Problem& problem, const RowProgram& rows) {
+  RowShape shape(problem.step, rows);
+  if (const auto holding = problem.is_general ? std::nullopt : on_chip(problem, shape)) {
+    return {build(problem, shape, *holding, reason_for(*holding))};
+  }
+  // Its source still depends on the layout. No fallback does, since those take the rows' passes one by one.
+  shape.rows.is_32_bits = false;
+  const Batching general = {.unroll = 4};
+  const Int lanes =
+      std::min<Int>(ceil_power_of_two(items_per_row(shape.rows, general) / general.unroll), general.threads);
+  const Holding rereading = {Storage::nowhere, general,
+                             map_in_block(shape.rows, general, static_cast<int>(lanes))};
+  const char* reason =
+      problem.is_general ? kGeneralReason : "a row does not fit on the chip, so each pass reads it";
+  return {build(problem, shape, rereading, reason)};
+}
+
+}  // namespace kiln

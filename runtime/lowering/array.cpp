@@ -1,0 +1,144 @@
+#include "runtime/lowering/array.hpp"
+
+#include "base/fail.hpp"
+#include "runtime/core/dtype.hpp"
+
+namespace kiln {
+namespace {
+
+Array scalar_array(Node::Form form, const Scalar& number, std::optional<int> parameter) {
+  const NodePtr node =
+      make_node({.form = form, .type = number.dtype(), .number = number, .parameter = parameter});
+  Array array = {.node = node, .dtype = number.dtype(), .is_scalar = true};
+  if (kind_of(number.dtype()) > Kind::integer) return array;
+  array.host = {.value = HostNumber::of(number.integer()),
+                .has_extent = form == Node::Form::scalar && !parameter};
+  if (parameter) array.host->arguments = {*parameter};
+  return array;
+}
+
+bool is_plain_load(const Node& node) {
+  return node.form == Node::Form::load && node.view.buffer != kPositions && !node.view.lookup;
+}
+
+}  // namespace
+
+Array array_of(const View& view) { return {load_node(view), view.dtype, view.layout.shape}; }
+Array constant(const Scalar& number) { return scalar_array(Node::Form::constant, number, {}); }
+
+Array launch_scalar(const Scalar& number, std::optional<int> parameter) {
+  return scalar_array(Node::Form::scalar, number, parameter);
+}
+
+NodePtr converted(const Array& x, DType type) {
+  if (!x.host || !x.host->is_computed) return convert_node(x.node, type);
+  const HostScalar& host = *x.host;
+  if (kind_of(type) == Kind::integer && x.dtype != boolean) {
+    if (!host.term && host.value.form == HostNumber::Form::fraction) {
+      fail(ErrorCode::dtype, "a negative power gives {} where an integer is needed; make its base a real",
+           host.value.real());
+    }
+    return convert_node(x.node, type);
+  }
+  // Only a literal may be compiled in. What depends on arguments is checked at launch.
+  const bool is_literal = !host.term && !host.has_extent;
+  const Node real = {.form = is_literal ? Node::Form::constant : Node::Form::scalar,
+                     .type = f64,
+                     .number = host.term ? 0.0 : host.value.checked_real("the arithmetic on integers"),
+                     .term = host.term};
+  return convert_node(make_node(real), type);
+}
+
+Array cast(const Array& x, DType dtype) { return {converted(x, dtype), dtype, x.shape}; }
+Array as_tensor(const Array& x) { return x.is_scalar ? cast(x, default_dtype(kind_of(x.dtype))) : x; }
+
+Array fitted(Program& program, const Array& x, const Dims& shape) {
+  return fits_one_kernel(x.node, shape) ? x : copy_to_temporary(program, x);
+}
+
+Array viewed(Program& program, const Array& x, const Relayout& view) {
+  const Dims shape = view(contiguous_layout(x.shape)).shape;
+  element_count(shape);
+  const NodePtr node = replace_loads(fitted(program, x, shape).node, [&](const View& input) {
+    return load_node(relaid(broadcast_to(input, x.shape), view));
+  });
+  return {node, x.dtype, shape, x.is_scalar, x.host};
+}
+
+Array reshaped(Program& program, const Array& x, const Dims& shape) {
+  const auto can_be_viewed = [&](const View& view) { return can_reshape(view, x.shape, shape); };
+  const Array source =
+      std::ranges::all_of(views_of(x.node), can_be_viewed) ? x : copy_to_temporary(program, x);
+  return viewed(program, source, [&](const Layout& layout) { return reshape(layout, shape).value(); });
+}
+
+Array gathered(Program& program, const Array& x, int axis, const Array& index, std::string_view text) {
+  // A conversion keeps 0 at 0, so it can come after the gather.
+  const auto can_wait = [](const Node* node) {
+    return node->form == Node::Form::convert || is_plain_load(*node);
+  };
+  Array table = as_tensor(x);
+  if (!std::ranges::all_of(nodes_of(table.node), can_wait)) table = copy_to_temporary(program, table);
+
+  // An index may be a gather itself, but no deeper, so that any three values fit one kernel.
+  const bool is_stored = index.node->form == Node::Form::load && with_indices({index.node->view}).size() <= 2;
+  const View picks =
+      broadcast_to((is_stored ? index : copy_to_temporary(program, index)).node->view, index.shape);
+  const View view =
+      looked_up(broadcast_to(views_of(table.node).front(), x.shape), axis, picks, std::string(text));
+  return {replace_loads(table.node, [&](const View&) { return load_node(view); }), table.dtype,
+          view.layout.shape};
+}
+
+View add_temporary(Program& program, DType dtype, const Dims& shape) {
+  program.buffers.push_back({Buffer::Role::temporary, {}, dtype, contiguous_layout(shape)});
+  return {static_cast<int>(program.buffers.size()) - 1, dtype, program.buffers.back().layout};
+}
+
+Array copy_to_temporary(Program& program, const Array& x) {
+  const View temporary = add_temporary(program, x.node->type, x.shape);
+  program.steps.push_back({{}, {{x.node, temporary}}});
+  Array copy = x;
+  copy.node = load_node(temporary);
+  return copy;
+}
+
+View stored_view(Program& program, const Array& x) {
+  const Array rounded = cast(x, x.dtype);
+  return broadcast_to(
+      (is_plain_load(*rounded.node) ? rounded : copy_to_temporary(program, rounded)).node->view, x.shape);
+}
+
+void check_storable(const Array& value, DType dtype) {
+  if (kind_of(value.dtype) > kind_of(dtype)) {
+    fail(ErrorCode::dtype, "cannot store {0} in {1} without cast(..., {1})", name_of(value.dtype),
+         name_of(dtype));
+  }
+}
+
+void store(Program& program, View target, Array value) {
+  check_storable(value, target.dtype);
+  if (value.host && value.host->is_computed) value = cast(value, target.dtype);
+  if (const Layout& whole = target.lookup ? target.lookup->table : target.layout; overlaps_itself(whole)) {
+    fail(ErrorCode::argument, "cannot write to a tensor whose elements overlap (shape {}, strides {})",
+         to_string(whole.shape), to_string(whole.strides));
+  }
+  for (View& index : target.index) {
+    if (!program.may_overlap(index, target)) continue;
+    const Array picks = array_of(without_repeats(index, 0));
+    index = broadcast_to(copy_to_temporary(program, picks).node->view, target.layout.shape);
+  }
+  while (value.shape.size() > target.layout.shape.size() && value.shape[0] == 1) {
+    value = viewed(program, value, [](const Layout& layout) { return select(layout, 0, 0); });
+  }
+  broadcast_to(contiguous_layout(value.shape), target.layout.shape);
+
+  value = fitted(program, value, target.layout.shape);
+  const auto is_hazard = [&](const View& input) { return program.is_hazard(input, target); };
+  if (std::ranges::any_of(views_of(value.node), is_hazard)) {
+    value = copy_to_temporary(program, cast(value, target.dtype));
+  }
+  program.steps.push_back({{}, {{value.node, target}}});
+}
+
+}  // namespace kiln

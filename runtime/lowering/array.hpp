@@ -1,0 +1,63 @@
+// The value of an expression while a program is lowered, and the ways to turn one into steps.
+#pragma once
+
+#include "runtime/ir/steps/program.hpp"
+
+namespace kiln {
+
+struct Array {
+  NodePtr node;
+  DType dtype;
+  Dims shape = {};
+
+  /// Made of literals and scalar arguments alone, so that it widens no tensor.
+  bool is_scalar = false;
+
+  std::optional<HostScalar> host = {};
+
+  bool is_integer_scalar() const { return host && dtype == i64 && shape.empty(); }
+};
+
+Array array_of(const View& view);
+Array constant(const Scalar& number);
+
+/// A number that is passed at launch: the argument `parameter`, or one derived from a shape.
+Array launch_scalar(const Scalar& number, std::optional<int> parameter = {});
+
+/// Like convert_node, but arithmetic on integer scalars becomes the real or the bool that it is in Python.
+NodePtr converted(const Array& x, DType type);
+
+/// Rounds, wraps or saturates to `dtype`.
+Array cast(const Array& x, DType dtype);
+
+/// Gives a scalar the default dtype of its kind.
+Array as_tensor(const Array& x);
+
+/// `x`, computed into a temporary first if a kernel over `shape` could not hold it.
+Array fitted(Program& program, const Array& x, const Dims& shape);
+
+/// Applies a view to every tensor beneath `x`.
+Array viewed(Program& program, const Array& x, const Relayout& view);
+
+/// Goes through a temporary where the strides cannot express the new shape.
+Array reshaped(Program& program, const Array& x, const Dims& shape);
+
+/// `x[..., index, ...]`, which reads 0 where an index is out of range. `text` is as in Lookup.
+Array gathered(Program& program, const Array& x, int axis, const Array& index, std::string_view text);
+
+/// A new contiguous temporary.
+View add_temporary(Program& program, DType dtype, const Dims& shape);
+
+/// Computes `x` into a new temporary, without rounding it.
+Array copy_to_temporary(Program& program, const Array& x);
+
+/// `x` as a plain view of its dtype, which is computed first unless it already is one.
+View stored_view(Program& program, const Array& x);
+
+/// Adds `target[...] = value`, which reads all of its inputs before it writes.
+void store(Program& program, View target, Array value);
+
+/// Throws if `value` would lose its kind in `dtype`.
+void check_storable(const Array& value, DType dtype);
+
+}  // namespace kiln

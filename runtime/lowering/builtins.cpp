@@ -1,0 +1,247 @@
+// The functions that are not rows of the pointwise table.
+#include "base/fail.hpp"
+#include "base/spelling.hpp"
+#include "runtime/lowering/anchors.hpp"
+#include "runtime/lowering/binding.hpp"
+#include "runtime/lowering/definitions.hpp"
+#include "runtime/lowering/microscaling.hpp"
+#include "runtime/lowering/object.hpp"
+#include "runtime/lowering/pointwise.hpp"
+#include "runtime/lowering/reductions.hpp"
+#include "runtime/lowering/segments.hpp"
+#include "runtime/syntax/advice.hpp"
+
+namespace kiln {
+namespace {
+
+struct Call {
+  Program& program;
+  std::string_view text;
+  std::vector<Object> arguments;  ///< By parameter; None where one is left out.
+
+  const Array& array(int i) const { return arguments[i].as_array(); }
+  Dims integers(int i) const { return arguments[i].as_integers(program); }
+  Int integer(int i) const { return arguments[i].as_integer(program); }
+  Bounds bounds(int i) const { return {array(i), arguments[i].keyword == kOffsets, text}; }
+  bool has(int i) const { return !arguments[i].is_none(); }
+};
+
+struct Builtin {
+  std::string_view name;
+  std::vector<std::string_view> parameters;
+  std::size_t required;
+  Array (*lower)(const Call&);
+  Object (*lower_tuple)(const Call&) = nullptr;
+};
+
+ReducedAxes reduced_axes(const Call& call) {
+  return {call.has(1) ? std::optional(call.integers(1)) : std::nullopt,
+          call.has(2) && call.arguments[2].as_truth(), call.text};
+}
+
+// Python's max(x, y) takes two values, where NumPy's takes an axis.
+void refuse_second_operand(const Call& call, std::string_view name) {
+  const Object& second = call.arguments[1];
+  if (second.form != Object::Form::array || !second.keyword.empty()) return;
+  if (second.array.is_integer_scalar() && !(call.array(0).is_scalar && call.array(0).shape.empty())) return;
+  fail(ErrorCode::dtype,
+       "{0}(x, axis) is a reduction, whose axis must be an integer; to compare two values, write {0}imum(x, "
+       "y)",
+       name);
+}
+
+template <Reducer Which>
+Array lower_reduction(const Call& call) {
+  if (Which == Reducer::max || Which == Reducer::min) {
+    refuse_second_operand(call, Which == Reducer::max ? "max" : "min");
+  }
+  return reduce(call.program, Which, call.array(0), reduced_axes(call));
+}
+
+Array lower_variance(const Call& call) {
+  return variance(call.program, call.array(0), reduced_axes(call), call.has(3) ? call.array(3) : constant(0));
+}
+
+Array lower_deviation(const Call& call) { return apply(call.program, "sqrt", {lower_variance(call)}); }
+
+// Without an axis it runs over all the elements in row-major order, as NumPy's does.
+Array lower_cumsum(const Call& call) {
+  Array x = as_tensor(call.array(0));
+  if (!call.has(1) || x.shape.empty()) x = reshaped(call.program, x, {element_count(x.shape)});
+  const int axis = call.has(1) ? checked_axis(call.integer(1), static_cast<int>(x.shape.size())) : 0;
+  const DType dtype = kind_of(x.dtype) <= Kind::integer ? i64 : promote(x.dtype, x.dtype);
+  const DType type = compute_dtype(dtype);
+  const Scan scan = {convert_node(x.node, type), x.shape, axis, call.has(2) && call.arguments[2].as_truth()};
+  return add_anchor(call.program, scan, {type, dtype, x.shape}, call.text);
+}
+
+// A slice of all the integers, so its bounds count like extents.
+Array lower_arange(const Call& call) {
+  const Int start = call.has(1) ? call.integer(0) : 0;
+  const Int stop = call.integer(call.has(1) ? 1 : 0);
+  const Int step = call.has(2) ? call.integer(2) : 1;
+  if (step == 0) fail(ErrorCode::shape, "arange's step cannot be 0");
+  constexpr Int kFarthest = Int{1} << 55;
+  if (std::min({start, stop, step}) < -kFarthest || std::max({start, stop, step}) > kFarthest) {
+    fail(ErrorCode::limit, "arange's arguments must lie within 2^55 of 0");
+  }
+  const Int count = ceil_div(std::max<Int>(step > 0 ? stop - start : start - stop, 0), std::abs(step));
+  return array_of({kPositions, i64, {{count}, {step}, start}});
+}
+
+Precision precision_of(const Call& call, int i) {
+  const std::string name = call.has(i) ? call.arguments[i].string : "exact";
+  const Precision precision = name == "tf32"    ? Precision::tf32
+                              : name == "split" ? Precision::split
+                                                : Precision::exact;
+  if (precision == Precision::exact && name != "exact") {
+    fail(ErrorCode::name, R"(precision must be "exact", "tf32" or "split")");
+  }
+  return precision;
+}
+
+Array lower_matmul(const Call& call) {
+  return multiply_matrices(call.program, call.array(0), call.array(1), precision_of(call, 2), call.text);
+}
+
+Array lower_pack(const Call& call) {
+  return pack_segments(call.program, call.array(0), call.bounds(1), call.integer(2),
+                       call.has(3) ? call.array(3) : constant(0),
+                       call.has(4) && call.arguments[4].as_truth());
+}
+
+Array lower_mask(const Call& call) { return segment_mask(call.program, call.bounds(0), call.integer(1)); }
+
+template <auto Operation>
+Array lower_to_rows(const Call& call) {
+  return Operation(call.program, call.array(0), call.bounds(1), call.integer(2));
+}
+
+template <auto Operation>
+Array lower_to_segments(const Call& call) {
+  return Operation(call.program, call.array(0), call.bounds(1));
+}
+
+Array lower_segment_matmul(const Call& call) {
+  return segment_matmul(call.program, call.array(0), call.array(1), call.bounds(2), precision_of(call, 3));
+}
+
+Object lower_quantize(const Call& call) {
+  const auto [values, scales] = quantize_mx(call.program, call.array(0), call.arguments[1].as_dtype(),
+                                            call.has(2) ? call.integer(2) : -1);
+  return {.form = Object::Form::tuple, .items = {object_of(values), object_of(scales)}};
+}
+
+Array lower_dequantize(const Call& call) {
+  return dequantize_mx(call.program, {call.array(0), call.array(1)}, call.has(2) ? call.integer(2) : -1);
+}
+
+Array lower_cast(const Call& call) {
+  const Array& x = call.array(0);
+  return cast(fitted(call.program, x, x.shape), call.arguments[1].as_dtype());
+}
+
+Array lower_permute(const Call& call) {
+  return viewed(call.program, call.array(0),
+                [&](const Layout& layout) { return permute(layout, call.integers(1)); });
+}
+
+Array lower_broadcast(const Call& call) {
+  return viewed(call.program, call.array(0),
+                [&](const Layout& layout) { return broadcast_to(layout, call.integers(1)); });
+}
+
+Array lower_reshape(const Call& call) {
+  return reshaped(call.program, call.array(0), resolve_reshape(call.array(0).shape, call.integers(1)));
+}
+
+const std::vector<Builtin>& all_builtins() {
+  static const auto& builtins = *new std::vector<Builtin>{
+      {"sum", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::sum>},
+      {"mean", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::mean>},
+      {"max", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::max>},
+      {"min", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::min>},
+      {"prod", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::prod>},
+      {"argmax", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::argmax>},
+      {"argmin", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::argmin>},
+      {"any", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::any>},
+      {"all", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::all>},
+      {"logsumexp", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::logsumexp>},
+      {"var", {"x", "axis", "keepdims", "correction"}, 1, lower_variance},
+      {"std", {"x", "axis", "keepdims", "correction"}, 1, lower_deviation},
+      {"cumsum", {"x", "axis", "reverse"}, 1, lower_cumsum},
+      {"arange", {"start", "stop", "step"}, 1, lower_arange},
+      {"matmul", {"a", "b", "precision"}, 2, lower_matmul},
+      {"pack_segments", {"x", "lengths", "max_length", "pad", "exact"}, 3, lower_pack},
+      {"unpack_segments", {"p", "lengths", "rows"}, 3, lower_to_rows<unpack_segments>},
+      {"segment_mask", {"lengths", "max_length"}, 2, lower_mask},
+      {"segment_repeat", {"v", "lengths", "rows"}, 3, lower_to_rows<segment_repeat>},
+      {"segment_sum", {"x", "lengths"}, 2, lower_to_segments<segment_sum>},
+      {"segment_mean", {"x", "lengths"}, 2, lower_to_segments<segment_mean>},
+      {"segment_max", {"x", "lengths"}, 2, lower_to_segments<segment_max>},
+      {"segment_matmul", {"x", "w", "lengths", "precision"}, 3, lower_segment_matmul},
+      {"quantize_mx", {"x", "dtype", "axis"}, 2, nullptr, lower_quantize},
+      {"dequantize_mx", {"q", "s", "axis"}, 2, lower_dequantize},
+      {"cast", {"x", "dtype"}, 2, lower_cast},
+      {"permute", {"x", "axes"}, 2, lower_permute},
+      {"broadcast_to", {"x", "shape"}, 2, lower_broadcast},
+      {"reshape", {"x", "shape"}, 2, lower_reshape},
+  };
+  return builtins;
+}
+
+const Builtin* find_builtin(std::string_view name) {
+  const auto found = std::ranges::find(all_builtins(), name, &Builtin::name);
+  return found == all_builtins().end() ? nullptr : &*found;
+}
+
+[[noreturn]] void refuse_function(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const Builtin& builtin : all_builtins()) names.push_back(builtin.name);
+  for (const Function& function : all_functions()) names.push_back(function.name);
+  for (const Definition& definition : all_definitions()) names.push_back(definition.name);
+  const std::string advice = advice_on_function(name);
+  fail(ErrorCode::name, "unknown function '{}'{}", name, advice.empty() ? suggestion(name, names) : advice);
+}
+
+}  // namespace
+
+bool is_builtin(std::string_view name) {
+  return find_builtin(name) != nullptr || find_function(name) != nullptr || find_definition(name) != nullptr;
+}
+
+Object call(Program& program, std::string_view name, const std::vector<Object>& arguments,
+            std::string_view text) {
+  if (const Builtin* builtin = find_builtin(name)) {
+    const Call bound = {program, text,
+                        bind_arguments({name, builtin->parameters, builtin->required}, arguments)};
+    return builtin->lower != nullptr ? object_of(builtin->lower(bound)) : builtin->lower_tuple(bound);
+  }
+  const Function* function = find_function(name);
+  // Definitions come last, since the first look among them parses them all.
+  if (function == nullptr) {
+    const Definition* definition = find_definition(name);
+    if (definition == nullptr) refuse_function(name);
+    const Callee composite = {name, definition->parameters, definition->required()};
+    return expand(program, *definition, bind_arguments(composite, arguments));
+  }
+  return call(program, *function, arguments);
+}
+
+Object call(Program& program, const Function& function, const std::vector<Object>& arguments) {
+  Callee pointwise = {
+      function.name, {"x", "y", "z", "x4", "x5", "x6", "x7", "x8"}, static_cast<std::size_t>(function.arity)};
+  if (function.typing == Typing::selection) pointwise.parameters = {"condition", "x", "y"};
+  pointwise.parameters.resize(function.arity);
+  std::vector<Array> operands;
+  for (const Object& argument : bind_arguments(pointwise, arguments)) {
+    // The names above need not be those of a user's source.
+    if (function.user_code != nullptr && !argument.keyword.empty()) {
+      fail(ErrorCode::argument, "{} takes its operands in order, and not by name", function.name);
+    }
+    operands.push_back(argument.as_array());
+  }
+  return object_of(apply(program, function, std::move(operands)));
+}
+
+}  // namespace kiln

@@ -1,0 +1,61 @@
+#include "runtime/lowering/declare.hpp"
+
+#include "base/fail.hpp"
+#include "runtime/syntax/syntax.hpp"
+
+namespace kiln {
+namespace {
+
+Buffer buffer_for(const Signature::Parameter& parameter) {
+  const auto* spec = std::get_if<TensorSpec>(&parameter.type);
+  if (spec == nullptr) {
+    return {Buffer::Role::scalar, parameter.name, std::get<Scalar>(parameter.type).dtype(), {}};
+  }
+  if (spec->align < size_of(spec->dtype) || !std::has_single_bit(static_cast<unsigned>(spec->align))) {
+    fail(ErrorCode::argument, "its alignment is {}, but must be a power of two and at least {}", spec->align,
+         size_of(spec->dtype));
+  }
+  return {Buffer::Role::argument, parameter.name, spec->dtype, checked_layout(spec->shape, spec->strides),
+          std::min(spec->align, 16)};
+}
+
+int find_tensor(const Program& program, const std::string& name) {
+  const auto found = std::ranges::find(program.buffers, name, &Buffer::name);
+  if (found == program.buffers.end() || found->role != Buffer::Role::argument) {
+    fail(ErrorCode::name, "an overlap names '{}', which is not a tensor argument", name);
+  }
+  return static_cast<int>(found - program.buffers.begin());
+}
+
+}  // namespace
+
+Program declare_parameters(const Signature& signature) {
+  if (signature.options.candidate < 0) fail(ErrorCode::argument, "the option 'candidate' cannot be negative");
+  if (signature.parameters.size() > kMostArguments) {
+    fail(ErrorCode::limit, "the program has {} arguments, and the limit is {}", signature.parameters.size(),
+         kMostArguments);
+  }
+  Program program;
+  program.may_contract = signature.options.fast_math;
+  std::set<std::string_view> names;
+  for (const Signature::Parameter& parameter : signature.parameters) {
+    if (!is_valid_name(parameter.name)) {
+      fail(ErrorCode::name, "'{}' is not a valid argument name", parameter.name);
+    }
+    if (!names.insert(parameter.name).second) {
+      fail(ErrorCode::name, "argument '{}' is given twice", parameter.name);
+    }
+    within([&] { return "argument '" + parameter.name + "'"; },
+           [&] { program.buffers.push_back(buffer_for(parameter)); });
+  }
+  for (const Overlap& overlap : signature.overlaps) {
+    const int first = find_tensor(program, overlap.first);
+    const int second = find_tensor(program, overlap.second);
+    if (first == second) fail(ErrorCode::argument, "an overlap names '{}' twice", overlap.first);
+    program.overlapping.insert(std::minmax(first, second));
+    if (overlap.same_address) program.aliased.insert(std::minmax(first, second));
+  }
+  return program;
+}
+
+}  // namespace kiln

@@ -1,0 +1,28 @@
+// The operations on segments.
+#pragma once
+
+#include "runtime/lowering/array.hpp"
+
+namespace kiln {
+
+/// A call's `lengths`, or the `offsets` that stand for them.
+struct Bounds {
+  Array vector;
+  bool are_offsets;
+  std::string_view text;  ///< The whole call, for fault reports.
+};
+
+Array pack_segments(Program& program, const Array& input, const Bounds& bounds, Int max_length,
+                    const Array& padding, bool is_exact);
+Array unpack_segments(Program& program, const Array& input, const Bounds& bounds, Int rows);
+Array segment_mask(Program& program, const Bounds& bounds, Int max_length);
+Array segment_repeat(Program& program, const Array& input, const Bounds& bounds, Int rows);
+
+Array segment_sum(Program& program, const Array& input, const Bounds& bounds);
+Array segment_mean(Program& program, const Array& input, const Bounds& bounds);
+Array segment_max(Program& program, const Array& input, const Bounds& bounds);
+
+Array segment_matmul(Program& program, const Array& x, const Array& w, const Bounds& bounds,
+                     Precision precision);
+
+}  // namespace kiln

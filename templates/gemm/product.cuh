@@ -1,0 +1,93 @@
+// What the matrix product kernels share: the shape, its tiles, and the epilogue.
+#pragma once
+
+#include "gemm/grouped_tile_scheduler.cuh"
+#include "gemm/tile_scheduler.cuh"
+#include "prelude/epilogue.cuh"
+
+namespace kiln {
+
+template <class Config>
+struct Product {
+  using Scheduler = typename Config::Scheduler;
+  using Tile = typename Scheduler::Tile;
+
+  // The batch axis is then the segment, along which only B moves. Finding a tile reads global memory.
+  static constexpr bool kIsBySegments = is_same<Scheduler, GroupedTileScheduler>;
+
+  Scheduler tiles;
+  i64 m, n, k;
+  Epilogue<Config> epilogue;  // Indexed by (batch axes, m, n).
+
+  // The rows from here on are not the tile's to write.
+  KILN_DEVICE i64 bottom(const Tile& tile) const {
+    if constexpr (kIsBySegments) {
+      return tile.bottom;
+    } else {
+      return m;
+    }
+  }
+};
+
+// The part of one operand that a tile needs. Code that serves both operands says "mn" for an index along M in
+// A, or along N in B.
+template <class T>
+struct Panel {
+  const T* data;
+  i64 mn_stride;
+  i64 k_stride;
+  int mn_count;
+  i64 k_count;
+};
+
+// A product with a block for each tile, whose threads fetch the operands themselves.
+template <class Config>
+struct StridedProduct : Product<Config> {
+  using Element = typename Config::Element;
+  using Operand = Tensor<Element, Config::kBatchRank + 2>;
+  using Tile = typename Product<Config>::Tile;
+  static constexpr int kTileM = Config::kTileM;
+  static constexpr int kTileN = Config::kTileN;
+
+  Operand a;  // Indexed by (batch axes, m, k).
+  Operand b;  // Indexed by (batch axes, n, k).
+
+  // A product by segments has blocks enough for any lengths, and those that are left over leave at once.
+  KILN_DEVICE bool has_tile() const {
+    if constexpr (Product<Config>::kIsBySegments) {
+      pdl_wait();
+      return block_index() < this->tiles.size();
+    }
+    return true;
+  }
+
+  KILN_DEVICE Tile this_tile() const { return this->tiles.locate(block_index()); }
+  KILN_DEVICE i64 k_count() const { return this->tiles.is_spare(block_index()) ? 0 : this->k; }
+
+  // Writes kWidth neighbouring results, starting at (row, column) within the tile. kWidth divides n.
+  template <class Accumulator>
+  KILN_DEVICE void store(const Tile& tile, int row, int column,
+                         const Accumulator (&accumulators)[Config::kWidth]) const {
+    const Coord<i64, 2> at = {tile.row + row, tile.column + column};
+    if (at.axis[0] < this->bottom(tile) && at.axis[1] < this->n) {
+      this->epilogue.store(join(tile.batch, at), accumulators);
+    }
+  }
+
+  KILN_DEVICE Panel<Element> panel_of_a(const Tile& tile) const {
+    return panel(a, tile, tile.row, minimum<i64>(this->bottom(tile) - tile.row, kTileM));
+  }
+
+  KILN_DEVICE Panel<Element> panel_of_b(const Tile& tile) const {
+    return panel(b, tile, tile.column, minimum<i64>(this->n - tile.column, kTileN));
+  }
+
+  KILN_DEVICE Panel<Element> panel(const Operand& operand, const Tile& tile, i64 first_mn,
+                                   i64 mn_count) const {
+    return {operand.address(join(tile.batch, Coord<i64, 2>{first_mn, 0})),
+            operand.strides[Config::kBatchRank], operand.strides[Config::kBatchRank + 1], int(mn_count),
+            k_count()};
+  }
+};
+
+}  // namespace kiln

@@ -1,0 +1,112 @@
+// A reduction over any axes, which reads its input where it lies. If it is split, a block sends on a state
+// for each of its rows, and the launch ends with the blocks of reduce_splits.cuh.
+#pragma once
+
+#include "prelude/epilogue.cuh"
+#include "reduction/reduce_splits.cuh"
+#include "reduction/row_groups.cuh"
+
+namespace kiln {
+
+template <class Config>
+struct Reduce {
+  using Index = typename Config::Index;
+  using Reducer = typename Config::Reducer;
+  using State = typename Reducer::State;
+  using Self = RowThread<Config>;
+  static constexpr int kUnroll = Config::kUnroll;
+
+  RowGroups<Config> groups;
+  typename Config::Source source;
+
+  typename Config::Sink sink;  // An Epilogue, indexed by the kept axes, or ReduceSplits.
+
+  struct TermOfSource {
+    const typename Config::Source& source;
+
+    template <class Inputs>
+    KILN_DEVICE auto operator()(const Inputs& inputs, int i, int /*row*/) const {
+      return source.apply(inputs, i);
+    }
+  };
+
+  KILN_DEVICE void run() const {
+    prefetch_parameters(*this);
+    if constexpr (is_same<decltype(sink), ReduceSplits<Config>>) {
+      if (block_index() >= int(sink.first_block)) return sink.run();
+    }
+    const Reducer reducer;
+    const Self self(groups, source);
+    const TermOfSource term = {source};
+    State totals[Self::kRows];
+#pragma unroll
+    for (State& total : totals) total = reducer.identity();
+    // Blocks that waited beside these long-lived ones would crowd onto the few SMs with room.
+    pdl_wait(/*launches_dependents=*/false);
+
+    const auto edge = self.load_edge(source);
+    if constexpr (Config::kAlone) {
+      self.fold(reducer, totals, self.template load<kUnroll>(source, 0), term);
+    } else if constexpr (Config::kLoadsAhead) {
+      fold_while_loading(self, totals, term);
+    } else {
+#pragma unroll 1
+      for (Index first = first_item(self); first < self.cut.chunks; first += stride(self)) {
+        self.fold(reducer, totals, self.template load<kUnroll>(source, first), term);
+      }
+    }
+    if constexpr (Config::kPeels) self.fold(reducer, totals, edge, term);
+    pdl_launch_dependents();
+    self.template merge<0>(reducer, totals, 1);
+
+#pragma unroll
+    for (int t = 0; t < Self::kGroupsPerThread; ++t) {
+      if (self.is_active[t] && self.lane == 0) {
+        store(self, t, totals + t * Self::kRowsPerGroup, sink);
+      }
+    }
+  }
+
+  // Splits take turns by whole batches, so that each reads long runs.
+  KILN_DEVICE Index first_item(const Self& self) const {
+    return self.split * self.lanes * kUnroll + self.lane;
+  }
+  KILN_DEVICE Index stride(const Self& self) const {
+    return (Config::kIsSplit ? Index(groups.mapping.splits) : 1) * self.lanes * kUnroll;
+  }
+
+  // Where folding takes long, the memory would idle meanwhile.
+  template <class Term>
+  KILN_DEVICE void fold_while_loading(const Self& self, State (&totals)[Self::kRows], Term term) const {
+    Index first = first_item(self);
+    if (first >= self.cut.chunks) return;
+    auto batch = self.template load<kUnroll>(source, first);
+#pragma unroll 1
+    for (first += stride(self); first < self.cut.chunks; first += stride(self)) {
+      const auto next = self.template load<kUnroll>(source, first);
+      self.fold(Reducer(), totals, batch, term);
+      batch = next;
+    }
+    self.fold(Reducer(), totals, batch, term);
+  }
+
+  template <class Merging>
+  KILN_DEVICE void store(const Self& self, int t, const State* totals,
+                         const ReduceSplits<Merging>& splits) const {
+#pragma unroll
+    for (int i = 0; i < Self::kRowsPerGroup; ++i) {
+      splits.send(self.split, self.group[t] * Self::kRowsPerGroup + i, totals[i]);
+    }
+  }
+
+  template <class Final>
+  KILN_DEVICE void store(const Self& self, int t, const State* totals,
+                         const Epilogue<Final>& epilogue) const {
+    decltype(Reducer().finalize(*totals)) results[Self::kRowsPerGroup];
+#pragma unroll
+    for (int i = 0; i < Self::kRowsPerGroup; ++i) results[i] = Reducer().finalize(totals[i]);
+    epilogue.store(self.kept[t], results);
+  }
+};
+
+}  // namespace kiln
