@@ -157,5 +157,20 @@ TEST_CASE("a view that spans 2^31 elements gets wide indices, even beside an emp
   }
 }
 
+TEST_CASE("steps that could share a kernel are brought together, and equal ones are done once") {
+  CHECK(cut_of("a = max(x, 1); b = sum(z, 0); c = x - mean(x, 1, keepdims=True)",
+               {"x=f32[99,64]", "z=f32[9,70]"}) == "row_program reduce");
+  CHECK(cut_of("c = relu(a @ b); d = tanh(a @ b)", {"a=f32[512,64]", "b=f32[64,512]"}) == "gemm_fma");
+  CHECK(cut_of("y = sum(x, 1) + 1; z = sum(x, 1) * 2", {"x=f32[4096,4096]"}) == "reduce");
+}
+
+TEST_CASE("neighbouring holes in the workspace serve a larger temporary") {
+  // Two temporaries of 1 KiB are free again when one of 2 KiB is made, and 256 bytes live through it all.
+  const Signature signature = signature_from(
+      "_a = cumsum(x); _b = cumsum(z); _s = max(_a[::-1] * _b); _c = cumsum(w * _s); y = _c[::-1] * _c",
+      {"x=f32[256]", "z=f32[256]", "w=f32[512]"});
+  CHECK(program_for(signature, target_for(90)).workspace_bytes == 2048 + 256);
+}
+
 }  // namespace
 }  // namespace kiln::test

@@ -18,7 +18,14 @@ void check_permutation(const HostArray& x, const Dims& axes, const Placement& pl
   std::string list;
   for (const Int axis : axes) list += std::to_string(axis) + ",";
   const std::string program = "y = permute(x, (" + list + "))";
-  CHECK(cut_of(program, {"x=" + to_string(x.dtype, x.shape)}) == "tiled");
+  // Along a short axis, an interleaved kernel may come first.
+  const Signature signature = signature_from(program, {"x=" + to_string(x.dtype, x.shape)});
+  const Program steps = program_for(signature, target_for(90));
+  const auto template_of = [](const Candidate& candidate) {
+    return candidate.launches[0].kernel.template_name;
+  };
+  CHECK(std::ranges::count(StepCandidates(steps, steps.steps.at(0), target_for(90)).usual(), "tiled",
+                           template_of) == 1);
   check_program(program, {{"x", x, placement}}, "y", permuted(x, axes));
 }
 

@@ -17,6 +17,9 @@ constexpr std::string_view kStruct = R"(  struct alignas(8) {name} {{
 {members}  }};
 )";
 
+constexpr std::string_view kStoreHead =
+    "template <int N, class At>\n    KILN_DEVICE void store(At at, const Inputs<N>& inputs)";
+
 }  // namespace
 
 Formula::Formula(Dims shape, std::vector<View> loaded) : shape_(std::move(shape)) {
@@ -43,18 +46,75 @@ Formula Formula::reading(const Roots& roots, const Dims& shape, std::size_t outp
   return formula;
 }
 
-Formula Formula::of_value(const Roots& roots, const Dims& shape, InputOrder order) {
+Formula Formula::of_value(const Roots& roots, const Dims& shape, InputOrder order, std::string_view pattern) {
   Formula formula = reading(roots, shape, 1, order);
   FunctionEmitter emitter(formula, [&](const Node& node) { return formula.name_leaf(node); });
-  emitter.give(roots);
+  emitter.give(roots, pattern);
   formula.members_ = {
       emitter.function("template <int N>\n    KILN_DEVICE auto apply(const Inputs<N>& inputs, int i)")};
   return formula;
 }
 
 Formula Formula::of_stores(const std::vector<Store>& stores, InputOrder order) {
-  return storing(stores, order,
-                 "template <int N, class At>\n    KILN_DEVICE void store(At at, const Inputs<N>& inputs)");
+  return storing(stores, order, kStoreHead);
+}
+
+Formula Formula::of_pair(const NodePtr& term, const View& a) {
+  Formula formula({}, {});
+  FunctionEmitter emitter(formula, [&](const Node& node) -> std::string {
+    const bool is_widened = node.form == Node::Form::convert && node.type == term->type;
+    const Node& load = is_widened ? *node.operands.front() : node;
+    if (load.form != Node::Form::load) return "";
+    const char* name = load.view == a ? "a" : "b";
+    return node.type == term->type ? name : formatted("convert<{}>({})", name_of(node.type), name);
+  });
+  emitter.give({term}, "{}");
+  formula.members_ = {
+      emitter.function(formatted("KILN_DEVICE {0} apply({0} a, {0} b)", name_of(term->type)))};
+  return formula;
+}
+
+Formula Formula::of_interleaved(const std::vector<Store>& stores, int axis) {
+  Formula formula(stores.front().target.layout.shape, {});
+  formula.axis_ = axis;
+  for (const View& view : views_of(roots_of(stores))) {
+    formula.read_.push_back(broadcast_to(view, formula.shape_));
+  }
+  for (const Store& store : stores) formula.written_.push_back(store.target);
+  for (const View& view : formula.read_) formula.add_input(formula.strand_among(formula.read_, view).first);
+  formula.held = formula.inputs.size();
+  FunctionEmitter emitter(formula, [&](const Node& node) { return formula.name_leaf(node); });
+  formula.members_ = {emitter.storing_function(kStoreHead, stores)};
+  for (const View& view : formula.inputs) {
+    formula.strand_counts.push_back(formula.strand_among(formula.read_, view).count);
+  }
+  for (const View& view : formula.outputs) formula.strand_counts.push_back(formula.output_strand(view).count);
+  return formula;
+}
+
+Formula::Strand Formula::strand_among(const std::vector<View>& views, const View& view) const {
+  if (views.empty() || view.lookup || view.buffer == kPositions) return {view};
+  const Int count = view.layout.strides[axis_];
+  if (count < 2 || count > kLongestShortAxis) return {view};
+  const auto at = [&](Int offset) {
+    View moved = view;
+    moved.layout.offset = offset;
+    return moved;
+  };
+  Int lowest = view.layout.offset;
+  for (const View& other : views) {
+    if (other == at(other.layout.offset)) lowest = std::min(lowest, other.layout.offset);
+  }
+  const Int phase = (view.layout.offset - lowest) % count;
+  const Int start = view.layout.offset - phase;
+  for (Int i = 0; i < count; ++i) {
+    if (std::ranges::count(views, at(start + i)) == 0) return {view};
+  }
+  return {at(start), static_cast<int>(count), static_cast<int>(phase)};
+}
+
+std::string Formula::Strand::element() const {
+  return count == 1 ? "i" : formatted("i * {} + {}", count, phase);
 }
 
 Formula Formula::of_epilogue(const std::vector<Store>& stores, InputOrder order) {
@@ -85,7 +145,11 @@ Formula Formula::storing(const std::vector<Store>& stores, InputOrder order, std
 }
 
 std::string Formula::name_leaf(const Node& node) {
-  if (node.form != Node::Form::load) return node.form == Node::Form::result ? "results[i]" : "";
+  if (node.form != Node::Form::load) return node.form == Node::Form::result ? "results[i]" + node.text : "";
+  if (!read_.empty()) {
+    const Strand strand = strand_among(read_, broadcast_to(node.view, shape_));
+    return formatted("inputs.x{}[{}]", add_input(strand.first), strand.element());
+  }
   const std::size_t own = std::ranges::find(loads_, &node) - loads_.begin();
   return formatted("inputs.x{}[i]", own < loads_.size() ? own : add_input(node.view));
 }
@@ -106,7 +170,10 @@ std::size_t Formula::add_input(const View& view) {
   return number;
 }
 
-std::size_t Formula::add_output(const View& view) {
+std::size_t Formula::add_output(const Strand& strand) {
+  const View& view = strand.first;
+  const auto known = strand.count > 1 ? std::ranges::find(outputs, view) : outputs.end();
+  if (known != outputs.end()) return known - outputs.begin();
   if (kind_of(view.dtype) == Kind::complex) headers.insert("prelude/complex.cuh");
   outputs.push_back(broadcast_to(view, shape_));
   return outputs.size() - 1;

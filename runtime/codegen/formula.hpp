@@ -13,7 +13,8 @@ enum class InputOrder : bool { largest_first, as_used };
 class Formula {
  public:
   /// These have `apply`; `store`; a `store` that takes an anchor's results; and what row_program.cuh calls.
-  static Formula of_value(const Roots& roots, const Dims& shape, InputOrder order);
+  static Formula of_value(const Roots& roots, const Dims& shape, InputOrder order,
+                          std::string_view pattern = "{}");
   static Formula of_stores(const std::vector<Store>& stores, InputOrder order);
   static Formula of_epilogue(const std::vector<Store>& stores, InputOrder order);
   static Formula of_rows(const RowProgram& rows, const std::vector<Store>& stores);
@@ -22,11 +23,31 @@ class Formula {
   static Formula of_terms(const NodePtr& term, const std::vector<Store>& stores, const Dims& shape,
                           InputOrder order);
 
+  /// This has an `apply(a, b)` on elements of its two views, which its kernel loads and widens by itself.
+  static Formula of_pair(const NodePtr& term, const View& a);
+
+  /// Like `of_stores`, but views that take turns along `axis` and leave no gap, as x[::2] and x[1::2] do,
+  /// become one input or output: the first of them, whose chunks hold the elements of all.
+  static Formula of_interleaved(const std::vector<Store>& stores, int axis);
+
+  /// A view, as one of `count` that take turns. Most are the only one.
+  struct Strand {
+    View first;
+    int count = 1;
+    int phase = 0;
+
+    /// The code for the place of its element `i` in a chunk.
+    std::string element() const;
+  };
+
+  Strand output_strand(const View& target) const { return strand_among(written_, target); }
+
   /// `load` reads the first `held` of them, and the code reads the rest as it goes.
   std::vector<View> inputs;
   std::size_t held = 0;
 
   std::vector<View> outputs;
+  std::vector<int> strand_counts;           ///< If it is interleaved: of each input, and then of each output.
   std::vector<const Node*> scalars;         ///< They belong to the program.
   std::vector<std::string_view> functions;  ///< Each once, in order of use.
   std::set<std::string_view> headers;       ///< Of templates/prelude, beyond what every kernel includes.
@@ -48,7 +69,7 @@ class Formula {
   std::size_t add_input(const View& view);
   std::size_t add_scalar(const Node& node);
 
-  std::size_t add_output(const View& view);
+  std::size_t add_output(const Strand& strand);
 
   /// `types` spells the type of each input, and then of each output.
   std::string render(std::string_view name, const std::vector<std::string>& types) const;
@@ -58,10 +79,13 @@ class Formula {
 
   static Formula reading(const Roots& roots, const Dims& shape, std::size_t outputs, InputOrder order);
   static Formula storing(const std::vector<Store>& stores, InputOrder order, std::string_view head);
+  Strand strand_among(const std::vector<View>& views, const View& view) const;
   std::string name_leaf(const Node& node);
 
   Dims shape_;
-  std::vector<const Node*> loads_;  // That of each input, if they have one each.
+  std::vector<const Node*> loads_;    // That of each input, if they have one each.
+  std::vector<View> read_, written_;  // If it is interleaved, along this axis.
+  int axis_ = 0;
   std::vector<std::string> members_;
 };
 

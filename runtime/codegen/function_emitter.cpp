@@ -150,11 +150,11 @@ std::string FunctionEmitter::compute(const Node& node) {
   return entry->second;
 }
 
-void FunctionEmitter::give(const Roots& roots) {
+void FunctionEmitter::give(const Roots& roots, std::string_view pattern) {
   outline_if_long(roots, kMostInlinedInTerm);
-  const std::string value = name_of(*roots.front());
-  add(roots.size() == 1 ? formatted("return {};", value)
-                        : formatted("return placed({}, {});", value, name_of(*roots.back())));
+  std::string value(pattern);
+  for (const NodePtr& root : roots) value.replace(value.find("{}"), 2, name_of(*root));
+  add(formatted("return {};", value));
 }
 
 std::string FunctionEmitter::function(std::string_view head) const {
@@ -171,10 +171,13 @@ std::string FunctionEmitter::storing_function(std::string_view head, const std::
   std::vector<std::string> arrays;
   std::vector<std::string> writes;
   for (const Store& store : stores) {
-    const std::size_t number = formula_.add_output(store.target);
+    const Formula::Strand strand = formula_.output_strand(store.target);
+    const std::size_t number = formula_.add_output(strand);
     const std::string_view dtype = kiln::name_of(store.target.dtype);
-    add(formatted("y{}[i] = convert<{}>({});", number, dtype, name_of(*store.value)));
-    arrays.push_back(formatted("{} y{}[N];", dtype, number));
+    add(formatted("y{}[{}] = convert<{}>({});", number, strand.element(), dtype, name_of(*store.value)));
+    if (strand.phase > 0) continue;
+    arrays.push_back(
+        formatted("{} y{}[N{}];", dtype, number, strand.count > 1 ? formatted(" * {}", strand.count) : ""));
     writes.push_back(formatted("out{0}.store(at, y{0});", number));
   }
   return formatted(

@@ -19,8 +19,8 @@ class FunctionEmitter {
 
   void add(std::string statement) { statements_.push_back(std::move(statement)); }
 
-  /// Ends with the statement that returns a value, or a term with its place.
-  void give(const Roots& roots);
+  /// Ends with the statement that returns `pattern`, with the roots in its braces.
+  void give(const Roots& roots, std::string_view pattern);
 
   /// The function `head`, whose body is the statements so far.
   std::string function(std::string_view head) const;

@@ -108,7 +108,7 @@ Formula Formula::of_rows(const RowProgram& rows, const std::vector<Store>& store
     FunctionEmitter emitter(formula, [&](const Node& node) {
       return node.form == Node::Form::load ? formula.name_leaf(node) : values.member_for(node);
     });
-    emitter.give(fold.operands);
+    emitter.give(fold.operands, fold.term);
     terms.push_back(emitter.function(
         formatted("KILN_DEVICE {1} reducer(Pass<{0}>) const {{ return {{}}; }}\n\n    template <int N>\n"
                   "    KILN_DEVICE auto term(Pass<{0}>, const Inputs<N>& inputs, int i, const Row& row)",

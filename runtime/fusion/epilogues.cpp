@@ -30,7 +30,8 @@ std::optional<Step> fused(const Step& producer, const Step& consumer) {
   return step;
 }
 
-// An anchor that moves to its consumer must find its inputs unchanged, by that step's own stores too.
+}  // namespace
+
 bool can_move(const Program& program, std::size_t from, std::size_t to) {
   if (to - from > kFarthestMove) return false;
   const auto inputs = views_of(program.steps[from].anchor);
@@ -42,8 +43,6 @@ bool can_move(const Program& program, std::size_t from, std::size_t to) {
   }
   return true;
 }
-
-}  // namespace
 
 void fuse_epilogues(Program& program, Traits::Epilogue when) {
   std::map<int, std::set<std::size_t>> readers;

@@ -5,6 +5,13 @@
 
 namespace kiln {
 
+/// Moves a step up to an earlier one whose kernel it could share, past those that it does not depend on.
+void bring_together(Program& program);
+
+/// Makes a reduction over a few elements pointwise work, where that lets it join its readers or suits its
+/// output.
+void unroll_short_reductions(Program& program);
+
 /// Merges neighbouring pointwise steps that have one shape and read the same memory.
 void merge_pointwise(Program& program);
 
@@ -18,6 +25,14 @@ void merge_online_softmax(Program& program);
 /// memory.
 void merge_segment_rows(Program& program);
 
+/// Merges reductions over the same axes of one tensor, of which neither needs the other's result. Equal ones,
+/// and equal products, are done once.
+void merge_siblings(Program& program);
+
+/// Puts a reduction of tiles before reductions that would read a matrix twice, once by rows and once by
+/// columns, or whose inputs lie in different orders.
+void reduce_tiles_first(Program& program);
+
 /// Has the steps that write a temporary write the target of its one reader instead, if that only copies it.
 /// A row program must still pass `can_hold_rows` there.
 void skip_copies(Program& program, const StepTest& can_hold_rows);
@@ -29,6 +44,16 @@ void fuse_epilogues(Program& program, Traits::Epilogue when);
 
 /// In steps. The limit keeps the time to schedule in proportion to the program.
 constexpr std::size_t kFarthestMove = 64;
+
+/// Whether the anchor of step `from` would find its inputs unchanged in step `to`, by that step's own stores
+/// too.
+bool can_move(const Program& program, std::size_t from, std::size_t to);
+
+/// Whether a large part of what each fold reads is one tensor.
+bool share_large_input(const Fold& x, const Fold& y);
+
+/// Whether two steps may run in either order.
+bool commute(const Program& program, const Step& x, const Step& y);
 
 /// Whether the strides of all that a pointwise step reads and writes can express `shape`.
 bool can_take_shape(const Step& pointwise, const Dims& shape);

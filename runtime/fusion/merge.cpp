@@ -35,9 +35,15 @@ class Group {
 
   Step step() const { return {rows_.folds.empty() ? Anchor() : rows_, stores_}; }
 
-  /// False for a lone reduction, whose own kernel takes an epilogue and need not hold a row.
+  /// False for a lone reduction, or for siblings over long rows. Their own kernel need not hold a row.
   bool is_row_program() const {
-    return rows_.folds.size() > 1 || (rows_.folds.size() == 1 && !whole_stores().empty());
+    constexpr Int kLongRow = 1024;
+    if (rows_.folds.empty()) return false;
+    if (!whole_stores().empty()) return true;
+    const bool are_siblings =
+        std::ranges::count(nodes_of(rows_.roots()), Node::Form::result, &Node::form) == 0;
+    return rows_.folds.size() > 1 &&
+           !(are_siblings && element_count(rows_.shape) / element_count(row_shape()) > kLongRow);
   }
 
  private:
@@ -172,20 +178,22 @@ bool forward(const Program& program, const std::vector<Store>& stores, const Dim
   return is_local;
 }
 
-void merge_pairs(Program& program,
-                 const std::function<std::optional<Step>(const Step&, const Step&)>& merged) {
-  // Enough to pass the launches that prepare one statement's lengths and indices.
-  constexpr Int kMostPassed = 4;
+bool commute(const Program& program, const Step& x, const Step& y) {
   const auto disturbs = [&](const Step& writer, const Step& other) {
     return std::ranges::any_of(writer.stores,
                                [&](const Store& store) { return program.touches(other, store.target); });
   };
+  return !disturbs(x, y) && !disturbs(y, x);
+}
+
+void merge_pairs(Program& program,
+                 const std::function<std::optional<Step>(const Step&, const Step&)>& merged) {
+  // Enough to pass the launches that prepare one statement's lengths and indices.
+  constexpr Int kMostPassed = 4;
   std::vector<Step> steps;
   for (Step& step : program.steps) {
     for (Int i = std::ssize(steps) - 1; i >= std::max<Int>(std::ssize(steps) - 1 - kMostPassed, 0); --i) {
-      const auto is_in_the_way = [&](const Step& passed) {
-        return disturbs(steps[i], passed) || disturbs(passed, steps[i]);
-      };
+      const auto is_in_the_way = [&](const Step& passed) { return !commute(program, steps[i], passed); };
       std::optional<Step> both = merged(steps[i], step);
       if (!both || std::any_of(steps.begin() + i + 1, steps.end(), is_in_the_way)) continue;
       step = std::move(*both);

@@ -10,30 +10,6 @@ namespace {
 constexpr Function kMax = {"max", 1, "{x}.max", Kind::real, Kind::real};
 constexpr Function kSum = {"sum", 1, "{x}.sum", Kind::real, Kind::real};
 
-// Remembers the pairs that match, since a graph may reach one node by very many paths.
-class Comparison {
- public:
-  bool are_equal(const NodePtr& x, const NodePtr& y) {
-    if (x == y || equal_.contains({x.get(), y.get()})) return true;
-    const bool is_equal = x->form == y->form && x->type == y->type && x->view == y->view &&
-                          x->function == y->function && x->parameter == y->parameter && x->term == y->term &&
-                          is_same_number(x->number, y->number) &&
-                          std::ranges::equal(x->operands, y->operands,
-                                             [&](const auto& a, const auto& b) { return are_equal(a, b); });
-    if (is_equal) equal_.emplace(x.get(), y.get());
-    return is_equal;
-  }
-
- private:
-  static bool is_same_number(const Scalar& x, const Scalar& y) {
-    const auto bits = [](const Scalar& scalar) { return std::bit_cast<std::array<Int, 2>>(scalar.number()); };
-    return x.dtype() == y.dtype() && bits(x) == bits(y) &&
-           (kind_of(x.dtype()) > Kind::integer || x.integer() == y.integer());
-  }
-
-  std::set<std::pair<const Node*, const Node*>> equal_;
-};
-
 // One step for `m = max(t)` and `s = sum(exp(t - m))`, if that is what these are.
 std::optional<Step> merged(const Program& program, const Step& first, const Step& second) {
   const auto* max = std::get_if<Reduction>(&first.anchor);
@@ -53,8 +29,7 @@ std::optional<Step> merged(const Program& program, const Step& first, const Step
   const View maxima = reshaped(first.stores.front().target, first.shape(), row_shape);
   const Node& shift = *difference[1];
   if (shift.form != Node::Form::load || shift.view.buffer != maxima.buffer ||
-      !program.are_same_elements(shift.view, maxima, max->shape) ||
-      !Comparison().are_equal(term, difference[0])) {
+      !program.are_same_elements(shift.view, maxima, max->shape) || !are_equal(term, difference[0])) {
     return std::nullopt;
   }
 

@@ -37,28 +37,48 @@ void drop_unused(Program& program) {
   program.steps.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
 }
 
-// The workspace, in which a place that is given back serves a later temporary of up to its size.
+// The workspace, whose holes serve later temporaries. Neighbouring holes are one.
 class Workspace {
  public:
   Extent take(Int bytes) {
     constexpr Int kMostBytes = Int{1} << 61;
-    if (const auto best = spare_.lower_bound(bytes); best != spare_.end()) {
-      const Extent place = {best->second, best->second + best->first};
-      spare_.erase(best);
-      return place;
+    Extent hole = {size_, size_};
+    if (const auto best = by_size_.lower_bound({bytes, 0}); best != by_size_.end()) {
+      hole = remove_hole(best->second);
+    } else if (!ends_.empty() && ends_.rbegin()->second == size_) {
+      hole = remove_hole(ends_.rbegin()->first);
     }
-    if (bytes > kMostBytes - size_) {
+    if (bytes > kMostBytes - hole.begin) {
       fail(ErrorCode::limit, "the program's temporaries need more than 2^61 bytes");
     }
-    size_ += bytes;
-    return {size_ - bytes, size_};
+    const Extent place = {hole.begin, hole.begin + bytes};
+    size_ = std::max(size_, place.end);
+    give_back({place.end, hole.end});
+    return place;
   }
 
-  void give_back(Extent place) { spare_.emplace(place.end - place.begin, place.begin); }
+  void give_back(Extent place) {
+    if (place.begin >= place.end) return;
+    if (ends_.contains(place.end)) place.end = remove_hole(place.end).end;
+    if (const auto next = ends_.lower_bound(place.begin);
+        next != ends_.begin() && std::prev(next)->second == place.begin) {
+      place.begin = remove_hole(std::prev(next)->first).begin;
+    }
+    ends_.emplace(place.begin, place.end);
+    by_size_.emplace(place.end - place.begin, place.begin);
+  }
+
   Int size() const { return size_; }
 
  private:
-  std::multimap<Int, Int> spare_;  // From a size to where that many bytes start.
+  Extent remove_hole(Int begin) {
+    const Int end = ends_.extract(begin).mapped();
+    by_size_.erase({end - begin, begin});
+    return {begin, end};
+  }
+
+  std::map<Int, Int> ends_;                // Of the holes, by where they begin.
+  std::set<std::pair<Int, Int>> by_size_;  // Their sizes, and where they begin.
   Int size_ = 0;
 };
 
@@ -91,6 +111,9 @@ void place_temporaries(Program& program) {
 
 void schedule(Program& program, const StepTest& can_hold_rows) {
   drop_unused(program);
+  unroll_short_reductions(program);
+  drop_unused(program);
+  bring_together(program);
   merge_pointwise(program);
   drop_unused(program);
   fuse_epilogues(program, Traits::Epilogue::before_rows);
@@ -100,6 +123,9 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   merge_online_softmax(program);
   drop_unused(program);
   fuse_epilogues(program, Traits::Epilogue::after_rows);
+  drop_unused(program);
+  merge_siblings(program);
+  reduce_tiles_first(program);
   drop_unused(program);
   skip_copies(program, can_hold_rows);
   drop_unused(program);

@@ -1,5 +1,8 @@
 #include "runtime/ir/node.hpp"
 
+#include <array>
+#include <bit>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -24,6 +27,31 @@ std::vector<View> views_among(const std::vector<const Node*>& nodes) {
   }
   return views;
 }
+
+// Remembers the pairs that match, since a graph may reach one node by very many paths.
+class Comparison {
+ public:
+  bool are_equal(const NodePtr& x, const NodePtr& y) {
+    if (x == y || equal_.contains({x.get(), y.get()})) return true;
+    const bool is_equal = x->form == y->form && x->type == y->type && x->view == y->view &&
+                          x->function == y->function && x->parameter == y->parameter && x->term == y->term &&
+                          x->result == y->result && x->text == y->text &&
+                          is_same_number(x->number, y->number) &&
+                          std::ranges::equal(x->operands, y->operands,
+                                             [&](const auto& a, const auto& b) { return are_equal(a, b); });
+    if (is_equal) equal_.emplace(x.get(), y.get());
+    return is_equal;
+  }
+
+ private:
+  static bool is_same_number(const Scalar& x, const Scalar& y) {
+    const auto bits = [](const Scalar& scalar) { return std::bit_cast<std::array<Int, 2>>(scalar.number()); };
+    return x.dtype() == y.dtype() && bits(x) == bits(y) &&
+           (kind_of(x.dtype()) > Kind::integer || x.integer() == y.integer());
+  }
+
+  std::set<std::pair<const Node*, const Node*>> equal_;
+};
 
 }  // namespace
 
@@ -50,20 +78,35 @@ std::vector<const Node*> nodes_of(const Roots& roots) {
 std::vector<View> views_of(const Roots& roots) { return views_among(nodes_of(roots)); }
 
 NodePtr replace_loads(const NodePtr& root, const std::function<NodePtr(const View&)>& replacement) {
+  return replace_leaves(root, [&](const Node& leaf) {
+    return leaf.form == Node::Form::load ? replacement(leaf.view) : nullptr;
+  });
+}
+
+NodePtr replace_leaves(const NodePtr& root, const std::function<NodePtr(const Node&)>& replacement) {
   std::unordered_map<const Node*, NodePtr> copies;
   const auto copy_of = [&](const NodePtr& node) {
     const auto found = copies.find(node.get());
     return found != copies.end() ? found->second : node;
   };
   for (const Node* node : nodes_of(root)) {
-    if (node->form == Node::Form::load) copies[node] = replacement(node->view);
-    if (node->operands.empty()) continue;
+    if (node->operands.empty()) {
+      if (NodePtr other = replacement(*node)) copies[node] = std::move(other);
+      continue;
+    }
     Node copy = *node;
     for (NodePtr& operand : copy.operands) operand = copy_of(operand);
     copies[node] = make_node(std::move(copy));
   }
   return copy_of(root);
 }
+
+NodePtr selected(const NodePtr& root, const Dims& shape, int axis, Int index) {
+  return replace_loads(
+      root, [&](const View& view) { return load_node(selected(broadcast_to(view, shape), axis, index)); });
+}
+
+bool are_equal(const NodePtr& x, const NodePtr& y) { return Comparison().are_equal(x, y); }
 
 bool fits_one_kernel(const Roots& roots, const Dims& shape, std::size_t outputs) {
   // A kernel holds two graphs at most, and a view takes a pointer and a stride for each axis.

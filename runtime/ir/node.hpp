@@ -33,8 +33,8 @@ struct Node {
   std::optional<int> parameter = {};
   std::optional<int> term = {};  ///< Of the program's Arithmetic.
   const Function* function = nullptr;
-  int result = 0;  ///< Which of its anchor's results this is.
-  std::string text = {};
+  int result = 0;         ///< Which of its anchor's results this is.
+  std::string text = {};  ///< For a result that is a struct, the member that it stands for, as ".first".
 
   /// Whether it is a call of the built-in function of this name.
   bool calls(std::string_view name) const;
@@ -59,6 +59,15 @@ inline std::vector<View> views_of(const NodePtr& root) { return views_of(Roots{r
 
 /// A copy of the graph with each load replaced. Its other leaves are shared.
 NodePtr replace_loads(const NodePtr& root, const std::function<NodePtr(const View&)>& replacement);
+
+/// The same for any leaves. `replacement` gives null for those that stay.
+NodePtr replace_leaves(const NodePtr& root, const std::function<NodePtr(const Node&)>& replacement);
+
+/// The graph over `shape`, at one index along `axis`, which it then lacks.
+NodePtr selected(const NodePtr& root, const Dims& shape, int axis, Int index);
+
+/// Whether two graphs compute the same from the same views.
+bool are_equal(const NodePtr& x, const NodePtr& y);
 
 /// Whether one kernel over `shape` can hold the graph: parameters stop at 4 KB, and loads need registers.
 bool fits_one_kernel(const Roots& roots, const Dims& shape, std::size_t outputs);

@@ -24,6 +24,10 @@ View broadcast_to(const View& view, const Dims& shape) {
   return relaid(view, [&](const Layout& layout) { return broadcast_to(layout, shape); });
 }
 
+View selected(const View& view, int axis, Int index) {
+  return relaid(view, [&](const Layout& layout) { return select(layout, axis, index); });
+}
+
 bool can_reshape(const View& view, const Dims& from, const Dims& to) {
   return std::ranges::all_of(with_indices({view}), [&](const View& part) {
     return reshape(broadcast_to(part.layout, from), to).has_value();

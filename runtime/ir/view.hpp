@@ -34,6 +34,9 @@ struct View {
 /// The elements of a view that has this buffer lie nowhere: each one's value is its offset.
 constexpr int kPositions = -2;
 
+/// An axis up to this long may be unrolled inside one thread.
+constexpr Int kLongestShortAxis = 8;
+
 /// The axes of `index` take the place of the table's `axis`.
 View looked_up(const View& table, int axis, const View& index, std::string text);
 
@@ -43,6 +46,7 @@ using Relayout = std::function<Layout(const Layout&)>;
 View relaid(View view, const Relayout& change);
 
 View broadcast_to(const View& view, const Dims& shape);
+View selected(const View& view, int axis, Int index);
 
 /// Whether the strides of a view that broadcasts to `from` can express `to`.
 bool can_reshape(const View& view, const Dims& from, const Dims& to);

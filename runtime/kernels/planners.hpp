@@ -17,6 +17,9 @@ Knobs knobs_of(const Reduction& reduction);
 Candidates plan_step(const Problem& problem, const RowProgram& rows);
 Knobs knobs_of(const RowProgram& rows);
 
+Candidates plan_step(const Problem& problem, const TileReduction& tiles);
+Knobs knobs_of(const TileReduction& tiles);
+
 Candidates plan_step(const Problem& problem, const Scan& scan);
 Knobs knobs_of(const Scan& scan);
 
@@ -37,6 +40,9 @@ Knobs knobs_of(const UserLaunch& anchor);
 
 /// Whether the step, a row program, can read its rows just once and in whole cache lines.
 bool can_hold_rows(const Problem& problem);
+
+/// Nothing, unless the reduction's terms come from two tensors that broadcast against each other.
+Candidates plan_as_product(const Problem& problem, const Reduction& reduction);
 
 /// For a step on segments that has nothing to write.
 Candidate plan_length_check(const Problem& problem, const Segments& segments);

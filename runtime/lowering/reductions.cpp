@@ -52,7 +52,8 @@ class Reducing {
     const Fold placed = {reducer,
                          formatted("{}, {}", name_of(type), name_of(place->type)),
                          2 * std::max(size_of(type), size_of(place->type)),
-                         {convert_node(x_.node, type), place}};
+                         {convert_node(x_.node, type), place},
+                         "placed({}, {})"};
     return cast(add_step(placed, place->type, place->type), i64);
   }
 

@@ -9,6 +9,15 @@
 
 namespace kiln {
 
+// What a product does with a pair of factors. gemm_fold.cuh has the general case.
+template <class T>
+struct MultiplyAdd {
+  static constexpr bool kIgnoresZeros = true;  // Which pad the last K block.
+
+  KILN_DEVICE T identity() const { return T{}; }
+  KILN_DEVICE T operator()(T a, T b, T total) const { return multiply_add(a, b, total); }
+};
+
 template <class Config>
 struct GemmFma {
   using Element = typename Config::Element;
@@ -122,23 +131,31 @@ struct GemmFma {
     }
 
     // A serpentine order lets each instruction reuse a factor that the last one read.
-    KILN_DEVICE void multiply_into(Accumulators& accumulators) const {
+    template <class Inner>
+    KILN_DEVICE void multiply_into(Accumulators& accumulators, const Inner& inner) const {
 #pragma unroll
       for (int i = 0; i < A::kOwned; ++i) {
 #pragma unroll
         for (int turn = 0; turn < B::kOwned; ++turn) {
           const int j = i % 2 == 0 ? turn : B::kOwned - 1 - turn;
-          accumulators[i][j] = multiply_add(a[i], b[j], accumulators[i][j]);
+          accumulators[i][j] = inner(a[i], b[j], accumulators[i][j]);
         }
       }
     }
   };
 
-  KILN_DEVICE void run() const {
+  KILN_DEVICE void run() const { compute_tile(MultiplyAdd<Accumulator>()); }
+
+  template <class Inner>
+  KILN_DEVICE void compute_tile(const Inner& inner) const {
     if (!product.has_tile()) return;
     const auto tile = product.this_tile();
-    Accumulators accumulators = {};
-    accumulate(A(product.panel_of_a(tile)), B(product.panel_of_b(tile)), accumulators);
+    Accumulators accumulators;
+#pragma unroll
+    for (int i = 0; i < A::kOwned * B::kOwned; ++i) {
+      accumulators[i / B::kOwned][i % B::kOwned] = inner.identity();
+    }
+    accumulate(A(product.panel_of_a(tile)), B(product.panel_of_b(tile)), accumulators, inner);
 #pragma unroll
     for (int i = 0; i < A::kOwned; ++i) {
 #pragma unroll
@@ -150,7 +167,8 @@ struct GemmFma {
     }
   }
 
-  KILN_DEVICE void accumulate(A a, B b, Accumulators& accumulators) const {
+  template <class Inner>
+  KILN_DEVICE void accumulate(A a, B b, Accumulators& accumulators, const Inner& inner) const {
     // With two stages, one barrier a round is enough.
     Accumulator* const stages = reinterpret_cast<Accumulator*>(dynamic_shared_memory());
     int stage = 0;
@@ -180,7 +198,7 @@ struct GemmFma {
           publish();
         }
         factors[(k + 1) % 2].load(stages + stage, (k + 1) % kBlockK);
-        factors[k % 2].multiply_into(accumulators);
+        if (Inner::kIgnoresZeros || k < k_left) factors[k % 2].multiply_into(accumulators, inner);
       }
     }
   }

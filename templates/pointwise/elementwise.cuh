@@ -23,6 +23,37 @@ struct Piecemeal {
   }
 };
 
+// Count tensors that take turns in memory, as the parts of a 3-vector do. A chunk holds the elements of all,
+// and moves in words of Bytes.
+template <class T, int Rank, int Count, int Bytes>
+struct Interleaved {
+  Tensor<T, Rank> all;  // Its rows are Count times as long.
+
+  // Only whole chunks are aligned.
+  template <int N>
+  using Wide = Tensor<T, Rank, N == 1 ? int(sizeof(T)) : Bytes>;
+
+  template <int N>
+  using Chunk = typename Wide<N>::template Chunk<N * Count>;
+
+  template <int Width, class Index>
+  KILN_DEVICE Cut<Index, Width> cut(Coord<Index, Rank> /*at*/, Index length) const {
+    return {0, length / Width, length % Width};
+  }
+
+  template <int N, class Index>
+  KILN_DEVICE Chunk<N> load(Coord<Index, Rank> at) const {
+    at.last() *= Count;
+    return bits_as<Wide<N>>(all).template load<N * Count>(at);
+  }
+
+  template <int Elements, class Index>
+  KILN_DEVICE void store(Coord<Index, Rank> at, const T (&values)[Elements]) const {
+    at.last() *= Count;
+    bits_as<Wide<Elements / Count>>(all).store(at, values);
+  }
+};
+
 template <class Config>
 struct Elementwise {
   using Index = typename Config::Index;

@@ -260,4 +260,53 @@ struct Variance {
   }
 };
 
+// A whole reduction in one thread, over a short axis that is unrolled.
+template <class Reducer, class... Values>
+KILN_DEVICE auto reduce_all(Values... values) {
+  const Reducer reducer;
+  const Terms<typename Reducer::Term, 1, sizeof...(Values), true> terms = {{values...}, {true}};
+  return reducer.finalize(reducer.fold(reducer.identity(), terms));
+}
+
+template <class First, class Second>
+struct Pair {
+  First first;
+  Second second;
+};
+
+template <class First, class Second>
+KILN_DEVICE Pair<First, Second> pair_of(First first, Second second) {
+  return {first, second};
+}
+
+// Two reductions over the same axes, in one reading of their inputs.
+template <class First, class Second>
+struct Both {
+  using Term = Pair<typename First::Term, typename Second::Term>;
+  using State = Pair<typename First::State, typename Second::State>;
+
+  KILN_DEVICE State identity() const { return {First().identity(), Second().identity()}; }
+
+  template <int Items, int Width, bool IsInOrder>
+  KILN_DEVICE State fold(State total, const Terms<Term, Items, Width, IsInOrder>& terms) const {
+    Terms<typename First::Term, Items, Width, IsInOrder> firsts;
+    Terms<typename Second::Term, Items, Width, IsInOrder> seconds;
+#pragma unroll
+    for (int i = 0; i < Items * Width; ++i) {
+      firsts.values[i] = terms.values[i].first;
+      seconds.values[i] = terms.values[i].second;
+      firsts.has_item[i / Width] = seconds.has_item[i / Width] = terms.exists(i);
+    }
+    return {First().fold(total.first, firsts), Second().fold(total.second, seconds)};
+  }
+
+  KILN_DEVICE State operator()(State x, State y) const {
+    return {First()(x.first, y.first), Second()(x.second, y.second)};
+  }
+
+  KILN_DEVICE auto finalize(State state) const {
+    return pair_of(First().finalize(state.first), Second().finalize(state.second));
+  }
+};
+
 }  // namespace kiln

@@ -139,7 +139,7 @@ class Program:
             return self.leaf(shape)
         forms = [self.leaf, self.binary, self.binary, self.unary, self.cast, self.viewed, self.temporary]
         forms += [self.where, self.counted, self.reduction, self.row_program, self.product, self.pack]
-        forms += [self.gather, self.by_segments]
+        forms += [self.gather, self.by_segments, self.siblings, self.all_pairs, self.strands]
         return self.choose(forms)(shape, depth - 1)
 
     def tame(self, value):
@@ -245,6 +245,35 @@ class Program:
                 "({} - {})", x, self.exact_reduction(self.choose(EXACT_REDUCERS), x, axes, True)
             )
         return x
+
+    def siblings(self, shape, depth):
+        x, axes, keepdims = self.reduced(shape, depth, least=1)
+        x = self.name_value(oracle.cast(x, "i8") if x.dtype == "bool" else x)
+        first, second = (
+            self.exact_reduction(self.choose(EXACT_REDUCERS), x, axes, keepdims) for _ in range(2)
+        )
+        return oracle.binary("({} + {})", first, second)
+
+    def all_pairs(self, shape, depth):
+        """Two tensors that broadcast against each other, reduced over a third axis."""
+        if len(shape) < 2:
+            return self.leaf(shape)
+        *batch, m, n = shape
+        k = self.extent([*batch, max(m, n)], least=1)
+        a, b = (self.real(self.leaf((*batch, *sides, k))) for sides in ((m, 1), (1, n)))
+        return self.exact_reduction(
+            self.choose(["max", "min"]), oracle.binary("({} + {})", a, b), (len(shape),), False
+        )
+
+    def strands(self, shape, depth):
+        """The parts of a short last axis."""
+        x = self.name_value(self.leaf((*shape, self.choose([2, 3, 4]))))
+        total, *others = (
+            Value(f"{x.text}[..., {i}]", x.dtype, x.data[..., i]) for i in range(x.data.shape[-1])
+        )
+        for other in others:
+            total = oracle.binary("({} + {})", total, other)
+        return total
 
     def counted(self, shape, depth):
         count = math.prod(shape)

@@ -6,10 +6,15 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import llama, report, sweep, workloads
+from bench import llama, program_sweep, report, sweep, workloads
 from support import ROOT, run
 
-ROWS = workloads.read_rows(workloads.OWN_WORKLOADS) + llama.llama_rows() + sweep.sweep_rows()
+ROWS = (
+    workloads.read_rows(workloads.OWN_WORKLOADS)
+    + llama.llama_rows()
+    + sweep.sweep_rows()
+    + program_sweep.program_sweep_rows()
+)
 
 
 def bench(*arguments, **keywords):
@@ -31,7 +36,7 @@ def test_every_row_is_published_or_listed_as_missing(published):
     names = [row["name"] for row in published["rows"] + published["missing"]]
     assert sorted(names) == sorted(row.name for row in ROWS)
     dots = ElementTree.parse(ROOT / "docs/benchmarks/h100.svg").findall("{*}circle")
-    assert len(dots) == sum("case" not in row for row in published["rows"])
+    assert len(dots) == sum(not row["name"].startswith("sweep/") for row in published["rows"])
 
 
 def test_a_losing_row_is_shown_against_its_best_peer(published):
@@ -47,11 +52,12 @@ def test_a_host_cost_that_the_run_lacks_is_shown_as_not_measured(published):
 
 
 def test_the_sweep_has_the_sizes_and_the_variety_that_the_docs_say(published):
-    sizes = [row["bytes"] for row in published["rows"] if "case" in row]
+    drawn = [row for row in published["rows"] if row["name"].startswith("sweep/")]
+    sizes = [row["bytes"] for row in drawn]
     assert len(sizes) == 200
     assert all(8e6 <= size <= 500e6 for size in sizes)
     rows = sweep.sweep_rows()
-    assert [row.description for row in rows] == [row["case"] for row in published["rows"] if "case" in row]
+    assert [row.description for row in rows] == [row["case"] for row in drawn]
     assert sum(bool(row.offsets) for row in rows) > 30
     assert sum(row.tensors["x"][1][-1] % 2 for row in rows) > 30
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench import ahead, report
 from bench.llama import llama_rows
+from bench.program_sweep import SEED, program_sweep_rows
 from bench.sweep import sweep_rows
 from bench.workloads import OWN_WORKLOADS, ROOT, read_rows
 
@@ -25,6 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--workloads", type=Path, default=OWN_WORKLOADS, help="a file of other rows")
     parser.add_argument("--output", type=Path, help="write the results here, and leave the docs alone")
     parser.add_argument("--commit", help="the commit to name in the results, where git cannot tell")
+    parser.add_argument("--seed", type=int, default=SEED, help="of the family program-sweep")
     parser.add_argument("--render", action="store_true", help="only render the docs from the stored results")
     return parser.parse_args()
 
@@ -47,7 +49,7 @@ def main() -> int:
     except (OSError, ValueError) as error:
         sys.exit(f"{arguments.workloads}: {error}")
     if arguments.workloads == OWN_WORKLOADS:
-        rows += llama_rows() + sweep_rows()
+        rows += llama_rows() + sweep_rows() + program_sweep_rows(arguments.seed)
     names = set(arguments.names)
     families = dict.fromkeys([*(row.family for row in rows), HOST, TUNING])
     if unknown := names - {*families, *(row.name for row in rows)}:
@@ -63,7 +65,9 @@ def main() -> int:
     results = {"commit": arguments.commit or current_commit()}
     results |= measure.everything(chosen, with_host=not names or HOST in names)
     if not names or TUNING in names:
-        results[TUNING] = tuning.gains(chosen or rows)
+        results[TUNING] = tuning.gains(
+            [row for row in chosen or rows if not row.family.startswith("program")]
+        )
     print(report.tables(results))
     is_whole = not names and arguments.workloads == OWN_WORKLOADS and not results["failed"]
     output = arguments.output or (report.path_for(results["device"]) if is_whole else None)

@@ -43,7 +43,7 @@ class Trial:
 
     def __init__(self, row: Row) -> None:
         self.row = row
-        self.round_us = timing.SWEEP_ROUND_US if row.family == SWEEP else timing.ROUND_US
+        self.round_us = timing.SWEEP_ROUND_US if row.is_drawn else timing.ROUND_US
         self.outputs = prepare(row).outputs
         torch.manual_seed(0)
         self.checked_inputs = data.inputs_of(row)
@@ -104,7 +104,7 @@ def _why_missing(row: Row) -> str | None:
 def measure(row: Row, copy_bytes_per_us: float) -> dict[str, Any]:
     trial = Trial(row)
     trial.enter_kiln("kiln", prepare(row))
-    if row.family != SWEEP:
+    if not row.is_drawn:
         trial.enter_kiln("kiln_no_pdl", prepare(row, dependent_launch=False))
     left_out = {}
     for name, function in peers.peers_of(row).items():
@@ -115,7 +115,7 @@ def measure(row: Row, copy_bytes_per_us: float) -> dict[str, Any]:
     times = timing.race(trial.contenders)
     result = {
         "name": row.name,
-        "case": row.description if row.family == SWEEP else None,
+        "case": row.description if row.is_drawn else None,
         "kiln_us": times.pop("kiln"),
         "kiln_no_pdl_us": times.pop("kiln_no_pdl", None),
         "peers_us": times,

@@ -40,6 +40,11 @@ def _scaled_product(a: Any, b: Any, scale: float, out: Any) -> None:
     torch._scaled_mm(a, b, _on_device(scale), _on_device(1.0), out_dtype=out.dtype, out=out)
 
 
+def _cast(x: Any, dtype: Any) -> Any:
+    """Double precision stays unrounded, to serve as the reference."""
+    return x if x.dtype == torch.float64 else x.to(dtype)
+
+
 def _halves(x: Any) -> tuple[Any, Any]:
     return x[..., : x.shape[-1] // 2], x[..., x.shape[-1] // 2 :]
 
@@ -78,6 +83,13 @@ TORCH = {
     "max": lambda x, axis=(), keepdims=False: x.amax(axis, keepdims),
     "min": lambda x, axis=(), keepdims=False: x.amin(axis, keepdims),
     "var": lambda x, axis=None, keepdims=False: x.var(axis, correction=0, keepdim=keepdims),
+    "logsumexp": lambda x, axis, keepdims=False: x.logsumexp(axis, keepdims),
+    "arange": lambda count: torch.arange(count, device="cuda"),
+    "cast": _cast,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "where": torch.where,
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
     "gelu_tanh_grad": _gelu_tanh_grad,
     "gelu_tanh_backward": lambda dy, x: torch.ops.aten.gelu_backward(dy, x, approximate="tanh"),
@@ -125,6 +137,11 @@ BY_HAND = {
 }
 
 
+# Where users of PyTorch would write other text, compiled or not.
+_CROSS_ENTROPY = "y = logsumexp(x, -1) - sum(where(arange(x.shape[1]) == t[:, None], x, 0), -1)"
+AS_USERS_WRITE = {_CROSS_ENTROPY: "y = logsumexp(x, -1) - x.gather(1, t[:, None])[:, 0]"}
+
+
 def _function_of(row: Row, text: str, names: dict[str, Any]) -> Function:
     body = text.replace("\n", "; ")
     results = "".join(f"contiguous({name}), " for name in row.assigned)
@@ -140,7 +157,8 @@ def reference_of(row: Row) -> Function:
 
 
 def peers_of(row: Row) -> dict[str, Function]:
-    by_hand = BY_HAND.get(row.program, row.program)
+    text = AS_USERS_WRITE.get(row.program, row.program)
+    by_hand = BY_HAND.get(text, text)
     if row.family == "gemm-grouped":
         batched = {"cublas": _function_of(row, by_hand, TORCH | segment_peers.OF_EQUAL_LENGTHS)}
         return {"torch": reference_of(row)} | (batched if row.fill == "equal" else {})
@@ -150,9 +168,10 @@ def peers_of(row: Row) -> dict[str, Function]:
         return {"cublas": eager}
     if row.family == SWEEP:
         return {"torch": eager}
-    compiled = torch.compile(_function_of(row, row.program, names), dynamic=False, fullgraph=True)
+    compiled = torch.compile(_function_of(row, text, names), dynamic=False, fullgraph=True)
     peers = {"torch": eager, "compile": compiled}
-    if row.fill is None and row.family != "grouped":  # CuPy has neither segments nor fp8.
+    # CuPy has neither segments nor fp8, and fuses no program.
+    if row.fill is None and row.family != "grouped" and not row.family.startswith("program"):
         peers["cupy"] = _function_of(row, by_hand, CUPY | {"library": cupy})
     return peers
 

@@ -13,7 +13,7 @@ LEAST_BYTES, MOST_BYTES = 8e6, 500e6
 FLOATS = ["f16", "bf16", "f32", "f16", "bf16", "f32", "f64"]
 
 
-def _shape(draw: random.Random, elements: float, rank: int) -> tuple[int, ...]:
+def random_shape(draw: random.Random, elements: float, rank: int) -> tuple[int, ...]:
     """Extents share the elements at random, so some are thin. In half the shapes they are any number."""
     shares = [draw.expovariate(1) for _ in range(rank)]
     is_round = draw.random() < 0.5
@@ -50,7 +50,7 @@ def _row(draw: random.Random, number: int) -> Row:
     names = set(re.findall(r"\w+", program))
     whole_tensors = len(names & {"x", "y", "p"}) + (kind != "reduce")
     size = LEAST_BYTES * (MOST_BYTES / LEAST_BYTES) ** draw.random()
-    shape = _shape(draw, size / whole_tensors / ITEM_BYTES[dtype], rank)
+    shape = random_shape(draw, size / whole_tensors / ITEM_BYTES[dtype], rank)
     shapes = {
         "x": shape,
         "y": shape,

@@ -12,7 +12,17 @@ from typing import Any
 ROOT = Path(__file__).parents[2]
 OWN_WORKLOADS = Path(__file__).with_name("workloads.json")
 SWEEP = "sweep"  # The family that sweep.py draws.
-ITEM_BYTES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "u8": 1, "i32": 4, "c64": 8}  # Of its dtypes.
+PROGRAM_SWEEP = "program-sweep"  # And that of program_sweep.py.
+ITEM_BYTES = {
+    "f16": 2,
+    "bf16": 2,
+    "f32": 4,
+    "f64": 8,
+    "u8": 1,
+    "i32": 4,
+    "i64": 8,
+    "c64": 8,
+}  # Of its dtypes.
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,11 @@ class Row:
     @property
     def family(self) -> str:
         return self.name.partition("/")[0]
+
+    @property
+    def is_drawn(self) -> bool:
+        """Such rows are many, and get less time each."""
+        return self.family in (SWEEP, PROGRAM_SWEEP)
 
     @property
     def is_bare_product(self) -> bool:

@@ -2,7 +2,7 @@
 
 #include "kiln/dtype.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/ir/steps/kind.hpp"
+#include "runtime/ir/steps/reduction.hpp"
 
 namespace kiln {
 
@@ -34,6 +34,10 @@ struct Product {
     // The matrix of an empty segment is not read.
     return {operations, tensor_unit(), {b}, elements_in({grouping->rows}) / elements_in({grouping->count})};
   }
+
+  /// The same as a sum over [batch..., m, n, k]. Nothing for integers, which that would add in another width,
+  /// for segments, or if that is an axis too many.
+  std::optional<Reduction> as_sum() const;
 
   std::optional<Unit> tensor_unit() const {
     if (is_half(a.dtype)) return Unit::tensor_half;

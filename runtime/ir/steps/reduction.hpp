@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/spelling.hpp"
+#include "runtime/core/dtype.hpp"
 #include "runtime/ir/steps/kind.hpp"
 
 namespace kiln {
@@ -10,7 +11,14 @@ struct Fold {
   std::string_view reducer;  ///< A template of prelude/reducers.cuh.
   std::string types;         ///< Its arguments.
   int state_bytes;
-  Roots operands;  ///< The term, and its place if the reducer reports one.
+  Roots operands;
+  std::string term = "{}";  ///< Device code that makes a term of the operands, which fill its braces in turn.
+  std::vector<std::string> parts = {};  ///< The names of the folds that it does at once, if several.
+
+  /// Whether its state and its result are each just a term.
+  bool is_plain() const {
+    return reducer == "Sum" || reducer == "Prod" || reducer == "Max" || reducer == "Min";
+  }
 
   std::string name() const { return lower_case(reducer); }
   std::string type() const { return std::string(reducer) + "<" + types + ">"; }
@@ -24,13 +32,24 @@ struct Reduction {
   Dims shape;
   std::vector<bool> reduced;
 
-  std::vector<std::string> names() const { return {fold.name()}; }
+  std::vector<std::string> names() const {
+    return fold.parts.empty() ? std::vector{fold.name()} : fold.parts;
+  }
   Roots roots() const { return fold.operands; }
   const Segments* segments() const { return nullptr; }
   Effort effort(const Stores& stores) const {
-    return {elements_in(shape) + formula_operations(roots(), elements_in(shape), stores)};
+    return {(static_cast<double>(names().size()) * elements_in(shape)) +
+            formula_operations(roots(), elements_in(shape), stores)};
   }
 };
+
+inline Reduction sum_along(const NodePtr& term, const Dims& shape, int axis) {
+  Reduction sum = {{"Sum", std::string(name_of(term->type)), size_of(term->type), {term}},
+                   shape,
+                   std::vector<bool>(shape.size())};
+  sum.reduced[axis] = true;
+  return sum;
+}
 
 /// The shape of what there is one of for each row: extent 1 along the reduced axes.
 inline Dims shape_per_row(Dims shape, const std::vector<bool>& reduced) {

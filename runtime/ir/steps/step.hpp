@@ -9,6 +9,7 @@
 #include "runtime/ir/steps/row_program.hpp"
 #include "runtime/ir/steps/scan.hpp"
 #include "runtime/ir/steps/segment_reduction.hpp"
+#include "runtime/ir/steps/tile_reduction.hpp"
 #include "runtime/ir/steps/unpack.hpp"
 #include "runtime/ir/steps/user_launch.hpp"
 
@@ -17,8 +18,8 @@ namespace kiln {
 template <StepKind... Kinds>
 using OneOf = std::variant<Kinds...>;
 
-using Anchor =
-    OneOf<Pointwise, Reduction, RowProgram, Scan, Product, Pack, Unpack, SegmentReduction, UserLaunch>;
+using Anchor = OneOf<Pointwise, Reduction, RowProgram, TileReduction, Scan, Product, Pack, Unpack,
+                     SegmentReduction, UserLaunch>;
 
 struct Step {
   Anchor anchor;

@@ -67,6 +67,9 @@ void add_grouped_tile_scheduler(LaunchBuilder& builder, const ProductShape& shap
 Candidates plan_gemm_mma(const Problem& problem, const ProductShape& shape);
 Candidates plan_gemm_fma(const Problem& problem, const ProductShape& shape);
 
+Candidate plan_gemm_fold(const Problem& problem, const ProductShape& shape, const Fold& fold,
+                         const Formula& term);
+
 /// A sum over the products of the elements reads an operand again for each of the other's rows. But it takes
 /// any strides at the speed of memory, and shares out a long K over the whole card. Nothing, unless the
 /// product is thin.

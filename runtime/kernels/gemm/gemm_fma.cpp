@@ -25,10 +25,10 @@ constexpr auto kTilingsOfF32 = std::to_array<Tiling>({
 
 constexpr Tiling kTilingOfAnyDtype = {{64, 64, 0.8, 2.3}, 128, 16, 16, 0};
 
-Candidate build(const Problem& problem, const ProductShape& shape, const Tiling& tiling) {
+// Adds the fields of a `GemmFma`, and returns its shared bytes.
+int add_fma_tiles(LaunchBuilder& builder, const ProductShape& shape, const Tiling& tiling) {
+  const Problem& problem = builder.candidate().problem();
   const DType dtype = shape.a.dtype;
-  CandidateBuilder candidate(problem);
-  LaunchBuilder builder(candidate, "gemm/gemm_fma", tiling.threads);
   const auto load_width = [&](const View& operand) {
     const int patch_bytes = kPatch * size_of(dtype);
     if (patch_bytes > kWidestAccess) return 1;
@@ -43,10 +43,16 @@ Candidate build(const Problem& problem, const ProductShape& shape, const Tiling&
   builder.define("kThreadsAcross", tiling.threads_across);
   builder.define("kLoadWidthA", load_width(shape.a));
   builder.define("kLoadWidthB", load_width(shape.b));
-  const int stage_size = tiling.block_k * (tiling.tile.m + tiling.tile.n + (2 * kPatch));
+  return 2 * tiling.block_k * (tiling.tile.m + tiling.tile.n + (2 * kPatch)) * size_of(compute_dtype(dtype));
+}
+
+Candidate build(const Problem& problem, const ProductShape& shape, const Tiling& tiling) {
+  CandidateBuilder candidate(problem);
+  LaunchBuilder builder(candidate, "gemm/gemm_fma", tiling.threads);
+  const int shared_bytes = add_fma_tiles(builder, shape, tiling);
   const std::string tile = formatted("{}x{}", tiling.tile.m, tiling.tile.n);
-  builder.finish({name_of(dtype), tile}, shape.most_tiles(tiling.tile.m, tiling.tile.n),
-                 2 * stage_size * size_of(compute_dtype(dtype)));
+  builder.finish({name_of(shape.a.dtype), tile}, shape.most_tiles(tiling.tile.m, tiling.tile.n),
+                 shared_bytes);
   constexpr Int kOverheadInK = 32;
   return finish_portable(candidate, shape, tiling.tile,
                          static_cast<double>(shape.k + kOverheadInK) / problem.target.costs->fma_terms,
@@ -74,6 +80,22 @@ Candidates plan_gemm_fma(const Problem& problem, const ProductShape& shape) {
   if (shape.a.dtype == c128) usual.block_k /= 2;
   candidates.push_back(build(problem, shape, usual));
   return candidates;
+}
+
+Candidate plan_gemm_fold(const Problem& problem, const ProductShape& shape, const Fold& fold,
+                         const Formula& term) {
+  Tiling tiling = kTilingOfAnyDtype;
+  // The term is unrolled for each accumulator and each index of the K block.
+  if (term.work > 2 || shape.k <= tiling.block_k / 2) tiling.block_k /= 2;
+  CandidateBuilder candidate(problem);
+  LaunchBuilder builder(candidate, "gemm/gemm_fold", tiling.threads);
+  const int shared_bytes = add_fma_tiles(builder, shape, tiling);
+  builder.define_type("Reducer", fold.type());
+  builder.add_formula("term", "Term", term, {1});
+  builder.finish({fold.reducer, name_of(shape.a.dtype)}, shape.most_tiles(tiling.tile.m, tiling.tile.n),
+                 shared_bytes);
+  return candidate.finish(
+      "two tensors broadcast against each other, so tiles of them are shared as in a product");
 }
 
 }  // namespace kiln

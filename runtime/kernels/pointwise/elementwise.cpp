@@ -1,6 +1,7 @@
 #include "base/formatted.hpp"
 #include "runtime/kernels/launch_builder.hpp"
 #include "runtime/kernels/planners.hpp"
+#include "runtime/kernels/pointwise/interleaved.hpp"
 #include "runtime/kernels/pointwise/tiled.hpp"
 
 namespace kiln {
@@ -15,6 +16,7 @@ struct Policy {
   int width;
   int unroll;
   bool is_32_bits;
+  const Interleaving* interleaving = nullptr;
 };
 
 // An input of a higher rank than the outputs' is read piecemeal.
@@ -28,12 +30,14 @@ Candidate build(const Problem& problem, const Formula& formula, const Policy& po
   builder.note_choice("rank", rank);
   builder.note_choice("width", policy.width);
   builder.note_choice("unroll", policy.unroll);
+  if (policy.interleaving != nullptr) builder.note_choice("interleaved", 1);
   builder.define_index(policy.is_32_bits);
   builder.define("kRank", rank, "the axes that are left once neighbours are merged");
   builder.define("kWidth", policy.width, "elements in a chunk: what one aligned store can write");
   builder.define("kUnroll", policy.unroll, "chunks a thread: enough loads in flight to cover the latency");
   builder.add_space("space", output.layout.shape, policy.width);
   builder.add_formula("formula", "Formula", formula, [&](const std::string& field, const View& view) {
+    if (policy.interleaving != nullptr) return add_interleaved(builder, field, *policy.interleaving, view);
     if (view.layout.rank() == rank) {
       return builder.add_operand(field, view, {policy.width, rank == 1 ? &output : nullptr});
     }
@@ -133,6 +137,14 @@ Candidates plan_step(const Problem& problem, const Pointwise& /*pointwise*/) {
 
   Candidates candidates;
   if (auto tiled = plan_tiled(problem, formula)) candidates.push_back(std::move(*tiled));
+  if (auto interleaving = interleaving_of(problem, formula)) {
+    const Policy policy = {interleaving->width,
+                           Variation::apply(problem.variation.loads, interleaving->unroll),
+                           fits_32_bits(views), &*interleaving};
+    candidates.insert(interleaving->beats_tiles() ? candidates.begin() : candidates.end(),
+                      build(problem, interleaving->formula, policy,
+                            "tensors take turns along a short axis, so a thread takes all of it"));
+  }
   const int width = store_width(program, formula);
   if (const auto slabs = in_slabs(formula)) {
     candidates.push_back(

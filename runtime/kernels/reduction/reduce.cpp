@@ -59,9 +59,10 @@ void take_short_rows_whole(Batching& batching, const Formula& source, Int items)
 }
 
 Reading with_policy(Reading reading, const Problem& problem, const Fold& fold) {
-  const Capacity capacity = {.elements = fold.state_bytes > 4 ? 32 : 64,
-                             .rows = std::min(64 / fold.state_bytes, 16),
-                             .fewest_terms = 8};
+  const Capacity capacity = {
+      .elements = fold.state_bytes > 4 ? 32 : 64,
+      .rows = static_cast<int>(std::min<Int>(floor_power_of_two(64 / fold.state_bytes), 16)),
+      .fewest_terms = 8};
   reading.batching = choose_batching(problem, reading.rows, reading.source, capacity);
   Batching& batching = reading.batching;
   const Int items = items_per_row(reading.rows, batching);
@@ -209,7 +210,7 @@ Knobs knobs_of(const Reduction& /*reduction*/) {
 
 Candidates plan_step(const Problem& problem, const Reduction& reduction) {
   const Fold& fold = reduction.fold;
-  Formula source = Formula::of_value(fold.operands, reduction.shape, problem.input_order());
+  Formula source = Formula::of_value(fold.operands, reduction.shape, problem.input_order(), fold.term);
   Formula epilogue = Formula::of_epilogue(problem.step.stores, problem.input_order());
   const Views written = views_in({&epilogue});
   for (int axis = 0; axis < std::ssize(reduction.shape); ++axis) {
@@ -227,7 +228,7 @@ Candidates plan_step(const Problem& problem, const Reduction& reduction) {
   if (problem.is_general) return plan_generally(problem, reduction, std::move(epilogue), std::move(plain));
   plain = with_policy(std::move(plain), problem, fold);
 
-  Candidates candidates;
+  Candidates candidates = plan_as_product(problem, reduction);
   const auto wide = widened(plain, problem, fold);
   if (wide) candidates.push_back(build(problem, fold, epilogue, *wide, wide->mappings.front()));
   // The best that is split, and the best that is not.

@@ -1,0 +1,205 @@
+// A reduction over a few elements, such as the 3 coordinates of a point, is a function of that many loads. As
+// such it can be part of the steps that read it, and its kernel is laid out for the output.
+#include <array>
+#include <map>
+
+#include "runtime/fusion/fusion.hpp"
+#include "runtime/ir/functions.hpp"
+
+namespace kiln {
+namespace {
+
+constexpr std::string_view kHeader = "prelude/reducers.cuh";
+
+// By the names of their folds.
+constexpr auto kUnrolled = std::to_array<Function>({
+    {"sum", 0, "reduce_all<Sum<{T}>>({operands})", Kind::integer, Kind::complex, kHeader},
+    {"prod", 0, "reduce_all<Prod<{T}>>({operands})", Kind::integer, Kind::complex, kHeader},
+    {"max", 0, "reduce_all<Max<{T}>>({operands})", Kind::integer, Kind::real, kHeader},
+    {"min", 0, "reduce_all<Min<{T}>>({operands})", Kind::integer, Kind::real, kHeader},
+    {"logsumexp", 0, "reduce_all<LogSumExp<{T}>>({operands})", Kind::real, Kind::real, kHeader},
+    {"variance", 0, "reduce_all<Variance<{T}>>({operands})", Kind::real, Kind::real, kHeader},
+});
+
+// With both sides long, a product with a short K still gains from its tiles, or from the tensor cores.
+std::optional<Reduction> short_reduction_in(const Step& step) {
+  if (const auto* product = std::get_if<Product>(&step.anchor)) {
+    const Dims& results = step.shape();
+    const bool is_thin = product->a.layout.shape.back() <= kLongestShortAxis &&
+                         std::min(results.back(), results.end()[-2]) <= kLongestShortAxis;
+    return is_thin ? product->as_sum() : std::nullopt;
+  }
+  const auto* reduction = std::get_if<Reduction>(&step.anchor);
+  return reduction != nullptr ? std::optional(*reduction) : std::nullopt;
+}
+
+// A graph over the kept axes, or null.
+NodePtr unrolled(const Reduction& reduction, Int terms) {
+  const auto* function = std::ranges::find(kUnrolled, reduction.fold.name(), &Function::name);
+  if (terms < 2 || terms > kLongestShortAxis || function == kUnrolled.end()) return nullptr;
+  Roots operands = reduction.fold.operands;
+  Dims shape = reduction.shape;
+  for (auto axis = static_cast<int>(shape.size()); axis-- > 0;) {
+    if (!reduction.reduced[axis]) continue;
+    Roots more;
+    for (Int i = 0; i < shape[axis]; ++i) {
+      for (const NodePtr& operand : operands) more.push_back(selected(operand, shape, axis, i));
+    }
+    operands = std::move(more);
+    shape.erase(shape.begin() + axis);
+  }
+  const DType type = operands.front()->type;
+  NodePtr value = make_node(
+      {.form = Node::Form::call, .type = type, .operands = std::move(operands), .function = function});
+  return fits_one_kernel(value, shape) ? value : nullptr;
+}
+
+// The graph that is `value` as `view` reads it, where `value` fills a contiguous buffer of `shape`. Null if
+// an axis of the view runs on from one axis of the buffer into the next, and the graph's strides do not.
+NodePtr read_through(const NodePtr& value, const Dims& shape, const View& view) {
+  const std::vector<View> loads = views_of(value);
+  Dims merged = shape;
+  for (auto axis = std::ssize(merged) - 1; axis > 0; --axis) {
+    Dims fewer = merged;
+    fewer[axis - 1] *= fewer[axis];
+    fewer.erase(fewer.begin() + axis);
+    if (std::ranges::all_of(loads, [&](const View& load) { return can_reshape(load, shape, fewer); })) {
+      merged = fewer;
+    }
+  }
+  if (merged.empty()) merged = {1};
+  const Dims pitches = contiguous_layout(merged).strides;
+  Dims start(merged.size());
+  for (std::size_t i = 0; i < merged.size(); ++i) start[i] = view.layout.offset / pitches[i] % merged[i];
+
+  // Each axis of the view takes `step` places at a time along one of the buffer's.
+  std::vector<std::pair<std::size_t, Int>> moves;
+  Dims lowest = start;
+  Dims highest = start;
+  for (int i = 0; i < view.layout.rank(); ++i) {
+    const Int stride = view.layout.shape[i] > 1 ? view.layout.strides[i] : 0;
+    std::size_t axis = 0;
+    while (stride % pitches[axis] != 0) ++axis;
+    const Int step = moves.emplace_back(axis, stride / pitches[axis]).second;
+    (step < 0 ? lowest : highest)[axis] += step * (view.layout.shape[i] - 1);
+    if (lowest[axis] < 0 || highest[axis] >= merged[axis]) return nullptr;
+  }
+  return replace_loads(value, [&](const View& load) {
+    return load_node(relaid(reshaped(load, shape, merged), [&](const Layout& layout) {
+      Layout composed = {view.layout.shape, {}, layout.offset};
+      for (std::size_t i = 0; i < start.size(); ++i) composed.offset += start[i] * layout.strides[i];
+      for (const auto& [axis, step] : moves) composed.strides.push_back(step * layout.strides[axis]);
+      return composed;
+    }));
+  });
+}
+
+const Dims& shape_of_work(const Step& step) {
+  const auto* reduction = std::get_if<Reduction>(&step.anchor);
+  return reduction != nullptr ? reduction->shape : step.shape();
+}
+
+// A reduction's results, as a graph that is to take the place of their temporary.
+class Inlining {
+ public:
+  Inlining(const Reduction& reduction, NodePtr value, const View& results)
+      : reduction_(reduction), value_(std::move(value)), results_(results) {}
+
+  // An epilogue or a row program would take any other reader, and do the work just once.
+  bool helps(const Step& reader) const {
+    const auto* other = std::get_if<Reduction>(&reader.anchor);
+    if (other != nullptr) return other->shape != reduction_.shape || other->reduced != reduction_.reduced;
+    return element_count(reader.shape()) < element_count(results_.layout.shape);
+  }
+
+  std::optional<Step> into(Step reader) const {
+    constexpr double kMostTermsPerResult = 16;
+    auto* other = std::get_if<Reduction>(&reader.anchor);
+    if (other == nullptr && !reader.is_pointwise()) return std::nullopt;
+    const double results = elements_in(results_.layout.shape);
+    const double repeats = std::max(elements_in(shape_of_work(reader)) / results, 1.0);
+    if (repeats * elements_in(reduction_.shape) / results > kMostTermsPerResult) return std::nullopt;
+    const auto replace = [&](NodePtr& root) {
+      root = replace_loads(root, [&](const View& view) {
+        const bool is_result =
+            view.buffer == results_.buffer && !view.lookup && element_count(view.layout.shape) > 0;
+        const NodePtr value = is_result ? read_through(value_, results_.layout.shape, view) : nullptr;
+        return value ? value : load_node(view);
+      });
+    };
+    if (other != nullptr) std::ranges::for_each(other->fold.operands, replace);
+    for (Store& store : reader.stores) replace(store.value);
+    const bool is_gone = std::ranges::count(views_of(reader), results_.buffer, &View::buffer) == 0;
+    return is_gone && fits_one_kernel(reader, shape_of_work(reader)) ? std::optional(std::move(reader))
+                                                                     : std::nullopt;
+  }
+
+ private:
+  const Reduction& reduction_;
+  NodePtr value_;
+  const View& results_;
+};
+
+// The kernel of a reduction is laid out for its largest input, which is right only if that is read once.
+bool rereads_all_inputs(const Reduction& reduction) {
+  return std::ranges::none_of(views_of(reduction.fold.operands), [&](const View& view) {
+    return view.buffer != kPositions &&
+           distinct_bytes(view) / size_of(view.dtype) >= element_count(reduction.shape);
+  });
+}
+
+// All of them or none, since the temporary stays if any reads it.
+bool inline_in_readers(Program& program, std::size_t producer, const Inlining& inlining,
+                       const std::set<std::size_t>& readers) {
+  std::vector<Step> changed;
+  for (const std::size_t reader : readers) {
+    std::optional<Step> step =
+        can_move(program, producer, reader) ? inlining.into(program.steps[reader]) : std::nullopt;
+    if (!step) return false;
+    changed.push_back(std::move(*step));
+  }
+  for (std::size_t i = 0; const std::size_t reader : readers) program.steps[reader] = std::move(changed[i++]);
+  return true;
+}
+
+}  // namespace
+
+void unroll_short_reductions(Program& program) {
+  std::map<int, std::set<std::size_t>> readers;
+  std::map<int, int> writers;
+  for (std::size_t i = 0; i < program.steps.size(); ++i) {
+    for (const View& view : views_of(program.steps[i])) readers[view.buffer].insert(i);
+    for (const Store& store : program.steps[i].stores) ++writers[store.target.buffer];
+  }
+  // From the back, so that what a step reads has its final readers by the time that its turn comes.
+  for (std::size_t i = program.steps.size(); i-- > 0;) {
+    Step& step = program.steps[i];
+    const std::optional<Reduction> reduction = short_reduction_in(step);
+    const Int results = reduction ? element_count(step.shape()) : 0;
+    if (results == 0 || elements_in(reduction->shape) > elements_in({results, kLongestShortAxis})) continue;
+    const Int terms = element_count(reduction->shape) / results;
+    const bool suits_output = rereads_all_inputs(*reduction);
+    // More loads than these for each result are better shared through the tiles of a product.
+    constexpr Int kMostReread = 4;
+    if (suits_output && terms > kMostReread && !std::holds_alternative<Product>(step.anchor)) continue;
+    const NodePtr value = unrolled(*reduction, terms);
+    if (!value) continue;
+    const View target = step.stores.front().target;
+    const Inlining inlining(*reduction, value, target);
+    const std::set<std::size_t> own = readers[target.buffer];
+    const bool is_wanted = suits_output || std::ranges::any_of(own, [&](std::size_t reader) {
+                             return inlining.helps(program.steps[reader]);
+                           });
+    const bool is_plain = writers[target.buffer] == 1 && program.buffers[target.buffer].windows.empty();
+    if (is_wanted && is_plain && inline_in_readers(program, i, inlining, own)) {
+      for (const View& view : views_of(step)) {
+        readers[view.buffer].erase(i);
+        readers[view.buffer].insert(own.begin(), own.end());
+      }
+    } else if (suits_output) {
+      step = {Pointwise(), {{value, target}}, step.text};
+    }
+  }
+}
+
+}  // namespace kiln

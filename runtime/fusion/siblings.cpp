@@ -1,0 +1,121 @@
+// Reductions of one tensor over the same axes share a reading of it, however long its rows are.
+#include "base/formatted.hpp"
+#include "runtime/fusion/fusion.hpp"
+
+namespace kiln {
+namespace {
+
+// A thread holds a state for each row that it works on, and a block exchanges them all through shared memory.
+constexpr int kMostStateBytes = 32;
+
+// At least the size of a Pair. A state's alignment divides its size.
+int pair_bytes(int first, int second) {
+  const int alignment = std::max(power_of_two_in(first, 8), power_of_two_in(second, 8));
+  return static_cast<int>(
+      round_up(round_up(first, power_of_two_in(second, 8)) + second, std::max(alignment, 4)));
+}
+
+bool is_same_fold(const Fold& x, const Fold& y) {
+  return x.type() == y.type() && std::ranges::equal(x.operands, y.operands, are_equal);
+}
+
+Reduction both(const Reduction& first, const Reduction& second) {
+  Reduction joined = first;
+  Fold& fold = joined.fold;
+  fold.reducer = "Both";
+  fold.types = formatted("{}, {}", first.fold.type(), second.fold.type());
+  fold.state_bytes = pair_bytes(first.fold.state_bytes, second.fold.state_bytes);
+  fold.operands.insert(fold.operands.end(), second.fold.operands.begin(), second.fold.operands.end());
+  fold.term = formatted("pair_of({}, {})", first.fold.term, second.fold.term);
+  fold.parts = first.names();
+  std::ranges::move(second.names(), std::back_inserter(fold.parts));
+  return joined;
+}
+
+Stores of_member(Stores stores, const std::string& member) {
+  for (Store& store : stores) {
+    store.value = replace_leaves(store.value, [&](const Node& leaf) -> NodePtr {
+      if (leaf.form != Node::Form::result) return nullptr;
+      Node part = leaf;
+      part.text = member + leaf.text;
+      return make_node(std::move(part));
+    });
+  }
+  return stores;
+}
+
+// Results are stored while other blocks still read. So the second's epilogue alone may read what the first
+// writes.
+std::optional<Step> with_stores(const Program& program, Anchor anchor, Stores first, Stores second,
+                                const std::string& text) {
+  Step step = {std::move(anchor), std::move(first), text};
+  const Stores earlier = step.stores;
+  const Step before = {step.anchor, earlier};
+  const std::vector<View> inputs = views_of(step.anchor);
+  const auto spoils = [&](const std::vector<View>& views) {
+    return std::ranges::any_of(views, [&](const View& view) {
+      return std::ranges::any_of(earlier,
+                                 [&](const Store& store) { return program.may_overlap(view, store.target); });
+    });
+  };
+  if (spoils(inputs)) return std::nullopt;
+  for (Store& store : second) {
+    if (program.touches(before, store.target) || spoils(store.target.index) ||
+        !forward(program, earlier, before.shape(), store.value)) {
+      return std::nullopt;
+    }
+    step.stores.push_back(std::move(store));
+  }
+  return fits_one_kernel(step, before.shape()) ? std::optional(std::move(step)) : std::nullopt;
+}
+
+std::optional<Step> merged(const Program& program, const Step& first, const Step& second) {
+  const auto* product = std::get_if<Product>(&first.anchor);
+  const auto* other = std::get_if<Product>(&second.anchor);
+  if (product != nullptr && other != nullptr && !product->grouping && !other->grouping &&
+      product->a == other->a && product->b == other->b && product->precision == other->precision) {
+    return with_stores(program, first.anchor, first.stores, second.stores, first.text);
+  }
+  const auto* x = std::get_if<Reduction>(&first.anchor);
+  const auto* y = std::get_if<Reduction>(&second.anchor);
+  // What combines their results could be the epilogue of neither alone.
+  if (x != nullptr && !x->fold.parts.empty() && second.is_pointwise() && second.shape() == first.shape()) {
+    return with_stores(program, *x, first.stores, second.stores, first.text);
+  }
+  if (x == nullptr || y == nullptr || x->shape != y->shape || x->reduced != y->reduced) return std::nullopt;
+  if (is_same_fold(x->fold, y->fold)) {
+    return with_stores(program, *x, first.stores, second.stores, first.text);
+  }
+  const Reduction joined = both(*x, *y);
+  if (joined.fold.state_bytes > kMostStateBytes || !share_large_input(x->fold, y->fold) ||
+      !fits_one_kernel(joined.roots(), x->shape, 1)) {
+    return std::nullopt;
+  }
+  return with_stores(program, joined, of_member(first.stores, ".first"), of_member(second.stores, ".second"),
+                     first.text);
+}
+
+}  // namespace
+
+// Sharing a small input would not repay the registers.
+bool share_large_input(const Fold& x, const Fold& y) {
+  const std::vector<View> of_x = views_of(x.operands);
+  const std::vector<View> of_y = views_of(y.operands);
+  Int most = 0;
+  Int shared = 0;
+  for (const View& view : of_y) most = std::max(most, distinct_bytes(view));
+  for (const View& view : of_x) {
+    if (view.buffer == kPositions) continue;
+    most = std::max(most, distinct_bytes(view));
+    if (std::ranges::count(of_y, view.buffer, &View::buffer) > 0) {
+      shared = std::max(shared, distinct_bytes(view));
+    }
+  }
+  return shared > 0 && 4 * shared >= most;
+}
+
+void merge_siblings(Program& program) {
+  merge_pairs(program, [&](const Step& first, const Step& second) { return merged(program, first, second); });
+}
+
+}  // namespace kiln
