@@ -21,8 +21,9 @@ std::optional<OfMatrix> of_matrix(const Reduction& reduction, int split) {
   const Dims shape = {element_count({reduction.shape.begin(), middle}),
                       element_count({middle, reduction.shape.end()})};
   for (int axis = 0; axis < std::ssize(reduction.shape); ++axis) {
-    if (reduction.reduced[axis] != (axis < split ? reduction.reduced.front() : reduction.reduced.back()))
+    if (reduction.reduced[axis] != (axis < split ? reduction.reduced.front() : reduction.reduced.back())) {
       return std::nullopt;
+    }
   }
   const auto suits = [&](const View& view) { return can_reshape(view, reduction.shape, shape); };
   if (shape[0] < TileReduction::kHeight || shape[1] < TileReduction::kWidth ||
@@ -95,8 +96,9 @@ std::optional<std::pair<std::size_t, OfMatrix>> crossing(const Program& program,
     const Step reading = {program.steps[i].anchor, {}};
     const auto leaves_it = [&](const Step& passed) { return commute(program, passed, reading); };
     const auto steps = program.steps.begin();
-    if (std::all_of(steps + static_cast<Int>(first), steps + static_cast<Int>(i), leaves_it))
+    if (std::all_of(steps + static_cast<Int>(first), steps + static_cast<Int>(i), leaves_it)) {
       return std::pair(i, std::move(*other));
+    }
   }
   return std::nullopt;
 }
