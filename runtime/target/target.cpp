@@ -10,8 +10,8 @@ namespace kiln {
 
 namespace {
 
-// tools/costs/h100.json has timings to check or refit them against. Only the order of the estimates matters,
-// so other cards use them too until they have their own.
+// Only the order of the estimates matters, so other cards use these too until tools/costs has fitted their
+// own.
 constexpr Costs kH100 = {.launch = 1.5,
                          .memory_bytes = 3.1e6,
                          .pipeline_start = 0.8,
