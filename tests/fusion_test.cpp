@@ -117,6 +117,7 @@ std::size_t kernels_for_any_n(const std::string& program, const std::vector<std:
 }
 
 TEST_CASE("sweeping an extent takes 20 kernels at most, and sweeping the batch 5") {
+  if (is_sanitized() && !skip("this test takes minutes under a sanitizer")) return;
   for (const std::string program :
        {"y = x * 2 + x[:1]", "y = sum(x, 1)", "y = argmax(x, -1)", "y = permute(x, (0, 2, 1))",
         "y = softmax(x, 1)", "y = var(x, 1)", "y = softmax(x)", "y = argmin(x, 1)", "y = rms_norm(x)",

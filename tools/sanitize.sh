@@ -31,7 +31,7 @@ cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Sanitize
   -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_COMPILER_LAUNCHER= -DKILN_TEST_FILES="$files" >/dev/null
 cmake --build "$folder" --parallel "$(nproc)" --target kiln_tests
 # For the NVRTC that setup.sh may have fetched.
-export KILN_NVRTC=${KILN_NVRTC:-$PWD/build/lib} KILN_DRIVER=no-gpu
+export KILN_NVRTC=${KILN_NVRTC:-$PWD/build/lib} KILN_DRIVER=no-gpu KILN_TEST_SANITIZED=1
 symbols=external_symbolizer_path=$(command -v addr2line)
 export ASAN_OPTIONS=$symbols TSAN_OPTIONS=$symbols UBSAN_OPTIONS=$symbols:print_stacktrace=1
 ctest --test-dir "$folder" --parallel "$(nproc)" --output-on-failure --exclude-regex abi

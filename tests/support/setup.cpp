@@ -36,6 +36,7 @@ Runtime& runtime() {
 
 std::string where() { return describe_device(settings()); }
 bool is_full() { return std::getenv("KILN_TEST_FULL") != nullptr; }
+bool is_sanitized() { return std::getenv("KILN_TEST_SANITIZED") != nullptr; }
 
 const std::vector<DType>& mixed_dtypes() {
   static const std::vector dtypes = {f16, bf16, f32, i32,     i64, c64,    f64,

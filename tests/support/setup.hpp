@@ -18,6 +18,9 @@ std::string where();
 /// Whether to run whole matrices of cases, and not a sample.
 bool is_full();
 
+/// Whether tools/sanitize.sh runs it. Planning is then about 40 times slower.
+bool is_sanitized();
+
 /// All the cases in a full run, and else each `step`th, starting from `first`.
 template <class T>
 std::vector<T> sample(const std::vector<T>& cases, std::size_t step, std::size_t first = 0) {
