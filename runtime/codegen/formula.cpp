@@ -123,16 +123,16 @@ Formula Formula::of_epilogue(const std::vector<Store>& stores, InputOrder order)
                  "    KILN_DEVICE void store(At at, const Inputs<N>& inputs, const Result* results)");
 }
 
-Formula Formula::of_terms(const NodePtr& term, const std::vector<Store>& stores, const Dims& shape,
+Formula Formula::of_terms(const Fold& fold, const std::vector<Store>& stores, const Dims& shape,
                           InputOrder order) {
   Roots roots = roots_of(stores);
-  roots.push_back(term);
+  roots.insert(roots.end(), fold.operands.begin(), fold.operands.end());
   Formula formula = reading(roots, shape, count_targets(stores), order);
   FunctionEmitter emitter(formula, [&](const Node& node) { return formula.name_leaf(node); });
   formula.members_ = {
       emitter.storing_function("template <int N, class At, class Term>\n"
                                "    KILN_DEVICE void store(At at, const Inputs<N>& inputs, Term* terms)",
-                               stores, term)};
+                               stores, &fold)};
   return formula;
 }
 

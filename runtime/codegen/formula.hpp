@@ -13,14 +13,15 @@ enum class InputOrder : bool { largest_first, as_used };
 class Formula {
  public:
   /// These have `apply`; `store`; a `store` that takes an anchor's results; and what row_program.cuh calls.
+  /// The totals of a row program's columns are its first outputs, the last of them first.
   static Formula of_value(const Roots& roots, const Dims& shape, InputOrder order,
                           std::string_view pattern = "{}");
   static Formula of_stores(const std::vector<Store>& stores, InputOrder order);
   static Formula of_epilogue(const std::vector<Store>& stores, InputOrder order);
   static Formula of_rows(const RowProgram& rows, const std::vector<Store>& stores);
 
-  /// This has a `store` that also gives a chunk of terms.
-  static Formula of_terms(const NodePtr& term, const std::vector<Store>& stores, const Dims& shape,
+  /// This has a `store` that also gives a chunk of the fold's terms.
+  static Formula of_terms(const Fold& fold, const std::vector<Store>& stores, const Dims& shape,
                           InputOrder order);
 
   /// This has an `apply(a, b)` on elements of its two views, which its kernel loads and widens by itself.

@@ -41,18 +41,6 @@ int work_of(const Node& node) {
 constexpr int kMostInlinedInStore = 320;
 constexpr int kMostInlinedInTerm = 160;
 
-// Roughly, of the code that is inlined for it.
-int instructions_of(const Node& node) {
-  constexpr int kOfLongFunction = 20;
-  const Function* function = node.function;
-  if (function == nullptr) return 1;
-  const bool is_long = (function->lowest == Kind::real && function->typing != Typing::predicate &&
-                        !node.calls("multiply_add")) ||
-                       function->user_code != nullptr || node.calls("floor_divide") ||
-                       node.calls("remainder");
-  return (is_long ? kOfLongFunction : 1) * std::max(size_of(node.type) / 4, 1);
-}
-
 }  // namespace
 
 // Kernels unroll a formula up to 64 times in each pass, and the time to compile grows faster than the code. A
@@ -150,11 +138,15 @@ std::string FunctionEmitter::compute(const Node& node) {
   return entry->second;
 }
 
-void FunctionEmitter::give(const Roots& roots, std::string_view pattern) {
-  outline_if_long(roots, kMostInlinedInTerm);
+std::string FunctionEmitter::filled(std::string_view pattern, const Roots& roots) {
   std::string value(pattern);
   for (const NodePtr& root : roots) value.replace(value.find("{}"), 2, name_of(*root));
-  add(formatted("return {};", value));
+  return value;
+}
+
+void FunctionEmitter::give(const Roots& roots, std::string_view pattern) {
+  outline_if_long(roots, kMostInlinedInTerm);
+  add(formatted("return {};", filled(pattern, roots)));
 }
 
 std::string FunctionEmitter::function(std::string_view head) const {
@@ -162,12 +154,12 @@ std::string FunctionEmitter::function(std::string_view head) const {
 }
 
 std::string FunctionEmitter::storing_function(std::string_view head, const std::vector<Store>& stores,
-                                              const NodePtr& term) {
-  if (stores.empty() && !term) return formatted("    {} const {{}}\n", head);
+                                              const Fold* fold) {
+  if (stores.empty() && fold == nullptr) return formatted("    {} const {{}}\n", head);
   Roots roots = roots_of(stores);
-  if (term) roots.push_back(term);
+  if (fold != nullptr) roots.insert(roots.end(), fold->operands.begin(), fold->operands.end());
   outline_if_long(roots, kMostInlinedInStore);
-  if (term) add(formatted("terms[i] = {};", name_of(*term)));
+  if (fold != nullptr) add(formatted("terms[i] = {};", filled(fold->term, fold->operands)));
   std::vector<std::string> arrays;
   std::vector<std::string> writes;
   for (const Store& store : stores) {

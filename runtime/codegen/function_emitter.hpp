@@ -25,15 +25,16 @@ class FunctionEmitter {
   /// The function `head`, whose body is the statements so far.
   std::string function(std::string_view head) const;
 
-  /// The function `head`, which writes a chunk of each target at `at`, and of any `term` to `terms`.
+  /// The function `head`, which writes a chunk of each target at `at`, and of any fold's terms to `terms`.
   std::string storing_function(std::string_view head, const std::vector<Store>& stores,
-                               const NodePtr& term = {});
+                               const Fold* fold = nullptr);
 
   /// Runs before a storing function's loop over the elements.
   std::vector<std::string> preamble;
 
  private:
   void outline_if_long(const Roots& roots, int most_inlined);
+  std::string filled(std::string_view pattern, const Roots& roots);
   std::string compute(const Node& node);
 
   Formula& formula_;

@@ -77,7 +77,11 @@ Formula Formula::of_rows(const RowProgram& rows, const std::vector<Store>& store
   std::vector<Store> whole;
   std::vector<Store> per_row;
   for (const Store& store : stores) {
-    (store.target.layout.shape == rows.shape ? whole : per_row).push_back(store);
+    if (store.column_reducer.empty()) {
+      (store.target.layout.shape == rows.shape ? whole : per_row).push_back(store);
+    } else {
+      whole.insert(whole.begin(), {store.value, broadcast_to(selected(store.target, 0, 0), rows.shape)});
+    }
   }
   Formula formula(rows.shape, held_views(rows, whole));
   const auto passes = static_cast<int>(rows.folds.size());

@@ -32,6 +32,15 @@ std::optional<Step> fused(const Step& producer, const Step& consumer) {
 
 }  // namespace
 
+bool stores_bare_result(const Program& program, const Step& step) {
+  if (step.stores.size() != 1) return false;
+  const Store& store = step.stores.front();
+  const Buffer& buffer = program.buffers[store.target.buffer];
+  return store.value->form == Node::Form::result && store.value->type == buffer.dtype &&
+         buffer.role == Buffer::Role::temporary && !store.target.lookup &&
+         store.target.layout == buffer.layout;
+}
+
 bool can_move(const Program& program, std::size_t from, std::size_t to) {
   if (to - from > kFarthestMove) return false;
   const auto inputs = views_of(program.steps[from].anchor);
@@ -45,17 +54,20 @@ bool can_move(const Program& program, std::size_t from, std::size_t to) {
 }
 
 void fuse_epilogues(Program& program, Traits::Epilogue when) {
+  if (program.steps.size() < 2) return;
   std::map<int, std::set<std::size_t>> readers;
+  std::map<int, int> writers;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
     for (const View& view : views_of(program.steps[i])) readers[view.buffer].insert(i);
+    for (const Store& store : program.steps[i].stores) ++writers[store.target.buffer];
   }
   // From the back, so that a step never moves past an anchor that reads it.
   for (std::size_t i = program.steps.size(); i-- > 0;) {
     const Step& producer = program.steps[i];
-    if (producer.traits().epilogue != when || producer.stores.size() != 1) continue;
+    if (producer.traits().epilogue != when || !stores_bare_result(program, producer)) continue;
     const int results = producer.stores.front().target.buffer;
     const auto& consumers = readers[results];
-    if (consumers.size() != 1 || !program.buffers[results].windows.empty()) continue;
+    if (consumers.size() != 1 || writers[results] != 1 || !program.buffers[results].windows.empty()) continue;
     const std::size_t consumer = *consumers.begin();
     if (!program.steps[consumer].is_pointwise() || !can_move(program, i, consumer)) continue;
     if (auto step = fused(producer, program.steps[consumer])) program.steps[consumer] = std::move(*step);

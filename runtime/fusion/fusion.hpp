@@ -9,8 +9,8 @@ namespace kiln {
 void bring_together(Program& program);
 
 /// Makes a reduction over a few elements pointwise work, where that lets it join its readers or suits its
-/// output.
-void unroll_short_reductions(Program& program);
+/// output. Once `rows_are_merged`, also where it can then join the other readers of its input.
+void unroll_short_reductions(Program& program, bool rows_are_merged);
 
 /// Merges neighbouring pointwise steps that have one shape and read the same memory.
 void merge_pointwise(Program& program);
@@ -21,9 +21,14 @@ void merge_rows(Program& program, const StepTest& is_worthwhile);
 /// Merges `m = max(t)` with a `sum(exp(t - m))` that follows it. The step then has two stores.
 void merge_online_softmax(Program& program);
 
-/// Merges a reduction by segments with the neighbours that have the shape of its terms and share their
+/// These merge a reduction with the pointwise neighbours that have the shape of its terms and share their
 /// memory.
-void merge_segment_rows(Program& program);
+void store_in_segment_reductions(Program& program);
+void store_in_reductions(Program& program);
+
+/// Has a row program total the columns of a matrix that it reads, for the reduction of those columns to
+/// finish.
+void total_columns_in_rows(Program& program, const StepTest& can_hold_rows);
 
 /// Merges reductions over the same axes of one tensor, of which neither needs the other's result. Equal ones,
 /// and equal products, are done once.
@@ -40,17 +45,39 @@ void skip_copies(Program& program, const StepTest& can_hold_rows);
 /// Makes a pointwise step the epilogue of the anchor whose one result only it reads.
 void fuse_epilogues(Program& program, Traits::Epilogue when);
 
+// These leave the steps as they are, and make their formulas cheaper.
+
+/// Computes in 32 bits the integers that are known to fit, such as positions.
+void narrow_integers(Program& program);
+
+/// Stores a temporary in the dtype that all its readers would cast it to, if that is narrower.
+void narrow_temporaries(Program& program);
+
+/// Computes a costly term of small inputs once, in a step of its own, if a large step would repeat it.
+void hoist_broadcast_terms(Program& program);
+
 // What these share.
 
-/// In steps. The limit keeps the time to schedule in proportion to the program.
+/// In steps: how far work moves to its reader, and how far a step looks for another to share its kernel. The
+/// limits keep the time to schedule in proportion to the program.
 constexpr std::size_t kFarthestMove = 64;
+constexpr Int kMostPassed = 8;
 
 /// Whether the anchor of step `from` would find its inputs unchanged in step `to`, by that step's own stores
 /// too.
 bool can_move(const Program& program, std::size_t from, std::size_t to);
 
-/// Whether a large part of what each fold reads is one tensor.
-bool share_large_input(const Fold& x, const Fold& y);
+/// Whether one tensor is a large part of what each reads, and of a byte for each element of `shape`.
+bool share_large_input(const Roots& x, const Roots& y, const Dims& shape);
+
+/// Whether all that a step stores is its anchor's one result, as it is, in a temporary.
+bool stores_bare_result(const Program& program, const Step& step);
+
+/// Of the axes that have an extent, in memory.
+Dims order_of(const View& view);
+
+/// For the stores of a step that `can_take_shape`.
+Stores reshaped(Stores stores, const Dims& shape);
 
 /// Whether two steps may run in either order.
 bool commute(const Program& program, const Step& x, const Step& y);

@@ -7,8 +7,6 @@ namespace {
 // Each is a pass over the row, with its own copy of the work that leads to it.
 constexpr std::size_t kMostFolds = 4;
 
-Dims order_of(const View& view) { return memory_order(squeeze(apparent_layout(view))); }
-
 class Group {
  public:
   Group(const Program& program, Dims shape) : program_(&program), rows_{{}, std::move(shape), {}} {}
@@ -158,6 +156,18 @@ void merge_runs(Program& program, const StepTest& can_join,
 
 }  // namespace
 
+Dims order_of(const View& view) { return memory_order(squeeze(apparent_layout(view))); }
+
+Stores reshaped(Stores stores, const Dims& shape) {
+  for (Store& store : stores) {
+    const Dims from = store.target.layout.shape;
+    store.value =
+        replace_loads(store.value, [&](const View& view) { return load_node(reshaped(view, from, shape)); });
+    store.target = reshaped(store.target, from, shape);
+  }
+  return stores;
+}
+
 bool can_take_shape(const Step& pointwise, const Dims& shape) {
   const auto suits = [&](const View& view) { return can_reshape(view, pointwise.shape(), shape); };
   return element_count(pointwise.shape()) == element_count(shape) &&
@@ -188,8 +198,6 @@ bool commute(const Program& program, const Step& x, const Step& y) {
 
 void merge_pairs(Program& program,
                  const std::function<std::optional<Step>(const Step&, const Step&)>& merged) {
-  // Enough to pass the launches that prepare one statement's lengths and indices.
-  constexpr Int kMostPassed = 4;
   std::vector<Step> steps;
   for (Step& step : program.steps) {
     for (Int i = std::ssize(steps) - 1; i >= std::max<Int>(std::ssize(steps) - 1 - kMostPassed, 0); --i) {

@@ -39,8 +39,6 @@ class Kin {
 }  // namespace
 
 void bring_together(Program& program) {
-  // It keeps the time to schedule in proportion to the program.
-  constexpr Int kMostPassed = 12;
   std::vector<Step>& steps = program.steps;
   for (auto next = steps.begin(); next != steps.end();) {
     const Step& first = *next++;

@@ -111,24 +111,35 @@ void place_temporaries(Program& program) {
 
 void schedule(Program& program, const StepTest& can_hold_rows) {
   drop_unused(program);
-  unroll_short_reductions(program);
+  unroll_short_reductions(program, false);
   drop_unused(program);
   bring_together(program);
   merge_pointwise(program);
   drop_unused(program);
   fuse_epilogues(program, Traits::Epilogue::before_rows);
   drop_unused(program);
-  merge_segment_rows(program);
+  store_in_segment_reductions(program);
   merge_rows(program, can_hold_rows);
+  drop_unused(program);
+  unroll_short_reductions(program, true);
+  drop_unused(program);
+  merge_pointwise(program);
   merge_online_softmax(program);
   drop_unused(program);
   fuse_epilogues(program, Traits::Epilogue::after_rows);
   drop_unused(program);
+  total_columns_in_rows(program, can_hold_rows);
   merge_siblings(program);
   reduce_tiles_first(program);
+  store_in_reductions(program);
   drop_unused(program);
   skip_copies(program, can_hold_rows);
   drop_unused(program);
+  hoist_broadcast_terms(program);
+  fuse_epilogues(program, Traits::Epilogue::after_rows);
+  drop_unused(program);
+  narrow_temporaries(program);
+  narrow_integers(program);
   place_temporaries(program);
 }
 

@@ -9,6 +9,9 @@
 namespace kiln {
 namespace {
 
+// The steps that read each buffer.
+using Readers = std::map<int, std::set<std::size_t>>;
+
 constexpr std::string_view kHeader = "prelude/reducers.cuh";
 
 // By the names of their folds.
@@ -94,11 +97,6 @@ NodePtr read_through(const NodePtr& value, const Dims& shape, const View& view) 
   });
 }
 
-const Dims& shape_of_work(const Step& step) {
-  const auto* reduction = std::get_if<Reduction>(&step.anchor);
-  return reduction != nullptr ? reduction->shape : step.shape();
-}
-
 // A reduction's results, as a graph that is to take the place of their temporary.
 class Inlining {
  public:
@@ -109,7 +107,7 @@ class Inlining {
   bool helps(const Step& reader) const {
     const auto* other = std::get_if<Reduction>(&reader.anchor);
     if (other != nullptr) return other->shape != reduction_.shape || other->reduced != reduction_.reduced;
-    return element_count(reader.shape()) < element_count(results_.layout.shape);
+    return element_count(shape_of_work(reader)) < element_count(results_.layout.shape);
   }
 
   std::optional<Step> into(Step reader) const {
@@ -148,6 +146,21 @@ bool rereads_all_inputs(const Reduction& reduction) {
   });
 }
 
+// Each of the steps `own` would read the inputs of `value` in place of its results, unless it reads them
+// anyway.
+bool saves_traffic(const NodePtr& value, const View& results, const std::set<std::size_t>& own,
+                   const Readers& readers) {
+  const auto bytes_of = [](const View& view) { return static_cast<double>(distinct_bytes(view)); };
+  double saved = bytes_of(results) * static_cast<double>(1 + own.size());
+  for (const View& input : views_of(value)) {
+    const std::set<std::size_t>& others = readers.at(input.buffer);
+    const Int new_readers =
+        std::ranges::count_if(own, [&](std::size_t step) { return !others.contains(step); });
+    saved -= bytes_of(input) * static_cast<double>(new_readers - 1);
+  }
+  return saved >= 0;
+}
+
 // All of them or none, since the temporary stays if any reads it.
 bool inline_in_readers(Program& program, std::size_t producer, const Inlining& inlining,
                        const std::set<std::size_t>& readers) {
@@ -164,8 +177,8 @@ bool inline_in_readers(Program& program, std::size_t producer, const Inlining& i
 
 }  // namespace
 
-void unroll_short_reductions(Program& program) {
-  std::map<int, std::set<std::size_t>> readers;
+void unroll_short_reductions(Program& program, bool rows_are_merged) {
+  Readers readers;
   std::map<int, int> writers;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
     for (const View& view : views_of(program.steps[i])) readers[view.buffer].insert(i);
@@ -177,6 +190,7 @@ void unroll_short_reductions(Program& program) {
     const std::optional<Reduction> reduction = short_reduction_in(step);
     const Int results = reduction ? element_count(step.shape()) : 0;
     if (results == 0 || elements_in(reduction->shape) > elements_in({results, kLongestShortAxis})) continue;
+    if (!stores_bare_result(program, step)) continue;
     const Int terms = element_count(reduction->shape) / results;
     const bool suits_output = rereads_all_inputs(*reduction);
     // More loads than these for each result are better shared through the tiles of a product.
@@ -187,16 +201,19 @@ void unroll_short_reductions(Program& program) {
     const View target = step.stores.front().target;
     const Inlining inlining(*reduction, value, target);
     const std::set<std::size_t> own = readers[target.buffer];
-    const bool is_wanted = suits_output || std::ranges::any_of(own, [&](std::size_t reader) {
-                             return inlining.helps(program.steps[reader]);
-                           });
+    const bool is_helped =
+        std::ranges::any_of(own, [&](std::size_t reader) { return inlining.helps(program.steps[reader]); });
+    const bool has_company = rows_are_merged && std::ranges::any_of(views_of(value), [&](const View& view) {
+                               return distinct_bytes(view) >= results && readers[view.buffer].size() > 1;
+                             });
     const bool is_plain = writers[target.buffer] == 1 && program.buffers[target.buffer].windows.empty();
-    if (is_wanted && is_plain && inline_in_readers(program, i, inlining, own)) {
+    if ((suits_output || is_helped || has_company) && is_plain &&
+        saves_traffic(value, target, own, readers) && inline_in_readers(program, i, inlining, own)) {
       for (const View& view : views_of(step)) {
         readers[view.buffer].erase(i);
         readers[view.buffer].insert(own.begin(), own.end());
       }
-    } else if (suits_output) {
+    } else if (suits_output || has_company) {
       step = {Pointwise(), {{value, target}}, step.text};
     }
   }

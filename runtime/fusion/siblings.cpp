@@ -87,7 +87,8 @@ std::optional<Step> merged(const Program& program, const Step& first, const Step
     return with_stores(program, *x, first.stores, second.stores, first.text);
   }
   const Reduction joined = both(*x, *y);
-  if (joined.fold.state_bytes > kMostStateBytes || !share_large_input(x->fold, y->fold) ||
+  if (joined.fold.state_bytes > kMostStateBytes ||
+      !share_large_input(x->fold.operands, y->fold.operands, {}) ||
       !fits_one_kernel(joined.roots(), x->shape, 1)) {
     return std::nullopt;
   }
@@ -98,10 +99,10 @@ std::optional<Step> merged(const Program& program, const Step& first, const Step
 }  // namespace
 
 // Sharing a small input would not repay the registers.
-bool share_large_input(const Fold& x, const Fold& y) {
-  const std::vector<View> of_x = views_of(x.operands);
-  const std::vector<View> of_y = views_of(y.operands);
-  Int most = 0;
+bool share_large_input(const Roots& x, const Roots& y, const Dims& shape) {
+  const std::vector<View> of_x = views_of(x);
+  const std::vector<View> of_y = views_of(y);
+  Int most = element_count(shape);
   Int shared = 0;
   for (const View& view : of_y) most = std::max(most, distinct_bytes(view));
   for (const View& view : of_x) {
@@ -111,7 +112,7 @@ bool share_large_input(const Fold& x, const Fold& y) {
       shared = std::max(shared, distinct_bytes(view));
     }
   }
-  return shared > 0 && 4 * shared >= most;
+  return shared > 0 && shared >= most / 4;
 }
 
 void merge_siblings(Program& program) {

@@ -85,11 +85,10 @@ void hand_over(Program& program, Step& step, const OfMatrix& matrix, Step& tiles
 // does.
 std::optional<std::pair<std::size_t, OfMatrix>> crossing(const Program& program, std::size_t first,
                                                          const OfMatrix& matrix) {
-  constexpr std::size_t kMostPassed = 8;
-  for (std::size_t i = first + 1; i < std::min(first + kMostPassed, program.steps.size()); ++i) {
+  for (std::size_t i = first + 1; i < std::min<std::size_t>(first + kMostPassed, program.steps.size()); ++i) {
     std::optional<OfMatrix> other = of_matrix(program.steps[i]);
     if (!other || other->shape != matrix.shape || other->is_of_rows == matrix.is_of_rows ||
-        !share_large_input(matrix.fold, other->fold) ||
+        !share_large_input(matrix.fold.operands, other->fold.operands, {}) ||
         !fits_one_kernel({matrix.fold.operands.front(), other->fold.operands.front()}, matrix.shape, 2)) {
       continue;
     }

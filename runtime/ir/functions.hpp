@@ -49,6 +49,9 @@ struct Function {
   bool is_builtin(std::string_view wanted) const { return user_code == nullptr && name == wanted; }
 };
 
+/// From i64 to the nearest value of a narrower integer type. The language has no name for it.
+inline constexpr Function kSaturate = {"saturate", 1, "saturate<{T}>({x})", Kind::integer, Kind::integer};
+
 std::span<const Function> all_functions();
 const Function* find_function(std::string_view name);
 

@@ -84,21 +84,23 @@ NodePtr replace_loads(const NodePtr& root, const std::function<NodePtr(const Vie
 }
 
 NodePtr replace_leaves(const NodePtr& root, const std::function<NodePtr(const Node&)>& replacement) {
-  std::unordered_map<const Node*, NodePtr> copies;
-  const auto copy_of = [&](const NodePtr& node) {
-    const auto found = copies.find(node.get());
-    return found != copies.end() ? found->second : node;
-  };
-  for (const Node* node : nodes_of(root)) {
-    if (node->operands.empty()) {
-      if (NodePtr other = replacement(*node)) copies[node] = std::move(other);
-      continue;
-    }
+  return replace_nodes(root, [&](const Node& node, const NodePtr& copy) {
+    const NodePtr other = node.operands.empty() ? replacement(node) : nullptr;
+    return other ? other : copy;
+  });
+}
+
+NodePtr replace_nodes(const NodePtr& root,
+                      const std::function<NodePtr(const Node&, const NodePtr&)>& replacement) {
+  std::unordered_map<const Node*, NodePtr> replaced;
+  const auto visit = [&](const NodePtr& node, const auto& recurse) -> NodePtr {
+    if (const auto found = replaced.find(node.get()); found != replaced.end()) return found->second;
+    if (node->operands.empty()) return replaced[node.get()] = replacement(*node, node);
     Node copy = *node;
-    for (NodePtr& operand : copy.operands) operand = copy_of(operand);
-    copies[node] = make_node(std::move(copy));
-  }
-  return copy_of(root);
+    for (NodePtr& operand : copy.operands) operand = recurse(operand, recurse);
+    return replaced[node.get()] = replacement(*node, make_node(std::move(copy)));
+  };
+  return visit(root, visit);
 }
 
 NodePtr selected(const NodePtr& root, const Dims& shape, int axis, Int index) {
@@ -107,6 +109,17 @@ NodePtr selected(const NodePtr& root, const Dims& shape, int axis, Int index) {
 }
 
 bool are_equal(const NodePtr& x, const NodePtr& y) { return Comparison().are_equal(x, y); }
+
+int instructions_of(const Node& node) {
+  constexpr int kOfLongFunction = 20;
+  const Function* function = node.function;
+  if (function == nullptr) return 1;
+  const bool is_long = (function->lowest == Kind::real && function->typing != Typing::predicate &&
+                        !node.calls("multiply_add")) ||
+                       function->user_code != nullptr || node.calls("floor_divide") ||
+                       node.calls("remainder");
+  return (is_long ? kOfLongFunction : 1) * std::max(size_of(node.type) / 4, 1);
+}
 
 bool fits_one_kernel(const Roots& roots, const Dims& shape, std::size_t outputs) {
   // A kernel holds two graphs at most, and a view takes a pointer and a stride for each axis.

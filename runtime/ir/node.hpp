@@ -63,11 +63,18 @@ NodePtr replace_loads(const NodePtr& root, const std::function<NodePtr(const Vie
 /// The same for any leaves. `replacement` gives null for those that stay.
 NodePtr replace_leaves(const NodePtr& root, const std::function<NodePtr(const Node&)>& replacement);
 
+/// The same for any nodes. `replacement` is given each node, and a copy of it whose operands are replaced.
+NodePtr replace_nodes(const NodePtr& root,
+                      const std::function<NodePtr(const Node& original, const NodePtr& copy)>& replacement);
+
 /// The graph over `shape`, at one index along `axis`, which it then lacks.
 NodePtr selected(const NodePtr& root, const Dims& shape, int axis, Int index);
 
 /// Whether two graphs compute the same from the same views.
 bool are_equal(const NodePtr& x, const NodePtr& y);
+
+/// Roughly, of the code for one element of this node alone.
+int instructions_of(const Node& node);
 
 /// Whether one kernel over `shape` can hold the graph: parameters stop at 4 KB, and loads need registers.
 bool fits_one_kernel(const Roots& roots, const Dims& shape, std::size_t outputs);

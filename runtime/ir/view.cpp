@@ -66,6 +66,12 @@ Layout apparent_layout(const View& view) {
   return layout;
 }
 
+int fastest_axis(const View& view) {
+  Dims axes = memory_order(apparent_layout(view));
+  std::erase_if(axes, [&](Int axis) { return view.layout.shape[axis] <= 1; });
+  return axes.empty() ? view.layout.rank() - 1 : static_cast<int>(axes.back());
+}
+
 Int distinct_bytes(const View& view) {
   const Layout layout = apparent_layout(view);
   Int bytes = view.buffer == kPositions ? 0 : size_of(view.dtype);

@@ -61,6 +61,9 @@ std::vector<View> with_indices(std::vector<View> views);
 /// Where the elements would lie if the indices counted up. It guides choices, and names no address.
 Layout apparent_layout(const View& view);
 
+/// The axis, of those that have an extent, along which `view` moves least.
+int fastest_axis(const View& view);
+
 /// What a view would take up if it were contiguous and did not broadcast.
 Int distinct_bytes(const View& view);
 

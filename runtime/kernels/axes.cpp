@@ -81,12 +81,6 @@ void rotate_axes(const Views& views, int count) {
   }
 }
 
-int fastest_axis(const View& view) {
-  Dims axes = memory_order(apparent_layout(view));
-  std::erase_if(axes, [&](Int axis) { return view.layout.shape[axis] <= 1; });
-  return axes.empty() ? view.layout.rank() - 1 : static_cast<int>(axes.back());
-}
-
 int collapse(const Views& views, int begin, int end) {
   const Dims& shape = views.front()->layout.shape;
   for (int axis = end - 1; axis >= begin; --axis) {

@@ -26,9 +26,6 @@ void reorder(const Views& views, const Dims& order);
 /// Moves the first `count` axes to the end.
 void rotate_axes(const Views& views, int count);
 
-/// The axis, of those that have an extent, along which `view` moves least.
-int fastest_axis(const View& view);
-
 /// Merges the neighbours among the axes [begin, end) that every view steps through as one, and drops
 /// those of extent 1. Returns how many are left, which is at least one.
 int collapse(const Views& views, int begin, int end);

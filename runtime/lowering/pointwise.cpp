@@ -12,7 +12,6 @@ namespace {
 
 using enum Kind;
 
-constexpr Function kSaturate = {"saturate", 1, "saturate<{T}>({x})", integer, integer};
 // A power of -0 or -inf is that of 0 or inf, where a root would keep the sign or give NaN.
 constexpr Function kHalfPower = {"sqrt", 1, "sqrt({x} == 0 || is_infinite({x}) ? fabs({x}) : {x})", real,
                                  real};
@@ -116,6 +115,30 @@ NodePtr contracted(const Program& program, const NodePtr& sum) {
   return sum;
 }
 
+constexpr std::string_view kDivision = "functions/division.cuh";
+constexpr Function kInvert = {"divide", 1, "invert_divisor({x})", real, real, kDivision};
+constexpr Function kDivide = {"divide", 3, "divide_by({x}, {y}, {z})", real, real, kDivision};
+constexpr Function kDivideModest = {"divide", 3, "divide_modest_by({x}, {y}, {z})", real, real, kDivision};
+
+// Whether it is widened from a dtype whose finite values are 0, or lie between 2^-24 and 2^63.
+bool is_modest(const Node& node) {
+  if (node.form != Node::Form::convert) return false;
+  const DType from = node.operands[0]->type;
+  return kind_of(from) <= integer || from == f16 || is_fp8(from);
+}
+
+// The same quotient, from a reciprocal of the scalar that is worked out once.
+NodePtr by_reciprocal(const Node& quotient) {
+  const NodePtr& x = quotient.operands[0];
+  const NodePtr& divisor = quotient.operands[1];
+  const NodePtr inverse =
+      make_node({.form = Node::Form::call, .type = f32, .operands = {divisor}, .function = &kInvert});
+  return make_node({.form = Node::Form::call,
+                    .type = f32,
+                    .operands = {x, divisor, inverse},
+                    .function = is_modest(*x) ? &kDivideModest : &kDivide});
+}
+
 // Cheaper forms, whose errors are far below a half's last place.
 constexpr auto kOfHalves = std::to_array<Function>({
     {"exp", 1, "half_exp({x})", real, real},
@@ -205,7 +228,12 @@ Array apply(Program& program, const Function& function, std::vector<Array> opera
     largest = copy_to_temporary(program, largest);
     result.node = call_node(called, operands, types);
   }
-  if (program.may_contract) result.node = contracted(program, result.node);
+  if (program.may_contract) {
+    result.node = contracted(program, result.node);
+  } else if (result.node->calls("divide") && types.node == f32 && !is_scalar && operands[1].is_scalar) {
+    const NodePtr quotient = by_reciprocal(*result.node);
+    if (fits_one_kernel(quotient, result.shape)) result.node = quotient;
+  }
   return result;
 }
 

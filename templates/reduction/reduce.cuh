@@ -1,4 +1,5 @@
-// A reduction over any axes, which reads its input where it lies. If it is split, a block sends on a state
+// A reduction over any axes, which reads its input where it lies, and may store pointwise results of that
+// input on its way. If it is split, a block sends on a state
 // for each of its rows, and the launch ends with the blocks of reduce_splits.cuh.
 #pragma once
 
@@ -30,14 +31,26 @@ struct Reduce {
     }
   };
 
+  // What is left of a batch once its stores are made.
+  struct Stored {
+    template <int N>
+    struct Inputs {
+      typename Reducer::Term terms[N];
+    };
+
+    template <int N>
+    KILN_DEVICE auto operator()(const Inputs<N>& inputs, int i, int /*row*/) const {
+      return inputs.terms[i];
+    }
+  };
+
   KILN_DEVICE void run() const {
     prefetch_parameters(*this);
     if constexpr (is_same<decltype(sink), ReduceSplits<Config>>) {
       if (block_index() >= int(sink.first_block)) return sink.run();
     }
     const Reducer reducer;
-    const Self self(groups, source);
-    const TermOfSource term = {source};
+    const Self self(groups, block_index(), source);
     State totals[Self::kRows];
 #pragma unroll
     for (State& total : totals) total = reducer.identity();
@@ -46,16 +59,16 @@ struct Reduce {
 
     const auto edge = self.load_edge(source);
     if constexpr (Config::kAlone) {
-      self.fold(reducer, totals, self.template load<kUnroll>(source, 0), term);
+      fold(self, totals, self.template load<kUnroll>(source, 0));
     } else if constexpr (Config::kLoadsAhead) {
-      fold_while_loading(self, totals, term);
+      fold_while_loading(self, totals);
     } else {
 #pragma unroll 1
       for (Index first = first_item(self); first < self.cut.chunks; first += stride(self)) {
-        self.fold(reducer, totals, self.template load<kUnroll>(source, first), term);
+        fold(self, totals, self.template load<kUnroll>(source, first));
       }
     }
-    if constexpr (Config::kPeels) self.fold(reducer, totals, edge, term);
+    if constexpr (Config::kPeels) fold(self, totals, edge);
     pdl_launch_dependents();
     self.template merge<0>(reducer, totals, 1);
 
@@ -76,18 +89,37 @@ struct Reduce {
   }
 
   // Where folding takes long, the memory would idle meanwhile.
-  template <class Term>
-  KILN_DEVICE void fold_while_loading(const Self& self, State (&totals)[Self::kRows], Term term) const {
+  KILN_DEVICE void fold_while_loading(const Self& self, State (&totals)[Self::kRows]) const {
     Index first = first_item(self);
     if (first >= self.cut.chunks) return;
     auto batch = self.template load<kUnroll>(source, first);
 #pragma unroll 1
     for (first += stride(self); first < self.cut.chunks; first += stride(self)) {
       const auto next = self.template load<kUnroll>(source, first);
-      self.fold(Reducer(), totals, batch, term);
+      fold(self, totals, batch);
       batch = next;
     }
-    self.fold(Reducer(), totals, batch, term);
+    fold(self, totals, batch);
+  }
+
+  template <int Unroll, int Width>
+  KILN_DEVICE void fold(
+      const Self& self, State (&totals)[Self::kRows],
+      const typename Self::template Batch<typename Config::Source, Unroll, Width>& batch) const {
+    if constexpr (Config::kStoresTerms) {
+      typename Self::template Batch<Stored, Unroll, Width> stored;
+#pragma unroll
+      for (int u = 0; u < Unroll; ++u) {
+        stored.exists[u] = batch.exists[u];
+#pragma unroll
+        for (int t = 0; t < Self::kGroupsPerThread; ++t) {
+          source.store(self.guarded_at(t, batch, u), batch.inputs[t][u], stored.inputs[t][u].terms);
+        }
+      }
+      self.fold(Reducer(), totals, stored, Stored());
+    } else {
+      self.fold(Reducer(), totals, batch, TermOfSource{source});
+    }
   }
 
   template <class Merging>

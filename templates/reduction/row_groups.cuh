@@ -90,8 +90,8 @@ struct RowThread {
 
   // With kPeels, chunks start where they are aligned in the formula's largest input.
   template <class Formula>
-  KILN_DEVICE RowThread(const RowGroups<Config>& all, const Formula& formula)
-      : RowThread(all, block_index()) {
+  KILN_DEVICE RowThread(const RowGroups<Config>& all, int block, const Formula& formula)
+      : RowThread(all, block) {
     if constexpr (Config::kPeels) {
       cut = formula.in0.template cut<kWidth>(at(0, {}), Index(groups.items.row_length));
     }
@@ -105,6 +105,13 @@ struct RowThread {
     } else {
       return join(kept[t], where);
     }
+  }
+
+  // Where to store for item u of a batch.
+  template <class Batch>
+  KILN_DEVICE auto guarded_at(int t, const Batch& batch, int u) const {
+    return GuardedCoord<Index, Config::kKeptRank + Config::kReducedRank>{at(t, batch.where[u]),
+                                                                         is_active[t] && batch.exists[u]};
   }
 
   // An item beyond the row repeats its last: the compiler would make conditional loads wait for each other.

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "reduction/collected.cuh"
+#include "reduction/column_totals.cuh"
 #include "reduction/row_groups.cuh"
 
 namespace kiln {
@@ -53,8 +54,30 @@ struct RowProgram {
   };
 
   KILN_DEVICE void run() const {
-    const Self self(groups, formula);
+    if constexpr (Config::kColumnTotals == 0) {
+      const Self self(groups, block_index(), formula);
+      pdl_wait();
+      run_rows(self);
+    } else {
+      run_rounds();
+    }
+  }
+
+  // The more rows a block takes, the fewer totals of their columns it leaves behind.
+  KILN_DEVICE void run_rounds() const {
+    formula.out0.template clear<Config::kThreads>();
+    if constexpr (Config::kColumnTotals > 1) formula.out1.template clear<Config::kThreads>();
     pdl_wait();
+#pragma unroll 1
+    for (int block = block_index(); block < int(groups.mapping.clusters_per_split.value);
+         block += int(formula.out0.parts)) {
+      run_rows(Self(groups, block, formula));
+    }
+    formula.out0.template write<Config::kThreads>();
+    if constexpr (Config::kColumnTotals > 1) formula.out1.template write<Config::kThreads>();
+  }
+
+  KILN_DEVICE void run_rows(const Self& self) const {
     Held held;
     held.edge = self.load_edge(formula);
     if constexpr (kStorage == kInRegisters) held.batch = self.template load<kUnroll>(formula, self.lane);
@@ -102,9 +125,8 @@ struct RowProgram {
     for (int t = 0; t < Self::kGroupsPerThread; ++t) {
 #pragma unroll
       for (int u = 0; u < int(sizeof(batch.exists)); ++u) {
-        const GuardedCoord<Index, Config::kKeptRank + Config::kReducedRank> at = {
-            self.at(t, batch.where[u]), self.is_active[t] && batch.exists[u]};
-        formula.store(at, batch.inputs[t][u], RowsOfGroup{rows + t * Self::kRowsPerGroup});
+        formula.store(self.guarded_at(t, batch, u), batch.inputs[t][u],
+                      RowsOfGroup{rows + t * Self::kRowsPerGroup});
       }
     }
   }

@@ -89,7 +89,11 @@ def test_work_counts_each_byte_once(inspect, call, size, operations, bound):
             ("y = x[:, ::2] * 2", "x=f32[1000,2000]"),
             "x moves 4 bytes at a time, since neighbours .* 2 elements",
         ),
-        (("y = x / sum(x)", "x=f32[9000000]"), r"temp1 is a temporary: f32\[\]"),
+        (("y = z / sum(x)", "x=f32[9000000]", "z=f32[9]"), r"temp1 is a temporary: f32\[\]"),
+        (("a = max(x, 0); b = var(x, 1)", "x=f32[900,900]"), "x is read again, .* with step 1"),
+        (("y = x * w", "x=f16[4096,4096]", "w=f32[4096]"), "x is promoted from f16 to f32 by w, so y is"),
+        (("y = sum(x * w, 1)", "x=f32[64,64]", "w=f64[64]"), "from f32 to f64 by w, and so is the arithmetic"),
+        (("y = cast(x * w, f16)", "x=f16[4096,4096]", "w=f32[4096]"), None),
         (("y = x * 2", "x=f32[64]", "--option", "candidate=99"), "general kernel"),
         (("y = x * 2", "x=f32[1000001]"), None),
         (("y = cast(x, f16)", "x=f32[1000,3]"), None),
@@ -100,6 +104,21 @@ def test_warnings_name_what_costs_speed_and_nothing_else(inspect, call, warning)
     warnings = [one for step in report_of(inspect, *call)["steps"] for one in step["warnings"]]
     assert len(warnings) == (warning is not None)
     assert all(re.search(warning, one) for one in warnings)
+
+
+def test_a_product_names_the_operand_that_it_promotes(inspect):
+    steps = report_of(inspect, "y = x @ w", "x=f32[512,4096]", "w=bf16[4096,4096]")["steps"]
+    assert "w is promoted from bf16 to f32 in memory" in steps[0]["warnings"][0]
+
+
+def test_a_programs_floor_counts_each_argument_once(inspect):
+    call = ("y = x / sum(x)", "x=f32[9000000]")
+    report = report_of(inspect, *call)
+    [op], [reduction, division] = report["ops"], report["steps"]
+    assert op["bytes"] == 2 * 4 * 9000000
+    assert op["floor_microseconds"] == pytest.approx(division["floor_microseconds"], abs=0.01)
+    assert reduction["bytes"] + division["bytes"] > 3 * 4 * 9000000
+    assert f"{op['floor_microseconds']:.1f} us for the whole program" in inspect(*call)
 
 
 def test_calls_of_one_class_are_shown_once_with_their_count(inspect, tmp_path):

@@ -1,12 +1,16 @@
 """Programs whose steps share kernels or tiles give NumPy's results, with each of their candidates."""
 
 import functools
+import json
+import re
 
 import numpy as np
 import pytest
 
 import kiln
 from bench import program_sweep
+from caches import KILN
+from support import IS_FULL, run
 
 DTYPES = {
     "f16": np.float16,
@@ -79,6 +83,10 @@ def arguments_of(line):
     return {name: drawn(text) for name, text in (item.split("=") for item in line.split())}
 
 
+def report_of(disk, program, arguments, *flags):
+    return disk.json("inspect", program, *arguments.split(), "--arch", "sm_80", *flags)
+
+
 DISTANCES = "_d = a[:, None, :] - b[None, :, :]; "
 ROPE = (
     "{0}[..., ::2], {0}[..., 1::2] = x[..., ::2] * c - x[..., 1::2] * s, x[..., 1::2] * c + x[..., ::2] * s"
@@ -115,12 +123,13 @@ CASES = [
     ("variance", "y = var(x - max(x, 1, keepdims=True), 0)", "x=f32[3001,2]"),
     ("logsumexp", "_t = logsumexp(x, (0, 3)); y = _t[1:, ::-1] - _t[:-1]", "x=f32[2,9,70,3]"),
     ("variance", "y = max(reshape(var(x, 2), (6, 35)).T, 1)", "x=f32[21,10,5]"),
+    ("short axis", "a = max(x, 1); b = sum(x[:, 1:] * x[:, :-1], 1); c = x[:, 0] + 1", "x=f32[1004,3]"),
 ]
 
 
 @pytest.mark.parametrize(("word", "program", "arguments"), CASES)
 def test_a_program_takes_its_path_and_is_right(disk, word, program, arguments):
-    report = disk.json("inspect", program, *arguments.split(), "--arch", "sm_80")
+    report = report_of(disk, program, arguments)
     step = report["steps"][-1]
     assert len(report["steps"]) == 1 + ("b = max(x, 0)" in program), program
     assert word in " ".join(
@@ -139,10 +148,103 @@ def test_a_program_takes_its_path_and_is_right(disk, word, program, arguments):
     ],
 )
 def test_tiles_serve_rows_and_columns_in_one_reading(disk, program, arguments):
-    report = disk.json("inspect", program, *arguments.split(), "--arch", "sm_80")
+    report = report_of(disk, program, arguments)
     assert report["kernels"][0]["template"] == "reduce_tiles"
     assert ["x" in step["reads"] for step in report["steps"]].count(True) == 1
     check(program, arguments_of(arguments), candidates=[0, 99])
+
+
+@pytest.mark.parametrize(
+    ("program", "arguments"),
+    [
+        ("m = mean(x, 1); y = x * 2 + b", "x=f32[3,50001] b=f32[50001]"),
+        ("y = relu(x); m = argmax(y, 0)", "x=f16[9000,12]"),
+        ("a = max(x); b = var(x); y = reshape(x, (9, -1)) * 3", "x=f32[90009]"),
+        ("x[:] = x * 0.5 + g; n = sqrt(sum(x * x))", "x=f32[70001] g=f32[70001]"),
+        ("s = sum(x, (0, 2)); y = x - 1", "x=i32[20000,5,3]"),
+    ],
+)
+def test_a_reduction_of_long_rows_stores_on_its_way(disk, program, arguments):
+    [kernel] = report_of(disk, program, arguments)["kernels"]
+    assert kernel["constants"]["kStoresTerms"] == 1
+    check(program, arguments_of(arguments), candidates=[0, 1, 2, 99])
+
+
+NORM_BACKWARD = (
+    "_r = 1 / sqrt(mean(x * x, -1, keepdims=True) + 1e-5); _h = x * _r; "
+    "dx = _r * (g * w - _h * mean(g * w * _h, -1, keepdims=True)); dw = sum(g * _h, 0)"
+)
+
+
+@pytest.mark.parametrize(
+    ("program", "arguments", "totals"),
+    [
+        (NORM_BACKWARD, "x=f32[2101,96] g=f32[2101,96] w=f32[96]", 1),
+        (NORM_BACKWARD, "x=f32[1025,2500] g=f32[1025,2500] w=f32[2500]", 1),
+        ("db = mean(g, 0); " + NORM_BACKWARD, "x=f16[1100,131] g=f16[1100,131] w=f16[131]", 2),
+        ("y = x - max(x, (2, 3), keepdims=True); c = min(y, (0, 1))", "x=i32[9,300,3,4]", 1),
+    ],
+)
+def test_a_row_program_totals_its_columns(disk, program, arguments, totals):
+    report = report_of(disk, program, arguments)
+    assert report["kernels"][0]["constants"]["kColumnTotals"] == totals
+    assert all(name.startswith("temp") for step in report["steps"][1:] for name in step["reads"])
+    check(program, arguments_of(arguments), candidates=[0, 99])
+
+
+def source_of(disk, program, arguments):
+    report = report_of(disk, program, arguments, "--source")
+    return report["kernels"][-1]["source"].partition("struct Config {")[2]
+
+
+@pytest.mark.parametrize(
+    ("program", "is_narrow"),
+    [
+        ("y = where(arange(40) < t[:, None] * 2**31 + 7, x, 0)", True),
+        ("y = where(arange(40) > -t[:, None] * 2**40 + 7, x, 0)", True),
+        ("y = x * (abs(arange(-9, 31) // 7 - arange(6)[:, None] % -4) * x.shape[1])", True),
+        ("y = x * (arange(2**31 - 20, 2**31 + 20) % 1000)", False),
+        ("y = x * (arange(40) * 2**26 // 3 % 1000)", False),
+    ],
+)
+def test_positions_take_32_bits_where_they_fit(disk, program, is_narrow):
+    arguments = "x=f64[6,40]" + " t=i64[6]" * ("t[" in program)
+    is_wide = re.search(r"Positions<i64|i64 v\d+ = floor", source_of(disk, program, arguments))
+    assert is_narrow == (not is_wide)
+    check(program, arguments_of(arguments))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32])
+def test_a_division_by_a_scalar_has_the_bits_of_any_other(dtype):
+    generator = np.random.default_rng(0)
+    edges = np.array([0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 9 * 2.0**-149, 2.0**-90, 2.0**90, 3.4e38], np.float32)
+    patterns = generator.integers(0, 2**32, 20000, np.uint32)
+    with np.errstate(all="ignore"):
+        x = np.concatenate([edges.view(np.uint32), patterns, patterns >> 7 | 0x3E000000]).view(dtype)
+        divisors = [*edges, 255, 6, -3, 1 - 2.0**-24, 2.0**-30, -(2.0**30), *generator.lognormal(0, 9, 40)]
+        for divisor in np.array(divisors, np.float32):
+            got = kiln.eval("y = cast(x, f32) / s", x=kiln.asarray(x), s=float(divisor)).numpy()
+            wanted = x.astype(np.float32) / divisor
+            assert np.array_equal(got, wanted, equal_nan=True), divisor
+            assert np.array_equal(np.signbit(got[got == 0]), np.signbit(wanted[got == 0])), divisor
+
+
+def test_a_cast_narrows_the_temporary_before_it(disk):
+    arguments = "a=f16[40,16] b=f16[16,64]"
+    for program, size in [
+        ("_h = cast(a @ b, f16); y = _h - max(_h, 1, keepdims=True)", 2),
+        ("_p = a @ b; _h = cast(_p, f16); y = _p - max(_h, 1, keepdims=True)", 4),
+    ]:
+        assert report_of(disk, program, arguments)["ops"][0]["workspace_bytes"] == size * 40 * 64
+        check(program, arguments_of(arguments))
+
+
+def test_a_costly_broadcast_term_is_computed_once(disk):
+    program = "y = x * tanh(exp(sqrt(abs(tanh(exp(w) / (2 + tanh(w))))))) + sqrt(exp(tanh(w)))"
+    small, large = (report_of(disk, program, f"x=f16[{rows},1024] w=f16[1024]") for rows in (64, 1024))
+    assert len(small["steps"]) == 1
+    assert large["steps"][-1]["fused"] == ["multiply", "add"]
+    check(program, arguments_of("x=f16[1024,1024] w=f16[1024]"), candidates=[0])
 
 
 def test_writes_between_two_steps_keep_them_apart():
@@ -153,6 +255,7 @@ def test_writes_between_two_steps_keep_them_apart():
     check("_t = sum(x, 1); x[1:, 0] = _t[:-1]", {"x": x})
     check("a = sum(v); v[:] = v + a; b = max(v)", {"v": drawn("f32[5000]")})
     check("r = sum(x, 1); x[0] = 9; c = sum(x, 0)", {"x": drawn("f32[1030,2052]")}, candidates=[0])
+    check("v[:] = v + 1; b = max(v)", {"v": drawn("f32[70001]")})
     check("v[:1] = sum(v); b = max(v)", {"v": np.abs(drawn("f32[5000]"))})
 
 
@@ -164,11 +267,47 @@ def test_what_is_not_finite_passes_through_tiles_and_unrolled_axes():
         check("y = min(a[:, None, :3] + b[:, :3], 2)", {"a": a, "b": b})
 
 
+def check_row(row, generator):
+    tensors = {name: draw(dtype, shape, generator) for name, (dtype, shape) in row.tensors.items()}
+    check(row.program, tensors | row.scalars, candidates=[0])
+
+
 @pytest.mark.parametrize("part", range(2))
 def test_the_benchmarks_programs_at_a_small_size(part, monkeypatch):
-    for name, value in {"LEAST_BYTES": 4e3, "MOST_BYTES": 6e4, "FEWEST_ELEMENTS": 60, "CASES": 30}.items():
+    for name, value in {"LEAST_BYTES": 4e3, "MOST_BYTES": 6e4, "FEWEST_ELEMENTS": 60, "CASES": 20}.items():
         monkeypatch.setattr(program_sweep, name, value)
     generator = np.random.default_rng(part)
     for row in program_sweep.program_sweep_rows(seed=part):
-        tensors = {name: draw(dtype, shape, generator) for name, (dtype, shape) in row.tensors.items()}
-        check(row.program, tensors | row.scalars, candidates=[0])
+        check_row(row, generator)
+
+
+# What the source of a kernel says, for each way in which steps share one.
+PATHS = [
+    "Interleaved<",
+    "reduce_all<",
+    "Both<",
+    "Kernel = GemmFold",
+    "Kernel = ReduceTiles",
+    "kStoresTerms = 1",
+    "ColumnTotals<",
+    "Positions<i32",
+    "divide_by(",
+    "divide_modest_by(",
+]
+
+
+def test_random_programs_reach_each_path_at_the_size_that_it_needs(monkeypatch, tmp_path):
+    for name, value in {"LEAST_BYTES": 5e6, "MOST_BYTES": 2e7, "CASES": 1500}.items():
+        monkeypatch.setattr(program_sweep, name, value)
+    wanted = dict.fromkeys(PATHS, 8 if IS_FULL else 1)
+    generator = np.random.default_rng(0)
+    for row in program_sweep.program_sweep_rows(seed=5):
+        (tmp_path / "row.json").write_text(json.dumps({"version": 1, "ops": [row.as_op]}))
+        printed = run(KILN, "inspect", tmp_path / "row.json", "--arch", "sm_80", "--source")
+        generated = "".join(re.findall(r"struct Config \{.*?static_assert", printed, re.DOTALL))
+        if reached := [path for path, count in wanted.items() if count > 0 and path in generated]:
+            check_row(row, generator)
+            wanted |= {path: wanted[path] - 1 for path in reached}
+        if not any(wanted.values()):
+            break
+    assert not any(wanted.values()), wanted

@@ -35,6 +35,17 @@ std::optional<Roof> roof_of(const Target& target, Unit unit) {
               operations};
 }
 
+Floor floor_of(const Program& program, const Target& target, double bytes) {
+  // Its operations are microseconds of arithmetic.
+  Work whole = {essential_bytes(program)};
+  for (const Step& step : program.steps) {
+    const Work work = work_of(program, step);
+    if (const auto roof = roof_of(target, work.unit)) whole.operations += work.operations / roof->operations;
+  }
+  const Roof roof = {.card = {}, .unit = {}, .bytes = bytes, .operations = 1};
+  return {whole.bytes, roof.floor_microseconds(whole), roof.bound(whole)};
+}
+
 std::optional<Occupancy> occupancy_of(const Target& target, Int threads, Int registers, Int shared_bytes) {
   // Each of an SM's schedulers has a quarter of its registers, and gives a thread 8 at a time.
   constexpr Int kSchedulers = 4;

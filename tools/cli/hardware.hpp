@@ -23,6 +23,16 @@ struct Roof {
 /// Nothing, for an architecture that came after this release.
 std::optional<Roof> roof_of(const Target& target, Unit unit);
 
+/// The least that a whole program can take, if each of its arguments and outputs moves once, at `bytes` a
+/// microsecond, while all its steps' arithmetic runs.
+struct Floor {
+  double bytes;
+  double microseconds;
+  std::string_view bound;
+};
+
+Floor floor_of(const Program& program, const Target& target, double bytes);
+
 struct Occupancy {
   Int blocks_per_sm;
   double share;            ///< Of the warps that an SM could hold.

@@ -65,17 +65,9 @@ void print_report(const Json& report) {
 // The bytes of the arguments and outputs move as fast as this card copies, and a product runs at the rate of
 // its architecture's typical card.
 void add_floor(Json& report, const Program& program, Stopwatch& stopwatch) {
-  const Target target = target_for(stopwatch.context().arch());
-  double arithmetic = 0;
-  for (const Step& step : program.steps) {
-    const Work work = work_of(program, step);
-    if (const auto roof = roof_of(target, work.unit)) arithmetic += work.operations / roof->operations;
-  }
   try {
-    // Its operations are microseconds of arithmetic.
-    const Roof roof = {.card = {}, .unit = {}, .bytes = stopwatch.copy_bandwidth(), .operations = 1};
-    const Work work = {essential_bytes(program), arithmetic};
-    report.update({{"floor_microseconds", roof.floor_microseconds(work)}, {"bound", roof.bound(work)}});
+    const Floor floor = floor_of(program, target_for(stopwatch.context().arch()), stopwatch.copy_bandwidth());
+    report.update({{"floor_microseconds", floor.microseconds}, {"bound", floor.bound}});
   } catch (const Error& error) {
     if (error.code() != ErrorCode::out_of_memory) throw;
     complain("the GPU has no room to time a large copy, so the floor is not known");

@@ -22,7 +22,7 @@ double formula_operations(Roots roots, double terms, const Stores& stores) {
   Roots epilogue;
   for (const Store& store : stores) {
     roots.push_back(store.value);
-    if (!store.is_of_rows) epilogue.push_back(store.value);
+    if (!store.is_of_terms) epilogue.push_back(store.value);
   }
   const double results = elements_in(stores.front().target.layout.shape);
   return ((calls_in(roots) - calls_in(epilogue)) * terms) + (calls_in(epilogue) * results);

@@ -11,7 +11,11 @@ namespace kiln {
 struct Store {
   NodePtr value;
   View target;
-  bool is_of_rows = false;  ///< It has the shape of a SegmentReduction, and not that of its result.
+  bool is_of_terms = false;  ///< It has the shape of a reduction's terms, and not that of its result.
+
+  /// In a row program, a plain reducer. `value` then has the rows' shape, and the target is [parts, the axes
+  /// of a row]. Each part gets the column totals of some of the rows.
+  std::string column_reducer = {};
 };
 
 using Stores = std::vector<Store>;

@@ -31,6 +31,23 @@ Roots roots_of(const Step& step) {
   return roots;
 }
 
+std::vector<NodePtr*> formulas_of(Step& step) {
+  std::vector<NodePtr*> formulas;
+  const auto add = [&](Fold& fold) {
+    for (NodePtr& operand : fold.operands) formulas.push_back(&operand);
+  };
+  if (auto* reduction = std::get_if<Reduction>(&step.anchor)) add(reduction->fold);
+  if (auto* rows = std::get_if<RowProgram>(&step.anchor)) std::ranges::for_each(rows->folds, add);
+  for (Store& store : step.stores) formulas.push_back(&store.value);
+  return formulas;
+}
+
+const Dims& shape_of_work(const Step& step) {
+  if (const auto* reduction = std::get_if<Reduction>(&step.anchor)) return reduction->shape;
+  const auto* rows = std::get_if<RowProgram>(&step.anchor);
+  return rows != nullptr ? rows->shape : step.shape();
+}
+
 std::size_t count_targets(const Stores& stores) {
   std::size_t count = 0;
   for (const Store& store : stores) count += with_indices({store.target}).size();

@@ -41,6 +41,12 @@ struct Step {
 /// The graphs of a step's anchor and stores.
 Roots roots_of(const Step& step);
 
+/// Those of them that may be replaced by any graph of the same value: its stores', and its folds' operands.
+std::vector<NodePtr*> formulas_of(Step& step);
+
+/// That of a reduction's terms, of a row program's rows, or else of the step's targets.
+const Dims& shape_of_work(const Step& step);
+
 /// With their indices.
 std::size_t count_targets(const Stores& stores);
 

@@ -36,6 +36,9 @@ void rank(Reading& reading, const Fold& fold, const Target& target) {
     const Dims& strides = leader->layout.strides;
     traffic.is_dense = strides.back() == 1 &&
                        std::count(strides.begin(), strides.end() - 1, leader->layout.shape.back()) > 0;
+    for (const View& output : reading.source.outputs) {
+      traffic.item_bytes += reading.batching.width * size_of(output.dtype);
+    }
     // Much smaller inputs come from the caches.
     for (const View& input : reading.source.inputs) {
       if (distinct_bytes(input) >= distinct_bytes(*leader) / 8) {
@@ -157,6 +160,7 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& epilogu
   builder.allow_registers(registers_for(batching, fold));
   builder.define("kLoadsAhead", batching.loads_ahead ? 1 : 0,
                  batching.loads_ahead ? "folding takes long, and memory would idle meanwhile" : nullptr);
+  builder.define("kStoresTerms", reading.source.outputs.empty() ? 0 : 1);
   builder.define_type("Reducer", fold.type());
   builder.define_type("Sink", splits ? "ReduceSplits<Config>" : "Epilogue<Config>");
   describe_row_groups(builder, rows, batching, mapping, fold.state_bytes, 1);
@@ -210,8 +214,13 @@ Knobs knobs_of(const Reduction& /*reduction*/) {
 
 Candidates plan_step(const Problem& problem, const Reduction& reduction) {
   const Fold& fold = reduction.fold;
-  Formula source = Formula::of_value(fold.operands, reduction.shape, problem.input_order(), fold.term);
-  Formula epilogue = Formula::of_epilogue(problem.step.stores, problem.input_order());
+  Stores of_terms;
+  Stores of_results;
+  for (const Store& store : problem.step.stores) (store.is_of_terms ? of_terms : of_results).push_back(store);
+  Formula source = of_terms.empty()
+                       ? Formula::of_value(fold.operands, reduction.shape, problem.input_order(), fold.term)
+                       : Formula::of_terms(fold, of_terms, reduction.shape, problem.input_order());
+  Formula epilogue = Formula::of_epilogue(of_results, problem.input_order());
   const Views written = views_in({&epilogue});
   for (int axis = 0; axis < std::ssize(reduction.shape); ++axis) {
     if (reduction.reduced[axis]) add_axis(written, axis, reduction.shape[axis]);
@@ -228,7 +237,7 @@ Candidates plan_step(const Problem& problem, const Reduction& reduction) {
   if (problem.is_general) return plan_generally(problem, reduction, std::move(epilogue), std::move(plain));
   plain = with_policy(std::move(plain), problem, fold);
 
-  Candidates candidates = plan_as_product(problem, reduction);
+  Candidates candidates = of_terms.empty() ? plan_as_product(problem, reduction) : Candidates();
   const auto wide = widened(plain, problem, fold);
   if (wide) candidates.push_back(build(problem, fold, epilogue, *wide, wide->mappings.front()));
   // The best that is split, and the best that is not.

@@ -21,7 +21,7 @@ void choose_width(Batching& batching, const Problem& problem, const Rows& rows, 
   const bool is_contiguous = leader->layout.strides.back() == 1;
   const int load_width = whole_width(program, *leader, full);
   std::optional<int> store_width;
-  bool can_peel = is_contiguous && !rows.by_columns && rows.reduced.size() == 1;
+  bool can_peel = capacity.may_peel && is_contiguous && !rows.by_columns && rows.reduced.size() == 1;
   for (const View& output : formula.outputs) {
     // One value for each row is not stored in chunks.
     if (output.layout.strides.back() == 0) continue;

@@ -40,6 +40,7 @@ struct Capacity {
   int elements;      ///< In a batch, at most.
   int rows;          ///< At most.
   int fewest_terms;  ///< Of a row, before it shares that row with another thread.
+  bool may_peel = true;
 };
 
 /// The formula is indexed as `rows` says.

@@ -21,12 +21,30 @@ struct RowShape {
   Formula formula;
   Rows rows;
   int state_bytes;
+  std::vector<const Store*> column_totals;  // In the order of the formula's outputs.
 
   RowShape(const Step& step, const RowProgram& program)
       : folds(program.folds),
         formula(Formula::of_rows(program, step.stores)),
-        rows(arrange_rows(views_in({&formula}), program.reduced)),
-        state_bytes(std::ranges::max(folds, {}, &Fold::state_bytes).state_bytes) {}
+        state_bytes(std::ranges::max(folds, {}, &Fold::state_bytes).state_bytes) {
+    for (const Store& store : step.stores) {
+      if (!store.column_reducer.empty()) column_totals.insert(column_totals.begin(), &store);
+    }
+    Views views = views_in({&formula});
+    // Lanes then lie along the totals, whatever the order of the inputs.
+    if (!column_totals.empty()) std::swap(views.front(), views[formula.inputs.size()]);
+    rows = arrange_rows(views, program.reduced);
+  }
+
+  // Of the shared memory in which a block keeps the first `count` of them.
+  Int totals_bytes(const Batching& batching, int lanes, std::size_t count) const {
+    Int bytes = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      const Int totals = batching.threads / lanes * element_count(rows.reduced);
+      bytes += round_up(totals * size_of(column_totals[i]->target.dtype), kWidestAccess);
+    }
+    return bytes;
+  }
 
   // At least the size of the formula's `Inputs`, whatever padding lies between its chunks.
   Int item_bytes(int width) const {
@@ -53,6 +71,10 @@ std::optional<Holding> in_registers(const RowShape& shape, Batching batching) {
       std::max<Int>(ceil_power_of_two(ceil_div(items_per_row(shape.rows, batching), batching.unroll)),
                     batching.fewest_lanes());
   if (lanes * shape.groups_for_run(batching, kCacheLine / 2) > batching.threads) return std::nullopt;
+  constexpr Int kMostTotalsBytes = 32 << 10;
+  if (shape.totals_bytes(batching, static_cast<int>(lanes), shape.column_totals.size()) > kMostTotalsBytes) {
+    return std::nullopt;
+  }
   // Items beyond the row are computed too, and a power of two could make them half of all.
   const int shorter = batching.unroll / 4 * 3;
   if (lanes >= kWarpSize && items_per_row(shape.rows, batching) <= lanes * shorter) batching.unroll = shorter;
@@ -62,7 +84,7 @@ std::optional<Holding> in_registers(const RowShape& shape, Batching batching) {
   // Collecting takes instructions, so it pays only where a group's store would fill little of a sector.
   const View& output = shape.formula.outputs.front();
   const bool is_dense = !output.lookup && is_contiguous(output.layout) && output.layout.strides.back() == 1;
-  if (is_dense && batching.width == 1 && !shape.rows.by_columns &&
+  if (is_dense && shape.column_totals.empty() && batching.width == 1 && !shape.rows.by_columns &&
       lanes * size_of(output.dtype) < kWidestAccess) {
     holding.stretch = batching.threads / lanes * batching.groups * items_per_row(shape.rows, batching);
     holding.shared_bytes = ((holding.stretch + batching.threads) * size_of(output.dtype)) + kWidestAccess;
@@ -79,12 +101,13 @@ std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& b
   ThreadMapping mapping = map_in_block(shape.rows, batching, lanes);
   const auto held_items = [&] { return ceil_div(items_per_row(shape.rows, batching), mapping.all_lanes()); };
   const auto bytes = [&] { return held_items() * batching.threads * shape.item_bytes(batching.width); };
+  const Int totals_bytes = shape.totals_bytes(batching, lanes, shape.column_totals.size());
   const auto leaves_sms_idle = [&] {
     return block_count(shape.rows, batching, mapping) < target.nominal_sms && held_items() > batching.unroll;
   };
   // While one block waits for its loads, others on its SM compute, so several should fit.
   const Int comfortable_bytes = Variation::apply(problem.variation.staged, 40 << 10);
-  while (2 * mapping.cluster <= target.most_cluster_blocks() &&
+  while (totals_bytes == 0 && 2 * mapping.cluster <= target.most_cluster_blocks() &&
          (bytes() > comfortable_bytes || leaves_sms_idle())) {
     mapping.cluster *= 2;
   }
@@ -95,7 +118,8 @@ std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& b
       (cluster_exchange_bytes(shape.rows, batching, shape.state_bytes) * 2 *
        (target.features.has_clusters ? Target::kLargestCluster : 1)) +
       1024;
-  if (static_bytes > (48 << 10) || bytes() > std::min(most_bytes, target.shared_bytes - static_bytes)) {
+  if (static_bytes > (48 << 10) ||
+      bytes() + totals_bytes > std::min(most_bytes, target.shared_bytes - static_bytes)) {
     return std::nullopt;
   }
   return Holding{Storage::shared_memory, batching, mapping, bytes()};
@@ -105,7 +129,9 @@ std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
   // More elements than these leave a thread no registers to compute in.
   const Capacity capacity = {.elements = shape.state_bytes > 4 ? 8 : 32,
                              .rows = std::clamp(32 / shape.state_bytes, 1, shape.rows.by_columns ? 8 : 4),
-                             .fewest_terms = shape.rows.by_columns ? 8 : 4};
+                             .fewest_terms = shape.rows.by_columns ? 8 : 4,
+                             // The total of a column must stay with one thread.
+                             .may_peel = shape.column_totals.empty()};
   Batching batching = choose_batching(problem, shape.rows, shape.formula, capacity);
   // Passes in f64 take so many registers that large blocks would leave a good part of them unused.
   if (shape.state_bytes > 4 && shape.folds.size() > 1 && !shape.rows.by_columns) {
@@ -131,6 +157,20 @@ std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
   return std::nullopt;
 }
 
+std::string add_column_totals(LaunchBuilder& builder, const std::string& field, const RowShape& shape,
+                              const Holding& holding, std::size_t number) {
+  const Store& store = *shape.column_totals[number];
+  const View& first_part = shape.formula.outputs[number];
+  const int lanes = holding.mapping.lanes;
+  builder.add_tensor(field, first_part);
+  builder.add_integer(field + ".parts", store.target.layout.shape[0]);
+  builder.add_integer(field + ".columns", element_count(shape.rows.reduced));
+  builder.add_integer(field + ".lane_bits", std::countr_zero(static_cast<unsigned>(lanes)));
+  builder.add_integer(field + ".first_byte",
+                      holding.shared_bytes + shape.totals_bytes(holding.batching, lanes, number));
+  return formatted("ColumnTotals<{}, {}>", store.column_reducer, first_part.layout.rank());
+}
+
 Candidate build(const Problem& problem, const RowShape& shape, const Holding& holding,
                 std::string_view reason) {
   const Batching& batching = holding.batching;
@@ -142,10 +182,16 @@ Candidate build(const Problem& problem, const RowShape& shape, const Holding& ho
                  "where rows wait between passes: 0 registers, 1 shared memory, 2 nowhere");
   builder.define("kCollects", holding.stretch > 0 ? 1 : 0,
                  holding.stretch > 0 ? "short odd rows would fill little of each sector" : nullptr);
+  builder.define(
+      "kColumnTotals", std::ssize(shape.column_totals),
+      shape.column_totals.empty() ? nullptr : "a block takes many rows, and totals their columns too");
   builder.define("kItemBytes", shape.item_bytes(batching.width));
   describe_row_groups(builder, shape.rows, batching, holding.mapping, shape.state_bytes,
                       static_cast<int>(shape.folds.size()));
   builder.add_formula("formula", "Formula", shape.formula, [&](const std::string& field, const View& view) {
+    for (std::size_t i = 0; i < shape.column_totals.size(); ++i) {
+      if (&view == &shape.formula.outputs[i]) return add_column_totals(builder, field, shape, holding, i);
+    }
     if (holding.stretch == 0 || &view != shape.formula.outputs.data()) {
       return builder.add_operand(field, view, batching.chunking(shape.formula));
     }
@@ -158,8 +204,12 @@ Candidate build(const Problem& problem, const RowShape& shape, const Holding& ho
   traits.reserve(shape.folds.size() + 1);
   for (const Fold& fold : shape.folds) traits.push_back(fold.reducer);
   traits.push_back(name_of(shape.formula.outputs.front().dtype));
-  builder.finish(traits, block_count(shape.rows, batching, holding.mapping),
-                 static_cast<int>(holding.shared_bytes));
+  const std::size_t totals = shape.column_totals.size();
+  builder.finish(
+      traits,
+      totals > 0 ? shape.column_totals[0]->target.layout.shape[0]
+                 : block_count(shape.rows, batching, holding.mapping),
+      static_cast<int>(holding.shared_bytes + shape.totals_bytes(batching, holding.mapping.lanes, totals)));
   return candidate.finish(reason);
 }
 

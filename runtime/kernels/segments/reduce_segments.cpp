@@ -87,10 +87,9 @@ Candidates plan_step(const Problem& problem, const SegmentReduction& reduction) 
   constexpr int kMostTotalBytes = 32;
   std::vector<Store> of_rows;
   std::vector<Store> of_segments;
-  for (const Store& store : problem.step.stores) (store.is_of_rows ? of_rows : of_segments).push_back(store);
-  Walk walk = {
-      Formula::of_terms(reduction.fold.operands.front(), of_rows, reduction.shape, problem.input_order()),
-      Formula::of_epilogue(of_segments, problem.input_order()), !of_rows.empty()};
+  for (const Store& store : problem.step.stores) (store.is_of_terms ? of_rows : of_segments).push_back(store);
+  Walk walk = {Formula::of_terms(reduction.fold, of_rows, reduction.shape, problem.input_order()),
+               Formula::of_epilogue(of_segments, problem.input_order()), !of_rows.empty()};
   problem.collapse(views_in({&walk.epilogue, &walk.source}), 1, static_cast<int>(reduction.shape.size()));
   if (problem.is_general) return {build(problem, reduction, walk, {1, 2})};
 

@@ -117,6 +117,12 @@ void Report::add_op(const Signature& signature, const Program& program, Int work
                           {"arch", target.name()},
                           {"outputs", outputs},
                           {"workspace_bytes", workspace_bytes}});
+  const auto is_opaque = [](const Step& step) { return step.traits().is_opaque; };
+  if (const auto roof = roof_of(target, Unit::single_cores);
+      roof && std::ranges::none_of(program.steps, is_opaque)) {
+    const Floor floor = floor_of(program, target, roof->bytes);
+    json_["ops"].back().update({{"bytes", floor.bytes}, {"floor_microseconds", floor.microseconds}});
+  }
 }
 
 void Report::add_step(const Program& program, const Step& step, const Candidate& candidate,

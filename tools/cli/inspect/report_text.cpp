@@ -51,6 +51,12 @@ void print_op(const Json& op) {
   print_field("workspace", formatted("{} on {}", size_text(op["workspace_bytes"]), plain(op["arch"])));
 }
 
+void print_floor(const Json& op) {
+  if (!op.contains("floor_microseconds")) return;
+  print_field("floor", formatted("{:.1f} us for the whole program, whose arguments and outputs take {}",
+                                 op["floor_microseconds"].get<double>(), size_text(op["bytes"])));
+}
+
 void print_step(const Json& step) {
   print("\nstep {}: {}\n", step["number"].get<int>() + 1, list_of(step["fused"]));
   print_field("tensors", formatted("reads {}; writes {}", list_of(step["reads"]), list_of(step["writes"])));
@@ -115,6 +121,11 @@ void print_report(const Json& report) {
   for (std::size_t op = 0; op < report["ops"].size(); ++op) {
     if (op > 0) print("\n\n");
     print_op(report["ops"][op]);
+    // That of a lone step says the same.
+    if (std::ranges::count(report["steps"], op,
+                           [](const Json& one) { return one["op"].get<std::size_t>(); }) > 1) {
+      print_floor(report["ops"][op]);
+    }
     for (; step != report["steps"].end() && (*step)["op"] == op; ++step) {
       print_step(*step);
       for (; kernel != report["kernels"].end() && (*kernel)["step"] == step - report["steps"].begin();

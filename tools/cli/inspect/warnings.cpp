@@ -1,6 +1,7 @@
 #include "tools/cli/inspect/warnings.hpp"
 
 #include "base/formatted.hpp"
+#include "runtime/core/dtype.hpp"
 #include "runtime/kernels/planners.hpp"
 #include "tools/cli/hardware.hpp"
 #include "tools/cli/table.hpp"
@@ -13,6 +14,10 @@ constexpr double kLeastShare = 1.0 / 8;
 
 bool is_temporary(const Program& program, int buffer) {
   return buffer >= 0 && program.buffers[program.base_of(buffer)].role == Buffer::Role::temporary;
+}
+
+bool is_large(const View& view, const Work& work) {
+  return view.buffer >= 0 && static_cast<double>(distinct_bytes(view)) >= kLeastShare * work.bytes;
 }
 
 // Nothing, if the kernel has its own reasons, such as a wider dtype beside it.
@@ -37,16 +42,64 @@ std::optional<std::string> cause_of(const NarrowAccess& access, const Program& p
 void warn_of_accesses(const Program& program, const Launch& launch, const Work& work,
                       std::vector<std::string>& warnings) {
   for (const NarrowAccess& access : launch.narrow_accesses) {
-    if (access.view.buffer < 0 ||
-        static_cast<double>(distinct_bytes(access.view)) < kLeastShare * work.bytes) {
-      continue;
-    }
+    if (!is_large(access.view, work)) continue;
     const auto cause = cause_of(access, program);
     if (!cause) continue;
     const std::string warning =
         formatted("{} moves {} {} at a time, since {}", name_of_buffer(program, access.view.buffer),
                   access.bytes, access.bytes > 1 ? "bytes" : "byte", *cause);
     if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
+  }
+}
+
+// Nobody writes a promotion, so it is the cost that is hardest to see in a program.
+std::optional<std::string> promotion_in(const Program& program, const Step& step, const Work& work) {
+  const std::vector<View> inputs = views_of(step);
+  const auto elements = [](const View& view) { return distinct_bytes(view) / size_of(view.dtype); };
+  const auto main = std::ranges::max_element(inputs, {}, elements);
+  if (main == inputs.end() || !is_large(*main, work)) return std::nullopt;
+  const auto promoted = [&](DType dtype) {
+    return formatted("{} is promoted from {} to {}", name_of_buffer(program, main->buffer),
+                     name_of(main->dtype), name_of(dtype));
+  };
+  for (const Store& store : step.stores) {
+    const Node& value = *store.value;
+    if (value.form == Node::Form::convert && value.operands[0]->view == *main &&
+        is_temporary(program, store.target.buffer) && size_of(value.type) > size_of(main->dtype)) {
+      return promoted(value.type) + " in memory, to suit the step that reads it";
+    }
+  }
+  for (const View& other : inputs) {
+    if (other.buffer < 0 || is_temporary(program, other.buffer) || kind_of(other.dtype) != Kind::real ||
+        kind_of(main->dtype) != Kind::real || size_of(other.dtype) <= size_of(main->dtype) ||
+        distinct_bytes(other) >= distinct_bytes(*main)) {
+      continue;
+    }
+    const std::string cause =
+        formatted("{} by {}", promoted(other.dtype), name_of_buffer(program, other.buffer));
+    for (const Store& store : step.stores) {
+      if (store.target.dtype != other.dtype || !is_large(store.target, work)) continue;
+      return formatted("{}, so {} is that wide too", cause, name_of_buffer(program, store.target.buffer));
+    }
+    if (other.dtype == f64 && work.unit == Unit::double_cores) return cause + ", and so is the arithmetic";
+  }
+  return std::nullopt;
+}
+
+void warn_of_rereading(const Program& program, const Step& step, const Work& work,
+                       std::vector<std::string>& warnings) {
+  std::set<int> named;
+  for (const View& view : views_of(step)) {
+    const auto reads_it = [&](const Step& earlier) {
+      return std::ranges::any_of(views_of(earlier), [&](const View& other) {
+        return other.buffer == view.buffer && program.may_overlap(other, view) && is_large(other, work);
+      });
+    };
+    if (!is_large(view, work) || !named.insert(view.buffer).second) continue;
+    if (const Step* first = std::find_if(program.steps.data(), &step, reads_it); first != &step) {
+      warnings.push_back(formatted("{} is read again, since this step cannot share a kernel with step {}",
+                                   name_of_buffer(program, view.buffer), first - program.steps.data() + 1));
+    }
   }
 }
 
@@ -73,6 +126,8 @@ std::vector<std::string> warnings_for(const Program& program, const Step& step, 
     warnings.emplace_back("this is a general kernel, which is slower than one for these sizes");
   }
   for (const Launch& launch : candidate.launches) warn_of_accesses(program, launch, work, warnings);
+  if (auto promotion = promotion_in(program, step, work)) warnings.push_back(std::move(*promotion));
+  warn_of_rereading(program, step, work, warnings);
   for (const Store& store : step.stores) {
     const int index = store.target.buffer;
     if (!is_temporary(program, index)) continue;

@@ -1,0 +1,153 @@
+// Positions and integer scalars are i64 in the language, which takes a GPU two instructions to add or
+// compare, and dozens to divide. Once the extents are known, most turn out to fit in 32 bits.
+#include <limits>
+#include <unordered_map>
+
+#include "runtime/fusion/fusion.hpp"
+#include "runtime/ir/functions.hpp"
+
+namespace kiln {
+namespace {
+
+// Both ends are included.
+struct Range {
+  Int low, high;
+
+  Int magnitude() const { return std::max(-low, high); }
+};
+
+constexpr Range kOf32Bits = {std::numeric_limits<int>::min(), std::numeric_limits<int>::max()};
+
+std::optional<Range> range_of_leaf(const Node& node) {
+  if (node.form == Node::Form::convert && kind_of(node.operands[0]->type) <= Kind::integer) {
+    const int bits = 8 * size_of(node.operands[0]->type);
+    return bits == 32 ? kOf32Bits : Range{-(Int{1} << bits), Int{1} << bits};
+  }
+  if (node.form == Node::Form::load && node.view.buffer == kPositions && !node.view.lookup) {
+    const Extent extent = extent_of(node.view.layout);
+    return Range{extent.begin, extent.end};
+  }
+  const bool is_known =
+      node.form == Node::Form::constant || (node.form == Node::Form::scalar && !node.parameter && !node.term);
+  return is_known ? std::optional(Range{node.number.integer(), node.number.integer()}) : std::nullopt;
+}
+
+// Of a function whose first and last integer operands lie in `x` and `y`.
+std::optional<Range> range_of_call(const Node& node, Range x, Range y) {
+  if (node.calls("add")) return Range{x.low + y.low, x.high + y.high};
+  if (node.calls("subtract")) return Range{x.low - y.high, x.high - y.low};
+  if (node.calls("multiply") || node.calls("square")) {
+    return Range{-x.magnitude() * y.magnitude(), x.magnitude() * y.magnitude()};
+  }
+  if (node.calls("floor_divide") && y.low > 0)
+    return Range{std::min<Int>(x.low, 0), std::max<Int>(x.high, 0)};
+  if (node.calls("remainder")) return Range{-y.magnitude(), y.magnitude()};
+  if (node.calls("negative") || node.calls("abs")) return Range{-x.magnitude(), x.magnitude()};
+  if (node.calls("minimum") || node.calls("maximum") || node.calls("where")) {
+    return Range{std::min(x.low, y.low), std::max(x.high, y.high)};
+  }
+  return std::nullopt;
+}
+
+// An i64 node's value as an i32.
+struct Narrow {
+  NodePtr node;
+  Range range;
+};
+
+class Narrowing {
+ public:
+  explicit Narrowing(double elements) : elements_(elements) {}
+
+  NodePtr operator()(const Node& node, const NodePtr& copy) {
+    if (node.type == i64) {
+      const std::optional<Narrow> narrow = narrowed(node, copy);
+      if (!narrow || narrow->range.low < kOf32Bits.low || narrow->range.high > kOf32Bits.high) return copy;
+      narrow_.emplace(&node, *narrow);
+      return node.form == Node::Form::call || node.form == Node::Form::load ? convert_node(narrow->node, i64)
+                                                                            : copy;
+    }
+    const bool is_predicate = node.function != nullptr && node.function->typing == Typing::predicate;
+    if (is_predicate && node.operands.size() == 2 && node.operands[0]->type == i64)
+      return compared(node, copy);
+    const Narrow* operand = node.form == Node::Form::convert ? find(node.operands[0]) : nullptr;
+    return operand != nullptr && !is_scalar(operand->node) ? convert_node(operand->node, node.type) : copy;
+  }
+
+ private:
+  static bool is_scalar(const NodePtr& node) { return views_of(node).empty(); }
+
+  const Narrow* find(const NodePtr& node) const {
+    const auto found = narrow_.find(node.get());
+    return found == narrow_.end() ? nullptr : &found->second;
+  }
+
+  std::optional<Narrow> narrowed(const Node& node, const NodePtr& copy) const {
+    if (node.form != Node::Form::call) {
+      const std::optional<Range> range = range_of_leaf(node);
+      if (!range) return std::nullopt;
+      if (node.form == Node::Form::load)
+        return Narrow{load_node({kPositions, i32, node.view.layout}), *range};
+      return Narrow{convert_node(node.operands.empty() ? copy : copy->operands[0], i32), *range};
+    }
+    Node call = *copy;
+    call.type = i32;
+    std::vector<Range> ranges;
+    for (std::size_t i = node.calls("where") ? 1 : 0; i < node.operands.size(); ++i) {
+      const Narrow* operand = find(node.operands[i]);
+      if (operand == nullptr) return std::nullopt;
+      call.operands[i] = operand->node;
+      ranges.push_back(operand->range);
+    }
+    const std::optional<Range> range = range_of_call(node, ranges.front(), ranges.back());
+    return range ? std::optional(Narrow{make_node(std::move(call)), *range}) : std::nullopt;
+  }
+
+  // An operand of any size compares as the nearest i32 does, if the other is at neither end of the range.
+  // That pays where many elements share it.
+  NodePtr compared(const Node& node, const NodePtr& copy) const {
+    constexpr double kFewestRepeats = 4;
+    Node call = *copy;
+    for (const int side : {0, 1}) {
+      if (const Narrow* own = find(node.operands[side])) {
+        call.operands[side] = own->node;
+        continue;
+      }
+      const Narrow* other = find(node.operands[1 - side]);
+      const auto is_shared = [&](const View& view) {
+        return view.buffer != kPositions &&
+               kFewestRepeats * static_cast<double>(distinct_bytes(view)) <= elements_ * size_of(view.dtype);
+      };
+      if (other == nullptr || is_scalar(other->node) || other->range.magnitude() >= kOf32Bits.high ||
+          !std::ranges::all_of(views_of(node.operands[side]), is_shared)) {
+        return copy;
+      }
+      call.operands[side] = make_node(
+          {.form = Node::Form::call, .type = i32, .operands = {call.operands[side]}, .function = &kSaturate});
+    }
+    return make_node(std::move(call));
+  }
+
+  double elements_;
+  std::unordered_map<const Node*, Narrow> narrow_;
+};
+
+}  // namespace
+
+void narrow_integers(Program& program) {
+  const auto is_wide_work = [](const Node* node) {
+    return node->type == i64 && (node->form == Node::Form::call || node->view.buffer == kPositions);
+  };
+  const auto compares = [](const Node* node) {
+    return node->type == boolean && node->operands.size() == 2 && node->operands[0]->type == i64;
+  };
+  for (Step& step : program.steps) {
+    for (NodePtr* formula : formulas_of(step)) {
+      const std::vector<const Node*> nodes = nodes_of(*formula);
+      if (std::ranges::none_of(nodes, is_wide_work) && std::ranges::none_of(nodes, compares)) continue;
+      *formula = replace_nodes(*formula, Narrowing(elements_in(shape_of_work(step))));
+    }
+  }
+}
+
+}  // namespace kiln
