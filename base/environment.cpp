@@ -1,5 +1,6 @@
 #include "base/environment.hpp"
 
+#include <charconv>
 #include <cstdlib>
 
 #include "base/byte_limit.hpp"
@@ -57,6 +58,23 @@ bool line_info() { return is_on("KILN_LINE_INFO"); }
 bool no_dependent_launch() { return is_on("KILN_NO_DEPENDENT_LAUNCH"); }
 
 std::string emulator_compiler() { return text("KILN_EMULATOR_CXX"); }
+
+std::string emulator_arch() {
+  const std::string arch = text("KILN_EMULATOR_ARCH");
+  return arch.empty() ? "sm_80" : arch;
+}
+
+std::uint64_t emulator_seed() {
+  const std::string digits = text("KILN_EMULATOR_SEED");
+  const char* end = digits.c_str() + digits.size();
+  std::uint64_t seed = 0;
+  const auto [stop, error] = std::from_chars(digits.c_str(), end, seed);
+  if (!digits.empty() && (error != std::errc() || stop != end)) {
+    fail(ErrorCode::argument, "KILN_EMULATOR_SEED is '{}', but must be a whole number from 0 to 2^64 - 1",
+         digits);
+  }
+  return seed;
+}
 
 std::string home() { return text("HOME"); }
 std::string xdg_cache_home() { return text("XDG_CACHE_HOME"); }

@@ -29,6 +29,8 @@ bool line_info();
 bool no_dependent_launch();
 
 std::string emulator_compiler();
+std::string emulator_arch();
+std::uint64_t emulator_seed();
 
 /// These are not Kiln's own. Each is empty if it is not set.
 std::string home();

@@ -16,14 +16,27 @@ set_target_properties(kiln_print_plans PROPERTIES OUTPUT_NAME kiln-print-plans)
 target_link_libraries(kiln_print_plans PRIVATE kiln_static kiln_internal)
 add_dependencies(kiln_tests kiln_command kiln_demo kiln_life_cycle)
 
-# One CTest entry a file: -# tags each test case with its file's name.
+function(kiln_add_test name filter environment)
+  add_test(NAME ${name} COMMAND kiln_tests "-#" "${filter}")
+  # Catch2 2 has no way to skip, so a file counts as skipped if a case says so and none checked anything.
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED.*assertions: - none -" TIMEOUT 1200
+                                          FAIL_REGULAR_EXPRESSION "No test cases matched" ENVIRONMENT "${environment}")
+endfunction()
+
+# One CTest entry a file: -# tags each test case with its file's name. Without a GPU, a file named for Hopper
+# runs on an emulated sm_90. So do the cases of other files that are tagged [hopper], in an entry of their own.
 foreach(file IN LISTS tests)
   get_filename_component(stem "${file}" NAME_WE)
   string(REGEX REPLACE "_test$" "" name "${stem}")
-  add_test(NAME ${name} COMMAND kiln_tests "-#" "[#${stem}]")
-  # Catch2 2 has no way to skip, so a file counts as skipped if a case says so and none checked anything.
-  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED.*assertions: - none -" TIMEOUT 1200
-                                          FAIL_REGULAR_EXPRESSION "No test cases matched")
+  file(STRINGS "${file}" tagged REGEX "\"\\[hopper\\]\"")
+  if(name MATCHES "hopper")
+    kiln_add_test(${name} "[#${stem}]" KILN_EMULATOR_ARCH=sm_90)
+  elseif(tagged)
+    kiln_add_test(${name} "[#${stem}]~[hopper]" "")
+    kiln_add_test(${name}-hopper "[#${stem}][hopper]" "KILN_EMULATOR_ARCH=sm_90;KILN_EMULATOR_SEED=1")
+  else()
+    kiln_add_test(${name} "[#${stem}]" "")
+  endif()
 endforeach()
 
 # This alone reads NVIDIA's headers, and only when the tests run.

@@ -9,7 +9,7 @@ namespace {
 constexpr int kBothAlongK = 1;
 
 TEST_CASE("each kind and order of operand, with ragged tiles and an odd number of them") {
-  if (!has_gpu_or_skip()) return;
+  if (!has_hopper_or_skip()) return;
   std::size_t row = 1;
   for (const std::string kind : {"f16", "f8e4m3", "tf32", "split", "f8e5m2"}) {
     // More steps than any pipeline has stages, and the last one short.
@@ -20,7 +20,7 @@ TEST_CASE("each kind and order of operand, with ragged tiles and an odd number o
 }
 
 TEST_CASE("skinny products, either way round") {
-  if (!has_gpu_or_skip()) return;
+  if (!has_hopper_or_skip()) return;
   for (const Int lines : {1, 7, 16, 31, 50, 100}) {
     check_product("bf16", lines, 200, 1096, kBothAlongK);
     check_product("bf16", 200, lines, 1096, kBothAlongK);
@@ -30,7 +30,7 @@ TEST_CASE("skinny products, either way round") {
 }
 
 TEST_CASE("the two formats of fp8 mix") {
-  if (!has_gpu_or_skip()) return;
+  if (!has_hopper_or_skip()) return;
   const HostArray a = random(f8e4m3, {20, 144});
   const HostArray b = random(f8e5m2, {144, 72});
   check_program("c = a @ b", {{"a", a}, {"b", b, stored(b, true)}}, "c", product_of(a, b, {20, 72}),
@@ -38,7 +38,7 @@ TEST_CASE("the two formats of fp8 mix") {
 }
 
 TEST_CASE("sums of fp8 products are promoted") {
-  if (!has_gpu_or_skip()) return;
+  if (!has_hopper_or_skip()) return;
   // Beside the first product, the tensor cores' own sums would lose all that follow.
   const Int depth = 2048;
   const HostArray a = tabulate(f8e4m3, {72, depth}, [](const Index& i) {
@@ -49,7 +49,7 @@ TEST_CASE("sums of fp8 products are promoted") {
 }
 
 TEST_CASE("a block takes several tiles, through either writer") {
-  if (!has_gpu_or_skip()) return;
+  if (!has_hopper_or_skip()) return;
   // Heads that interleave, as in attention, and a B that only the outer batch axis moves.
   const HostArray a = random(bf16, {70, 4, 24, 72});
   const HostArray b = random(bf16, {70, 1, 72, 136});
@@ -61,7 +61,7 @@ TEST_CASE("a block takes several tiles, through either writer") {
 }
 
 TEST_CASE("a light epilogue on vectors writes into part of a wider dtype") {
-  if (!has_gpu_or_skip()) return;
+  if (!has_hopper_or_skip()) return;
   const HostArray a = random(f16, {136, 72});
   const HostArray b = random(f16, {72, 268});
   const HostArray rows = random(f32, {136, 1});
@@ -81,7 +81,7 @@ TEST_CASE("a light epilogue on vectors writes into part of a wider dtype") {
 }
 
 TEST_CASE("a costly epilogue has outputs of two dtypes") {
-  if (!has_gpu_or_skip()) return;
+  if (!has_hopper_or_skip()) return;
   const HostArray a = random(bf16, {136, 72});
   const HostArray b = random(bf16, {72, 264});
   const HostArray v = random(bf16, {264});
@@ -96,7 +96,7 @@ TEST_CASE("a costly epilogue has outputs of two dtypes") {
 }
 
 TEST_CASE("a split is nearer to the true product than a running sum in f32") {
-  if (!has_gpu_or_skip()) return;
+  if (!has_hopper_or_skip()) return;
   const HostArray a = random(f32, {72, 4096});
   const HostArray b = random(f32, {4096, 72});
   const HostArray truth = product_of(a, b, {72, 72}, {}, f64);
@@ -112,7 +112,7 @@ TEST_CASE("a split is nearer to the true product than a running sum in f32") {
 }
 
 TEST_CASE("the portable option computes the same") {
-  if (!has_gpu_or_skip()) return;
+  if (!has_hopper_or_skip()) return;
   const HostArray a = random(bf16, {136, 264});
   const HostArray b = random(bf16, {264, 72});
   check_close(run("c = a @ b", {{"a", a}, {"b", b}}, {.portable = true}).at("c"), product_of(a, b, {136, 72}),
@@ -120,7 +120,7 @@ TEST_CASE("the portable option computes the same") {
 }
 
 TEST_CASE("exact shapes give the same bits") {
-  if (!has_gpu_or_skip()) return;
+  if (!has_hopper_or_skip()) return;
   for (const Int m : {5, 1000}) {
     const Inputs inputs = {{"a", random(bf16, {m, 1024})}, {"b", random(bf16, {1024, 1024})}};
     check_close(run("c = a @ b", inputs, {.exact_shapes = true}).at("c"), run("c = a @ b", inputs).at("c"));

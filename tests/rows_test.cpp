@@ -89,15 +89,15 @@ TEST_CASE("short odd rows, which a block collects, into an output at any address
   }
 }
 
-TEST_CASE("rows that take a cluster, and rows too long even for that") {
-  if (!has_gpu_or_skip()) return;
+TEST_CASE("rows that take a cluster, and rows too long even for that", "[hopper]") {
+  if (!has_hopper_or_skip()) return;
   for (const Dims& shape : std::vector<Dims>{{5, 50257}, {3, 151936}, {1, 700001}, {1, 1000000}}) {
     check_softmax(random(bf16, shape), 1);
   }
 }
 
-TEST_CASE("columns that take a cluster") {
-  if (!has_gpu_or_skip()) return;
+TEST_CASE("columns that take a cluster", "[hopper]") {
+  if (!has_hopper_or_skip()) return;
   for (const Dims& shape : std::vector<Dims>{{4096, 256}, {3001, 77}, {30000, 16}}) {
     check_softmax(random(f32, shape), 0);
   }

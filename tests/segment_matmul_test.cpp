@@ -64,8 +64,8 @@ TEST_CASE("spare rows are zeros to the epilogue, whatever they hold") {
                 product_by_segments(x, w, offsets, finish), tolerance_for(f16, 16));
 }
 
-TEST_CASE("each kind of operand on the tensor cores") {
-  if (!has_gpu_or_skip()) return;
+TEST_CASE("each kind of operand on the tensor cores", "[hopper]") {
+  if (!has_hopper_or_skip()) return;
   for (const std::string kind : {"f16", "f8e4m3", "tf32", "split"}) {
     check_spreads(kind, 6, 403, 272, 624, kind != "f16", 2);
   }
@@ -80,8 +80,8 @@ TEST_CASE("x may lie by columns, where no segment starts at an aligned address")
                 product_by_segments(x, w, {0, 3, 136}), tolerance_for(f16, 64));
 }
 
-TEST_CASE("blocks take several tiles, of segments longer than a raster group and of spare rows") {
-  if (!has_gpu_or_skip()) return;
+TEST_CASE("blocks take several tiles, of segments longer than a raster group and of spare rows", "[hopper]") {
+  if (!has_hopper_or_skip()) return;
   check_spreads("bf16", 9, 9001, 520, 72, true, 2);
 }
 

@@ -55,6 +55,15 @@ def nvrtc_setting() -> str:
     return os.environ.get("KILN_NVRTC") or ":".join(filter(os.path.isdir, folders))
 
 
+def _present(emulator: str, arch: str) -> None:
+    import ctypes
+
+    present = ctypes.CDLL(emulator).kilnEmulatorPresent
+    present.restype = ctypes.c_char_p
+    if problem := present(arch.encode()):
+        raise Error("argument", problem.decode())
+
+
 def configure(
     *,
     cache_dir: Folder | None = None,
@@ -68,13 +77,13 @@ def configure(
     memory_limit: int | None = None,
     call_cache_limit: int | None = None,
     fork_safe: bool = False,
-    emulate: bool = False,
+    emulate: bool | str = False,
 ) -> None:
     """Starts the runtime, before any other call does so with the defaults.
 
     `log` takes a level, "info" or "warning", and a message, on any thread, and must not call Kiln. With
-    `emulate`, kernels run on the CPU, which needs a C++ compiler. The others take the place of the KILN_
-    variables, and the limits are in bytes.
+    `emulate`, kernels run on the CPU, which needs a C++ compiler. It may name the architecture, "sm_80" or
+    "sm_90". The others take the place of the KILN_ variables, and the limits are in bytes.
     """
     global _engine
     if isinstance(cache_layers, str | os.PathLike):
@@ -108,6 +117,8 @@ def configure(
             raise Error(
                 "argument", "Kiln has already started; call kiln.configure once, before any other call"
             )
+        if emulate and isinstance(emulate, str):
+            _present(settings.driver, emulate)
         _engine = _native.Engine(settings)
 
 

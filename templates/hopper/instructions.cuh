@@ -1,24 +1,10 @@
 // Hopper's instructions for the tensor memory accelerator (TMA), for warps with roles, and for clusters.
 #pragma once
 
+#include "hopper/tensor_map.cuh"
 #include "prelude/hardware.cuh"
 
 namespace kiln {
-
-// The driver encodes it. Kiln's describe planes of rows, and move boxes whose rows are 128 bytes long.
-struct alignas(64) TensorMap {
-  u64 words[16];
-};
-
-template <int Count>
-struct TensorMaps {
-  TensorMap of[Count];
-};
-
-// Where a box starts. Whatever of it lies beyond the tensor is read as zero, and is not written.
-struct Corner {
-  int column, row, plane;
-};
 
 // The swizzle repeats every 1024 bytes, and counts from address 0.
 KILN_DEVICE char* swizzled_shared_memory() {
@@ -78,6 +64,23 @@ KILN_DEVICE const T* mapa_pointer(int rank, const T* own) {
 KILN_DEVICE void store_shared(f32* to, f32 first, f32 second) {
   asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(shared_address(to)), "f"(first), "f"(second)
                : "memory");
+}
+
+// Stores four 8x8 matrices of 16-bit elements, as ldmatrix_x4 loads them.
+template <bool Transpose>
+KILN_DEVICE void stmatrix_x4(void* row, const u32 (&from)[4]) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not read the asm.
+  if constexpr (Transpose) {
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
+        "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
+        : "memory");
+  } else {
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
+        "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
+        : "memory");
+  }
 }
 
 // A warpgroup gives registers back to the block, or waits until it can take them.

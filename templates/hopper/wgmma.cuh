@@ -1,4 +1,4 @@
-// wgmma: four warps multiply 64 rows of A by N columns of B, over 32 bytes of K, straight from shared memory.
+// wgmma: four warps multiply 64 rows of A by N columns of B, over 32 bytes of K. B is in shared memory.
 //
 // Warp w holds rows 16w to 16w + 15 of the accumulators. Of each 8 columns, lane 4r + q holds 2q and 2q + 1:
 // first in row r, and then in row r + 8.
@@ -50,38 +50,52 @@ KILN_DEVICE void fence_accumulators(f32 (&accumulators)[Count]) {
 #define KILN_LIST_192(i) KILN_LIST_128(i), KILN_LIST_64((i) + 64)
 #define KILN_LIST_256(i) KILN_LIST_128(i), KILN_LIST_128((i) + 64)
 
-#define KILN_WGMMA(n, k, types, descriptors, condition, transposes)                                  \
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, " condition ", 0; wgmma.mma_async.sync.aligned.m64n" #n   \
-               "k" #k ".f32." types " {" KILN_TEXT_##n "}, " descriptors ", p, 1, 1" transposes "; }" \
-               : KILN_LIST_##n(0)                                                                        \
-               : "l"(a), "l"(b), "r"(u32(adds)), "n"(int(!A::kKMajor)), "n"(int(!B::kKMajor)))
+#define KILN_WGMMA(n, k, types, operands, condition, transposes, ...)                                \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, " condition ", 0; wgmma.mma_async.sync.aligned.m64n" #n \
+               "k" #k ".f32." types " {" KILN_TEXT_##n "}, " operands ", p, 1, 1" transposes "; }"     \
+               : KILN_LIST_##n(0) : __VA_ARGS__)
 
-// Takes the numbers of the operands that follow the accumulators.
-#define KILN_WGMMA_OF_WIDTH(n, descriptors, condition, transposes)                                       \
-  if constexpr (2 * Count == (n)) {                                                                      \
-    if constexpr (is_same<X, f16>) KILN_WGMMA(n, 16, "f16.f16", descriptors, condition, transposes);     \
-    if constexpr (is_same<X, bf16>) KILN_WGMMA(n, 16, "bf16.bf16", descriptors, condition, transposes);  \
-    if constexpr (is_same<X, f32>) KILN_WGMMA(n, 8, "tf32.tf32", descriptors, condition, "");            \
-    if constexpr (is_same<X, f8e4m3> && kAlike) KILN_WGMMA(n, 32, "e4m3.e4m3", descriptors, condition, "");  \
-    if constexpr (is_same<X, f8e4m3> && !kAlike) KILN_WGMMA(n, 32, "e4m3.e5m2", descriptors, condition, ""); \
-    if constexpr (is_same<X, f8e5m2> && kAlike) KILN_WGMMA(n, 32, "e5m2.e5m2", descriptors, condition, "");  \
-    if constexpr (is_same<X, f8e5m2> && !kAlike) KILN_WGMMA(n, 32, "e5m2.e4m3", descriptors, condition, ""); \
+// Takes the numbers of the operands that follow the accumulators, and then those operands.
+#define KILN_WGMMA_OF_WIDTH(n, operands, condition, transposes, ...)                                                   \
+  if constexpr (2 * Count == (n)) {                                                                                    \
+    using X = typename A::Element;                                                                                     \
+    constexpr bool kAlike = is_same<X, typename B::Element>;                                                           \
+    if constexpr (is_same<X, f16>) KILN_WGMMA(n, 16, "f16.f16", operands, condition, transposes, __VA_ARGS__);         \
+    if constexpr (is_same<X, bf16>) KILN_WGMMA(n, 16, "bf16.bf16", operands, condition, transposes, __VA_ARGS__);      \
+    if constexpr (is_same<X, f32>) KILN_WGMMA(n, 8, "tf32.tf32", operands, condition, "", __VA_ARGS__);                \
+    if constexpr (is_same<X, f8e4m3> && kAlike) KILN_WGMMA(n, 32, "e4m3.e4m3", operands, condition, "", __VA_ARGS__);  \
+    if constexpr (is_same<X, f8e4m3> && !kAlike) KILN_WGMMA(n, 32, "e4m3.e5m2", operands, condition, "", __VA_ARGS__); \
+    if constexpr (is_same<X, f8e5m2> && kAlike) KILN_WGMMA(n, 32, "e5m2.e5m2", operands, condition, "", __VA_ARGS__);  \
+    if constexpr (is_same<X, f8e5m2> && !kAlike) KILN_WGMMA(n, 32, "e5m2.e4m3", operands, condition, "", __VA_ARGS__); \
   }
+
+#define KILN_A_IN_SHARED "l"(a), "l"(b), "r"(u32(adds)), "n"(int(!A::kKMajor)), "n"(int(!B::kKMajor))
+#define KILN_A_IN_REGISTERS "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(u32(adds)), "n"(int(!B::kKMajor))
 // clang-format on
 
 // Starts to put the product in `accumulators`, or to add it to them. `a` and `b` are descriptors of operands
 // with the layouts A and B. Only halves may lie other than K-major, and only fp8 may mix.
 template <class A, class B, int Count>
 KILN_DEVICE void wgmma(f32 (&accumulators)[Count], u64 a, u64 b, bool adds) {
-  using X = typename A::Element;
-  constexpr bool kAlike = is_same<X, typename B::Element>;
-  KILN_WGMMA_OF_WIDTH(8, "%4, %5", "%6", ", %7, %8")
-  KILN_WGMMA_OF_WIDTH(16, "%8, %9", "%10", ", %11, %12")
-  KILN_WGMMA_OF_WIDTH(32, "%16, %17", "%18", ", %19, %20")
-  KILN_WGMMA_OF_WIDTH(64, "%32, %33", "%34", ", %35, %36")
-  KILN_WGMMA_OF_WIDTH(128, "%64, %65", "%66", ", %67, %68")
-  KILN_WGMMA_OF_WIDTH(192, "%96, %97", "%98", ", %99, %100")
-  KILN_WGMMA_OF_WIDTH(256, "%128, %129", "%130", ", %131, %132")
+  KILN_WGMMA_OF_WIDTH(8, "%4, %5", "%6", ", %7, %8", KILN_A_IN_SHARED)
+  KILN_WGMMA_OF_WIDTH(16, "%8, %9", "%10", ", %11, %12", KILN_A_IN_SHARED)
+  KILN_WGMMA_OF_WIDTH(32, "%16, %17", "%18", ", %19, %20", KILN_A_IN_SHARED)
+  KILN_WGMMA_OF_WIDTH(64, "%32, %33", "%34", ", %35, %36", KILN_A_IN_SHARED)
+  KILN_WGMMA_OF_WIDTH(128, "%64, %65", "%66", ", %67, %68", KILN_A_IN_SHARED)
+  KILN_WGMMA_OF_WIDTH(192, "%96, %97", "%98", ", %99, %100", KILN_A_IN_SHARED)
+  KILN_WGMMA_OF_WIDTH(256, "%128, %129", "%130", ", %131, %132", KILN_A_IN_SHARED)
+}
+
+// The same with A in registers, laid out as for mma_sync. They must keep their values until the wait.
+template <class A, class B, int Count>
+KILN_DEVICE void wgmma(f32 (&accumulators)[Count], const u32 (&a)[4], u64 b, bool adds) {
+  KILN_WGMMA_OF_WIDTH(8, "{%4, %5, %6, %7}, %8", "%9", ", %10", KILN_A_IN_REGISTERS)
+  KILN_WGMMA_OF_WIDTH(16, "{%8, %9, %10, %11}, %12", "%13", ", %14", KILN_A_IN_REGISTERS)
+  KILN_WGMMA_OF_WIDTH(32, "{%16, %17, %18, %19}, %20", "%21", ", %22", KILN_A_IN_REGISTERS)
+  KILN_WGMMA_OF_WIDTH(64, "{%32, %33, %34, %35}, %36", "%37", ", %38", KILN_A_IN_REGISTERS)
+  KILN_WGMMA_OF_WIDTH(128, "{%64, %65, %66, %67}, %68", "%69", ", %70", KILN_A_IN_REGISTERS)
+  KILN_WGMMA_OF_WIDTH(192, "{%96, %97, %98, %99}, %100", "%101", ", %102", KILN_A_IN_REGISTERS)
+  KILN_WGMMA_OF_WIDTH(256, "{%128, %129, %130, %131}, %132", "%133", ", %134", KILN_A_IN_REGISTERS)
 }
 
 }  // namespace kiln

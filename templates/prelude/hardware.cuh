@@ -1,5 +1,5 @@
-// The instructions that plain C++ cannot name, apart from those in hopper/. The emulator replaces this file,
-// and no other.
+// The instructions that plain C++ cannot name, apart from those in hopper/. The emulator replaces
+// each file of inline PTX, and no other.
 #pragma once
 
 #include "prelude/words.cuh"

@@ -87,19 +87,28 @@ Signature signature_of(const std::string& program, const Inputs& inputs, const O
   return signature;
 }
 
-// The variations that `kiln tune` tries would take several times as long, so they are left to a full run.
+bool needs_hopper(const Candidate& candidate) {
+  return std::ranges::any_of(candidate.launches, [](const Launch& launch) {
+    return launch.kernel.needs_sm_90a || launch.cluster > 1;
+  });
+}
+
+// The variations that `kiln tune` tries would take several times as long, so they are left to a full run. An
+// emulated sm_90 leaves the portable candidates to the emulated sm_80.
 std::vector<int> candidate_numbers(const Signature& signature) {
   const cuda::Driver& driver = cuda::Driver::load(settings().driver);
   const Target target = target_for(driver.arch(driver.device(0)));
   const Program program = program_for(signature, target);
-  std::size_t count = 0;
+  std::set<int> numbers = {emulates_hopper() ? 0 : kGeneral};
   for (const Step& step : program.steps) {
-    const StepCandidates candidates(program, step, target);
-    count = std::max(count, is_full() ? candidates.all().size() - 1 : candidates.usual().size());
+    const StepCandidates listed(program, step, target);
+    Candidates candidates = is_full() ? listed.all() : listed.usual();
+    if (is_full()) candidates.pop_back();
+    for (int i = 0; i < std::ssize(candidates); ++i) {
+      if (!emulates_hopper() || needs_hopper(candidates[i])) numbers.insert(i);
+    }
   }
-  std::vector<int> numbers(count + 1, kGeneral);
-  std::iota(numbers.begin(), numbers.end() - 1, 0);
-  return numbers;
+  return {numbers.begin(), numbers.end()};
 }
 
 // The runtime keeps the kernels. An error comes up again when its candidate is run.

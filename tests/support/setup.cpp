@@ -35,6 +35,7 @@ Runtime& runtime() {
 }
 
 std::string where() { return describe_device(settings()); }
+bool emulates_hopper() { return is_emulated(settings()) && where().ends_with("(sm_90)"); }
 bool is_full() { return std::getenv("KILN_TEST_FULL") != nullptr; }
 bool is_sanitized() { return std::getenv("KILN_TEST_SANITIZED") != nullptr; }
 
@@ -45,6 +46,11 @@ const std::vector<DType>& mixed_dtypes() {
 }
 
 bool has_gpu_or_skip() { return !is_emulated(settings()) || skip("this test needs a GPU"); }
+
+bool has_hopper_or_skip() {
+  return !is_emulated(settings()) || emulates_hopper() ||
+         skip("this test needs a GPU, or else KILN_EMULATOR_ARCH=sm_90");
+}
 
 bool has_nvrtc_or_skip() {
   try {

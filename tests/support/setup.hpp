@@ -15,6 +15,9 @@ Settings with_cache_in(const std::string& folder);
 Runtime& runtime();
 std::string where();
 
+/// Whether kernels run on an emulated sm_90.
+bool emulates_hopper();
+
 /// Whether to run whole matrices of cases, and not a sample.
 bool is_full();
 
@@ -37,6 +40,9 @@ const std::vector<DType>& mixed_dtypes();
 bool skip(std::string_view reason);
 bool has_gpu_or_skip();
 bool has_nvrtc_or_skip();
+
+/// Any GPU will do, or an emulated sm_90. tests/CMakeLists.txt says which cases get that.
+bool has_hopper_or_skip();
 
 void check_contains(const std::string& text, std::string_view part);
 

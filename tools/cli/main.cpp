@@ -83,7 +83,7 @@ class Grammar {
   void add_run(CLI::App& app) {
     CLI::App& command = add_command(app, "run", run, "Run a program, summarise what it writes, and time it",
                                     "PROGRAM ARG...");
-    command.add_flag("--emulate", request.emulate, "Run on the CPU, with no GPU");
+    command.add_flag("--emulate", request.emulate, "Run on the CPU, as an sm_80 or with --arch as an sm_90");
     command.add_option("--save", request.save_folder, "Write each tensor that is assigned to DIR/NAME.npy")
         ->type_name("DIR");
   }

@@ -204,14 +204,18 @@ Workshop::Workshop(const Request& request, const Inputs& inputs, cache::Purpose 
 
 Settings settings_to_run_with(const Request& request) {
   Settings settings = request.emulate ? with_emulator(request.settings) : request.settings;
+  const std::vector<Target> targets = named_targets(request.archs);
+  std::vector<std::string> names(targets.size());
+  std::ranges::transform(targets, names.begin(), &Target::name);
+  if (request.emulate) choose_emulated_arch(names);
   if (const std::string problem = why_no_gpu(settings); !problem.empty()) {
     fail(ErrorCode::no_driver, "{}\nWithout a GPU, --emulate runs the kernels on the CPU.", problem);
   }
   const std::string device = describe_device(settings);
   const auto is_device = [&](const Target& target) { return device.ends_with("(" + target.name() + ")"); };
-  const std::vector<Target> targets = named_targets(request.archs);
   if (!targets.empty() && std::ranges::none_of(targets, is_device)) {
-    throw UsageError(formatted("cannot run {} kernels on {}", targets.front().name(), device));
+    throw UsageError(formatted("cannot run {} kernels on {}{}", names.front(), device,
+                               request.emulate ? ". The emulator presents sm_80 or sm_90." : ""));
   }
   return settings;
 }

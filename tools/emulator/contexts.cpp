@@ -3,7 +3,9 @@
 
 #include <atomic>
 #include <cstdio>
+#include <map>
 
+#include "tools/emulator/card.hpp"
 #include "tools/emulator/state.hpp"
 
 namespace kiln {
@@ -23,7 +25,32 @@ thread_local ContextStack stack;
 std::atomic<pid_t> starter = 0;
 bool has_started() { return starter == getpid(); }
 
+const char* name_of(cuda::Status status) {
+#define KILN_NAME(ours, theirs, value) \
+  if (status == (value)) return #theirs;
+  KILN_EMULATOR_STATUSES(KILN_NAME)
+  KILN_NAME(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, cuda::kOutOfMemory)
+  KILN_NAME(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, cuda::kNotInitialized)
+  KILN_NAME(kCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, cuda::kCaptureImplicit)
+  KILN_NAME(kInvalidClusterSize, CUDA_ERROR_INVALID_CLUSTER_SIZE, cuda::kInvalidClusterSize)
+#undef KILN_NAME
+  return nullptr;
+}
+
+std::map<cuda::Status, const char*>& reports() {
+  static auto& latest = *new std::map<cuda::Status, const char*>;
+  return latest;
+}
+
 }  // namespace
+
+// A caller may keep the name for good.
+cuda::Status emulator::with_report(cuda::Status status, const std::string& report) {
+  static auto& texts = *new std::set<std::string>;
+  const auto lock = lock_driver();
+  reports()[status] = texts.insert(std::string(name_of(status)) + ": " + report).first->c_str();
+  return status;
+}
 
 std::unique_lock<std::recursive_mutex> emulator::lock_driver() {
   static std::recursive_mutex mutex;
@@ -44,21 +71,20 @@ namespace cuda {
 using namespace emulator;
 
 Status cuInit(unsigned /*flags*/) {
-  if (starter == 0) starter = getpid();
+  if (starter == 0) {
+    if (const Status status = choose_card(); status != kSuccess) return status;
+    starter = getpid();
+  }
   return has_started() ? kSuccess : kNotInitialized;
 }
 
 Status cuDriverGetVersion(int* version) { return give(version, 12000); }
 
 Status cuGetErrorName(Status status, const char** name) {
-#define KILN_NAME(ours, theirs, value) \
-  if (status == (value)) return give(name, #theirs);
-  KILN_EMULATOR_STATUSES(KILN_NAME)
-  KILN_NAME(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, kOutOfMemory)
-  KILN_NAME(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, kNotInitialized)
-  KILN_NAME(kCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, kCaptureImplicit)
-#undef KILN_NAME
-  return kInvalidValue;
+  const auto lock = lock_driver();
+  const auto reported = reports().find(status);
+  *name = reported != reports().end() ? reported->second : name_of(status);
+  return *name != nullptr ? kSuccess : kInvalidValue;
 }
 
 Status cuDeviceGetCount(int* count) { return has_started() ? give(count, kDevices) : kNotInitialized; }
@@ -72,9 +98,9 @@ Status cuDeviceGetName(char* name, int capacity, int /*device*/) {
 
 Status cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
   switch (attribute) {
-    case kMajorArch: return give(value, 8);
+    case kMajorArch: return give(value, card().arch / 10);
     case kMinorArch: return give(value, 0);
-    case kSmCount:
+    case kSmCount: return give(value, card().sm_count);
     case kHasPools: return give(value, 1);
     default: return kInvalidValue;
   }

@@ -15,6 +15,10 @@ KILN_NVRTC_FUNCTIONS(KILN_EXPORT)
 
 extern "C" [[gnu::visibility("default")]] const char* kilnObjectFormat();
 
+/// Chooses the architecture, such as "sm_90", in place of the environment. Returns null, or else why it
+/// cannot.
+extern "C" [[gnu::visibility("default")]] const char* kilnEmulatorPresent(const char* arch);
+
 /// Lets a test see whether a GPU's pool is open to another GPU.
 extern "C" [[gnu::visibility("default")]] bool kilnEmulatorPoolIsOpen(int device, int peer);
 

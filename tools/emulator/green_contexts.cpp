@@ -24,7 +24,7 @@ DeviceResource sms(unsigned count) { return {kSmResource, {}, count, {}}; }
 
 }  // namespace
 
-// An A100's, so that there is something to split. Its attribute says 1, which keeps persistent grids small.
+// An A100's, so that there is something to split. Its attribute says fewer.
 Status cuDeviceGetDevResource(int /*device*/, DeviceResource* resource, int /*type*/) {
   return give(resource, sms(108));
 }

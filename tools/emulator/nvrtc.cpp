@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "tools/emulator/card.hpp"
 #include "tools/emulator/exports.hpp"
 #include "tools/emulator/object.hpp"
 
@@ -31,8 +32,11 @@ Status give_bytes(char* to, std::string_view bytes) {
 const char* kilnObjectFormat() { return emulator::object_format().c_str(); }
 
 Status nvrtcVersion(int* major, int* minor) { return give(major, 12) | give(minor, 0); }
-Status nvrtcGetNumSupportedArchs(int* count) { return give(count, 1); }
-Status nvrtcGetSupportedArchs(int* archs) { return give(archs, 80); }
+Status nvrtcGetNumSupportedArchs(int* count) { return give(count, emulator::kCards.size()); }
+Status nvrtcGetSupportedArchs(int* archs) {
+  std::ranges::transform(emulator::kCards, archs, &emulator::Card::arch);
+  return kSuccess;
+}
 
 Status nvrtcCreateProgram(NvrtcProgram* program, const char* source, const char* name, int header_count,
                           const char* const* texts, const char* const* names) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <iterator>
+#include <regex>
 #include <sstream>
 
 #include "base/environment.hpp"
@@ -32,11 +33,30 @@ constexpr std::string_view kEpilogue = R"(
 using namespace kiln;
 extern "C" __global__ void kiln_entry(void* const* parameters) {{ kiln::emulator::call(::{0}, parameters); }}
 extern "C" __global__ const int* kiln_parameter_sizes() {{ return kiln::emulator::sizes_of(::{0}); }}
+extern "C" __global__ const char* kiln_name() {{ return "{0}"; }}
 )";
 
 std::string compiler_command() {
   const std::string chosen = environment::emulator_compiler();
   return (chosen.empty() ? "c++" : chosen) + std::string(kFlags);
+}
+
+// C++ has no way to let `__shared__` mean `static` in one declaration and follow `extern` in another. So an
+// array that is declared with both becomes a reference to dynamic shared memory.
+std::string without_extern_shared(std::string_view text) {
+  static const auto& declaration = *new std::regex(
+      R"(\b(?:extern\b((?:\s|volatile|__device__|(?:__align__|alignas)\([^;{}]{1,40}?\)){1,40})__shared__|__shared__\s+extern))"
+      R"(\b([^;{}\[]{1,200}?)\b(\w+)\s*\[\s*\]([^;{}]{0,100});)");
+  if (text.find("extern") == std::string_view::npos) return std::string(text);
+  return std::regex_replace(std::string(text), declaration,
+                            "$1$2 (&$3)[]$4 = kiln::emulator::DynamicShared();");
+}
+
+template <class Pointer>
+Pointer symbol(void* library, const char* name) {
+  void* address = dlsym(library, name);
+  if (address == nullptr) throw std::runtime_error(formatted("it lacks {}", name));
+  return reinterpret_cast<Pointer>(address);
 }
 
 }  // namespace
@@ -49,15 +69,16 @@ std::string build_object(const std::string& kernel, const std::string& source,
     std::filesystem::create_directories(path.parent_path());
     cache::replace_file(path, text);
   };
-  for (const cuda::Header& file : headers) write(include / file.name, file.text);
-  // No file of a user's can lie there.
+  for (const cuda::Header& file : headers) write(include / file.name, without_extern_shared(file.text));
+  // Those in a folder replace templates. The others go where no file of a user's can lie.
   for (const cuda::Header& file : embedded_device_files()) {
-    write(include / "prelude" / std::filesystem::path(file.name).filename(), file.text);
+    const std::filesystem::path name = file.name;
+    write(include / (name.has_parent_path() ? name : "prelude" / name), file.text);
   }
   const bool has_user_code = std::ranges::count(headers, "prelude/user.cuh", &cuda::Header::name) > 0;
   write(folder / "kernel.cpp",
-        formatted("{}{}{}", has_user_code ? "#include \"prelude/cuda_names.cuh\"\n" : "", source,
-                  formatted(kEpilogue, kernel)));
+        formatted("{}{}{}", has_user_code ? "#include \"prelude/cuda_names.cuh\"\n" : "",
+                  without_extern_shared(source), formatted(kEpilogue, kernel)));
 
   std::istringstream command(compiler_command());
   std::vector<std::string> words(std::istream_iterator<std::string>(command), {});
@@ -71,14 +92,35 @@ std::string build_object(const std::string& kernel, const std::string& source,
   return std::string(kMagic) + std::string(reinterpret_cast<const char*>(&size), sizeof(size)) + *library;
 }
 
-void* load_object(const void* object) {
+Kernel::Kernel(const void* object, const Machine& machine) : machine_(&machine) {
   const auto* bytes = static_cast<const char*>(object);
-  if (std::strncmp(bytes, kMagic.data(), kMagic.size()) != 0) return nullptr;
+  if (std::strncmp(bytes, kMagic.data(), kMagic.size()) != 0)
+    throw std::runtime_error("it is not the emulator's");
   std::size_t size = 0;
   std::memcpy(&size, bytes + kMagic.size(), sizeof(size));
+  library_.assign(bytes + kMagic.size() + sizeof(size), size);
+  void* handle = load();
+  name_ = symbol<const char* (*)()>(handle, "kiln_name")();
+  for (const int* next = symbol<const int* (*)()>(handle, "kiln_parameter_sizes")(); *next > 0; ++next) {
+    parameter_sizes_.push_back(*next);
+  }
+}
+
+const Instance& Kernel::instance(std::size_t number) {
+  while (instances_.size() <= number) load();
+  return instances_[number];
+}
+
+// From a file of its own, since the loader would share one that it has seen.
+void* Kernel::load() {
   const TemporaryFolder folder;
-  cache::replace_file(folder / "kernel.so", {bytes + kMagic.size() + sizeof(size), size});
-  return dlopen((folder / "kernel.so").c_str(), RTLD_NOW | RTLD_LOCAL);
+  cache::replace_file(folder / "kernel.so", library_);
+  void* handle = dlopen((folder / "kernel.so").c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) throw std::runtime_error(dlerror());
+  *symbol<const Machine**>(handle, "kiln_machine") = machine_;
+  instances_.push_back(
+      {symbol<decltype(Instance::entry)>(handle, "kiln_entry"), symbol<char*>(handle, "kiln_shared_memory")});
+  return handle;
 }
 
 const std::string& object_format() {

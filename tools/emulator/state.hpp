@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -61,6 +62,9 @@ struct EmulatedStream {
 
 /// Held by every entry point that touches shared state.
 std::unique_lock<std::recursive_mutex> lock_driver();
+
+/// Returns `status`, whose name goes on with `report` from now on. A driver has no other way to say more.
+cuda::Status with_report(cuda::Status status, const std::string& report);
 
 cuda::ContextHandle current_context();
 unsigned long long new_context_id();

@@ -1,5 +1,7 @@
 #include "tools/support/devices.hpp"
 
+#include <algorithm>
+
 #include "base/environment.hpp"
 #include "base/formatted.hpp"
 #include "runtime/cuda/driver.hpp"
@@ -11,6 +13,15 @@ Settings with_emulator(Settings settings) {
   settings.driver = cuda::own_folder() + "/../lib/libkiln_emulator.so";
   if (environment::nvrtc(settings.nvrtc) != "none") settings.nvrtc = settings.driver;
   return settings;
+}
+
+void choose_emulated_arch(const std::vector<std::string>& archs) {
+  if (archs.empty() || std::ranges::count(archs, environment::emulator_arch()) > 0) return;
+  const char* (*present)(const char*) = nullptr;
+  cuda::Library(with_emulator({}).driver).resolve(present, "kilnEmulatorPresent");
+  for (const std::string& arch : archs) {
+    if (present == nullptr || present(arch.c_str()) == nullptr) return;
+  }
 }
 
 std::string why_no_gpu(const Settings& settings) {

@@ -8,6 +8,10 @@ namespace kiln {
 /// A compiler that is turned off stays off.
 Settings with_emulator(Settings settings);
 
+/// Has the emulator present the first of these architectures that it can, unless its default is among them.
+/// It must come before the emulator's first use.
+void choose_emulated_arch(const std::vector<std::string>& archs);
+
 /// Why `settings` reach no GPU; empty if they do.
 std::string why_no_gpu(const Settings& settings);
 

@@ -9,7 +9,7 @@
 #define __launch_bounds__(...)
 #define __grid_constant__ &
 
-// Blocks run one at a time.
+// Blocks that run side by side each have a copy of the library.
 #define __shared__ static
 
 #define memcpy __builtin_memcpy

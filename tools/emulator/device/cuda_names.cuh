@@ -22,10 +22,18 @@ template <class T>
 T from_lane(T value, int lane) {
   Offer offer;
   memcpy(&offer, &value, sizeof(T));
-  return bits_as<T>(kiln_machine->exchange(offer)[lane]);
+  return bits_as<T>(kiln_machine->exchange("a shuffle", offer)[lane]);
 }
 
 inline int lane() { return thread_index() % 32; }
+
+// What an `extern __shared__` array refers to.
+struct DynamicShared {
+  template <class Array>
+  operator Array&() const {
+    return *reinterpret_cast<Array*>(dynamic_shared_memory());
+  }
+};
 
 // Threads take turns only at barriers and shuffles.
 template <class T>
@@ -44,7 +52,7 @@ T replace(T* address, T value) {
 constexpr int warpSize = 32;
 
 inline void __syncthreads() { kiln::sync_block(); }
-inline void __syncwarp(unsigned /*mask*/ = ~0u) { kiln_machine->exchange({}); }
+inline void __syncwarp(unsigned /*mask*/ = ~0u) { kiln_machine->exchange("a warp's barrier", {}); }
 inline void __threadfence() {}
 inline void __threadfence_block() {}
 inline void __threadfence_system() {}
@@ -61,7 +69,7 @@ inline unsigned __activemask() {
 }
 
 inline unsigned __ballot_sync(unsigned mask, int predicate) {
-  const kiln::emulator::Offer* lanes = kiln_machine->exchange({predicate != 0});
+  const kiln::emulator::Offer* lanes = kiln_machine->exchange("a vote", {predicate != 0});
   unsigned votes = 0;
   for (int lane = 0; lane < 32; ++lane) votes |= (lanes[lane].words[0] & 1) << lane;
   return votes & mask & __activemask();

@@ -1,4 +1,4 @@
-// templates/prelude/hardware.cuh for the host, with the layouts that the PTX ISA gives for sm_80.
+// templates/prelude/hardware.cuh for the host, with the layouts that the PTX ISA gives.
 #pragma once
 
 #include "machine.cuh"
@@ -6,21 +6,24 @@
 
 extern "C" {
 __global__ const kiln::emulator::Machine* kiln_machine;
+alignas(1024) __global__
+    char kiln_shared_memory[kiln::emulator::kMostSharedBytes + kiln::emulator::kSharedGuardBytes];
 }
 
 namespace kiln {
 
 inline int thread_index() { return kiln_machine->thread; }
 inline int block_index() { return kiln_machine->block; }
-inline void sync_block() { kiln_machine->sync_block(); }
-inline char* dynamic_shared_memory() { return kiln_machine->shared_memory; }
-inline void pdl_wait(bool /*launches_dependents*/ = true) {}
+inline void sync_block() { kiln_machine->barrier(0, 0, true); }
+inline char* dynamic_shared_memory() { return kiln_shared_memory; }
+inline u32 shared_address(const void* pointer) { return kiln_machine->shared_address(pointer); }
+inline void pdl_wait(bool /*launches_dependents*/ = true) { kiln_machine->pdl_wait(); }
 inline void pdl_launch_dependents() {}
 inline void finish_computing(u32 /*value*/) {}
 inline u32 opaque(u32 value) { return value; }
 
 inline u32 shuffle_xor(u32 value, int lane_mask) {
-  return kiln_machine->exchange({value})[thread_index() % 32 ^ lane_mask].words[0];
+  return kiln_machine->exchange("a shuffle", {value})[thread_index() % 32 ^ lane_mask].words[0];
 }
 
 template <int Bytes>
@@ -29,7 +32,7 @@ Word<Bytes> load_global(const void* from) {
   return *static_cast<const Word<Bytes>*>(from);
 }
 
-inline void prefetch_global(const void* from) { kiln_machine->check_global(from, 1); }
+inline void prefetch_global(const void* from) { kiln_machine->check_prefetch(from); }
 
 template <int Bytes>
 void store_global(void* to, Word<Bytes> word) {
@@ -42,7 +45,11 @@ void store_global_if(bool is_wanted, void* to, Word<Bytes> word) {
   if (is_wanted) store_global(to, word);
 }
 
-inline Word<16> load_volatile(const Word<16>* from) { return load_global<16>(from); }
+inline Word<16> load_volatile(const Word<16>* from) {
+  kiln_machine->poll();
+  return load_global<16>(from);
+}
+
 inline void store_volatile(Word<16>* to, Word<16> word) { store_global(to, word); }
 
 inline f32 quick_exp2(f32 x) { return x < -126 ? 0 : __builtin_exp2f(x); }
@@ -95,7 +102,7 @@ template <bool Transpose>
 __attribute__((noinline)) void ldmatrix_x4(u32 (&to)[4], const void* row) {
   emulator::Offer offer;
   memcpy(&offer, row, 16);
-  const emulator::Offer* rows = kiln_machine->exchange(offer);
+  const emulator::Offer* rows = kiln_machine->exchange("ldmatrix", offer);
   const int group = thread_index() % 32 / 4;
   const int member = thread_index() % 4;
   for (int matrix = 0; matrix < 4; ++matrix, rows += 8) {
@@ -118,7 +125,7 @@ f32 dot(u32 a, u32 b) {
 // Lanes 4g to 4g + 3 hold rows g and g + 8 of A, and column g of B.
 template <class T>
 __attribute__((noinline)) void mma_sync(f32 (&accumulators)[4], const u32 (&a)[4], u32 b0, u32 b1) {
-  const emulator::Offer* lanes = kiln_machine->exchange({a[0], a[1], a[2], a[3], b0, b1});
+  const emulator::Offer* lanes = kiln_machine->exchange("mma", {a[0], a[1], a[2], a[3], b0, b1});
   const int lane = thread_index() % 32;
   for (int i = 0; i < 4; ++i) {
     const emulator::Offer* row = lanes + lane / 4 * 4;
@@ -130,12 +137,18 @@ __attribute__((noinline)) void mma_sync(f32 (&accumulators)[4], const u32 (&a)[4
   }
 }
 
-// The emulated sm_80 has no clusters, so no kernel calls these.
-void cluster_arrive();
-void cluster_wait();
-void mbarrier_init(u64* barrier, u32 arrivals);
-void mbarrier_arrive_expect_tx(u64* barrier, u32 bytes);
-void mbarrier_wait_parity(u64* barrier, u32 parity);
-void st_async(int rank, u32* to, u32 word, u64* barrier);
+inline void cluster_arrive() { kiln_machine->cluster_arrive(); }
+inline void cluster_wait() { kiln_machine->cluster_wait(); }
+
+inline void mbarrier_init(u64* barrier, u32 arrivals) { kiln_machine->mbarrier_init(barrier, arrivals); }
+inline void mbarrier_arrive_expect_tx(u64* barrier, u32 bytes) {
+  kiln_machine->mbarrier_arrive(barrier, bytes);
+}
+inline void mbarrier_wait_parity(u64* barrier, u32 parity) {
+  kiln_machine->mbarrier_wait_parity(barrier, parity);
+}
+inline void st_async(int rank, u32* to, u32 word, u64* barrier) {
+  kiln_machine->st_async(rank, to, word, barrier);
+}
 
 }  // namespace kiln

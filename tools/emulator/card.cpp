@@ -1,0 +1,57 @@
+#include "tools/emulator/card.hpp"
+
+#include <algorithm>
+
+#include "base/environment.hpp"
+#include "base/fail.hpp"
+#include "base/spelling.hpp"
+#include "tools/emulator/state.hpp"
+
+namespace kiln {
+namespace {
+
+const emulator::Card* chosen_card = nullptr;
+std::uint64_t chosen_seed = 0;
+
+void present(const std::string& arch) {
+  const auto is_it = [&](const emulator::Card& card) {
+    return lower_case(arch) == formatted("sm_{}", card.arch);
+  };
+  const auto* found = std::ranges::find_if(emulator::kCards, is_it);
+  if (found == emulator::kCards.end())
+    fail(ErrorCode::argument, "the emulator presents sm_80 or sm_90, and not '{}'", arch);
+  if (chosen_card != nullptr && chosen_card != found) {
+    fail(ErrorCode::argument, "the emulator already presents sm_{} in this process", chosen_card->arch);
+  }
+  chosen_card = found;
+}
+
+}  // namespace
+
+const char* cuda::kilnEmulatorPresent(const char* arch) {
+  static auto& problem = *new std::string;
+  const auto lock = emulator::lock_driver();
+  try {
+    present(arch);
+    return nullptr;
+  } catch (const Error& error) {
+    return (problem = error.what()).c_str();
+  }
+}
+
+cuda::Status emulator::choose_card() {
+  const auto lock = lock_driver();
+  try {
+    chosen_seed = environment::emulator_seed();
+    if (chosen_card == nullptr)
+      within([] { return "KILN_EMULATOR_ARCH"; }, [] { present(environment::emulator_arch()); });
+    return cuda::kSuccess;
+  } catch (const Error& error) {
+    return with_report(kInvalidValue, error.what());
+  }
+}
+
+const emulator::Card& emulator::card() { return chosen_card != nullptr ? *chosen_card : kCards.front(); }
+std::uint64_t emulator::seed() { return chosen_seed; }
+
+}  // namespace kiln
