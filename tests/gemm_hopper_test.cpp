@@ -19,6 +19,17 @@ TEST_CASE("each kind and order of operand, with ragged tiles and an odd number o
   }
 }
 
+TEST_CASE("integers give the exact product, and so the same on a card and on the emulator") {
+  if (!has_hopper_or_skip()) return;
+  for (const auto& [dtype, precision] :
+       {std::pair(f16, "exact"), {f8e4m3, "exact"}, {f32, "tf32"}, {f32, "split"}}) {
+    const HostArray a = small_integers(dtype, {136, 400});
+    const HostArray b = small_integers(dtype, {400, 264});
+    check_program(std::string("c = matmul(a, b, precision='") + precision + "')",
+                  {{"a", a}, {"b", b, stored(b, true)}}, "c", product_of(a, b, {136, 264}));
+  }
+}
+
 TEST_CASE("skinny products, either way round") {
   if (!has_hopper_or_skip()) return;
   for (const Int lines : {1, 7, 16, 31, 50, 100}) {

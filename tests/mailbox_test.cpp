@@ -1,7 +1,6 @@
 // prelude/mailbox.cuh on its own, since no program that is used rightly loses a message.
-#include "runtime/compile/kernel_cache.hpp"
-#include "runtime/cuda/context.hpp"
 #include "tests/support/harness.hpp"
+#include "tests/support/raw_kernel.hpp"
 
 namespace kiln::test {
 namespace {
@@ -42,16 +41,7 @@ Delivery deliver(const HostArray& old_slot, bool is_sent) {
   std::array<Int, 6> words = {
       address(slot), (kTagHalf << 32) + kTagHalf, address(report), kSite, is_sent ? 1 : 0, address(received)};
 
-  const cuda::Driver& driver = cuda::Driver::load(settings().driver);
-  const cuda::ContextScope scope(driver, cuda::context_of(driver, stream.handle()));
-  KernelCache cache(settings(), driver.object_format, driver.major_version());
-  const KernelCache::Entry entry = cache.get("deliver", kSource, scope.context().arch());
-  const cuda::LaunchConfig config = {{2, 1, 1}, {32, 1, 1}, 0, stream.handle(), nullptr, 0};
-  void* parameter = words.data();
-  driver.check(
-      driver.cuLaunchKernelEx(&config, scope.context().load(entry->id.key, entry->object, "deliver", 0),
-                              &parameter, nullptr),
-      "launch");
+  launch({.name = "deliver", .source = kSource, .blocks = 2}, {words.data()}, stream);
   return {to_host(runtime(), slot, stream), to_host(runtime(), received, stream).real(0),
           to_host(runtime(), report, stream).real(0)};
 }

@@ -123,7 +123,8 @@ TEST_CASE("the first of many equal extremes wins, however threads share them") {
   check_reduction("argmax", with_ties({64, 256}), {0, 1}, {{1, 64}});
 }
 
-TEST_CASE("long rows, which a pair of blocks shares where there are clusters") {
+TEST_CASE("long rows, which a pair of blocks shares where there are clusters", "[hopper]") {
+  if (!has_hopper_or_skip()) return;
   for (const auto& [reducer, length] : {std::pair<std::string, Int>{"argmin", 80000}, {"var", 70001}}) {
     const Signature signature =
         signature_from("y = " + reducer + "(x, 1)", {"x=f16" + to_string({60, length})});

@@ -39,8 +39,9 @@ std::optional<Range> range_of_call(const Node& node, Range x, Range y) {
   if (node.calls("multiply") || node.calls("square")) {
     return Range{-x.magnitude() * y.magnitude(), x.magnitude() * y.magnitude()};
   }
-  if (node.calls("floor_divide") && y.low > 0)
+  if (node.calls("floor_divide") && y.low > 0) {
     return Range{std::min<Int>(x.low, 0), std::max<Int>(x.high, 0)};
+  }
   if (node.calls("remainder")) return Range{-y.magnitude(), y.magnitude()};
   if (node.calls("negative") || node.calls("abs")) return Range{-x.magnitude(), x.magnitude()};
   if (node.calls("minimum") || node.calls("maximum") || node.calls("where")) {
@@ -68,8 +69,9 @@ class Narrowing {
                                                                             : copy;
     }
     const bool is_predicate = node.function != nullptr && node.function->typing == Typing::predicate;
-    if (is_predicate && node.operands.size() == 2 && node.operands[0]->type == i64)
+    if (is_predicate && node.operands.size() == 2 && node.operands[0]->type == i64) {
       return compared(node, copy);
+    }
     const Narrow* operand = node.form == Node::Form::convert ? find(node.operands[0]) : nullptr;
     return operand != nullptr && !is_scalar(operand->node) ? convert_node(operand->node, node.type) : copy;
   }
@@ -86,8 +88,9 @@ class Narrowing {
     if (node.form != Node::Form::call) {
       const std::optional<Range> range = range_of_leaf(node);
       if (!range) return std::nullopt;
-      if (node.form == Node::Form::load)
+      if (node.form == Node::Form::load) {
         return Narrow{load_node({kPositions, i32, node.view.layout}), *range};
+      }
       return Narrow{convert_node(node.operands.empty() ? copy : copy->operands[0], i32), *range};
     }
     Node call = *copy;

@@ -92,7 +92,10 @@ def test_work_counts_each_byte_once(inspect, call, size, operations, bound):
         (("y = z / sum(x)", "x=f32[9000000]", "z=f32[9]"), r"temp1 is a temporary: f32\[\]"),
         (("a = max(x, 0); b = var(x, 1)", "x=f32[900,900]"), "x is read again, .* with step 1"),
         (("y = x * w", "x=f16[4096,4096]", "w=f32[4096]"), "x is promoted from f16 to f32 by w, so y is"),
-        (("y = sum(x * w, 1)", "x=f32[64,64]", "w=f64[64]"), "from f32 to f64 by w, and so is the arithmetic"),
+        (
+            ("y = sum(x * w, 1)", "x=f32[64,64]", "w=f64[64]"),
+            "from f32 to f64 by w, and so is the arithmetic",
+        ),
         (("y = cast(x * w, f16)", "x=f16[4096,4096]", "w=f32[4096]"), None),
         (("y = x * 2", "x=f32[64]", "--option", "candidate=99"), "general kernel"),
         (("y = x * 2", "x=f32[1000001]"), None),

@@ -217,7 +217,9 @@ def test_positions_take_32_bits_where_they_fit(disk, program, is_narrow):
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32])
 def test_a_division_by_a_scalar_has_the_bits_of_any_other(dtype):
     generator = np.random.default_rng(0)
-    edges = np.array([0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 9 * 2.0**-149, 2.0**-90, 2.0**90, 3.4e38], np.float32)
+    edges = np.array(
+        [0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 9 * 2.0**-149, 2.0**-90, 2.0**90, 3.4e38], np.float32
+    )
     patterns = generator.integers(0, 2**32, 20000, np.uint32)
     with np.errstate(all="ignore"):
         x = np.concatenate([edges.view(np.uint32), patterns, patterns >> 7 | 0x3E000000]).view(dtype)

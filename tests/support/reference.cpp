@@ -77,6 +77,13 @@ HostArray random(DType dtype, const Dims& shape) {
   return random_array(dtype, shape, ++seed);
 }
 
+HostArray small_integers(DType dtype, const Dims& shape) {
+  const HostArray drawn = random(i32, shape);
+  HostArray array(dtype, shape);
+  for (Int i = 0; i < array.size(); ++i) array.set(i, static_cast<double>(drawn.integer(i) % 5));
+  return array;
+}
+
 void check_close(const HostArray& actual, const HostArray& expected, Tolerance tolerance) {
   REQUIRE(to_string(actual.dtype, actual.shape) == to_string(expected.dtype, expected.shape));
   Int wrong = 0;

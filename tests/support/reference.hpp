@@ -27,6 +27,9 @@ HostArray filled(DType dtype, const Dims& shape, Number value);
 /// Each call draws other numbers.
 HostArray random(DType dtype, const Dims& shape);
 
+/// From -4 to 4. Sums of their products are exact, in any order.
+HostArray small_integers(DType dtype, const Dims& shape);
+
 /// How far a result may lie from the expected one: units in its dtype's last place, plus an absolute error.
 struct Tolerance {
   double ulps = 0;

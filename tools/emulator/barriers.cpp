@@ -72,8 +72,9 @@ void barrier(int number, int threads, bool waits) {
 
 void cluster_arrive() {
   Waitable& barrier = this_cluster().barrier;
-  if (this_thread().cluster_phase)
+  if (this_thread().cluster_phase) {
     refuse("arrives at its cluster's barrier again, and has not waited for it");
+  }
   this_thread().cluster_phase = barrier.phase;
   if (++barrier.arrived == barrier.expected) barrier.end_phase();
 }

@@ -18,8 +18,9 @@ void present(const std::string& arch) {
     return lower_case(arch) == formatted("sm_{}", card.arch);
   };
   const auto* found = std::ranges::find_if(emulator::kCards, is_it);
-  if (found == emulator::kCards.end())
+  if (found == emulator::kCards.end()) {
     fail(ErrorCode::argument, "the emulator presents sm_80 or sm_90, and not '{}'", arch);
+  }
   if (chosen_card != nullptr && chosen_card != found) {
     fail(ErrorCode::argument, "the emulator already presents sm_{} in this process", chosen_card->arch);
   }
@@ -43,8 +44,9 @@ cuda::Status emulator::choose_card() {
   const auto lock = lock_driver();
   try {
     chosen_seed = environment::emulator_seed();
-    if (chosen_card == nullptr)
+    if (chosen_card == nullptr) {
       within([] { return "KILN_EMULATOR_ARCH"; }, [] { present(environment::emulator_arch()); });
+    }
     return cuda::kSuccess;
   } catch (const Error& error) {
     return with_report(kInvalidValue, error.what());

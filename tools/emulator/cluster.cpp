@@ -59,19 +59,22 @@ Cluster::Cluster(const Grid& launched, int number, int first_instance, std::mt19
   if (number % 2 == 1) std::ranges::reverse(queue_);
 }
 
-template <class Items>
-auto Cluster::take_next(Items& items) {
-  if (shuffle_ != nullptr) std::swap(items.front(), items[(*shuffle_)() % items.size()]);
-  const auto next = items.front();
-  items.pop_front();
-  return next;
+// Unless it shuffles, a block gets as far ahead of the others as it can.
+template <class Items, class BlockOf>
+auto Cluster::take_next(Items& items, BlockOf block_of) {
+  auto next = shuffle_ != nullptr ? items.begin() + (*shuffle_)() % items.size()
+                                  : std::ranges::find(items, latest_block_, block_of);
+  if (next == items.end()) next = items.begin();
+  const auto taken = *next;
+  items.erase(next);
+  return taken;
 }
 
 bool Cluster::run() {
   running_cluster = this;
   is_polling_ = false;
   while (!fault && !is_polling_ && (!queue_.empty() || complete_async_work())) {
-    if (!queue_.empty()) run_warp(*take_next(queue_));
+    if (!queue_.empty()) run_warp(*take_next(queue_, &Warp::block));
   }
   if (is_polling_) return false;
   if (!fault && !std::ranges::all_of(threads_, &Thread::has_ended)) report_deadlock();
@@ -86,6 +89,7 @@ void Cluster::make_ready(Thread& thread) {
 }
 
 void Cluster::run_warp(Warp& warp) {
+  latest_block_ = warp.block;
   machine().block = warp.block->index;
   // In a shuffle, other warps may get a turn at any instruction for which the lanes converge.
   for (bool goes_on = true; warp.ready != 0 && goes_on;
@@ -109,16 +113,18 @@ void Cluster::run_thread() {
 void Cluster::end_thread(Thread& thread) {
   Block& block = *thread.warp->block;
   if (!thread.warp->wgmmas.pending.empty()) refuse("ends while its wgmma is in flight");
-  if (thread.stores && !thread.stores->pending.empty())
+  if (thread.stores && !thread.stores->pending.empty()) {
     refuse("ends while TMA still reads a box that it stores");
+  }
   thread.has_ended = true;
   --block.live_threads;
   leave_barriers();
   if (block.live_threads > 0) return;
 
   for (const Transfer& transfer : transfers) {
-    if (transfer.barrier->block == &block)
+    if (transfer.barrier->block == &block) {
       refuse("ends its block while {} bytes are on their way to it", transfer.bytes);
+    }
   }
   char* const end = block.instance->shared_memory + grid.shared_bytes;
   if (std::count(end, end + kSharedGuardBytes, kPoison) < kSharedGuardBytes) {
@@ -136,7 +142,7 @@ void Cluster::yield_to_all() {
 }
 
 void Cluster::poll() {
-  if (std::exchange(has_polled_, true)) return;
+  if (std::exchange(has_polled_, true) && !is_polling_) return;
   is_polling_ = true;
   make_ready(*running_thread);
   running_thread->fiber.suspend();
@@ -150,11 +156,12 @@ bool Cluster::complete_async_work() {
     if (!transfer->barrier->waiters.empty()) awaited.push_back(transfer);
   }
   if (awaited.empty() && !yielded_.empty()) {
-    make_ready(*take_next(yielded_));
+    make_ready(*take_next(yielded_, [](const Thread* thread) { return thread->warp->block; }));
     return true;
   }
   if (transfers.empty()) return false;
-  const auto transfer = awaited.empty() ? transfers.begin() : take_next(awaited);
+  const auto transfer =
+      awaited.empty() ? transfers.begin() : take_next(awaited, [](auto one) { return one->barrier->block; });
   transfer->land();
   count_bytes(*transfer->barrier, transfer->bytes);
   transfers.erase(transfer);

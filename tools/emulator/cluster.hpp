@@ -33,6 +33,7 @@ constexpr char kPoison = '\xff';
 struct Thread;
 struct Warp;
 struct Block;
+class Operand;
 
 /// What ended a kernel.
 struct Fault {
@@ -95,7 +96,7 @@ struct Thread {
 /// A warp's 16 rows of accumulators, while wgmma works on them.
 struct Accumulators {
   std::array<float*, kWarpSize> registers;
-  std::vector<float> values;  ///< By (row, column).
+  std::vector<float> values;  ///< By (column, row).
   int wgmmas = 0;
 };
 
@@ -128,6 +129,9 @@ struct Block {
   /// fence.
   std::vector<char> async_view = {};
   bool has_fenced = false;
+
+  /// The B that wgmma last read, by its descriptor, columns, element and order.
+  std::map<std::tuple<std::uint64_t, int, Element, bool>, std::shared_ptr<Operand>> decoded = {};
 };
 
 struct Grid {
@@ -169,14 +173,15 @@ class Cluster {
   bool complete_async_work();
   void report_deadlock();
 
-  template <class Items>
-  auto take_next(Items& items);
+  template <class Items, class BlockOf>
+  auto take_next(Items& items, BlockOf block_of);
 
   std::mt19937_64* shuffle_;
   std::deque<Warp> warps_;
   std::deque<Thread> threads_;
   std::deque<Warp*> queue_;
   std::deque<Thread*> yielded_;
+  Block* latest_block_ = nullptr;
   bool has_polled_ = false;
   bool is_polling_ = false;
 };

@@ -94,8 +94,9 @@ std::string build_object(const std::string& kernel, const std::string& source,
 
 Kernel::Kernel(const void* object, const Machine& machine) : machine_(&machine) {
   const auto* bytes = static_cast<const char*>(object);
-  if (std::strncmp(bytes, kMagic.data(), kMagic.size()) != 0)
+  if (std::strncmp(bytes, kMagic.data(), kMagic.size()) != 0) {
     throw std::runtime_error("it is not the emulator's");
+  }
   std::size_t size = 0;
   std::memcpy(&size, bytes + kMagic.size(), sizeof(size));
   library_.assign(bytes + kMagic.size() + sizeof(size), size);

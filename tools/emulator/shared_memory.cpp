@@ -28,8 +28,9 @@ char* async_view_of(Block& block, const char* pointer) {
 
 unsigned shared_address(const void* pointer) {
   const std::ptrdiff_t offset = offset_in(this_block(), pointer);
-  if (!is_dynamic(offset))
+  if (!is_dynamic(offset)) {
     stop_kernel(kIllegalAddress, "gives TMA or wgmma a place outside dynamic shared memory");
+  }
   const int rank = this_block().index % this_cluster().grid.cluster_size;
   return (rank << kRankShift) + kFirstAddress + offset;
 }
@@ -48,8 +49,9 @@ char* shared_pointer(unsigned address) {
 
 Block& block_of_rank(int rank) {
   std::deque<Block>& blocks = this_cluster().blocks;
-  if (rank < 0 || rank >= std::ssize(blocks))
+  if (rank < 0 || rank >= std::ssize(blocks)) {
     refuse("names block {} of a cluster of {}", rank, blocks.size());
+  }
   if (blocks[rank].live_threads == 0) refuse("reaches into block {}, which has ended", blocks[rank].index);
   return blocks[rank];
 }

@@ -78,8 +78,9 @@ Status cuTensorMapEncodeTiled(cuda::TensorMap* map, int type, std::uint32_t rank
     encoded.box.at(axis) = box[axis];
   }
   const int row_bytes = encoded.box[0] * kElementBytes.at(type);
-  if (row_bytes % kChunkBytes != 0 || (swizzle != 0 && row_bytes > encoded.swizzle_bytes))
+  if (row_bytes % kChunkBytes != 0 || (swizzle != 0 && row_bytes > encoded.swizzle_bytes)) {
     return kInvalidValue;
+  }
   // These are valid, but not modelled.
   if (interleave != kNotInterleaved || fill != kFillWithZeros || std::count(steps, steps + rank, 1) != rank ||
       row_bytes < encoded.swizzle_bytes) {

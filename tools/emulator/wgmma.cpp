@@ -21,18 +21,29 @@ constexpr std::uint32_t kInFlight = 0x7fc0f117;  // A NaN.
 int size_of(Element element) { return element == Element::tf32 ? 4 : element <= Element::bf16 ? 2 : 1; }
 
 // Of each pattern of bits of a half or an fp8.
-const std::vector<float>& values_of(Element element) {
-  static auto& tables = *new std::map<Element, std::vector<float>>;
-  std::vector<float>& values = tables[element];
-  if (!values.empty()) return values;
-  const DType dtype = std::array{f16, bf16, f32, f8e4m3, f8e5m2}.at(static_cast<int>(element));
+std::vector<float> values_of(DType dtype) {
+  std::vector<float> values;
   HostArray one(dtype, {1});
-  for (std::uint32_t bits = 0; bits >> (8 * size_of(element)) == 0; ++bits) {
+  for (std::uint32_t bits = 0; bits >> (8 * one.bytes.size()) == 0; ++bits) {
     std::memcpy(one.bytes.data(), &bits, one.bytes.size());
     values.push_back(static_cast<float>(one.real(0)));
   }
   return values;
 }
+
+// Writes the values of the elements in `word`, `step` apart.
+void decode(Element element, std::uint32_t word, float* to, int step) {
+  static const auto& tables = *new std::array{values_of(f16), values_of(bf16), std::vector<float>(),
+                                              values_of(f8e4m3), values_of(f8e5m2)};
+  const std::vector<float>& table = tables.at(static_cast<int>(element));
+  if (element == Element::tf32) *to = std::bit_cast<float>(word & ~0x1fffU);
+  const int bits = 8 * size_of(element);
+  for (int shift = 0; bits < 32 && shift < 32; shift += bits, to += step) {
+    *to = table[word >> shift & (table.size() - 1)];
+  }
+}
+
+}  // namespace
 
 // Rows of A, or columns of B, over 32 bytes of K.
 class Operand {
@@ -40,92 +51,102 @@ class Operand {
   Operand(Element element, int extent)
       : element_(element), size_(size_of(element)), extent_(extent), values_(extent * kDepthBytes / size_) {}
 
-  // The layouts are those of "Matrix Descriptor Format" and "Canonical Layouts" in the PTX ISA.
+  // The layouts are the PTX ISA's canonical ones.
   void read_shared(std::uint64_t descriptor, bool is_k_major, int first_mn) {
     const auto field = [&](int first_bit) {
       return static_cast<unsigned>(descriptor >> first_bit & 0x3fff) * 16;
     };
-    const unsigned start = field(0);
-    const unsigned leading = field(16);
-    const unsigned stride = field(32);
     const int row_bytes = std::array{16, 128, 64, 32}.at(descriptor >> 62);
     if ((descriptor >> 49 & 7) != 0) refuse("gives wgmma a base offset, which the emulator does not model");
     if (!is_k_major && size_ != 2) refuse("gives wgmma an operand that is neither K-major nor of halves");
-    const bool is_swizzled = row_bytes > kChunkBytes;
+    // A row lies along the major axis. These are the leading and the stride byte offsets, unless it is
+    // MN-major with no swizzle.
+    unsigned next_row_bytes = field(16);
+    unsigned next_eight_rows = field(32);
+    if (!is_k_major && row_bytes == kChunkBytes) std::swap(next_row_bytes, next_eight_rows);
     for (int mn = 0; mn < extent_; mn += is_k_major ? 1 : kChunkBytes / size_) {
       for (int k = 0; k < kDepthBytes / size_; k += is_k_major ? kChunkBytes / size_ : 1) {
-        // A row lies along the major axis. Eight of them are a core matrix, or with a swizzle several.
         const int row = is_k_major ? first_mn + mn : k;
         const int byte = (is_k_major ? k : first_mn + mn) * size_;
-        const bool are_swapped = !is_k_major && !is_swizzled;
-        const unsigned address = start + (row / 8 * (are_swapped ? leading : stride)) +
-                                 (row % 8 * row_bytes) +
-                                 (byte / row_bytes * (are_swapped ? stride : leading)) + (byte % row_bytes);
+        const unsigned address = field(0) + (row / 8 * next_eight_rows) + (row % 8 * row_bytes) +
+                                 (byte / row_bytes * next_row_bytes) + (byte % row_bytes);
         const char* chunk = shared_pointer(swizzled(address, row_bytes));
         check_async_read(chunk, kChunkBytes, "wgmma");
-        take(chunk, kChunkBytes, (k * extent_) + mn, is_k_major ? extent_ : 1);
+        const int step = is_k_major ? extent_ : 1;
+        for (int i = 0; const std::uint32_t word : read(chunk)) {
+          decode(element_, word, &values_[(k * extent_) + mn + (i++ * 4 / size_ * step)], step);
+        }
       }
     }
   }
 
   // Lane 4r + q has 4 bytes of each 16 of K, in rows r and r + 8.
   void read_registers(int lane, const unsigned* registers) {
-    for (int i = 0; i < 4; ++i) {
+    for (int i = 0; const std::uint32_t word : read(registers)) {
       const int k = ((i / 2 * kChunkBytes) + (lane % 4 * 4)) / size_;
-      take(reinterpret_cast<const char*>(registers + i), 4, (k * extent_) + (i % 2 * 8) + (lane / 4),
-           extent_);
+      decode(element_, word, &values_[(k * extent_) + (i++ % 2 * 8) + (lane / 4)], extent_);
     }
   }
 
   // By (k, row or column).
   const std::vector<float>& values() const { return values_; }
 
-  // What was read, and from where.
-  struct Reading {
-    const char* from;
-    int size;
-    std::array<char, kChunkBytes> bytes;
-
-    bool has_changed() const { return std::memcmp(from, bytes.data(), size) != 0; }
-  };
-  std::vector<Reading> readings;
+  bool has_changed() const {
+    return std::ranges::any_of(readings_, [](const Reading& reading) {
+      return std::memcmp(reading.from, reading.words.data(), kChunkBytes) != 0;
+    });
+  }
 
  private:
-  void take(const char* from, int bytes, int first, int step) {
-    Reading& reading = readings.emplace_back(Reading{from, bytes, {}});
-    std::memcpy(reading.bytes.data(), from, bytes);
-    const float* table = element_ == Element::tf32 ? nullptr : values_of(element_).data();
-    for (int i = 0; i * size_ < bytes; ++i) {
-      std::uint32_t bits = 0;
-      std::memcpy(&bits, from + (i * size_), size_);
-      values_[first + (i * step)] = table != nullptr ? table[bits] : std::bit_cast<float>(bits & ~0x1fffU);
-    }
+  struct Reading {
+    const void* from;
+    std::array<std::uint32_t, 4> words;
+  };
+
+  std::array<std::uint32_t, 4> read(const void* from) {
+    Reading reading = {from, {}};
+    std::memcpy(reading.words.data(), from, kChunkBytes);
+    return readings_.emplace_back(reading).words;
   }
 
   Element element_;
   int size_;
   int extent_;
   std::vector<float> values_;
+  std::vector<Reading> readings_;
 };
 
+namespace {
+
+// All of a block's warps read the same B, and decoding it takes longer than their products.
+std::shared_ptr<const Operand> b_of(const Wgmma& operands) {
+  std::shared_ptr<Operand>& b =
+      this_block()
+          .decoded[{operands.b_descriptor, operands.columns, operands.b_element, operands.is_b_k_major}];
+  if (!b || b->has_changed()) {
+    b = std::make_shared<Operand>(operands.b_element, operands.columns);
+    b->read_shared(operands.b_descriptor, operands.is_b_k_major, 0);
+  }
+  return b;
+}
+
 void multiply(const Operand& a, const Operand& b, const Wgmma& operands, std::vector<float>& totals) {
-  constexpr int kRun = 8;
   const int columns = operands.columns;
+  const int depth = kDepthBytes / size_of(operands.a_element);
   // Sums of fp8 products keep 14 bits.
   const std::uint32_t kept_bits = size_of(operands.a_element) == 1 ? ~0x3ffU : ~0U;
-  for (int row = 0; row < kRows; ++row) {
-    for (int first = 0; first < columns; first += kRun) {
-      std::array<float, kRun> sums = {};
-      for (int k = 0; k < kDepthBytes / size_of(operands.a_element); ++k) {
-        const float factor = a.values()[(k * kRows) + row];
-        const float* others = &b.values()[(k * columns) + first];
-        for (int i = 0; i < kRun; ++i) sums[i] += factor * others[i];
-      }
-      for (int i = 0; i < kRun; ++i) {
-        float& total = totals[(row * columns) + first + i];
-        total = std::bit_cast<float>(std::bit_cast<std::uint32_t>(operands.adds ? total + sums[i] : sums[i]) &
-                                     kept_bits);
-      }
+  if (!operands.adds) std::ranges::fill(totals, 0.0F);
+  for (int column = 0; column < columns; ++column) {
+    std::array<float, kRows> sums = {};
+    for (int k = 0; k < depth; ++k) {
+      const float factor = b.values()[(k * columns) + column];
+      const float* others = &a.values()[k * kRows];
+#pragma GCC unroll 16
+      for (int row = 0; row < kRows; ++row) sums[row] += factor * others[row];
+    }
+    float* own = &totals[column * kRows];
+    for (int row = 0; row < kRows; ++row) {
+      own[row] = std::bit_cast<float>(std::bit_cast<std::uint32_t>(own[row] + sums[row]) & kept_bits);
     }
   }
 }
@@ -138,7 +159,7 @@ void for_each_register(Accumulators& accumulators, Visit visit) {
     for (int i = 0; i < columns / 2; ++i) {
       const int row = (i / 2 % 2 * 8) + (lane / 4);
       const int column = (i / 4 * 8) + (lane % 4 * 2) + (i % 2);
-      visit(accumulators.registers[lane][i], accumulators.values[(row * columns) + column]);
+      visit(accumulators.registers[lane][i], accumulators.values[(column * kRows) + row]);
     }
   }
 }
@@ -150,8 +171,9 @@ std::list<Accumulators>::iterator in_flight(Warp& warp, const Lanes& lanes) {
   const auto is_own = [&](const Accumulators& other) {
     return other.registers[0] == lanes[0]->accumulators && std::ssize(other.values) == kRows * columns;
   };
-  if (const auto own = std::ranges::find_if(warp.accumulators, is_own); own != warp.accumulators.end())
+  if (const auto own = std::ranges::find_if(warp.accumulators, is_own); own != warp.accumulators.end()) {
     return own;
+  }
   if (!warp.is_fenced) refuse("starts a wgmma with no wgmma.fence since its last wait");
   Accumulators& taken =
       warp.accumulators.emplace_front(Accumulators{{}, std::vector<float>(kRows * columns)});
@@ -163,8 +185,9 @@ std::list<Accumulators>::iterator in_flight(Warp& warp, const Lanes& lanes) {
 
 void give_back(Accumulators& accumulators) {
   for_each_register(accumulators, [](float& held, float value) {
-    if (std::bit_cast<std::uint32_t>(held) != kInFlight)
+    if (std::bit_cast<std::uint32_t>(held) != kInFlight) {
       refuse("waits for a wgmma whose accumulators were written while it ran");
+    }
     held = value;
   });
 }
@@ -175,24 +198,22 @@ void issue(Warp& warp, const Lanes& lanes) {
     return lane->a_descriptor == operands.a_descriptor && lane->b_descriptor == operands.b_descriptor &&
            lane->adds == operands.adds;
   };
-  if (!std::ranges::all_of(lanes, agrees))
+  if (!std::ranges::all_of(lanes, agrees)) {
     refuse("is in a warp whose lanes give wgmma different descriptors");
+  }
   Operand a(operands.a_element, kRows);
-  Operand b(operands.b_element, operands.columns);
   if (operands.a_registers == nullptr) {
     a.read_shared(operands.a_descriptor, operands.is_a_k_major, this_thread().index / kWarpSize % 4 * kRows);
   } else {
     for (int lane = 0; lane < kWarpSize; ++lane) a.read_registers(lane, lanes[lane]->a_registers);
   }
-  b.read_shared(operands.b_descriptor, operands.is_b_k_major, 0);
+  const auto b = b_of(operands);
   const auto accumulators = in_flight(warp, lanes);
-  multiply(a, b, operands, accumulators->values);
+  multiply(a, *b, operands, accumulators->values);
   ++accumulators->wgmmas;
-  warp.wgmmas.add([&warp, accumulators, of_a = std::move(a.readings), of_b = std::move(b.readings)] {
-    for (const auto& [name, readings] : {std::pair('A', &of_a), {'B', &of_b}}) {
-      if (std::ranges::any_of(*readings, &Operand::Reading::has_changed)) {
-        refuse("waits for a wgmma whose operand {} was overwritten while it ran", name);
-      }
+  warp.wgmmas.add([&warp, accumulators, a = std::move(a), b] {
+    if (a.has_changed() || b->has_changed()) {
+      refuse("waits for a wgmma whose operand {} was overwritten while it ran", a.has_changed() ? 'A' : 'B');
     }
     if (--accumulators->wgmmas > 0) return;
     give_back(*accumulators);
@@ -212,8 +233,9 @@ void wgmma(const Wgmma& operands) {
   once_for_warp("wgmma", [&warp] {
     const int warpgroup_end = (this_thread().index | ((4 * kWarpSize) - 1)) + 1;
     const Extents threads = this_cluster().grid.threads;
-    if (std::cmp_greater(warpgroup_end, threads.x * threads.y * threads.z))
+    if (std::cmp_greater(warpgroup_end, threads.x * threads.y * threads.z)) {
       refuse("starts a wgmma with no whole warpgroup");
+    }
     issue(warp, warp.wgmma_operands);
   });
 }
