@@ -131,7 +131,7 @@ TEST_CASE("bad usage exits with 2, and a failure with 1") {
       {{"run", "y = x", "x=f17[2]"}, 2, "f17"},
       {{"run", "y = x", "x=1", "x=2"}, 2, "twice"},
       {{"run", "y = 1", "--option", "fast=true"}, 2, "'fast'"},
-      {{"run", "y = 1", "--emulate", "--arch", "sm_90"}, 2, "cannot run sm_90"},
+      {{"run", "y = 1", "--emulate", "--arch", "sm_89"}, 2, "cannot run sm_89"},
       {{"prewarm", "y = 1", "--arch", "hopper"}, 2, "sm_90"},
       {{"prewarm", "y = 1"}, 2, "--arch"},
       {{"run", "y = x + z", "x=f32[2]", "z=f32[3]"}, 1, "'z' is f32[3]"},
@@ -143,7 +143,7 @@ TEST_CASE("bad usage exits with 2, and a failure with 1") {
       {{"inspect", std::string(32, '0'), "--option", "portable=true"}, 2, "--option"},
       {{"inspect", "--html", shell.folder / "page.html"}, 1, "no kernels to show"},
       {{"tune", "y = x", "x=f32[2]"}, 1, "--emulate"},
-      {{"tune", "y = x", "x=f32[2]", "--emulate", "--arch", "sm_90"}, 2, "cannot run sm_90"},
+      {{"tune", "y = x", "x=f32[2]", "--emulate", "--arch", "sm_89"}, 2, "cannot run sm_89"},
       {{"tune", "y = x", "x=f32[2]", "--forget", "--check"}, 2, "excludes"},
   };
   for (const auto& [words, status, part] : rows) {

@@ -55,12 +55,12 @@ def nvrtc_setting() -> str:
     return os.environ.get("KILN_NVRTC") or ":".join(filter(os.path.isdir, folders))
 
 
-def _present(emulator: str, arch: str) -> None:
+def _present(emulator: str, arch: str | None) -> None:
     import ctypes
 
     present = ctypes.CDLL(emulator).kilnEmulatorPresent
     present.restype = ctypes.c_char_p
-    if problem := present(arch.encode()):
+    if problem := present(None if arch is None else arch.encode()):
         raise Error("argument", problem.decode())
 
 
@@ -117,8 +117,8 @@ def configure(
             raise Error(
                 "argument", "Kiln has already started; call kiln.configure once, before any other call"
             )
-        if emulate and isinstance(emulate, str):
-            _present(settings.driver, emulate)
+        if emulate:
+            _present(settings.driver, emulate if isinstance(emulate, str) else None)
         _engine = _native.Engine(settings)
 
 

@@ -14,6 +14,9 @@ constexpr std::string_view kStruct = R"(  struct alignas(8) {name} {{
       return {{{loads}}};
     }}
 
+    template <int N, class Places>
+    KILN_DEVICE void check(const Places& places) const {{{checks}}}
+
 {members}  }};
 )";
 
@@ -188,6 +191,7 @@ std::size_t Formula::add_scalar(const Node& node) {
 std::string Formula::render(std::string_view name, const std::vector<std::string>& types) const {
   std::string fields;
   std::string chunks;
+  std::string checks;
   std::vector<std::string> loads;
   for (std::size_t i = 0; i < inputs.size(); ++i) fields += formatted("    {} in{};\n", types[i], i);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -201,9 +205,11 @@ std::string Formula::render(std::string_view name, const std::vector<std::string
   for (std::size_t i = 0; i < held; ++i) {
     chunks += formatted("\n      Chunk<decltype(in{0}), N> x{0};", i);
     loads.push_back(formatted("in{}.load<N>(at)", i));
+    if (types[i].starts_with("Lookup")) checks += formatted(" in{}.check<N>(places);", i);
   }
   return formatted(kStruct, fmt::arg("name", name), fmt::arg("fields", fields.empty() ? "" : fields + "\n"),
                    fmt::arg("chunks", chunks.empty() ? "" : chunks + "\n    "),
+                   fmt::arg("checks", checks.empty() ? "" : checks + " "),
                    fmt::arg("loads", joined(loads, ", ")), fmt::arg("members", joined(members_, "\n")));
 }
 

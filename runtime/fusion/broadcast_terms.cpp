@@ -8,25 +8,10 @@
 namespace kiln {
 namespace {
 
-// As on an H100. Other cards have about as many for each byte.
-constexpr double kInstructionsPerByte = 8;
 constexpr double kInstructionsPerLaunch = 1e8;
 
 constexpr double kFewestRepeats = 8;
 constexpr int kLeastInstructions = 16;
-
-// For each element. Work on scalars alone is done once for all that a thread takes.
-int instructions_in(const Roots& roots) {
-  std::set<const Node*> varying;
-  int instructions = 0;
-  for (const Node* node : nodes_of(roots)) {
-    const bool varies = std::ranges::any_of(
-        node->operands, [&](const NodePtr& operand) { return varying.contains(operand.get()); });
-    if (varies || node->form == Node::Form::load) varying.insert(node);
-    if (varies) instructions += instructions_of(*node);
-  }
-  return instructions;
-}
 
 class Hoisting {
  public:
@@ -124,12 +109,29 @@ void hoist_from(Program& program, Step& step) {
 
 }  // namespace
 
-void hoist_broadcast_terms(Program& program) {
+int instructions_in(const Roots& roots) {
+  std::set<const Node*> varying;
+  int instructions = 0;
+  for (const Node* node : nodes_of(roots)) {
+    const bool varies = std::ranges::any_of(
+        node->operands, [&](const NodePtr& operand) { return varying.contains(operand.get()); });
+    if (varies || node->form == Node::Form::load) varying.insert(node);
+    // The hardware does most of the work of these.
+    const bool is_quick = node->calls("divide") || node->calls("reciprocal") || node->calls("sqrt") ||
+                          node->calls("rsqrt") || node->calls("exp");
+    if (varies) instructions += instructions_of(*node) / (is_quick ? 2 : 1);
+  }
+  return instructions;
+}
+
+void hoist_broadcast_terms(Program& program, const StepTest& can_hold_rows) {
   for (Step& step : std::exchange(program.steps, {})) {
     const std::size_t count = program.steps.size();
     Step cheaper = step;
     if (!step.traits().is_opaque && step.segments() == nullptr) hoist_from(program, cheaper);
-    const bool fits = program.steps.size() == count || fits_one_kernel(cheaper, shape_of_work(step));
+    const bool fits = program.steps.size() == count ||
+                      (fits_one_kernel(cheaper, shape_of_work(step)) &&
+                       (!std::holds_alternative<RowProgram>(step.anchor) || can_hold_rows(cheaper)));
     if (!fits) program.steps.resize(count);
     program.steps.push_back(std::move(fits ? cheaper : step));
   }

@@ -10,9 +10,9 @@ namespace {
 // traffic. More rows than the most would let rounding errors grow.
 Int parts_for(Int rows) {
   constexpr Int kUsualParts = 512;
-  constexpr Int kFewestRows = 4;
-  constexpr Int kMostRows = 256;
-  return std::clamp(kUsualParts, ceil_div(rows, kMostRows), ceil_div(rows, kFewestRows));
+  constexpr Int kShortestPart = 4;
+  constexpr Int kLongestPart = 256;
+  return std::clamp(kUsualParts, ceil_div(rows, kLongestPart), ceil_div(rows, kShortestPart));
 }
 
 // Leaves `reducing` to finish the totals that it adds to `rows`. False if the two steps do not suit.
@@ -40,7 +40,11 @@ bool hand_over(Program& program, Step& rows, Step& reducing, const StepTest& can
   Step joined = rows;
   const View totals = add_temporary(program, term->type, shape);
   joined.stores.push_back({.value = term, .target = totals, .column_reducer = fold.type()});
-  if (!fits_one_kernel(joined, anchor.shape) || !can_hold_rows(joined)) return false;
+  if (!fits_one_kernel(joined, anchor.shape) || has_row_race(program, joined.stores, anchor.shape) ||
+      !can_hold_rows(joined)) {
+    program.buffers.pop_back();
+    return false;
+  }
 
   rows = std::move(joined);
   reduction.shape = shape;

@@ -5,12 +5,15 @@
 
 namespace kiln {
 
+/// Of a pass that runs twice: before row programs are formed, and after.
+enum class Stage : std::uint8_t { before_rows, after_rows };
+
 /// Moves a step up to an earlier one whose kernel it could share, past those that it does not depend on.
 void bring_together(Program& program);
 
 /// Makes a reduction over a few elements pointwise work, where that lets it join its readers or suits its
-/// output. Once `rows_are_merged`, also where it can then join the other readers of its input.
-void unroll_short_reductions(Program& program, bool rows_are_merged);
+/// output. After row programs are formed, also where it can then join the other readers of its input.
+void unroll_short_reductions(Program& program, Stage stage);
 
 /// Merges neighbouring pointwise steps that have one shape and read the same memory.
 void merge_pointwise(Program& program);
@@ -45,7 +48,7 @@ void skip_copies(Program& program, const StepTest& can_hold_rows);
 /// Makes a pointwise step the epilogue of the anchor whose one result only it reads.
 void fuse_epilogues(Program& program, Traits::Epilogue when);
 
-// These leave the steps as they are, and make their formulas cheaper.
+// These make formulas cheaper.
 
 /// Computes in 32 bits the integers that are known to fit, such as positions.
 void narrow_integers(Program& program);
@@ -53,8 +56,9 @@ void narrow_integers(Program& program);
 /// Stores a temporary in the dtype that all its readers would cast it to, if that is narrower.
 void narrow_temporaries(Program& program);
 
-/// Computes a costly term of small inputs once, in a step of its own, if a large step would repeat it.
-void hoist_broadcast_terms(Program& program);
+/// Computes a costly term of small inputs once, in a step of its own, if a large step would repeat it. A
+/// row program must still pass `can_hold_rows`.
+void hoist_broadcast_terms(Program& program, const StepTest& can_hold_rows);
 
 // What these share.
 
@@ -72,6 +76,24 @@ bool share_large_input(const Roots& x, const Roots& y, const Dims& shape);
 
 /// Whether all that a step stores is its anchor's one result, as it is, in a temporary.
 bool stores_bare_result(const Program& program, const Step& step);
+
+/// Of the states of the folds in one reduction. A thread holds one for each row that it works on, and a block
+/// exchanges them all through shared memory.
+constexpr int kMostSiblingBytes = 32;
+
+bool is_same_fold(const Fold& x, const Fold& y);
+bool can_unroll(const Fold& fold);
+
+/// For the stores of a row program over `shape`. One thread stores a row's own values, while the others may
+/// have yet to read for their part of the row.
+bool has_row_race(const Program& program, const Stores& stores, const Dims& shape);
+
+/// What a card can issue while it moves a byte, as on an H100. Other cards have about as many.
+constexpr double kInstructionsPerByte = 8;
+
+/// Roughly, for each element. Work on scalars alone is done once for all that a thread takes, and does not
+/// count.
+int instructions_in(const Roots& roots);
 
 /// Of the axes that have an extent, in memory.
 Dims order_of(const View& view);

@@ -23,7 +23,8 @@ class Group {
     const bool shares = stores_.empty() || std::ranges::any_of(views_of(step), [&](const View& view) {
                           return touched_.contains(view.buffer);
                         });
-    if (!shares || !fits_one_kernel(merged, rows_.shape) || joined.has_row_race()) {
+    if (!shares || !fits_one_kernel(merged, rows_.shape) ||
+        has_row_race(*program_, joined.stores_, rows_.shape)) {
       return std::nullopt;
     }
     for (const View& view : views_of(step)) joined.touched_.insert(view.buffer);
@@ -33,52 +34,45 @@ class Group {
 
   Step step() const { return {rows_.folds.empty() ? Anchor() : rows_, stores_}; }
 
-  /// False for a lone reduction, or for siblings over long rows. Their own kernel need not hold a row.
+  /// False if no store needs the whole row, and other passes do better: for a lone reduction, for siblings
+  /// that can share a reduction's kernel, and for rows short enough to unroll.
   bool is_row_program() const {
     constexpr Int kLongRow = 1024;
     if (rows_.folds.empty()) return false;
-    if (!whole_stores().empty()) return true;
-    const bool are_siblings =
-        std::ranges::count(nodes_of(rows_.roots()), Node::Form::result, &Node::form) == 0;
-    return rows_.folds.size() > 1 &&
-           !(are_siblings && element_count(rows_.shape) / element_count(row_shape()) > kLongRow);
+    const auto is_whole = [&](const Store& store) { return store.target.layout.shape == rows_.shape; };
+    if (std::ranges::any_of(stores_, is_whole)) return true;
+    const Int length = element_count(rows_.shape) / element_count(row_shape());
+    if (rows_.folds.size() == 1 ||
+        (length <= kLongestShortAxis && std::ranges::all_of(rows_.folds, can_unroll)))
+      return false;
+    if (std::ranges::count(nodes_of(rows_.roots()), Node::Form::result, &Node::form) > 0) return true;
+    int state_bytes = 0;
+    for (const Fold& fold : rows_.folds) state_bytes += fold.state_bytes;
+    return length <= kLongRow && state_bytes > kMostSiblingBytes;
   }
 
  private:
-  std::vector<Store> whole_stores() const {
-    std::vector<Store> whole = stores_;
-    std::erase_if(whole, [&](const Store& store) { return store.target.layout.shape != rows_.shape; });
-    return whole;
-  }
-
-  // One thread stores a row's own values, while the others may have yet to read for their part of the row.
-  bool has_row_race() const {
-    const std::vector<View> read = views_of(Step{{}, whole_stores()});
-    return std::ranges::any_of(stores_, [&](const Store& store) {
-      return store.target.layout.shape != rows_.shape && std::ranges::any_of(read, [&](const View& view) {
-               return program_->may_overlap(view, store.target);
-             });
-    });
-  }
-
   Dims row_shape() const { return shape_per_row(rows_.shape, rows_.reduced); }
 
   bool add(const Reduction& reduction, const std::vector<Store>& stores) {
     if (rows_.folds.empty()) rows_.reduced = reduction.reduced;
     if (reduction.shape != rows_.shape || reduction.reduced != rows_.reduced ||
-        rows_.folds.size() == kMostFolds || element_count(rows_.shape) <= element_count(row_shape())) {
+        element_count(rows_.shape) <= element_count(row_shape())) {
       return false;
     }
     Fold fold = reduction.fold;
     for (NodePtr& operand : fold.operands) {
       if (!take_in(operand, rows_.shape, rows_.shape)) return false;
     }
+    const auto number = static_cast<std::size_t>(
+        std::ranges::find_if(rows_.folds, [&](const Fold& other) { return is_same_fold(fold, other); }) -
+        rows_.folds.begin());
+    if (number == kMostFolds) return false;
+    if (number == rows_.folds.size()) rows_.folds.push_back(std::move(fold));
     Store store = stores.front();
-    store.value = make_node({.form = Node::Form::result,
-                             .type = store.value->type,
-                             .result = static_cast<int>(rows_.folds.size())});
+    store.value = make_node(
+        {.form = Node::Form::result, .type = store.value->type, .result = static_cast<int>(number)});
     store.target = reshaped(store.target, store.target.layout.shape, row_shape());
-    rows_.folds.push_back(std::move(fold));
     stores_.push_back(std::move(store));
     return true;
   }
@@ -166,6 +160,20 @@ Stores reshaped(Stores stores, const Dims& shape) {
     store.target = reshaped(store.target, from, shape);
   }
   return stores;
+}
+
+bool has_row_race(const Program& program, const Stores& stores, const Dims& shape) {
+  const auto is_whole = [&](const Store& store) {
+    return store.target.layout.shape == shape || !store.column_reducer.empty();
+  };
+  Step whole;
+  std::ranges::copy_if(stores, std::back_inserter(whole.stores), is_whole);
+  const std::vector<View> read = views_of(whole);
+  return std::ranges::any_of(stores, [&](const Store& store) {
+    return !is_whole(store) && std::ranges::any_of(read, [&](const View& view) {
+      return program.may_overlap(view, store.target);
+    });
+  });
 }
 
 bool can_take_shape(const Step& pointwise, const Dims& shape) {

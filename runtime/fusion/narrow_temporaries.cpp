@@ -29,6 +29,7 @@ std::map<int, DType> wanted_dtypes(Program& program) {
         want(operand->view, node->form == Node::Form::convert ? node->type : operand->type);
       }
     }
+    // Such an anchor reads some views as they are.
     const bool has_own_loads = formulas.size() != roots_of(step).size();
     if (has_own_loads) std::ranges::for_each(views_of(step.anchor), keep);
     for (const Store& store : step.stores) {
@@ -53,8 +54,13 @@ void narrow_temporaries(Program& program) {
   for (const auto& [buffer, dtype] : narrowed) program.buffers[buffer].dtype = dtype;
   for (Step& step : program.steps) {
     for (NodePtr* formula : formulas_of(step)) {
-      *formula = replace_loads(*formula, [&](View view) {
-        if (narrowed.contains(view.buffer)) view.dtype = narrowed.at(view.buffer);
+      *formula = replace_nodes(*formula, [&](const Node& node, const NodePtr& copy) {
+        const View* loaded = node.form == Node::Form::convert ? &node.operands[0]->view : nullptr;
+        if (loaded == nullptr || node.operands[0]->form != Node::Form::load ||
+            !narrowed.contains(loaded->buffer))
+          return copy;
+        View view = *loaded;
+        view.dtype = node.type;
         return load_node(view);
       });
     }

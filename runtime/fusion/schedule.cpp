@@ -111,7 +111,7 @@ void place_temporaries(Program& program) {
 
 void schedule(Program& program, const StepTest& can_hold_rows) {
   drop_unused(program);
-  unroll_short_reductions(program, false);
+  unroll_short_reductions(program, Stage::before_rows);
   drop_unused(program);
   bring_together(program);
   merge_pointwise(program);
@@ -121,7 +121,7 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   store_in_segment_reductions(program);
   merge_rows(program, can_hold_rows);
   drop_unused(program);
-  unroll_short_reductions(program, true);
+  unroll_short_reductions(program, Stage::after_rows);
   drop_unused(program);
   merge_pointwise(program);
   merge_online_softmax(program);
@@ -135,7 +135,8 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   drop_unused(program);
   skip_copies(program, can_hold_rows);
   drop_unused(program);
-  hoist_broadcast_terms(program);
+  hoist_broadcast_terms(program, can_hold_rows);
+  merge_pointwise(program);
   fuse_epilogues(program, Traits::Epilogue::after_rows);
   drop_unused(program);
   narrow_temporaries(program);

@@ -147,9 +147,9 @@ bool rereads_all_inputs(const Reduction& reduction) {
 }
 
 // Each of the steps `own` would read the inputs of `value` in place of its results, unless it reads them
-// anyway.
-bool saves_traffic(const NodePtr& value, const View& results, const std::set<std::size_t>& own,
-                   const Readers& readers) {
+// anyway, and would compute it again for each of its own elements. Both are counted in bytes.
+bool pays_to_inline(const Program& program, const Reduction& reduction, const NodePtr& value,
+                    const View& results, const std::set<std::size_t>& own, const Readers& readers) {
   const auto bytes_of = [](const View& view) { return static_cast<double>(distinct_bytes(view)); };
   double saved = bytes_of(results) * static_cast<double>(1 + own.size());
   for (const View& input : views_of(value)) {
@@ -158,7 +158,17 @@ bool saves_traffic(const NodePtr& value, const View& results, const std::set<std
         std::ranges::count_if(own, [&](std::size_t step) { return !others.contains(step); });
     saved -= bytes_of(input) * static_cast<double>(new_readers - 1);
   }
-  return saved >= 0;
+  const double count = elements_in(results.layout.shape);
+  double repeats = -count;
+  for (const std::size_t reader : own) repeats += elements_in(shape_of_work(program.steps[reader]));
+  // A plain fold takes an instruction a term. The others take about this many more.
+  constexpr int kPerCostlyTerm = 10;
+  const auto terms = static_cast<int>(value->operands.size());
+  const int instructions =
+      instructions_in(value->operands) + (terms * (reduction.fold.is_plain() ? 1 : kPerCostlyTerm));
+  // A kernel has about as many to spare as a byte a term allows.
+  const double spare = kInstructionsPerByte * terms;
+  return saved * kInstructionsPerByte >= std::max(repeats, 0.0) * std::max(instructions - spare, 0.0);
 }
 
 // All of them or none, since the temporary stays if any reads it.
@@ -177,7 +187,9 @@ bool inline_in_readers(Program& program, std::size_t producer, const Inlining& i
 
 }  // namespace
 
-void unroll_short_reductions(Program& program, bool rows_are_merged) {
+bool can_unroll(const Fold& fold) { return std::ranges::count(kUnrolled, fold.name(), &Function::name) > 0; }
+
+void unroll_short_reductions(Program& program, Stage stage) {
   Readers readers;
   std::map<int, int> writers;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
@@ -203,12 +215,14 @@ void unroll_short_reductions(Program& program, bool rows_are_merged) {
     const std::set<std::size_t> own = readers[target.buffer];
     const bool is_helped =
         std::ranges::any_of(own, [&](std::size_t reader) { return inlining.helps(program.steps[reader]); });
-    const bool has_company = rows_are_merged && std::ranges::any_of(views_of(value), [&](const View& view) {
-                               return distinct_bytes(view) >= results && readers[view.buffer].size() > 1;
-                             });
+    const bool has_company =
+        stage == Stage::after_rows && std::ranges::any_of(views_of(value), [&](const View& view) {
+          return distinct_bytes(view) >= results && readers[view.buffer].size() > 1;
+        });
     const bool is_plain = writers[target.buffer] == 1 && program.buffers[target.buffer].windows.empty();
     if ((suits_output || is_helped || has_company) && is_plain &&
-        saves_traffic(value, target, own, readers) && inline_in_readers(program, i, inlining, own)) {
+        pays_to_inline(program, *reduction, value, target, own, readers) &&
+        inline_in_readers(program, i, inlining, own)) {
       for (const View& view : views_of(step)) {
         readers[view.buffer].erase(i);
         readers[view.buffer].insert(own.begin(), own.end());

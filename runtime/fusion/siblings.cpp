@@ -5,18 +5,11 @@
 namespace kiln {
 namespace {
 
-// A thread holds a state for each row that it works on, and a block exchanges them all through shared memory.
-constexpr int kMostStateBytes = 32;
-
 // At least the size of a Pair. A state's alignment divides its size.
 int pair_bytes(int first, int second) {
   const int alignment = std::max(power_of_two_in(first, 8), power_of_two_in(second, 8));
   return static_cast<int>(
       round_up(round_up(first, power_of_two_in(second, 8)) + second, std::max(alignment, 4)));
-}
-
-bool is_same_fold(const Fold& x, const Fold& y) {
-  return x.type() == y.type() && std::ranges::equal(x.operands, y.operands, are_equal);
 }
 
 Reduction both(const Reduction& first, const Reduction& second) {
@@ -87,7 +80,7 @@ std::optional<Step> merged(const Program& program, const Step& first, const Step
     return with_stores(program, *x, first.stores, second.stores, first.text);
   }
   const Reduction joined = both(*x, *y);
-  if (joined.fold.state_bytes > kMostStateBytes ||
+  if (joined.fold.state_bytes > kMostSiblingBytes ||
       !share_large_input(x->fold.operands, y->fold.operands, {}) ||
       !fits_one_kernel(joined.roots(), x->shape, 1)) {
     return std::nullopt;
@@ -97,6 +90,10 @@ std::optional<Step> merged(const Program& program, const Step& first, const Step
 }
 
 }  // namespace
+
+bool is_same_fold(const Fold& x, const Fold& y) {
+  return x.type() == y.type() && std::ranges::equal(x.operands, y.operands, are_equal);
+}
 
 // Sharing a small input would not repay the registers.
 bool share_large_input(const Roots& x, const Roots& y, const Dims& shape) {

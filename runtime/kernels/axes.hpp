@@ -41,6 +41,7 @@ int run_alignment(const Program& program, const View& view, int axis);
 struct Chunking {
   int width;
   const View* leader = nullptr;  ///< Chunks start where this view is aligned, or else where the row does.
+  unsigned looped_axes = 0;      ///< A bit for each axis along which one thread takes several chunks.
 };
 
 /// How many of a chunk's elements one aligned instruction can move. Few widths occur, and so few kernels.

@@ -120,7 +120,12 @@ std::string LaunchBuilder::add_strided(Field field, const View& view, Chunking c
     if (layout.strides.back() == 1) access = std::to_string(bytes);
     note_access(view, bytes, chunking.width * size_of(view.dtype));
   }
-  return formatted("Tensor<{}, {}, {}>", name_of(view.dtype), layout.rank(), access);
+  unsigned repeats = 0;
+  for (int axis = 0; !problem_.is_general && axis + 1 < layout.rank(); ++axis) {
+    if (layout.strides[axis] == 0 && layout.shape[axis] > 1) repeats |= chunking.looped_axes & 1U << axis;
+  }
+  return formatted("Tensor<{}, {}, {}{}>", name_of(view.dtype), layout.rank(), access,
+                   repeats != 0 ? formatted(", {:#b}", repeats) : "");
 }
 
 void LaunchBuilder::note_access(const View& view, int bytes, int chunk_bytes) {

@@ -39,6 +39,7 @@ std::pair<Product, DType> typed_product(Program& program, const Array& left, con
     fail(ErrorCode::shape, "a matrix product needs rank 1 or more");
   }
   const DType dtype = promote(as_tensor(left).dtype, as_tensor(right).dtype);
+  note_promotion(program, left, right);
   const bool are_fp8 = is_fp8(left.dtype) && is_fp8(right.dtype);
   View a = stored_view(program, are_fp8 ? left : cast(left, dtype));
   View b = stored_view(program, are_fp8 ? right : cast(right, dtype));

@@ -109,6 +109,20 @@ View stored_view(Program& program, const Array& x) {
       (is_plain_load(*rounded.node) ? rounded : copy_to_temporary(program, rounded)).node->view, x.shape);
 }
 
+void note_promotion(Program& program, const Array& x, const Array& y) {
+  const auto& [narrow, wide] = size_of(x.dtype) < size_of(y.dtype) ? std::tie(x, y) : std::tie(y, x);
+  const auto is_real_tensor = [](const Array& a) { return !a.is_scalar && kind_of(a.dtype) == Kind::real; };
+  if (size_of(narrow.dtype) == size_of(wide.dtype) || !is_real_tensor(x) || !is_real_tensor(y) ||
+      element_count(wide.shape) > element_count(narrow.shape)) {
+    return;
+  }
+  const std::vector<View> of_narrow = views_of(narrow.node);
+  const std::vector<View> of_wide = views_of(wide.node);
+  if (of_narrow.empty() || of_wide.empty()) return;
+  program.promotions.push_back({std::ranges::max(of_narrow, {}, distinct_bytes),
+                                std::ranges::max(of_wide, {}, distinct_bytes), narrow.dtype, wide.dtype});
+}
+
 void check_storable(const Array& value, DType dtype) {
   if (kind_of(value.dtype) > kind_of(dtype)) {
     fail(ErrorCode::dtype, "cannot store {0} in {1} without cast(..., {1})", name_of(value.dtype),

@@ -58,6 +58,9 @@ View stored_view(Program& program, const Array& x);
 void store(Program& program, View target, Array value);
 
 /// Throws if `value` would lose its kind in `dtype`.
+/// Adds to the program's promotions, if one of the two promotes the other.
+void note_promotion(Program& program, const Array& x, const Array& y);
+
 void check_storable(const Array& value, DType dtype);
 
 }  // namespace kiln

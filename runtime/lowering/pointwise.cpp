@@ -202,6 +202,8 @@ Array apply(Program& program, const Function& function, std::vector<Array> opera
     types = {f64, f64, f64};
   }
 
+  if (operands.size() > 1) note_promotion(program, operands.end()[-2], operands.back());
+
   Array result = {nullptr, types.result, {}, is_scalar};
   for (const Array& operand : operands) result.shape = broadcast_shapes(result.shape, operand.shape);
   result.host = on_host(program, function, operands, result.dtype);

@@ -61,22 +61,28 @@ struct Elementwise {
   using At = Coord<Index, Config::kRank>;
   enum : int { kThreads = Config::kThreads, kWidth = Config::kWidth, kUnroll = Config::kUnroll };
 
-  // Chunks divide the rows, unless there is only one.
-  enum : bool { kHasEdges = Config::kRank == 1 && kWidth > 1 };
+  // Chunks then start where the first output is aligned in each row. The elements at both ends of a row fall
+  // to the threads of its first chunks.
+  enum : bool { kHasEdges = Config::kPeels && kWidth > 1, kIsOneRow = Config::kRank == 1 };
 
   Space<Index, Config::kRank, kWidth> space;
   Formula formula;
 
   KILN_DEVICE void run() const {
-    Cut<Index, kWidth> cut = {0, space.size(), 0};
-    if constexpr (kHasEdges) cut = formula.out0.template cut<kWidth>(At{}, Index(space.row_length));
     const Index first = Index(block_index()) * (kThreads * kUnroll) + thread_index();
-    const auto exists = [&](int u) { return first + u * kThreads < cut.chunks; };
     At at[kUnroll];
+    bool exists[kUnroll];
+    bool has_edge = false;
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
       at[u] = space.locate(first + u * kThreads);
-      at[u].last() += cut.head;
+      exists[u] = (kHasEdges && kIsOneRow) || first + u * kThreads < space.size();
+      if constexpr (kHasEdges) {
+        const auto cut = cut_of(at[u]);
+        has_edge |= (u == 0 || !kIsOneRow) && at[u].last() < cut.edges * kWidth;
+        exists[u] &= at[u].last() < cut.chunks * kWidth;
+        at[u].last() += cut.head;
+      }
     }
     pdl_wait();
 
@@ -84,17 +90,31 @@ struct Elementwise {
     typename Formula::template Inputs<kWidth> inputs[kUnroll];
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
-      if (exists(u)) inputs[u] = formula.template load<kWidth>(at[u]);
+      if (exists[u]) inputs[u] = formula.template load<kWidth>(at[u]);
     }
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
-      if (exists(u)) formula.store(at[u], inputs[u]);
+      if (exists[u]) formula.store(at[u], inputs[u]);
     }
 
     if constexpr (kHasEdges) {
-      const At edge = {cut.edge(first)};
-      if (first < cut.edges) formula.store(edge, formula.template load<1>(edge));
+#pragma unroll 1
+      for (int u = 0; has_edge && u < (kIsOneRow ? 1 : kUnroll); ++u) store_edge(first + u * kThreads);
     }
+  }
+
+  KILN_DEVICE Cut<Index, kWidth> cut_of(At at) const {
+    at.last() = 0;
+    return formula.out0.template cut<kWidth>(at, Index(space.row_length));
+  }
+
+  KILN_DEVICE void store_edge(Index chunk) const {
+    At at = space.locate(chunk);
+    const auto cut = cut_of(at);
+    const Index number = Index(wrapping(at.last()) / kWidth);
+    at.last() = cut.edge(number);
+    if (number < cut.edges && (kIsOneRow || chunk < space.size()))
+      formula.store(at, formula.template load<1>(at));
   }
 };
 

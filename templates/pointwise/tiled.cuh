@@ -70,9 +70,9 @@ struct Tiled {
   KILN_DEVICE void run() const {
     const auto tile = tiles.locate(block_index());
     pdl_wait();
-    walk<typename Config::LoadOrder, Config::kLoadWidth>(tile, stage);
+    walk<typename Config::LoadOrder, Config::kLoadWidth, Config::kVolume>(tile, stage);
     sync_block();
-    walk<typename Config::StoreOrder, Config::kWidth>(tile, formula);
+    walk<typename Config::StoreOrder, Config::kWidth, Config::kMostHeld>(tile, formula);
   }
 
   // The tile's element `number`. Padding spreads what a warp reads across the rows over all the banks.
@@ -90,10 +90,11 @@ struct Tiled {
   }
 
   // Beyond the tensors' edge a thread reads the edge again: the compiler would make conditional loads wait
-  // for each other.
-  template <class Order, int Width, class Formula>
+  // for each other. It holds the inputs of MostHeld chunks at once.
+  template <class Order, int Width, int MostHeld, class Formula>
   KILN_DEVICE void walk(Coord<Index, kRank> tile, const Formula& work) const {
     constexpr int kUnroll = Config::kVolume / (kThreads * Width);
+    constexpr int kHeld = kUnroll < MostHeld ? kUnroll : MostHeld;
     const auto own = locate<Order>(thread_index() * Width);
     TileCoord<Index, kRank> at[kUnroll];
     typename Formula::template Inputs<Width> inputs[kUnroll];
@@ -114,9 +115,10 @@ struct Tiled {
         at[u].exists = at[u].exists && (Extents::at(axis) == 1 || shift.axis[i] <= last - first);
       }
       inputs[u] = work.template load<Width>(at[u]);
-    }
+      if ((u + 1) % kHeld != 0) continue;
 #pragma unroll
-    for (int u = 0; u < kUnroll; ++u) work.store(at[u], inputs[u]);
+      for (int i = 0; i < kHeld; ++i) work.store(at[u + 1 - kHeld + i], inputs[u + 1 - kHeld + i]);
+    }
   }
 };
 

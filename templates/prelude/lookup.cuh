@@ -32,6 +32,28 @@ struct Lookup {
   template <int N, class Index, int Rank>
   KILN_DEVICE Chunk<N> load(Coord<Index, Rank> at) const {
     const auto picks = indices.template load<(IsShared ? 1 : N)>(at);
+    const Chunk<N> chunk = load_picked<N>(at, picks);
+    report_unless(are_valid<(IsShared ? 1 : N)>(picks));
+    return chunk;
+  }
+
+  template <int N, class Index, int Rank>
+  KILN_DEVICE Chunk<N> load(UncheckedCoord<Index, Rank> at) const {
+    return load_picked<N>(at, indices.template load<(IsShared ? 1 : N)>(at));
+  }
+
+  // For several unchecked loads.
+  template <int N, class Index, int Rank, int Count>
+  KILN_DEVICE void check(const Coord<Index, Rank> (&places)[Count]) const {
+    constexpr int kPicks = IsShared ? 1 : N;
+    bool all_are_valid = true;
+#pragma unroll
+    for (const auto& at : places) all_are_valid &= are_valid<kPicks>(indices.template load<kPicks>(at));
+    report_unless(all_are_valid);
+  }
+
+  template <int N, class Index, int Rank, class Picks>
+  KILN_DEVICE Chunk<N> load_picked(Coord<Index, Rank> at, const Picks& picks) const {
     Chunk<N> chunk = {};
     if constexpr (IsShared) {
       if (is_valid(picks[0])) chunk = at_index(picks[0]).template load<N>(at);
@@ -41,7 +63,6 @@ struct Lookup {
         if (is_valid(picks[i])) chunk.elements[i] = at_index(picks[i]).template load<1>(at);
       }
     }
-    check<(IsShared ? 1 : N)>(picks);
     return chunk;
   }
 
@@ -55,7 +76,7 @@ struct Lookup {
       memcpy(run, values + i, sizeof(run));
       at_index(picks[i]).store(GuardedCoord<Index, Rank>{at, at.exists && is_valid(picks[i])}, run);
     }
-    check<N / kRun>(picks);
+    report_unless(are_valid<N / kRun>(picks));
   }
 
   template <class T, int N, class Index, int Rank>
@@ -72,13 +93,17 @@ struct Lookup {
     return moved;
   }
 
-  // Once for the chunk, and last: no load can be moved above a report.
   template <int N, class Picks>
-  KILN_DEVICE void check(const Picks& picks) const {
-    bool are_valid = true;
+  KILN_DEVICE bool are_valid(const Picks& picks) const {
+    bool all = true;
 #pragma unroll
-    for (int i = 0; i < N; ++i) are_valid &= is_valid(picks[i]);
-    if (!are_valid) faults.report(Fault::index_out_of_range);
+    for (int i = 0; i < N; ++i) all &= is_valid(picks[i]);
+    return all;
+  }
+
+  // It comes once for many loads, and after them: no load can be moved above a report.
+  KILN_DEVICE void report_unless(bool is_well) const {
+    if (!is_well) faults.report(Fault::index_out_of_range);
   }
 };
 

@@ -25,6 +25,10 @@ struct GuardedCoord : Coord<Index, Rank> {
   bool exists;
 };
 
+// A load here does not check its indices. The formula's `check` must follow.
+template <class Index, int Rank>
+struct UncheckedCoord : Coord<Index, Rank> {};
+
 template <class Index, int Outer, int Inner>
 KILN_DEVICE Coord<Index, Outer + Inner> join(Coord<Index, Outer> outer, Coord<Index, Inner> inner) {
   Coord<Index, Outer + Inner> joined;
@@ -85,7 +89,9 @@ struct Cut {
 // contiguous chunks is aligned.
 enum : int { kStrided = 0, kBroadcast = -1 };
 
-template <class T, int Rank, int Access = kStrided>
+// Bit i of Repeats says that the stride of axis i is 0. The compiler then loads an element once for all the
+// items along that axis, and works once on it.
+template <class T, int Rank, int Access = kStrided, int Repeats = 0>
 struct Tensor {
   T* data;
   i64 strides[Rank];
@@ -119,7 +125,7 @@ struct Tensor {
   KILN_DEVICE Index offset(Coord<Index, Rank> at) const {
     Index offset = at.last() * last_stride<Index>();
 #pragma unroll
-    for (int i = 0; i < Rank - 1; ++i) offset += at.axis[i] * Index(strides[i]);
+    for (int i = 0; i < Rank - 1; ++i) offset += (Repeats >> i & 1) != 0 ? 0 : at.axis[i] * Index(strides[i]);
     return offset;
   }
 

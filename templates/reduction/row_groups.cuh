@@ -37,6 +37,7 @@ struct RowThread {
   using Index = typename Config::Index;
   using Kept = Coord<Index, Config::kKeptRank>;
   using Reduced = Coord<Index, Config::kReducedRank>;
+  static constexpr int kRank = Config::kKeptRank + Config::kReducedRank;
   static constexpr int kThreads = Config::kThreads;
   static constexpr int kWidth = Config::kWidth;
   static constexpr int kGroupsPerThread = Config::kGroupsPerThread;
@@ -110,8 +111,7 @@ struct RowThread {
   // Where to store for item u of a batch.
   template <class Batch>
   KILN_DEVICE auto guarded_at(int t, const Batch& batch, int u) const {
-    return GuardedCoord<Index, Config::kKeptRank + Config::kReducedRank>{at(t, batch.where[u]),
-                                                                         is_active[t] && batch.exists[u]};
+    return GuardedCoord<Index, kRank>{at(t, batch.where[u]), is_active[t] && batch.exists[u]};
   }
 
   // An item beyond the row repeats its last: the compiler would make conditional loads wait for each other.
@@ -130,13 +130,17 @@ struct RowThread {
   template <int Unroll, class Formula>
   KILN_DEVICE Batch<Formula, Unroll> load(const Formula& formula, Index first) const {
     Batch<Formula, Unroll> batch = batch_from<Formula, Unroll>(first);
+    Coord<Index, kRank> places[kGroupsPerThread * Unroll];
 #pragma unroll
     for (int t = 0; t < kGroupsPerThread; ++t) {
 #pragma unroll
       for (int u = 0; u < Unroll; ++u) {
-        batch.inputs[t][u] = formula.template load<kWidth>(at(t, batch.where[u]));
+        places[t * Unroll + u] = at(t, batch.where[u]);
+        batch.inputs[t][u] =
+            formula.template load<kWidth>(UncheckedCoord<Index, kRank>{places[t * Unroll + u]});
       }
     }
+    formula.template check<kWidth>(places);
     return batch;
   }
 

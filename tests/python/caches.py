@@ -50,8 +50,10 @@ def install(folder):
 
 
 def program_of(factors):
-    """It has one kernel for each factor, since statements of different lengths do not merge."""
-    return "; ".join(f"y{factor} = arange({factor + 4}) * {factor}.0" for factor in factors)
+    """It has one kernel for each factor, since statements of different lengths do not merge. Its positions
+    need 64 bits, as those of a general kernel have.
+    """
+    return "; ".join(f"y{factor} = (arange(2**32, 2**32 + {factor + 4}) - 2**32) * {factor}.0" for factor in factors)
 
 
 class Call(subprocess.Popen):

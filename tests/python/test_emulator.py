@@ -34,7 +34,7 @@ def test_the_card_is_chosen_by_a_flag_or_a_variable(tmp_path):
     assert "(sm_80)" in device("--emulate", "--arch", "sm_80", KILN_EMULATOR_ARCH="sm_90")
     assert "(sm_90)" in device(KILN_DRIVER=EMULATOR, KILN_NVRTC=EMULATOR, KILN_EMULATOR_ARCH="sm_90")
     assert "presents sm_80 or sm_90" in device("--emulate", "--arch", "sm_75")
-    assert "KILN_EMULATOR_ARCH: the emulator presents" in device("--emulate", KILN_EMULATOR_ARCH="90")
+    assert "KILN_EMULATOR_ARCH: the emulator presents" in device("--emulate", KILN_EMULATOR_ARCH="86")
     assert "KILN_EMULATOR_SEED is '-1'" in device("--emulate", KILN_EMULATOR_SEED="-1")
 
 
@@ -44,7 +44,7 @@ def test_python_names_the_card(tmp_path):
     assert float(done.stdout) == 70 * 70 * 72, done.stderr
     assert "sm_90" in command(tmp_path, KILN, "cache", "ls").stdout
     assert (
-        "presents sm_80 or sm_90, and not 'h100'" in python(tmp_path, "kiln.configure(emulate='h100')").stderr
+        "presents sm_80 or sm_90, and not sm_89" in python(tmp_path, "kiln.configure(emulate='sm_89')").stderr
     )
 
 
@@ -136,8 +136,22 @@ def test_a_deadlock_says_who_waits_for_what(tmp_path):
 
 
 def test_a_write_beyond_dynamic_shared_memory_is_reported(tmp_path):
-    body = "extern __shared__ int held[]; held[threadIdx.x] = 1;"
+    body = "extern __shared__ int held[]; held[threadIdx.x] = -1;"
     assert "beyond its 124 bytes" in user_kernel(tmp_path, body, "grid=1, block=32, shared_bytes=124").stderr
+
+
+def test_a_shuffle_waits_only_for_the_lanes_of_its_mask_that_have_not_ended():
+    source = """extern "C" __global__ void halves(int* y) {
+        if (threadIdx.x >= 40) return;
+        int value = threadIdx.x;
+        if (threadIdx.x < 16) value = __shfl_xor_sync(0xffff, value, 1);
+        else if (threadIdx.x < 32) value = __shfl_xor_sync(0xffff0000, value, 2);
+        y[threadIdx.x] = value + 100 * __popc(__ballot_sync(~0u, 1));
+    }"""
+    kiln.define_kernel("halves", "i32* y", source)
+    y = kiln.asarray(np.zeros(40, np.int32))
+    kiln.eval("halves(y, grid=1, block=64)", y=y)
+    assert y.numpy().tolist() == [(i ^ [1, 2, 0][i // 16]) + (3200 if i < 32 else 800) for i in range(40)]
 
 
 def test_a_seed_shuffles_warps_and_blocks(tmp_path):
@@ -167,6 +181,7 @@ def test_no_order_changes_the_bits_of_a_split_reduction_or_of_a_cluster(tmp_path
     ("prefix", "declaration"),
     [
         ("", "extern __shared__ int held[];"),
+        ("", "// It is extern __shared__ memory.\nextern __shared__ /* [64] */ int held[/* n */]; [] { held[0] += 0; };"),
         ("", "extern __shared__ __align__(16) volatile int\n held [ ] ;"),
         ("extern __shared__ unsigned char bytes[];", "int* held = (int*)bytes;"),
         ("", "__shared__ extern int rows[][4]; int* held = rows[0];"),

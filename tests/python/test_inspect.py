@@ -91,11 +91,16 @@ def test_work_counts_each_byte_once(inspect, call, size, operations, bound):
         ),
         (("y = z / sum(x)", "x=f32[9000000]", "z=f32[9]"), r"temp1 is a temporary: f32\[\]"),
         (("a = max(x, 0); b = var(x, 1)", "x=f32[900,900]"), "x is read again, .* with step 1"),
-        (("y = x * w", "x=f16[4096,4096]", "w=f32[4096]"), "x is promoted from f16 to f32 by w, so y is"),
+        (("y = x * w", "x=f16[4096,4096]", "w=f32[4096]"), "w promotes x from f16 to f32, so y is"),
         (
             ("y = sum(x * w, 1)", "x=f32[64,64]", "w=f64[64]"),
-            "from f32 to f64 by w, and so is the arithmetic",
+            "x from f32 to f64, so the arithmetic",
         ),
+        (("y = (a @ a) * w", "a=f16[512,512]", "w=f32[512]"), "w promotes a computed value from f16 to f32"),
+        (("y = cast(x, f32) * w", "x=f16[4096,4096]", "w=f32[4096]"), None),
+        (("y[:] = x * w", "x=f16[4096,4096]", "w=f32[4096]", "y=f32[4096,4096]"), None),
+        (("q = x @ a; k = x @ a.T", "x=f16[4096,1024]", "a=f16[1024,1024]"), None),
+        (("x[:] = x * 2; y = x[::-1] + 1", "x=f32[900,900]"), None),
         (("y = cast(x * w, f16)", "x=f16[4096,4096]", "w=f32[4096]"), None),
         (("y = x * 2", "x=f32[64]", "--option", "candidate=99"), "general kernel"),
         (("y = x * 2", "x=f32[1000001]"), None),
@@ -111,7 +116,7 @@ def test_warnings_name_what_costs_speed_and_nothing_else(inspect, call, warning)
 
 def test_a_product_names_the_operand_that_it_promotes(inspect):
     steps = report_of(inspect, "y = x @ w", "x=f32[512,4096]", "w=bf16[4096,4096]")["steps"]
-    assert "w is promoted from bf16 to f32 in memory" in steps[0]["warnings"][0]
+    assert "x promotes w from bf16 to f32, so temp1 is" in steps[0]["warnings"][0]
 
 
 def test_a_programs_floor_counts_each_argument_once(inspect):

@@ -123,6 +123,11 @@ CASES = [
     ("variance", "y = var(x - max(x, 1, keepdims=True), 0)", "x=f32[3001,2]"),
     ("logsumexp", "_t = logsumexp(x, (0, 3)); y = _t[1:, ::-1] - _t[:-1]", "x=f32[2,9,70,3]"),
     ("variance", "y = max(reshape(var(x, 2), (6, 35)).T, 1)", "x=f32[21,10,5]"),
+    ("cut where", "y = (x - a) * b + x[:, ::-1]", "x=f16[7,1031] a=f16[7,1] b=f16[1031]"),
+    ("cut where", "y[:, 1:-1] = x[i] * 2", "x=f32[3,259] i=i64[9] y=f32[9,261]"),
+    ("sum", DISTANCES + "y = logsumexp(sum(abs(_d), -1), 0)", "a=f16[301,2] b=f16[259,2]"),
+    ("sum", DISTANCES + "y = min(sum(_d * _d, -1), 1)", "a=f32[1301,3] b=f32[77,3]"),
+    ("short axis", "y = logsumexp(x - max(x, 1, keepdims=True), 1) + var(x, 1)", "x=f32[1004,4]"),
     ("short axis", "a = max(x, 1); b = sum(x[:, 1:] * x[:, :-1], 1); c = x[:, 0] + 1", "x=f32[1004,3]"),
 ]
 
@@ -190,6 +195,24 @@ def test_a_row_program_totals_its_columns(disk, program, arguments, totals):
     assert report["kernels"][0]["constants"]["kColumnTotals"] == totals
     assert all(name.startswith("temp") for step in report["steps"][1:] for name in step["reads"])
     check(program, arguments_of(arguments), candidates=[0, 99])
+
+
+def test_column_totals_do_not_read_what_a_row_stores_meanwhile(disk):
+    program = "_a = max(x, 1, keepdims=True); y = x - _a; m[...] = m + _a; s = sum(x * m, 0)"
+    arguments = "x=f32[1024,600] m=f32[1024,1]"
+    assert report_of(disk, program, arguments)["kernels"][0]["constants"]["kColumnTotals"] == 0
+    check(program, arguments_of(arguments), candidates=[0, 99])
+
+
+def test_a_hoisted_term_does_not_push_a_row_off_the_chip(disk):
+    report = report_of(disk, "y = softmax(x * cos(w))", "x=f16[4096,24000] w=f16[24000]")
+    assert "fits in the shared memory" in report["steps"][-1]["reason"]
+
+
+def test_a_temporary_that_is_narrowed_to_i64_keeps_all_its_bits():
+    x = np.full((4, 100), 1e12 + 1j)
+    y, z = kiln.eval("_a = sum(x, 1); y = cast(_a, i64) + arange(4); z = cast(_a, i64)[:2] * 2", x=kiln.asarray(x))
+    assert (y.numpy().tolist(), z.numpy().tolist()) == ([10**14 + i for i in range(4)], [2 * 10**14] * 2)
 
 
 def source_of(disk, program, arguments):

@@ -36,7 +36,7 @@ std::optional<Roof> roof_of(const Target& target, Unit unit) {
 }
 
 Floor floor_of(const Program& program, const Target& target, double bytes) {
-  // Its operations are microseconds of arithmetic.
+  // Steps run on units of different rates, so their arithmetic is added up in microseconds, at a rate of 1.
   Work whole = {essential_bytes(program)};
   for (const Step& step : program.steps) {
     const Work work = work_of(program, step);

@@ -1,5 +1,6 @@
 #include "tools/emulator/barriers.hpp"
 
+#include <bit>
 #include <cstring>
 
 #include "tools/emulator/shared_memory.hpp"
@@ -13,15 +14,33 @@ constexpr std::uint64_t kMbarrierMark = 0x7fc16d627fc16d62;
 // The PTX ISA's limit for both the arrivals and the bytes.
 constexpr unsigned kMostCounted = (1U << 20) - 1;
 
-// True for the last lane, which must then end the phase.
-bool converge(const char* instruction) {
-  Warp& warp = *this_thread().warp;
-  if (warp.convergence.arrived == 0) warp.instruction = instruction;
-  if (warp.instruction != instruction && std::strcmp(warp.instruction, instruction) != 0) {
-    refuse("is at {}, while other lanes of its warp are at {}", instruction, warp.instruction);
+Convergence& convergence_of(unsigned mask) {
+  std::list<Convergence>& all = this_thread().warp->convergences;
+  const auto found = std::ranges::find(all, mask, &Convergence::mask);
+  return found != all.end() ? *found : all.emplace_back(Convergence{{}, mask});
+}
+
+bool is_complete(const Convergence& lanes) {
+  return lanes.arrived ==
+         (lanes.needs_all ? kWarpSize : std::popcount(lanes.mask & this_thread().warp->live));
+}
+
+void release(Convergence& lanes) {
+  for (unsigned ended = ~this_thread().warp->live; ended != 0; ended &= ended - 1) {
+    lanes.offers[lanes.phase % 2][std::countr_zero(ended)] = {};
   }
-  if (++warp.convergence.arrived == std::ssize(warp.lanes)) return true;
-  wait_for(warp.convergence, [instruction] { return formatted("the rest of the warp, at {}", instruction); });
+  lanes.end_phase();
+}
+
+// True for the last lane, which must then release the others.
+bool converge(Convergence& lanes, const char* instruction, bool needs_all) {
+  if (lanes.arrived == 0) std::tie(lanes.instruction, lanes.needs_all) = std::tie(instruction, needs_all);
+  if (lanes.instruction != instruction && std::strcmp(lanes.instruction, instruction) != 0) {
+    refuse("is at {}, while other lanes of its warp are at {}", instruction, lanes.instruction);
+  }
+  ++lanes.arrived;
+  if (is_complete(lanes)) return true;
+  wait_for(lanes, [instruction] { return formatted("the rest of the warp, at {}", instruction); });
   return false;
 }
 
@@ -35,18 +54,22 @@ void end_phase_if_complete(Mbarrier& barrier) {
 
 }  // namespace
 
-const Offer* exchange(const char* instruction, const Offer& offer) {
-  Warp& warp = *this_thread().warp;
-  auto& offers = warp.offers[warp.convergence.phase % 2];
-  offers[this_thread().index % kWarpSize] = offer;
-  if (converge(instruction)) warp.convergence.end_phase();
+const Offer* exchange_among(unsigned mask, const char* instruction, const Offer& offer) {
+  const int lane = this_thread().index % kWarpSize;
+  if ((mask >> lane & 1) == 0)
+    refuse("is at {} with the mask {:#x}, which lacks its own lane", instruction, mask);
+  Convergence& lanes = convergence_of(mask);
+  auto& offers = lanes.offers[lanes.phase % 2];
+  offers[lane] = offer;
+  if (converge(lanes, instruction, false)) release(lanes);
   return offers.data();
 }
 
 void once_for_warp(const char* instruction, const std::function<void()>& work) {
-  if (!converge(instruction)) return;
+  Convergence& lanes = convergence_of(~0U);
+  if (!converge(lanes, instruction, true)) return;
   work();
-  this_thread().warp->convergence.end_phase();
+  release(lanes);
 }
 
 void barrier(int number, int threads, bool waits) {
@@ -90,6 +113,9 @@ void cluster_wait() {
 }
 
 void leave_barriers() {
+  for (Convergence& lanes : this_thread().warp->convergences) {
+    if (lanes.arrived > 0 && is_complete(lanes)) release(lanes);
+  }
   Waitable& of_block = this_block().barriers[0];
   if (of_block.arrived > 0 && of_block.arrived == expected_at(of_block, this_block())) of_block.end_phase();
   Waitable& of_cluster = this_cluster().barrier;

@@ -6,7 +6,7 @@
 
 namespace kiln::emulator {
 
-const Offer* exchange(const char* instruction, const Offer& offer);
+const Offer* exchange_among(unsigned mask, const char* instruction, const Offer& offer);
 
 /// Waits for the whole warp, and has the last lane that comes do `work` for all.
 void once_for_warp(const char* instruction, const std::function<void()>& work);

@@ -4,7 +4,7 @@
 
 #include "base/environment.hpp"
 #include "base/fail.hpp"
-#include "base/spelling.hpp"
+#include "runtime/target/target.hpp"
 #include "tools/emulator/state.hpp"
 
 namespace kiln {
@@ -13,14 +13,10 @@ namespace {
 const emulator::Card* chosen_card = nullptr;
 std::uint64_t chosen_seed = 0;
 
-void present(const std::string& arch) {
-  const auto is_it = [&](const emulator::Card& card) {
-    return lower_case(arch) == formatted("sm_{}", card.arch);
-  };
-  const auto* found = std::ranges::find_if(emulator::kCards, is_it);
-  if (found == emulator::kCards.end()) {
-    fail(ErrorCode::argument, "the emulator presents sm_80 or sm_90, and not '{}'", arch);
-  }
+void present(const std::string& name) {
+  const auto* found = std::ranges::find(emulator::kCards, parse_target(name).arch, &emulator::Card::arch);
+  if (found == emulator::kCards.end())
+    fail(ErrorCode::argument, "the emulator presents sm_80 or sm_90, and not {}", name);
   if (chosen_card != nullptr && chosen_card != found) {
     fail(ErrorCode::argument, "the emulator already presents sm_{} in this process", chosen_card->arch);
   }
@@ -33,23 +29,13 @@ const char* cuda::kilnEmulatorPresent(const char* arch) {
   static auto& problem = *new std::string;
   const auto lock = emulator::lock_driver();
   try {
-    present(arch);
+    chosen_seed = environment::emulator_seed();
+    if (arch != nullptr) present(arch);
+    if (chosen_card == nullptr)
+      within([] { return "KILN_EMULATOR_ARCH"; }, [] { present(environment::emulator_arch()); });
     return nullptr;
   } catch (const Error& error) {
     return (problem = error.what()).c_str();
-  }
-}
-
-cuda::Status emulator::choose_card() {
-  const auto lock = lock_driver();
-  try {
-    chosen_seed = environment::emulator_seed();
-    if (chosen_card == nullptr) {
-      within([] { return "KILN_EMULATOR_ARCH"; }, [] { present(environment::emulator_arch()); });
-    }
-    return cuda::kSuccess;
-  } catch (const Error& error) {
-    return with_report(kInvalidValue, error.what());
   }
 }
 

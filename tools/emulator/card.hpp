@@ -1,9 +1,8 @@
-// The card that the emulator presents. It is chosen once for a process.
+// The card that the emulator presents. kilnEmulatorPresent chooses it, once for a process.
 #pragma once
 
+#include <array>
 #include <cstdint>
-
-#include "runtime/cuda/api.hpp"
 
 namespace kiln::emulator {
 
@@ -17,9 +16,6 @@ struct Card {
 };
 
 constexpr std::array<Card, 2> kCards = {{{80, 1, 163 * 1024, 1}, {90, 4, 227 * 1024, 8}}};
-
-/// Reads the environment. If that makes no sense, it returns an error, whose report says why.
-cuda::Status choose_card();
 
 const Card& card();
 

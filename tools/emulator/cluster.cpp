@@ -9,6 +9,9 @@
 namespace kiln::emulator {
 namespace {
 
+// No common value is made of it.
+constexpr char kGuard = '\xa5';
+
 Cluster* running_cluster;
 Thread* running_thread;
 
@@ -47,10 +50,12 @@ Cluster::Cluster(const Grid& launched, int number, int first_instance, std::mt19
   for (int rank = 0; rank < grid.cluster_size; ++rank) {
     const Instance& instance = grid.kernel->instance(first_instance + rank);
     Block& block = blocks.emplace_back(Block{(number * grid.cluster_size) + rank, &instance, size});
-    std::memset(instance.shared_memory, kPoison, grid.shared_bytes + kSharedGuardBytes);
+    std::memset(instance.shared_memory, kPoison, grid.shared_bytes);
+    std::memset(instance.shared_memory + grid.shared_bytes, kGuard, kSharedGuardBytes);
     for (int index = 0; index < size; ++index) {
       if (index % kWarpSize == 0) warps_.emplace_back().block = &block;
       warps_.back().lanes.push_back(&threads_.emplace_back(warps_.back(), index, run_thread));
+      warps_.back().live |= 1U << (index % kWarpSize);
       make_ready(threads_.back());
     }
   }
@@ -117,6 +122,7 @@ void Cluster::end_thread(Thread& thread) {
     refuse("ends while TMA still reads a box that it stores");
   }
   thread.has_ended = true;
+  thread.warp->live &= ~(1U << (thread.index % kWarpSize));
   --block.live_threads;
   leave_barriers();
   if (block.live_threads > 0) return;
@@ -127,7 +133,7 @@ void Cluster::end_thread(Thread& thread) {
     }
   }
   char* const end = block.instance->shared_memory + grid.shared_bytes;
-  if (std::count(end, end + kSharedGuardBytes, kPoison) < kSharedGuardBytes) {
+  if (std::count(end, end + kSharedGuardBytes, kGuard) < kSharedGuardBytes) {
     stop_kernel(
         kIllegalAddress,
         formatted("ends a block that wrote beyond its {} bytes of dynamic shared memory", grid.shared_bytes));

@@ -100,16 +100,24 @@ struct Accumulators {
   int wgmmas = 0;
 };
 
+/// Where some lanes of a warp meet.
+struct Convergence : Waitable {
+  unsigned mask = ~0U;
+  const char* instruction = nullptr;
+  bool needs_all = false;  ///< Lanes that have ended are missed.
+
+  /// Two sets, since a lane makes its next offer while others still read the last ones.
+  std::array<std::array<Offer, kWarpSize>, 2> offers = {};
+};
+
 struct Warp {
   Block* block = nullptr;
   std::vector<Thread*> lanes;
-  unsigned ready = 0;  ///< A bit for each lane that can run.
+  unsigned live = 0;   ///< A bit for each lane that has not ended.
+  unsigned ready = 0;  ///< And for each that can run.
   bool is_queued = false;
 
-  Waitable convergence;
-  const char* instruction = nullptr;
-  /// Two sets, since a lane makes its next offer while others still read the last ones.
-  std::array<std::array<Offer, kWarpSize>, 2> offers = {};
+  std::list<Convergence> convergences;  ///< One for each mask.
 
   std::array<const Wgmma*, kWarpSize> wgmma_operands = {};
   bool is_fenced = false;

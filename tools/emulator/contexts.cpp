@@ -72,7 +72,7 @@ using namespace emulator;
 
 Status cuInit(unsigned /*flags*/) {
   if (starter == 0) {
-    if (const Status status = choose_card(); status != kSuccess) return status;
+    if (const char* problem = kilnEmulatorPresent(nullptr)) return with_report(kInvalidValue, problem);
     starter = getpid();
   }
   return has_started() ? kSuccess : kNotInitialized;

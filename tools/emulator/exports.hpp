@@ -15,8 +15,8 @@ KILN_NVRTC_FUNCTIONS(KILN_EXPORT)
 
 extern "C" [[gnu::visibility("default")]] const char* kilnObjectFormat();
 
-/// Chooses the architecture, such as "sm_90", in place of the environment. Returns null, or else why it
-/// cannot.
+/// Chooses the architecture, such as "sm_90". With null, the environment does, unless one is chosen. Returns
+/// null, or else why it cannot.
 extern "C" [[gnu::visibility("default")]] const char* kilnEmulatorPresent(const char* arch);
 
 /// Lets a test see whether a GPU's pool is open to another GPU.

@@ -52,7 +52,7 @@ Machine& machine() {
                             .block = 0,
                             .threads = {},
                             .blocks = {},
-                            .exchange = exchange,
+                            .exchange_among = exchange_among,
                             .barrier = barrier,
                             .pdl_wait = [] { this_thread().has_passed_pdl_wait = true; },
                             .check_global = check_global,

@@ -41,15 +41,32 @@ std::string compiler_command() {
   return (chosen.empty() ? "c++" : chosen) + std::string(kFlags);
 }
 
+// Spaces take the place of comments, so that lines and columns stay.
+std::string without_comments(std::string text) {
+  for (std::size_t at = 0; (at = text.find_first_of("\"/", at)) != std::string::npos; ++at) {
+    if (text[at] == '"') {
+      for (++at; at < text.size() && text[at] != '"' && text[at] != '\n'; ++at)
+        at += text[at] == '\\' ? 1 : 0;
+    } else if (const char next = text[at + 1]; next == '/' || next == '*') {
+      const std::size_t end =
+          std::min(text.find(next == '/' ? "\n" : "*/", at + 2), text.size() - 1) + (next == '*' ? 1 : 0);
+      for (; at <= end && at < text.size(); ++at) text[at] = text[at] == '\n' ? '\n' : ' ';
+      --at;
+    }
+  }
+  return text;
+}
+
 // C++ has no way to let `__shared__` mean `static` in one declaration and follow `extern` in another. So an
 // array that is declared with both becomes a reference to dynamic shared memory.
 std::string without_extern_shared(std::string_view text) {
   static const auto& declaration = *new std::regex(
       R"(\b(?:extern\b((?:\s|volatile|__device__|(?:__align__|alignas)\([^;{}]{1,40}?\)){1,40})__shared__|__shared__\s+extern))"
       R"(\b([^;{}\[]{1,200}?)\b(\w+)\s*\[\s*\]([^;{}]{0,100});)");
-  if (text.find("extern") == std::string_view::npos) return std::string(text);
-  return std::regex_replace(std::string(text), declaration,
-                            "$1$2 (&$3)[]$4 = kiln::emulator::DynamicShared();");
+  if (text.find("extern") == std::string_view::npos || text.find("__shared__") == std::string_view::npos)
+    return std::string(text);
+  return std::regex_replace(without_comments(std::string(text)), declaration,
+                            "$1 static $2 (&$3)[]$4 = kiln::emulator::DynamicShared();");
 }
 
 template <class Pointer>

@@ -16,12 +16,16 @@ Settings with_emulator(Settings settings) {
 }
 
 void choose_emulated_arch(const std::vector<std::string>& archs) {
-  if (archs.empty() || std::ranges::count(archs, environment::emulator_arch()) > 0) return;
   const char* (*present)(const char*) = nullptr;
   cuda::Library(with_emulator({}).driver).resolve(present, "kilnEmulatorPresent");
-  for (const std::string& arch : archs) {
-    if (present == nullptr || present(arch.c_str()) == nullptr) return;
+  // Loading it as the driver will say what is wrong.
+  if (present == nullptr) return;
+  if (std::ranges::count(archs, environment::emulator_arch()) == 0) {
+    for (const std::string& arch : archs) {
+      if (present(arch.c_str()) == nullptr) return;
+    }
   }
+  if (const char* problem = present(nullptr)) throw Error(ErrorCode::argument, problem);
 }
 
 std::string why_no_gpu(const Settings& settings) {

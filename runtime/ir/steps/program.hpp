@@ -31,6 +31,13 @@ struct Buffer {
   std::vector<int> windows = {};  ///< The buffers that are windows into this one.
 };
 
+/// A large real operand that a smaller or equal one of a wider dtype has promoted. `kiln inspect` names
+/// those.
+struct Promotion {
+  View narrow, wide;  ///< The largest that each operand reads.
+  DType from, to;
+};
+
 struct Program {
   /// The signature's parameters come first, in order.
   std::vector<Buffer> buffers;
@@ -56,6 +63,8 @@ struct Program {
 
   /// Integer arguments that a user's kernel takes as these dtypes, which must hold them.
   std::set<std::pair<int, DType>> narrowed;
+
+  std::vector<Promotion> promotions;
 
   /// What steps and nodes point into.
   std::vector<UserCode> user_code;

@@ -17,6 +17,7 @@ struct Policy {
   int unroll;
   bool is_32_bits;
   const Interleaving* interleaving = nullptr;
+  bool peels = false;  // A lone row always does.
 };
 
 // An input of a higher rank than the outputs' is read piecemeal.
@@ -31,7 +32,11 @@ Candidate build(const Problem& problem, const Formula& formula, const Policy& po
   builder.note_choice("width", policy.width);
   builder.note_choice("unroll", policy.unroll);
   if (policy.interleaving != nullptr) builder.note_choice("interleaved", 1);
+  if (policy.peels) builder.note_choice("peels", 1);
+  const bool peels = policy.peels || rank == 1;
   builder.define_index(policy.is_32_bits);
+  builder.define("kPeels", peels ? 1 : 0,
+                 policy.peels ? "rows are not aligned, so their ends move singly" : nullptr);
   builder.define("kRank", rank, "the axes that are left once neighbours are merged");
   builder.define("kWidth", policy.width, "elements in a chunk: what one aligned store can write");
   builder.define("kUnroll", policy.unroll, "chunks a thread: enough loads in flight to cover the latency");
@@ -39,7 +44,7 @@ Candidate build(const Problem& problem, const Formula& formula, const Policy& po
   builder.add_formula("formula", "Formula", formula, [&](const std::string& field, const View& view) {
     if (policy.interleaving != nullptr) return add_interleaved(builder, field, *policy.interleaving, view);
     if (view.layout.rank() == rank) {
-      return builder.add_operand(field, view, {policy.width, rank == 1 ? &output : nullptr});
+      return builder.add_operand(field, view, {policy.width, peels ? &output : nullptr});
     }
     const std::string source = builder.add_operand(field + ".source", view, {1});
     builder.add_space(field + ".shape", view.layout.shape);
@@ -50,15 +55,14 @@ Candidate build(const Problem& problem, const Formula& formula, const Policy& po
   return candidate.finish(reason);
 }
 
-// The widest chunk that every output can store whole.
-int store_width(const Program& program, const Formula& formula) {
+// The widest chunk that every output can store whole. A peeled row is cut where the first output is aligned.
+int store_width(const Program& program, const Formula& formula, bool peels = false) {
   const int full = full_width(formula);
   const View& first = formula.outputs.front();
   int width = full;
   for (const View& output : formula.outputs) {
-    // A lone row is cut where the first output is aligned.
-    width = std::min(width, first.layout.rank() == 1 ? vector_width(program, output, {full, &first})
-                                                     : whole_width(program, output, full));
+    width = std::min(width, peels || first.layout.rank() == 1 ? vector_width(program, output, {full, &first})
+                                                              : whole_width(program, output, full));
   }
   return width;
 }
@@ -107,16 +111,42 @@ std::optional<Formula> in_slabs(Formula formula) {
   return formula;
 }
 
-Candidate in_chunks_of(const Problem& problem, Formula formula, int width, std::string_view reason) {
-  // An element that is read piecemeal takes a register of its own.
-  const auto is_piecemeal = [&](const View& view) {
+Int count_piecemeal(const Formula& formula) {
+  return std::ranges::count_if(formula.inputs, [&](const View& view) {
     return view.layout.rank() != formula.outputs.front().layout.rank();
-  };
-  const int bytes = std::ranges::any_of(formula.inputs, is_piecemeal) ? 32 : kBytesInFlight;
+  });
+}
+
+Candidate in_chunks_of(const Problem& problem, Formula formula, std::string_view reason, bool peels = false) {
+  const int width = store_width(problem.program, formula, peels);
+  // An element that is read piecemeal takes a register of its own.
+  const int bytes = count_piecemeal(formula) > 0 ? 32 : kBytesInFlight;
   const int unroll =
       Variation::apply(problem.variation.loads, chunks_in_flight(formula.inputs, width, bytes));
-  const Policy policy = {width, unroll, fits_32_bits(views_in({&formula}))};
-  return build(problem, formula, policy, reason);
+  return build(problem, formula, {width, unroll, fits_32_bits(views_in({&formula})), nullptr, peels}, reason);
+}
+
+// For rows that chunks of more than `width` do not divide.
+Candidates for_odd_rows(const Problem& problem, const Formula& formula, int width) {
+  constexpr Int kFewestPeeledChunks = 64;
+  Candidates candidates;
+  const auto flat = flattened(formula);
+  if (flat && store_width(problem.program, *flat) > width) {
+    candidates.push_back(
+        in_chunks_of(problem, *flat, "chunks do not divide the rows, so they run on from row to row"));
+  }
+  const int peeled = store_width(problem.program, formula, true);
+  const auto is_scatter = [](const View& view) { return view.lookup.has_value(); };
+  if (peeled > width && formula.outputs.front().layout.shape.back() >= kFewestPeeledChunks * peeled &&
+      std::ranges::none_of(formula.outputs, is_scatter)) {
+    // Each piecemeal input finds each of its elements by a division.
+    const bool is_better = !flat || count_piecemeal(*flat) > 1;
+    candidates.insert(
+        is_better ? candidates.begin() : candidates.end(),
+        in_chunks_of(problem, formula,
+                     "chunks do not divide the rows, so each row is cut where it is aligned", true));
+  }
+  return candidates;
 }
 
 }  // namespace
@@ -147,16 +177,12 @@ Candidates plan_step(const Problem& problem, const Pointwise& /*pointwise*/) {
   }
   const int width = store_width(program, formula);
   if (const auto slabs = in_slabs(formula)) {
-    candidates.push_back(
-        in_chunks_of(problem, *slabs, store_width(program, *slabs),
-                     "rows are gathered more than once, so slabs of columns take turns in L2"));
+    candidates.push_back(in_chunks_of(
+        problem, *slabs, "rows are gathered more than once, so slabs of columns take turns in L2"));
   }
-  if (const auto flat = flattened(formula); flat && store_width(program, *flat) > width) {
-    candidates.push_back(in_chunks_of(problem, *flat, store_width(program, *flat),
-                                      "chunks do not divide the rows, so they run on from row to row"));
-  }
+  std::ranges::move(for_odd_rows(problem, formula, width), std::back_inserter(candidates));
   candidates.push_back(in_chunks_of(
-      problem, formula, width, formatted("the dtypes and the output's alignment allow chunks of {}", width)));
+      problem, formula, formatted("the dtypes and the output's alignment allow chunks of {}", width)));
   return candidates;
 }
 

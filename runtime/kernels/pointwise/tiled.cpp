@@ -125,6 +125,22 @@ Padding padding_for(const Tile& tile, int element_bytes) {
   return {every, every > elements ? elements : 0};
 }
 
+// How many chunks of its inputs a thread can hold, of the 64 registers that it has. The compiler knows better
+// where all come from shared memory.
+Int chunks_held(const Program& program, const Formula& formula, const Tile& tile) {
+  constexpr int kRegisters = 48;
+  if (std::ranges::count(formula.inputs, kStagedBuffer, &View::buffer) == std::ssize(formula.inputs))
+    return tile.volume();
+  const int width = tile.width;
+  int registers = 0;
+  for (const View& input : formula.inputs) {
+    const int count = apparent_layout(input).strides.back() == 0 || input.buffer == kPositions ? 1 : width;
+    const int at_once = input.buffer < 0 ? 1 : std::min(vector_width(program, input, {width}), count);
+    registers += count / at_once * static_cast<int>(ceil_div(Int{at_once} * size_of(input.dtype), 4));
+  }
+  return floor_power_of_two(kRegisters / registers);
+}
+
 std::string list_of(const Dims& values) { return formatted("List<{}>", joined(values, ", ")); }
 
 Candidate build(const Problem& problem, Formula formula, const std::vector<std::size_t>& staged,
@@ -159,6 +175,7 @@ Candidate build(const Problem& problem, Formula formula, const std::vector<std::
                  "elements in a tile: long runs in both orders, yet a short last wave");
   builder.define("kLoadWidth", tile.load_width, "elements that one aligned load can read");
   builder.define("kWidth", tile.width, "elements that one aligned store can write");
+  builder.define("kMostHeld", chunks_held(problem.program, formula, tile));
   builder.define("kPadEvery", padding.every);
   builder.define("kPad", padding.elements, "it spreads a warp's reads over the banks of shared memory");
   Dims tiles(shape.size());

@@ -61,15 +61,43 @@ void take_short_rows_whole(Batching& batching, const Formula& source, Int items)
   batching.is_alone = true;
 }
 
+// Whether each input is small beside the terms, and some are the same for all rows. Instructions then bound
+// the kernel, and a thread that takes a tile of several rows by several items shares its loads both ways.
+bool reduces_all_pairs(const Reading& reading) {
+  constexpr Int kFewestRows = 256;
+  constexpr Int kFewestRepeats = 16;
+  const Int rows = product_of(reading.rows.kept);
+  const Int length = product_of(reading.rows.reduced);
+  const auto elements_of = [](const View& view) { return distinct_bytes(view) / size_of(view.dtype); };
+  const int last_kept = static_cast<int>(reading.rows.kept.size() +
+                                         (reading.rows.by_columns ? reading.rows.reduced.size() : 0)) -
+                        1;
+  const auto is_shared = [&](const View& view) {
+    return elements_of(view) > 1 && apparent_layout(view).strides[last_kept] == 0;
+  };
+  const auto is_small = [&](const View& view) { return elements_of(view) <= rows * length / kFewestRepeats; };
+  return rows >= kFewestRows && std::ranges::all_of(reading.source.inputs, is_small) &&
+         std::ranges::any_of(reading.source.inputs, is_shared);
+}
+
 Reading with_policy(Reading reading, const Problem& problem, const Fold& fold) {
+  const bool is_all_pairs = reduces_all_pairs(reading);
   const Capacity capacity = {
       .elements = fold.state_bytes > 4 ? 32 : 64,
       .rows = static_cast<int>(std::min<Int>(floor_power_of_two(64 / fold.state_bytes), 16)),
-      .fewest_terms = 8};
+      .fewest_terms = 8,
+      .may_peel = !is_all_pairs};
   reading.batching = choose_batching(problem, reading.rows, reading.source, capacity);
   Batching& batching = reading.batching;
   const Int items = items_per_row(reading.rows, batching);
   take_short_rows_whole(batching, reading.source, items);
+  if (is_all_pairs && !batching.is_alone) {
+    constexpr int kTileSide = 4;
+    batching.unroll =
+        std::clamp(kTileSide / (reading.rows.by_columns ? 1 : batching.width), 1, batching.unroll);
+    batching.groups =
+        std::max(std::min(kTileSide, capacity.rows) / (reading.rows.by_columns ? batching.width : 1), 1);
+  }
   // Small blocks that load single elements would end faster than the card can start them.
   if (batching.is_alone) batching.threads = problem.variation.block(batching.width == 1 ? 256 : 128);
   // A second batch in registers halves the threads on an SM, which only long rows of whole chunks repay.
@@ -164,7 +192,7 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& epilogu
   builder.define_type("Reducer", fold.type());
   builder.define_type("Sink", splits ? "ReduceSplits<Config>" : "Epilogue<Config>");
   describe_row_groups(builder, rows, batching, mapping, fold.state_bytes, 1);
-  builder.add_formula("source", "Source", reading.source, batching.chunking(reading.source));
+  builder.add_formula("source", "Source", reading.source, batching.chunking(rows, reading.source));
   if (splits) {
     splits->describe(builder, epilogue, reading_blocks);
   } else {

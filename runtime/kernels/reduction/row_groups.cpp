@@ -105,6 +105,11 @@ Batching choose_batching(const Problem& problem, const Rows& rows, const Formula
   return batching;
 }
 
+Chunking Batching::chunking(const Rows& rows, const Formula& formula) const {
+  const unsigned reduced = ((1U << rows.reduced.size()) - 1) << (rows.by_columns ? 0 : rows.kept.size());
+  return {width, peels ? formula.leader() : nullptr, groups > 1 ? ~0U : reduced};
+}
+
 Int group_count(const Rows& rows, const Batching& batching) {
   return element_count(rows.kept) / (rows.by_columns ? batching.width : 1);
 }

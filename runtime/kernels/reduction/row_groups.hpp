@@ -29,7 +29,7 @@ struct Batching {
 
   int rows_per_thread(const Rows& rows) const { return groups * (rows.by_columns ? width : 1); }
 
-  Chunking chunking(const Formula& formula) const { return {width, peels ? formula.leader() : nullptr}; }
+  Chunking chunking(const Rows& rows, const Formula& formula) const;
 
   /// Each element that is left over needs a lane.
   int fewest_lanes() const { return peels ? 2 * width : 1; }

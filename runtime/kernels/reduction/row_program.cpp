@@ -193,7 +193,7 @@ Candidate build(const Problem& problem, const RowShape& shape, const Holding& ho
       if (&view == &shape.formula.outputs[i]) return add_column_totals(builder, field, shape, holding, i);
     }
     if (holding.stretch == 0 || &view != shape.formula.outputs.data()) {
-      return builder.add_operand(field, view, batching.chunking(shape.formula));
+      return builder.add_operand(field, view, batching.chunking(shape.rows, shape.formula));
     }
     builder.add_tensor(field, view);
     builder.add_integer(field + ".size", product_of(view.layout.shape));

@@ -55,50 +55,57 @@ void warn_of_accesses(const Program& program, const Launch& launch, const Work& 
 // Nobody writes a promotion, so it is the cost that is hardest to see in a program.
 std::optional<std::string> promotion_in(const Program& program, const Step& step, const Work& work) {
   const std::vector<View> inputs = views_of(step);
-  const auto elements = [](const View& view) { return distinct_bytes(view) / size_of(view.dtype); };
-  const auto main = std::ranges::max_element(inputs, {}, elements);
-  if (main == inputs.end() || !is_large(*main, work)) return std::nullopt;
-  const auto promoted = [&](DType dtype) {
-    return formatted("{} is promoted from {} to {}", name_of_buffer(program, main->buffer),
-                     name_of(main->dtype), name_of(dtype));
+  const auto reads = [&](const View& view) {
+    return std::ranges::count(inputs, view.buffer, &View::buffer) > 0;
   };
-  for (const Store& store : step.stores) {
-    const Node& value = *store.value;
-    if (value.form == Node::Form::convert && value.operands[0]->view == *main &&
-        is_temporary(program, store.target.buffer) && size_of(value.type) > size_of(main->dtype)) {
-      return promoted(value.type) + " in memory, to suit the step that reads it";
-    }
-  }
-  for (const View& other : inputs) {
-    if (other.buffer < 0 || is_temporary(program, other.buffer) || kind_of(other.dtype) != Kind::real ||
-        kind_of(main->dtype) != Kind::real || size_of(other.dtype) <= size_of(main->dtype) ||
-        distinct_bytes(other) >= distinct_bytes(*main)) {
-      continue;
-    }
-    const std::string cause =
-        formatted("{} by {}", promoted(other.dtype), name_of_buffer(program, other.buffer));
+  const auto name_of_operand = [&](const View& view) {
+    return view.buffer < 0 || is_temporary(program, view.buffer) ? "a computed value"
+                                                                 : name_of_buffer(program, view.buffer);
+  };
+  for (const auto& [narrow, wide, from, to] : program.promotions) {
+    if (!reads(narrow) && !reads(wide)) continue;
+    const std::string cause = formatted("{} promotes {} from {} to {}", name_of_operand(wide),
+                                        name_of_operand(narrow), name_of(from), name_of(to));
     for (const Store& store : step.stores) {
-      if (store.target.dtype != other.dtype || !is_large(store.target, work)) continue;
-      return formatted("{}, so {} is that wide too", cause, name_of_buffer(program, store.target.buffer));
+      const View& target = store.target;
+      // The caller has chosen an argument's dtype.
+      if (target.dtype == to && is_large(target, work) && distinct_bytes(target) > distinct_bytes(wide) &&
+          program.buffers[program.base_of(target.buffer)].role != Buffer::Role::argument) {
+        return formatted("{}, so {} is that wide too", cause, name_of_buffer(program, target.buffer));
+      }
     }
-    if (other.dtype == f64 && work.unit == Unit::double_cores) return cause + ", and so is the arithmetic";
+    if (to == f64 && work.unit == Unit::double_cores && reads(narrow) && reads(wide)) {
+      return cause + ", so the arithmetic is that wide too";
+    }
   }
   return std::nullopt;
 }
 
-void warn_of_rereading(const Program& program, const Step& step, const Work& work,
-                       std::vector<std::string>& warnings) {
+// Only where memory bounds both steps, and the second reads a good part of the program's bytes unchanged.
+void warn_of_rereading(const Program& program, const Step& step, std::vector<std::string>& warnings) {
+  constexpr double kMostOperationsPerByte = 10;
+  const Work whole = {essential_bytes(program)};
+  const auto streamed_by = [&](const Step& one) {
+    const Work work = work_of(program, one);
+    std::vector<View> views = views_of(one);
+    std::erase_if(views, [&](const View& view) {
+      return view.lookup || !is_large(view, whole) || work.operations > kMostOperationsPerByte * work.bytes;
+    });
+    return views;
+  };
   std::set<int> named;
-  for (const View& view : views_of(step)) {
-    const auto reads_it = [&](const Step& earlier) {
-      return std::ranges::any_of(views_of(earlier), [&](const View& other) {
-        return other.buffer == view.buffer && program.may_overlap(other, view) && is_large(other, work);
-      });
+  for (const View& view : streamed_by(step)) {
+    const auto meets = [&](const View& other) {
+      return other.buffer == view.buffer && program.may_overlap(other, view);
     };
-    if (!is_large(view, work) || !named.insert(view.buffer).second) continue;
-    if (const Step* first = std::find_if(program.steps.data(), &step, reads_it); first != &step) {
-      warnings.push_back(formatted("{} is read again, since this step cannot share a kernel with step {}",
-                                   name_of_buffer(program, view.buffer), first - program.steps.data() + 1));
+    for (Int earlier = &step - program.steps.data() - 1; earlier >= 0; --earlier) {
+      if (std::ranges::any_of(program.steps[earlier].stores, meets, &Store::target)) break;
+      if (std::ranges::any_of(streamed_by(program.steps[earlier]), meets) &&
+          named.insert(view.buffer).second) {
+        warnings.push_back(formatted("{} is read again, since this step cannot share a kernel with step {}",
+                                     name_of_buffer(program, view.buffer), earlier + 1));
+        break;
+      }
     }
   }
 }
@@ -127,13 +134,13 @@ std::vector<std::string> warnings_for(const Program& program, const Step& step, 
   }
   for (const Launch& launch : candidate.launches) warn_of_accesses(program, launch, work, warnings);
   if (auto promotion = promotion_in(program, step, work)) warnings.push_back(std::move(*promotion));
-  warn_of_rereading(program, step, work, warnings);
+  warn_of_rereading(program, step, warnings);
   for (const Store& store : step.stores) {
     const int index = store.target.buffer;
     if (!is_temporary(program, index)) continue;
-    warnings.push_back(formatted(
-        "{} is a temporary: {} does not fuse into the step that reads it, and so passes through memory",
-        name_of_buffer(program, index), to_string(store.target.dtype, store.target.layout.shape)));
+    warnings.push_back(formatted("{} is a temporary: {} passes through memory to the step that reads it",
+                                 name_of_buffer(program, index),
+                                 to_string(store.target.dtype, store.target.layout.shape)));
   }
   if (candidate.launches.size() > 1 &&
       static_cast<double>(candidate.scratch_bytes) >= kLeastShare * work.bytes) {

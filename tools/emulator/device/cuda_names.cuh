@@ -19,10 +19,10 @@ inline Extents place_of(unsigned number, Extents extents) {
 }
 
 template <class T>
-T from_lane(T value, int lane) {
+T from_lane(unsigned mask, T value, int lane) {
   Offer offer;
   memcpy(&offer, &value, sizeof(T));
-  return bits_as<T>(kiln_machine->exchange("a shuffle", offer)[lane]);
+  return bits_as<T>(kiln_machine->exchange_among(mask, "a shuffle", offer)[lane]);
 }
 
 inline int lane() { return thread_index() % 32; }
@@ -52,7 +52,7 @@ T replace(T* address, T value) {
 constexpr int warpSize = 32;
 
 inline void __syncthreads() { kiln::sync_block(); }
-inline void __syncwarp(unsigned /*mask*/ = ~0u) { kiln_machine->exchange("a warp's barrier", {}); }
+inline void __syncwarp(unsigned mask = ~0u) { kiln_machine->exchange_among(mask, "a warp's barrier", {}); }
 inline void __threadfence() {}
 inline void __threadfence_block() {}
 inline void __threadfence_system() {}
@@ -69,10 +69,10 @@ inline unsigned __activemask() {
 }
 
 inline unsigned __ballot_sync(unsigned mask, int predicate) {
-  const kiln::emulator::Offer* lanes = kiln_machine->exchange("a vote", {predicate != 0});
+  const kiln::emulator::Offer* lanes = kiln_machine->exchange_among(mask, "a vote", {predicate != 0});
   unsigned votes = 0;
   for (int lane = 0; lane < 32; ++lane) votes |= (lanes[lane].words[0] & 1) << lane;
-  return votes & mask & __activemask();
+  return votes & mask;
 }
 
 inline int __any_sync(unsigned mask, int predicate) { return __ballot_sync(mask, predicate) != 0; }
@@ -80,8 +80,8 @@ inline int __all_sync(unsigned mask, int predicate) { return __ballot_sync(mask,
 
 // A width cuts the warp into groups that each shuffle on their own.
 template <class T>
-T __shfl_sync(unsigned /*mask*/, T value, int lane, int width = warpSize) {
-  return kiln::emulator::from_lane(value, (kiln::emulator::lane() & -width) + (lane & (width - 1)));
+T __shfl_sync(unsigned mask, T value, int lane, int width = warpSize) {
+  return kiln::emulator::from_lane(mask, value, (kiln::emulator::lane() & -width) + (lane & (width - 1)));
 }
 
 template <class T>

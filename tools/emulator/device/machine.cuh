@@ -44,8 +44,13 @@ struct Machine {
   Extents threads;
   Extents blocks;
 
-  /// Waits for the whole warp, which must be at the same `instruction`, and returns the offers of its lanes.
-  const Offer* (*exchange)(const char* instruction, const Offer& offer);
+  /// Waits for the lanes of `mask` that have not ended, which must be at the same `instruction`. Returns the
+  /// offers of all 32, with zeros for those that have ended.
+  const Offer* (*exchange_among)(unsigned mask, const char* instruction, const Offer& offer);
+
+  const Offer* exchange(const char* instruction, const Offer& offer) const {
+    return exchange_among(~0U, instruction, offer);
+  }
 
   /// Barrier 0 with 0 threads is that of all the block's threads that have not ended.
   void (*barrier)(int number, int threads, bool waits);
