@@ -18,6 +18,37 @@ TEST_CASE("either operand transposed, aligned or not, over ragged tiles") {
   }
 }
 
+TEST_CASE("f64 and bytes on the tensor cores, in any order") {
+  for (const int transposes : {0, 1, 2, 3}) {
+    check_product("f64", 136 + (transposes % 2), 134, 70 + (transposes / 2), transposes);
+  }
+  for (const auto& [m, transposes] : {std::pair<Int, int>{136, 1}, {144, 2}, {13, 1}}) {
+    const HostArray a = random(i8, {m, 1168});
+    const HostArray b = random(i8, {1168, 272});
+    const Inputs inputs = {{"a", a, stored(a, transposes / 2 == 1)},
+                           {"b", b, stored(b, transposes % 2 == 1)}};
+    check_program("c = matmul(a, b, dtype=i32)", inputs, "c", product_of(a, b, {m, 272}, {}, i32));
+  }
+}
+
+TEST_CASE("an epilogue pairs the columns of two matrices, whichever way they lie") {
+  for (const auto& [m, n, is_along_k] : {std::tuple<Int, Int, bool>{136, 200, true},
+                                         {136, 136, false},
+                                         {13, 201, true},
+                                         {13, 200, false},
+                                         {200, 40, true},
+                                         {1, 72, true}}) {
+    const HostArray x = random(bf16, {m, 280});
+    const HostArray g = random(bf16, {280, n});
+    const HostArray u = random(bf16, {280, n});
+    const HostArray second = product_of(x, u, {m, n}, {}, f64);
+    const auto combined = [&](Number first, const Index& at) { return first - (2.0 * element(second, at)); };
+    check_program("c = x @ g - 2 * (x @ u)",
+                  {{"x", x}, {"g", g, stored(g, is_along_k)}, {"u", u, stored(u, is_along_k)}}, "c",
+                  product_of(x, g, {m, n}, combined), tolerance_for(bf16, Int{3} * 280));
+  }
+}
+
 TEST_CASE("aligned rows that end within a chunk") {
   const HostArray a = random(f16, {20, 67});
   const HostArray b = random(f16, {67, 13});

@@ -86,7 +86,7 @@ extern "C" __global__ void multiply(const TensorMaps<2> __grid_constant__ maps, 
   sync_block();
   mbarrier_wait_parity(barrier, 0);
 
-  f32 accumulators[32] = {};
+  Choose<is_same<TYPE, i8>, i32, f32>::Type accumulators[32] = {};
   fence_accumulators(accumulators);
   wgmma_fence();
 #pragma unroll
@@ -141,13 +141,13 @@ TEST_CASE("wgmma reads what TMA has written, with each swizzle and in each order
   if (!has_sm_90_or_skip()) return;
   check_wgmma(f16, Place::k_major, Place::mn_major);
   check_wgmma(bf16, Place::mn_major, Place::k_major);
-  for (const DType dtype : {f32, f8e4m3, f8e5m2}) check_wgmma(dtype, Place::k_major, Place::k_major);
+  for (const DType dtype : {f32, f8e4m3, f8e5m2, i8}) check_wgmma(dtype, Place::k_major, Place::k_major);
 }
 
 TEST_CASE("wgmma takes A from registers") {
   if (!has_sm_90_or_skip()) return;
   check_wgmma(bf16, Place::registers, Place::mn_major);
-  for (const DType dtype : {f16, f32, f8e4m3}) check_wgmma(dtype, Place::registers, Place::k_major);
+  for (const DType dtype : {f16, f32, f8e4m3, i8}) check_wgmma(dtype, Place::registers, Place::k_major);
 }
 
 // A box of 16 x 16 halves passes through a warp's registers, and is transposed on its way back.

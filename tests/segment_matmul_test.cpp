@@ -8,14 +8,14 @@ namespace kiln::test {
 namespace {
 
 HostArray product_by_segments(const HostArray& x, const HostArray& w, const Dims& offsets,
-                              const EpilogueFormula& finish = {}) {
+                              const EpilogueFormula& finish = {}, std::optional<DType> dtype = {}) {
   const Dims owners = owners_of(offsets, x.shape[0]);
   const Int depth = x.shape[1];
   const Int n = w.shape[2];
   std::vector<double> weights(w.size());
   for (Int i = 0; i < w.size(); ++i) weights[i] = w.real(i);
   std::vector<double> row;
-  return tabulate(promote(x.dtype, x.dtype), {x.shape[0], n}, [&](const Index& at) {
+  return tabulate(dtype.value_or(promote(x.dtype, x.dtype)), {x.shape[0], n}, [&](const Index& at) {
     if (at[1] == 0) row.assign(n, 0);
     for (Int k = 0; k < depth && at[1] == 0 && owners[at[0]] >= 0; ++k) {
       const double factor = x.real((at[0] * depth) + k);
@@ -62,6 +62,29 @@ TEST_CASE("spare rows are zeros to the epilogue, whatever they hold") {
   check_program("y = segment_matmul(x, w, offsets=o) + 1 + segment_repeat(b, offsets=o, rows=200)",
                 {{"x", x}, {"w", w}, {"b", bias}, {"o", integers_of(i64, offsets)}}, "y",
                 product_by_segments(x, w, offsets, finish), tolerance_for(f16, 16));
+}
+
+void check_gated() {
+  const HostArray x = random(bf16, {203, 72});
+  const HostArray w = random(bf16, {3, 72, 272});
+  const Dims lengths = {130, 0, 61};
+  const HostArray whole = product_by_segments(x, w, offsets_of(lengths), {}, f64);
+  const auto paired = [&](const Index& at) {
+    return element(whole, at) - element(whole, {at[0], at[1] + 136});
+  };
+  const std::string program = "_h = segment_matmul(x, w, n); y = _h[:, :136] - _h[:, 136:]";
+  CHECK(cut_of(program, {"x=bf16[203,72]", "w=bf16[3,72,272]", "n=i32[3]"}) ==
+        "list_tiles gemm_wgmma +workspace");
+  for (const Placement& placement : {Placement(), along_k(w)}) {
+    check_program(program, {{"x", x}, {"w", w, placement}, {"n", integers_of(i32, lengths)}}, "y",
+                  tabulate(bf16, {203, 136}, paired), tolerance_for(bf16, Int{2} * 72));
+  }
+}
+
+TEST_CASE("an epilogue pairs two halves of each segment's columns") { check_gated(); }
+
+TEST_CASE("it does so on Hopper too", "[hopper]") {
+  if (has_hopper_or_skip()) check_gated();
 }
 
 TEST_CASE("each kind of operand on the tensor cores", "[hopper]") {

@@ -128,6 +128,9 @@ KILN_API Expr clamped_swiglu(const Expr& x, const OptionalExpr& limit = {}, cons
 
 KILN_API Expr matmul(const Expr& a, const Expr& b, Precision precision = Precision::exact);
 
+/// In `dtype`, as i32 for operands of i8.
+KILN_API Expr matmul(const Expr& a, const Expr& b, DType dtype);
+
 /// A function that Runtime::define was given.
 KILN_API Expr call(std::string_view name, std::vector<Expr> operands);
 

@@ -196,6 +196,10 @@ Expr matmul(const Expr& a, const Expr& b, Precision precision) {
   return ExprNode::make(formatted("matmul($, ${})", keyword_for(precision)), {a, b});
 }
 
+Expr matmul(const Expr& a, const Expr& b, DType dtype) {
+  return ExprNode::make(formatted("matmul($, $, dtype={})", name_of(dtype)), {a, b});
+}
+
 Expr call(std::string_view name, std::vector<Expr> operands) {
   check_user_name(name, "a function");
   std::string pattern = pattern_of_call(name, operands.size());

@@ -71,7 +71,7 @@ inline std::uint64_t word_of(const Scalar& scalar, Parameters::Relocation::Conte
 }
 
 constexpr int kBoxRowBytes = 128;
-constexpr std::size_t kMaxTensorMaps = 5;
+constexpr std::size_t kMaxTensorMaps = 6;
 
 /// Every driver takes 4 KB of parameters.
 constexpr std::size_t kMaxParameterWords = 512;

@@ -1,5 +1,3 @@
-#include <map>
-
 #include "runtime/fusion/fusion.hpp"
 
 namespace kiln {
@@ -32,6 +30,25 @@ std::optional<Step> fused(const Step& producer, const Step& consumer) {
 
 }  // namespace
 
+Uses::Uses(const Program& program) {
+  for (std::size_t i = 0; i < program.steps.size(); ++i) {
+    for (const View& view : views_of(program.steps[i])) readers[view.buffer].insert(i);
+    for (const Store& store : program.steps[i].stores) writers[store.target.buffer].push_back(i);
+  }
+}
+
+bool Uses::is_written_once(const Program& program, int buffer) const {
+  return buffer >= 0 && program.buffers[buffer].role == Buffer::Role::temporary &&
+         program.buffers[buffer].windows.empty() && writers.contains(buffer) &&
+         writers.at(buffer).size() == 1;
+}
+
+std::optional<std::size_t> Uses::only_reader(const Program& program, int buffer) const {
+  const bool has_one =
+      is_written_once(program, buffer) && readers.contains(buffer) && readers.at(buffer).size() == 1;
+  return has_one ? std::optional(*readers.at(buffer).begin()) : std::nullopt;
+}
+
 bool stores_bare_result(const Program& program, const Step& step) {
   if (step.stores.size() != 1) return false;
   const Store& store = step.stores.front();
@@ -55,20 +72,15 @@ bool can_move(const Program& program, std::size_t from, std::size_t to) {
 
 void fuse_epilogues(Program& program, Traits::Epilogue when) {
   if (program.steps.size() < 2) return;
-  std::map<int, std::set<std::size_t>> readers;
-  std::map<int, int> writers;
-  for (std::size_t i = 0; i < program.steps.size(); ++i) {
-    for (const View& view : views_of(program.steps[i])) readers[view.buffer].insert(i);
-    for (const Store& store : program.steps[i].stores) ++writers[store.target.buffer];
-  }
+  const Uses uses(program);
   // From the back, so that a step never moves past an anchor that reads it.
   for (std::size_t i = program.steps.size(); i-- > 0;) {
     const Step& producer = program.steps[i];
     if (producer.traits().epilogue != when || !stores_bare_result(program, producer)) continue;
-    const int results = producer.stores.front().target.buffer;
-    const auto& consumers = readers[results];
-    if (consumers.size() != 1 || writers[results] != 1 || !program.buffers[results].windows.empty()) continue;
-    const std::size_t consumer = *consumers.begin();
+    const std::optional<std::size_t> reader =
+        uses.only_reader(program, producer.stores.front().target.buffer);
+    if (!reader) continue;
+    const std::size_t consumer = *reader;
     if (!program.steps[consumer].is_pointwise() || !can_move(program, i, consumer)) continue;
     if (auto step = fused(producer, program.steps[consumer])) program.steps[consumer] = std::move(*step);
   }

@@ -45,6 +45,13 @@ void reduce_tiles_first(Program& program);
 /// A row program must still pass `can_hold_rows` there.
 void skip_copies(Program& program, const StepTest& can_hold_rows);
 
+/// Makes a product of few rows a sum of its operands' formulas, where that costs less than to store them.
+void fuse_operands(Program& program);
+
+/// Makes a pointwise step the epilogue of a product of pairs, if it reads two sets of one product's columns,
+/// or two products that share their A.
+void pair_products(Program& program);
+
 /// Makes a pointwise step the epilogue of the anchor whose one result only it reads.
 void fuse_epilogues(Program& program, Traits::Epilogue when);
 
@@ -61,6 +68,20 @@ void narrow_temporaries(Program& program);
 void hoist_broadcast_terms(Program& program, const StepTest& can_hold_rows);
 
 // What these share.
+
+/// The steps that read each buffer, and that of each store to it.
+struct Uses {
+  explicit Uses(const Program& program);
+
+  /// Whether it is a temporary that one store fills, and that has no windows.
+  bool is_written_once(const Program& program, int buffer) const;
+
+  /// Of such a temporary, if it has just one.
+  std::optional<std::size_t> only_reader(const Program& program, int buffer) const;
+
+  std::map<int, std::set<std::size_t>> readers;
+  std::map<int, std::vector<std::size_t>> writers;
+};
 
 /// In steps: how far work moves to its reader, and how far a step looks for another to share its kernel. The
 /// limits keep the time to schedule in proportion to the program.

@@ -113,8 +113,12 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   drop_unused(program);
   unroll_short_reductions(program, Stage::before_rows);
   drop_unused(program);
+  fuse_operands(program);
+  drop_unused(program);
   bring_together(program);
   merge_pointwise(program);
+  drop_unused(program);
+  pair_products(program);
   drop_unused(program);
   fuse_epilogues(program, Traits::Epilogue::before_rows);
   drop_unused(program);

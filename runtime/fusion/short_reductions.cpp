@@ -4,13 +4,11 @@
 #include <map>
 
 #include "runtime/fusion/fusion.hpp"
+#include "runtime/fusion/read_through.hpp"
 #include "runtime/ir/functions.hpp"
 
 namespace kiln {
 namespace {
-
-// The steps that read each buffer.
-using Readers = std::map<int, std::set<std::size_t>>;
 
 constexpr std::string_view kHeader = "prelude/reducers.cuh";
 
@@ -55,46 +53,6 @@ NodePtr unrolled(const Reduction& reduction, Int terms) {
   NodePtr value = make_node(
       {.form = Node::Form::call, .type = type, .operands = std::move(operands), .function = function});
   return fits_one_kernel(value, shape) ? value : nullptr;
-}
-
-// The graph that is `value` as `view` reads it, where `value` fills a contiguous buffer of `shape`. Null if
-// an axis of the view runs on from one axis of the buffer into the next, and the graph's strides do not.
-NodePtr read_through(const NodePtr& value, const Dims& shape, const View& view) {
-  const std::vector<View> loads = views_of(value);
-  Dims merged = shape;
-  for (auto axis = std::ssize(merged) - 1; axis > 0; --axis) {
-    Dims fewer = merged;
-    fewer[axis - 1] *= fewer[axis];
-    fewer.erase(fewer.begin() + axis);
-    if (std::ranges::all_of(loads, [&](const View& load) { return can_reshape(load, shape, fewer); })) {
-      merged = fewer;
-    }
-  }
-  if (merged.empty()) merged = {1};
-  const Dims pitches = contiguous_layout(merged).strides;
-  Dims start(merged.size());
-  for (std::size_t i = 0; i < merged.size(); ++i) start[i] = view.layout.offset / pitches[i] % merged[i];
-
-  // Each axis of the view takes `step` places at a time along one of the buffer's.
-  std::vector<std::pair<std::size_t, Int>> moves;
-  Dims lowest = start;
-  Dims highest = start;
-  for (int i = 0; i < view.layout.rank(); ++i) {
-    const Int stride = view.layout.shape[i] > 1 ? view.layout.strides[i] : 0;
-    std::size_t axis = 0;
-    while (stride % pitches[axis] != 0) ++axis;
-    const Int step = moves.emplace_back(axis, stride / pitches[axis]).second;
-    (step < 0 ? lowest : highest)[axis] += step * (view.layout.shape[i] - 1);
-    if (lowest[axis] < 0 || highest[axis] >= merged[axis]) return nullptr;
-  }
-  return replace_loads(value, [&](const View& load) {
-    return load_node(relaid(reshaped(load, shape, merged), [&](const Layout& layout) {
-      Layout composed = {view.layout.shape, {}, layout.offset};
-      for (std::size_t i = 0; i < start.size(); ++i) composed.offset += start[i] * layout.strides[i];
-      for (const auto& [axis, step] : moves) composed.strides.push_back(step * layout.strides[axis]);
-      return composed;
-    }));
-  });
 }
 
 // A reduction's results, as a graph that is to take the place of their temporary.
@@ -149,11 +107,11 @@ bool rereads_all_inputs(const Reduction& reduction) {
 // Each of the steps `own` would read the inputs of `value` in place of its results, unless it reads them
 // anyway, and would compute it again for each of its own elements. Both are counted in bytes.
 bool pays_to_inline(const Program& program, const Reduction& reduction, const NodePtr& value,
-                    const View& results, const std::set<std::size_t>& own, const Readers& readers) {
+                    const View& results, const std::set<std::size_t>& own, const Uses& uses) {
   const auto bytes_of = [](const View& view) { return static_cast<double>(distinct_bytes(view)); };
   double saved = bytes_of(results) * static_cast<double>(1 + own.size());
   for (const View& input : views_of(value)) {
-    const std::set<std::size_t>& others = readers.at(input.buffer);
+    const std::set<std::size_t>& others = uses.readers.at(input.buffer);
     const Int new_readers =
         std::ranges::count_if(own, [&](std::size_t step) { return !others.contains(step); });
     saved -= bytes_of(input) * static_cast<double>(new_readers - 1);
@@ -190,12 +148,8 @@ bool inline_in_readers(Program& program, std::size_t producer, const Inlining& i
 bool can_unroll(const Fold& fold) { return std::ranges::count(kUnrolled, fold.name(), &Function::name) > 0; }
 
 void unroll_short_reductions(Program& program, Stage stage) {
-  Readers readers;
-  std::map<int, int> writers;
-  for (std::size_t i = 0; i < program.steps.size(); ++i) {
-    for (const View& view : views_of(program.steps[i])) readers[view.buffer].insert(i);
-    for (const Store& store : program.steps[i].stores) ++writers[store.target.buffer];
-  }
+  Uses uses(program);
+  auto& readers = uses.readers;
   // From the back, so that what a step reads has its final readers by the time that its turn comes.
   for (std::size_t i = program.steps.size(); i-- > 0;) {
     Step& step = program.steps[i];
@@ -219,9 +173,9 @@ void unroll_short_reductions(Program& program, Stage stage) {
         stage == Stage::after_rows && std::ranges::any_of(views_of(value), [&](const View& view) {
           return distinct_bytes(view) >= results && readers[view.buffer].size() > 1;
         });
-    const bool is_plain = writers[target.buffer] == 1 && program.buffers[target.buffer].windows.empty();
+    const bool is_plain = uses.is_written_once(program, target.buffer);
     if ((suits_output || is_helped || has_company) && is_plain &&
-        pays_to_inline(program, *reduction, value, target, own, readers) &&
+        pays_to_inline(program, *reduction, value, target, own, uses) &&
         inline_in_readers(program, i, inlining, own)) {
       for (const View& view : views_of(step)) {
         readers[view.buffer].erase(i);

@@ -1,29 +1,8 @@
 // Reductions of one tensor over the same axes share a reading of it, however long its rows are.
-#include "base/formatted.hpp"
 #include "runtime/fusion/fusion.hpp"
 
 namespace kiln {
 namespace {
-
-// At least the size of a Pair. A state's alignment divides its size.
-int pair_bytes(int first, int second) {
-  const int alignment = std::max(power_of_two_in(first, 8), power_of_two_in(second, 8));
-  return static_cast<int>(
-      round_up(round_up(first, power_of_two_in(second, 8)) + second, std::max(alignment, 4)));
-}
-
-Reduction both(const Reduction& first, const Reduction& second) {
-  Reduction joined = first;
-  Fold& fold = joined.fold;
-  fold.reducer = "Both";
-  fold.types = formatted("{}, {}", first.fold.type(), second.fold.type());
-  fold.state_bytes = pair_bytes(first.fold.state_bytes, second.fold.state_bytes);
-  fold.operands.insert(fold.operands.end(), second.fold.operands.begin(), second.fold.operands.end());
-  fold.term = formatted("pair_of({}, {})", first.fold.term, second.fold.term);
-  fold.parts = first.names();
-  std::ranges::move(second.names(), std::back_inserter(fold.parts));
-  return joined;
-}
 
 Stores of_member(Stores stores, const std::string& member) {
   for (Store& store : stores) {
@@ -66,7 +45,8 @@ std::optional<Step> merged(const Program& program, const Step& first, const Step
   const auto* product = std::get_if<Product>(&first.anchor);
   const auto* other = std::get_if<Product>(&second.anchor);
   if (product != nullptr && other != nullptr && !product->grouping && !other->grouping &&
-      product->a == other->a && product->b == other->b && product->precision == other->precision) {
+      product->a == other->a && product->b == other->b && product->second_b == other->second_b &&
+      product->dtype == other->dtype && product->precision == other->precision) {
     return with_stores(program, first.anchor, first.stores, second.stores, first.text);
   }
   const auto* x = std::get_if<Reduction>(&first.anchor);

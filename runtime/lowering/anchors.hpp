@@ -23,6 +23,10 @@ Array add_anchor(Program& program, Anchor anchor, const Result& result, std::str
 std::pair<Product, DType> typed_product(Program& program, const Array& left, const Array& right,
                                         Precision precision);
 
+/// For what `typed_product` gave.
+Array add_product(Program& program, const Product& product, DType dtype, const Dims& shape,
+                  std::string_view text);
+
 Array multiply_matrices(Program& program, const Array& left, const Array& right, Precision precision,
                         std::string_view text);
 

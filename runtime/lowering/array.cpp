@@ -103,10 +103,15 @@ Array copy_to_temporary(Program& program, const Array& x) {
   return copy;
 }
 
-View stored_view(Program& program, const Array& x) {
-  const Array rounded = cast(x, x.dtype);
-  return broadcast_to(
-      (is_plain_load(*rounded.node) ? rounded : copy_to_temporary(program, rounded)).node->view, x.shape);
+View stored_view(Program& program, const Array& x, DType dtype) {
+  const Array rounded = cast(x, dtype);
+  if (is_plain_load(*rounded.node)) return broadcast_to(rounded.node->view, x.shape);
+  // A computed value is a new node once what it reads is written, but a tensor stays the same node.
+  if (x.node->form == Node::Form::load) return copy_to_temporary(program, rounded).node->view;
+  View& stored = program.stored[{x.node, dtype}];
+  if (stored.layout.shape != x.shape || x.shape.empty())
+    stored = copy_to_temporary(program, rounded).node->view;
+  return stored;
 }
 
 void note_promotion(Program& program, const Array& x, const Array& y) {

@@ -51,16 +51,17 @@ View add_temporary(Program& program, DType dtype, const Dims& shape);
 /// Computes `x` into a new temporary, without rounding it.
 Array copy_to_temporary(Program& program, const Array& x);
 
-/// `x` as a plain view of its dtype, which is computed first unless it already is one.
-View stored_view(Program& program, const Array& x);
+/// `x` as a plain view of `dtype`, which is computed first unless it already is one. Nothing may write to it.
+View stored_view(Program& program, const Array& x, DType dtype);
+inline View stored_view(Program& program, const Array& x) { return stored_view(program, x, x.dtype); }
 
 /// Adds `target[...] = value`, which reads all of its inputs before it writes.
 void store(Program& program, View target, Array value);
 
-/// Throws if `value` would lose its kind in `dtype`.
 /// Adds to the program's promotions, if one of the two promotes the other.
 void note_promotion(Program& program, const Array& x, const Array& y);
 
+/// Throws if `value` would lose its kind in `dtype`.
 void check_storable(const Array& value, DType dtype);
 
 }  // namespace kiln

@@ -100,8 +100,26 @@ Precision precision_of(const Call& call, int i) {
   return precision;
 }
 
+// With a dtype, the operands are cast to it first. But halves sum in f32 as it is, and on the tensor cores.
+Array lower_product(const Call& call, int dtype_place,
+                    const std::function<Array(const Array&, const Array&)>& multiply) {
+  const Array& a = call.array(0);
+  const Array& b = call.array(1);
+  if (!call.has(dtype_place)) return multiply(a, b);
+  const DType dtype = call.arguments[dtype_place].as_dtype();
+  if (dtype == f32 && is_half(promote(a.dtype, b.dtype))) return cast(multiply(a, b), f32);
+  const auto as_dtype = [&](const Array& x) {
+    check_storable(x, dtype);
+    return cast(fitted(call.program, x, x.shape), dtype);
+  };
+  const Array left = as_dtype(a);
+  return cast(multiply(left, as_dtype(b)), dtype);
+}
+
 Array lower_matmul(const Call& call) {
-  return multiply_matrices(call.program, call.array(0), call.array(1), precision_of(call, 2), call.text);
+  return lower_product(call, 3, [&](const Array& a, const Array& b) {
+    return multiply_matrices(call.program, a, b, precision_of(call, 2), call.text);
+  });
 }
 
 Array lower_pack(const Call& call) {
@@ -123,7 +141,9 @@ Array lower_to_segments(const Call& call) {
 }
 
 Array lower_segment_matmul(const Call& call) {
-  return segment_matmul(call.program, call.array(0), call.array(1), call.bounds(2), precision_of(call, 3));
+  return lower_product(call, 4, [&](const Array& x, const Array& w) {
+    return segment_matmul(call.program, x, w, call.bounds(2), precision_of(call, 3));
+  });
 }
 
 Object lower_quantize(const Call& call) {
@@ -171,7 +191,7 @@ const std::vector<Builtin>& all_builtins() {
       {"std", {"x", "axis", "keepdims", "correction"}, 1, lower_deviation},
       {"cumsum", {"x", "axis", "reverse"}, 1, lower_cumsum},
       {"arange", {"start", "stop", "step"}, 1, lower_arange},
-      {"matmul", {"a", "b", "precision"}, 2, lower_matmul},
+      {"matmul", {"a", "b", "precision", "dtype"}, 2, lower_matmul},
       {"pack_segments", {"x", "lengths", "max_length", "pad", "exact"}, 3, lower_pack},
       {"unpack_segments", {"p", "lengths", "rows"}, 3, lower_to_rows<unpack_segments>},
       {"segment_mask", {"lengths", "max_length"}, 2, lower_mask},
@@ -179,7 +199,7 @@ const std::vector<Builtin>& all_builtins() {
       {"segment_sum", {"x", "lengths"}, 2, lower_to_segments<segment_sum>},
       {"segment_mean", {"x", "lengths"}, 2, lower_to_segments<segment_mean>},
       {"segment_max", {"x", "lengths"}, 2, lower_to_segments<segment_max>},
-      {"segment_matmul", {"x", "w", "lengths", "precision"}, 3, lower_segment_matmul},
+      {"segment_matmul", {"x", "w", "lengths", "precision", "dtype"}, 3, lower_segment_matmul},
       {"quantize_mx", {"x", "dtype", "axis"}, 2, nullptr, lower_quantize},
       {"dequantize_mx", {"q", "s", "axis"}, 2, lower_dequantize},
       {"cast", {"x", "dtype"}, 2, lower_cast},

@@ -162,7 +162,7 @@ Array segment_matmul(Program& program, const Array& x, const Array& w, const Bou
   check_one_each("w", w, 3, bounds);
   auto [product, dtype] = typed_product(program, x, w, precision);
   product.grouping = stored_segments(program, bounds, x.shape[0]);
-  return add_anchor(program, product, {compute_dtype(dtype), dtype, {x.shape[0], w.shape[2]}}, bounds.text);
+  return add_product(program, product, dtype, {x.shape[0], w.shape[2]}, bounds.text);
 }
 
 }  // namespace kiln

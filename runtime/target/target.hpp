@@ -10,7 +10,7 @@
 namespace kiln {
 
 struct Features {
-  bool has_mma = false;  ///< mma.sync with bf16 and tf32, and cp.async.
+  bool has_mma = false;  ///< mma.sync with bf16, tf32, int8 and f64, and cp.async.
   bool has_clusters = false;
   bool has_dependent_launch = false;
   bool has_wgmma = false;
@@ -22,8 +22,9 @@ struct Card {
   int warps_per_sm = 0;
   int blocks_per_sm = 0;
   double terabytes = 0;  ///< A second, as are the next.
-  /// f32, f64, and dense products of tf32, f16 and fp8. A unit that the card lacks has its stand-in's rate.
-  std::array<double, 5> teraflops = {};
+  /// f32, f64, and dense products of f64, tf32, f16, fp8 and int8. A unit that the card lacks has its
+  /// stand-in's rate.
+  std::array<double, 7> teraflops = {};
 };
 
 /// Cards of one architecture share their kernels, so the count of SMs is that of a typical one.

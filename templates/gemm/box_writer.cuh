@@ -62,7 +62,8 @@ class BoxWriter {
   }
 
  private:
-  KILN_DEVICE void write_box(const Tile& tile, Corner corner, const f32* accumulators) {
+  KILN_DEVICE void write_box(const Tile& tile, Corner corner,
+                             const typename Config::Accumulator* accumulators) {
     const Formula& formula = product_.epilogue.formula;
     char* const box = boxes_ + next_ * kBoxBytes;
     next_ = (next_ + 1) % kBoxes;

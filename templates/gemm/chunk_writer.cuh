@@ -14,12 +14,18 @@ class ChunkWriter {
   using At = GuardedCoord<i64, Config::kBatchRank + 2>;
   static constexpr int kWidth = Config::kWidth;
   static constexpr int kUnroll = Config::kUnroll;
-  static constexpr int kPartsPerSlab = Config::kTileN / 64;
-  static constexpr int kParts = Pipeline<Config>::kSlabs * kPartsPerSlab;
+  using Accumulator = typename Config::Accumulator;
+  using Results = typename Product<Config>::template Results<kWidth>;
+
+  // A strip is 64 columns of accumulators. In a product of pairs, half of those are from each part.
+  static constexpr int kParts = Config::kPartsOfB;
+  static constexpr int kStripWidth = 64 / kParts;  // In results.
+  static constexpr int kStripsPerSlab = Config::kTileN / 64;
+  static constexpr int kStrips = Pipeline<Config>::kSlabs * kStripsPerSlab;
 
   // In a round, each lane takes kUnroll chunks.
-  static constexpr int kRowsPerRound = 32 * kUnroll * kWidth / 64;
-  static constexpr int kRoundsPerPart = 16 / kRowsPerRound;
+  static constexpr int kRowsPerRound = 32 * kUnroll * kWidth / kStripWidth;
+  static constexpr int kRoundsPerStrip = 16 / kRowsPerRound;
 
   struct Round {
     typename Formula::template Inputs<kWidth> inputs[kUnroll];
@@ -32,8 +38,8 @@ class ChunkWriter {
                           const TensorMap* /*maps*/)
       : product_(product),
         pipeline_(pipeline),
-        staging_(reinterpret_cast<f32*>(pipeline.end_of_stages() + pipeline.warp() * Config::kStagingBytes)) {
-  }
+        staging_(reinterpret_cast<Accumulator*>(pipeline.end_of_stages() +
+                                                pipeline.warp() * Config::kStagingBytes)) {}
 
   // The formula's inputs are loaded a round ahead, and the first round's while the tile is multiplied.
   // Promotion leaves no registers for that.
@@ -44,16 +50,16 @@ class ChunkWriter {
   KILN_DEVICE void write(const Tile& tile, const Accumulators& accumulators) {
     if constexpr (Config::kPromotes) next_ = load(tile, 0);
 #pragma unroll 1
-    for (int round = 0; round < kParts * kRoundsPerPart; ++round) {
+    for (int round = 0; round < kStrips * kRoundsPerStrip; ++round) {
       const Round current = next_;
-      if (round + 1 < kParts * kRoundsPerPart) next_ = load(tile, round + 1);
-      if (round % kRoundsPerPart == 0) stage(accumulators, round / kRoundsPerPart);
-      f32 results[kUnroll][kWidth];
+      if (round + 1 < kStrips * kRoundsPerStrip) next_ = load(tile, round + 1);
+      if (round % kRoundsPerStrip == 0) stage(accumulators, round / kRoundsPerStrip);
+      Results results[kUnroll];
 #pragma unroll
       for (int u = 0; u < kUnroll; ++u) unstage(results[u], round, u);
 #pragma unroll
       for (int u = 0; u < kUnroll; ++u) {
-        product_.epilogue.formula.store(locate(tile, round, u), current.inputs[u], results[u]);
+        results[u].store(product_.epilogue.formula, locate(tile, round, u), current.inputs[u]);
       }
     }
   }
@@ -61,16 +67,16 @@ class ChunkWriter {
   KILN_DEVICE void finish() const {}
 
  private:
-  // Where a lane's chunk `u` of a round lies within its part.
+  // Where a lane's chunk `u` of a round lies within its strip.
   KILN_DEVICE static int row_of(int round, int u) {
-    return round % kRoundsPerPart * kRowsPerRound + (u * 32 + lane_index()) * kWidth / 64;
+    return round % kRoundsPerStrip * kRowsPerRound + (u * 32 + lane_index()) * kWidth / kStripWidth;
   }
-  KILN_DEVICE static int column_of(int u) { return (u * 32 + lane_index()) * kWidth % 64; }
+  KILN_DEVICE static int column_of(int u) { return (u * 32 + lane_index()) * kWidth % kStripWidth; }
 
   KILN_DEVICE At locate(const Tile& tile, int round, int u) const {
-    const int part = round / kRoundsPerPart;
-    const int row = int(tile.row) + pipeline_.first_row(part / kPartsPerSlab) + row_of(round, u);
-    const int column = int(tile.column) + part % kPartsPerSlab * 64 + column_of(u);
+    const int strip = round / kRoundsPerStrip;
+    const int row = int(tile.row) + pipeline_.first_row(strip / kStripsPerSlab) + row_of(round, u);
+    const int column = int(tile.column) + strip % kStripsPerSlab * kStripWidth + column_of(u);
     const int m = int(product_.bottom(tile));
     const int n = int(product_.n);
     return {join(tile.batch, Coord<i64, 2>{minimum(row, m - 1), minimum(column, n - kWidth)}),
@@ -86,36 +92,40 @@ class ChunkWriter {
     return loaded;
   }
 
-  KILN_DEVICE void stage(const Accumulators& accumulators, int wanted_part) const {
+  KILN_DEVICE void stage(const Accumulators& accumulators, int wanted_strip) const {
     const int lane = lane_index();
     sync_warp();
     // Registers cannot be indexed at run time.
 #pragma unroll
-    for (int part = 0; part < kParts; ++part) {
-      if (part != wanted_part) continue;
+    for (int strip = 0; strip < kStrips; ++strip) {
+      if (strip != wanted_strip) continue;
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
-        const f32* pair = accumulators[part / kPartsPerSlab] + part % kPartsPerSlab * 32 + 2 * i;
-        store_shared(staging_ + staged_accumulator(i % 2 * 8 + lane / 4, i / 2 * 8 + lane % 4 * 2), pair[0],
-                     pair[1]);
+        const int part = i * kParts / 16;
+        const Accumulator* pair = accumulators[strip / kStripsPerSlab] +
+                                  part * (Config::kTileN / 2 / kParts) +
+                                  strip % kStripsPerSlab * (kStripWidth / 2) + 2 * i % (kStripWidth / 2);
+        store_shared(staging_ + staged_accumulator(i % 2 * 8 + lane / 4, i / 2 * 8 + lane % 4 * 2),
+                     bits_as<u32>(pair[0]), bits_as<u32>(pair[1]));
       }
     }
     sync_warp();
   }
 
-  KILN_DEVICE void unstage(f32 (&results)[kWidth], int round, int u) const {
+  KILN_DEVICE void unstage(Results& results, int round, int u) const {
     constexpr int kPerWord = kWidth < 4 ? kWidth : 4;
 #pragma unroll
-    for (int i = 0; i < kWidth; i += kPerWord) {
-      const f32* from = staging_ + staged_accumulator(row_of(round, u), column_of(u) + i);
-      const auto word = *reinterpret_cast<const Word<4 * kPerWord>*>(from);
-      memcpy(results + i, &word, sizeof(word));
+    for (int i = 0; i < kParts * kWidth; i += kPerWord) {
+      const int column = i / kWidth * kStripWidth + column_of(u) + i % kWidth;
+      const auto word = *reinterpret_cast<const Word<4 * kPerWord>*>(
+          staging_ + staged_accumulator(row_of(round, u), column));
+      memcpy(results.parts[i / kWidth] + i % kWidth, &word, sizeof(word));
     }
   }
 
   const Product<Config>& product_;
   const Pipeline<Config>& pipeline_;
-  f32* const staging_;
+  Accumulator* const staging_;
   Round next_;
 };
 

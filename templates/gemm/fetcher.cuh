@@ -11,7 +11,9 @@
 
 namespace kiln {
 
-template <class Layout>
+// `Layout` is that of one of the operand's `Parts`, which lie one after the other in a stage, and have two
+// maps each.
+template <class Layout, int Parts>
 class Fetcher {
   static constexpr int kExtentMN = Layout::kBytes / kRowBytes;
 
@@ -27,9 +29,18 @@ class Fetcher {
   }
 
   // What a stage receives, from this block and the other together.
-  KILN_DEVICE int bytes() const { return (Layout::kKMajor ? mn_count_ : (mn_count_ + 63) & -64) * kRowBytes; }
+  KILN_DEVICE int bytes() const {
+    return Parts * (Layout::kKMajor ? mn_count_ : (mn_count_ + 63) & -64) * kRowBytes;
+  }
 
   KILN_DEVICE void fetch(char* stage, int k, int plane, u64* barrier) const {
+#pragma unroll
+    for (int part = 0; part < Parts; ++part)
+      fetch_part(stage + part * Layout::kBytes, map_[2 * part], k, plane, barrier);
+  }
+
+ private:
+  KILN_DEVICE void fetch_part(char* stage, const TensorMap& map, int k, int plane, u64* barrier) const {
 #pragma unroll
     for (int box = 0; box < Layout::kBoxes; ++box) {
       const int mn = Layout::kKMajor ? first_row_ : box * 64;
@@ -38,14 +49,13 @@ class Fetcher {
       const Corner from =
           Layout::kKMajor ? Corner{k, first_mn_ + mn, plane} : Corner{first_mn_ + mn, k + first_row_, plane};
       if (is_shared_) {
-        tma_load_multicast(to, *map_, from, barrier);
+        tma_load_multicast(to, map, from, barrier);
       } else {
-        tma_load(to, *map_, from, barrier);
+        tma_load(to, map, from, barrier);
       }
     }
   }
 
- private:
   const TensorMap* map_;
   const int first_mn_, mn_count_, first_row_;
   const bool is_shared_;

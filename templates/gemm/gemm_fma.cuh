@@ -1,4 +1,5 @@
-// A matrix product on the ordinary cores, for any dtype and any strides. f32 keeps all its bits here.
+// A matrix product on the ordinary cores, for any strides, and any dtypes that widen to the accumulators'.
+// f32 keeps all its bits here.
 //
 // A thread owns patches of 4x4 results. Operands reach it in three stages, each running ahead of the next:
 // from global memory to registers, on to shared memory, and back to registers as the factors of one outer
@@ -20,7 +21,6 @@ struct MultiplyAdd {
 
 template <class Config>
 struct GemmFma {
-  using Element = typename Config::Element;
   using Accumulator = typename Config::Accumulator;
   static constexpr int kThreads = Config::kThreads;
   static constexpr int kBlockK = Config::kBlockK;
@@ -29,7 +29,7 @@ struct GemmFma {
   StridedProduct<Config> product;
 
   // `Threads` threads lie along the tile's side of `ExtentMN`. A load brings `Width` neighbours in memory.
-  template <int ExtentMN, int Threads, bool KMajor, int Width>
+  template <class Element, int ExtentMN, int Threads, bool KMajor, int Width>
   class Operand {
     // The padding spreads a K-major operand's transposing stores over the banks.
     static constexpr int kPitch = ExtentMN + kPatch;
@@ -105,8 +105,10 @@ struct GemmFma {
   };
 
   static constexpr int kThreadsAcross = Config::kThreadsAcross;
-  using A = Operand<Config::kTileM, kThreads / kThreadsAcross, Config::kKMajorA, Config::kLoadWidthA>;
-  using B = Operand<Config::kTileN, kThreadsAcross, Config::kKMajorB, Config::kLoadWidthB>;
+  using A = Operand<typename Config::ElementA, Config::kTileM, kThreads / kThreadsAcross, Config::kKMajorA,
+                    Config::kLoadWidthA>;
+  using B = Operand<typename Config::ElementB, Config::kTileN, kThreadsAcross, Config::kKMajorB,
+                    Config::kLoadWidthB>;
   using Accumulators = Accumulator[A::kOwned][B::kOwned];
   static constexpr int kStageSize = A::kStageSize + B::kStageSize;
 
@@ -160,8 +162,8 @@ struct GemmFma {
     for (int i = 0; i < A::kOwned; ++i) {
 #pragma unroll
       for (int j = 0; j < B::kOwned; j += Config::kWidth) {
-        Accumulator results[Config::kWidth];
-        memcpy(results, &accumulators[i][j], sizeof(results));
+        typename StridedProduct<Config>::Results results;
+        memcpy(&results, &accumulators[i][j], sizeof(results));
         product.store(tile, A::owned_mn(thread_row(), i), B::owned_mn(thread_column(), j), results);
       }
     }

@@ -1,4 +1,5 @@
-// A matrix product on the tensor cores of sm_80 and later, for f16, bf16 and tf32, summed in f32.
+// A matrix product on the tensor cores of sm_80 and later, for f16, bf16 and tf32, summed in f32; for i8,
+// summed in i32; and for f64.
 //
 // Two pipelines hide latency in the mainloop. Copies from global memory run kStages - 1 stages ahead of the
 // arithmetic, and fragments are loaded from shared memory one slice of K ahead of it.
@@ -10,17 +11,20 @@ namespace kiln {
 
 template <class Config>
 struct GemmMma {
-  using Element = typename Config::Element;
+  using Element = typename Config::ElementA;
+  using Accumulator = typename Config::Accumulator;
   using Tile = typename Product<Config>::Tile;
   static constexpr int kThreads = Config::kThreads;
   static constexpr int kStages = Config::kStages;
   static constexpr int kWarpM = Config::kTileM / Config::kWarpsM;
   static constexpr int kWarpN = Config::kTileN / Config::kWarpsN;
+  static constexpr int kParts = Config::kPartsOfB;
+  static constexpr int kColumns = Config::kTileN / kParts;  // Of each part, whose warps lie side by side.
 
   using A = MmaOperand<Element, Side::a, Config::kTileM, kThreads, Config::kKMajorA, Config::kAlignedA>;
-  using B = MmaOperand<Element, Side::b, Config::kTileN, kThreads, Config::kKMajorB, Config::kAlignedB>;
-  using Accumulators = f32[kWarpM / 16][kWarpN / 8][4];
-  static constexpr int kStageBytes = A::kStageBytes + B::kStageBytes;
+  using B = MmaOperand<Element, Side::b, kColumns, kThreads, Config::kKMajorB, Config::kAlignedB>;
+  using Accumulators = Accumulator[kWarpM / 16][kWarpN / 8][4];
+  static constexpr int kStageBytes = A::kStageBytes + kParts * B::kStageBytes;
 
   StridedProduct<Config> product;
 
@@ -32,7 +36,9 @@ struct GemmMma {
 #pragma unroll
       for (int i = 0; i < kWarpM / 16; ++i) from_a.load_fragment(a[i], stage, 16 * i, slice);
 #pragma unroll
-      for (int j = 0; j < kWarpN / 16; ++j) from_b.load_fragment(b[j], stage + A::kStageBytes, 16 * j, slice);
+      for (int j = 0; j < kWarpN / 16; ++j)
+        from_b.load_fragment(b[j], stage + start_of(kParts > 1 ? warp_column() / kColumns : 0), 16 * j,
+                             slice);
     }
 
     KILN_DEVICE void multiply_into(Accumulators& accumulators) const {
@@ -49,6 +55,9 @@ struct GemmMma {
   KILN_DEVICE static int warp_row() { return thread_index() / 32 / Config::kWarpsN * kWarpM; }
   KILN_DEVICE static int warp_column() { return thread_index() / 32 % Config::kWarpsN * kWarpN; }
 
+  // Of a part of B, within a stage.
+  KILN_DEVICE static int start_of(int part) { return A::kStageBytes + part * B::kStageBytes; }
+
   KILN_DEVICE void run() const {
     if (!product.has_tile()) return;
     const Tile tile = product.this_tile();
@@ -61,12 +70,17 @@ struct GemmMma {
   KILN_DEVICE void accumulate(const Tile& tile, Accumulators& accumulators) const {
     char* const stages = dynamic_shared_memory();
     A a(product.panel_of_a(tile), warp_row());
-    B b(product.panel_of_b(tile), warp_column());
+    B b(product.panel_of_b(tile), kParts > 1 ? warp_column() % kColumns : warp_column());
+    B second_b(product.panel_of_b(tile, kParts - 1), 0);
+    const auto fetch_b = [&](char* stage) {
+      b.fetch_next(stage + start_of(0));
+      if constexpr (kParts > 1) second_b.fetch_next(stage + start_of(1));
+      cp_async_commit_group();
+    };
 #pragma unroll 1
     for (int stage = 0; stage < (kStages - 1) * kStageBytes; stage += kStageBytes) {
       a.fetch_next(stages + stage);
-      b.fetch_next(stages + stage + A::kStageBytes);
-      cp_async_commit_group();
+      fetch_b(stages + stage);
     }
     cp_async_wait_group<kStages - 2>();
     sync_block();
@@ -88,10 +102,7 @@ struct GemmMma {
         }
         fragments[(slice + 1) % 2].load(a, b, stages + reading, (slice + 1) % kSlicesPerStage);
         if (slice == 0) a.fetch_next(stages + filling);
-        if (slice == 1) {
-          b.fetch_next(stages + filling + A::kStageBytes);
-          cp_async_commit_group();
-        }
+        if (slice == 1) fetch_b(stages + filling);
         fragments[slice % 2].multiply_into(accumulators);
       }
     }
@@ -103,28 +114,33 @@ struct GemmMma {
   // wide, and leaves one copy of the epilogue in the code.
   KILN_DEVICE void write(const Tile& tile, const Accumulators& accumulators) const {
     constexpr int kPitch = Config::kStagingPitch;
-    f32* const staging = reinterpret_cast<f32*>(dynamic_shared_memory());
+    using Two = Word<2 * sizeof(Accumulator)>;
+    auto* const staging = reinterpret_cast<Accumulator*>(dynamic_shared_memory());
     const int lane = thread_index() % 32;
-    f32* const corner = staging + (warp_row() + lane / 4) * kPitch + warp_column() + lane % 4 * 2;
+    Accumulator* const corner = staging + (warp_row() + lane / 4) * kPitch + warp_column() + lane % 4 * 2;
 #pragma unroll
     for (int i = 0; i < kWarpM / 8; ++i) {
 #pragma unroll
       for (int j = 0; j < kWarpN / 8; ++j) {
-        *reinterpret_cast<Word<8>*>(corner + 8 * i * kPitch + 8 * j) =
-            bits_as<Word<8>>(accumulators[i / 2][j], i % 2);
+        *reinterpret_cast<Two*>(corner + 8 * i * kPitch + 8 * j) =
+            bits_as<Two>(accumulators[i / 2][j], i % 2);
       }
     }
     sync_block();
 
     constexpr int kWidth = Config::kWidth;
-    constexpr int kChunksPerRow = Config::kTileN / kWidth;
+    constexpr int kChunksPerRow = kColumns / kWidth;
 #pragma unroll 2
     for (int chunk = thread_index(); chunk < Config::kTileM * kChunksPerRow; chunk += kThreads) {
       const int row = chunk / kChunksPerRow;
       const int column = chunk % kChunksPerRow * kWidth;
-      const auto word = *reinterpret_cast<const Word<4 * kWidth>*>(staging + row * kPitch + column);
-      f32 results[kWidth];
-      memcpy(results, &word, sizeof(results));
+      typename StridedProduct<Config>::Results results;
+#pragma unroll
+      for (int part = 0; part < kParts; ++part) {
+        const auto word = *reinterpret_cast<const Word<sizeof(results.parts[0])>*>(staging + row * kPitch +
+                                                                                   part * kColumns + column);
+        memcpy(results.parts[part], &word, sizeof(word));
+      }
       product.store(tile, row, column, results);
     }
   }

@@ -13,13 +13,16 @@ template <class Config>
 struct GemmSplitK {
   using Pipe = Pipeline<Config>;
   using Tile = typename Product<Config>::Tile;
+  using Accumulator = typename Config::Accumulator;
+  using Results = typename Product<Config>::template Results<Config::kWidth>;
+  static constexpr int kParts = Product<Config>::kParts;
   static constexpr bool kIsSwapped = Config::kIsSwapped;
   static constexpr int kWidth = Config::kWidth;
 
   // The tile as the epilogue sees it.
   static constexpr int kRows = kIsSwapped ? Config::kTileN : Config::kTileM;
-  static constexpr int kColumns = kIsSwapped ? Config::kTileM : Config::kTileN;
-  static constexpr int kPitch = kColumns + Config::kPadding;
+  static constexpr int kColumns = (kIsSwapped ? Config::kTileM : Config::kTileN) / kParts;
+  static constexpr int kPitch = kParts * kColumns + Config::kPadding;
 
   // In a round of the merge, each consumer takes one chunk from each of kUnroll rows.
   static constexpr int kChunksPerRow = kColumns / kWidth;
@@ -30,7 +33,9 @@ struct GemmSplitK {
   MainloopParameters<Config> mainloop;
   Divisor splits;  // At most one for each K block.
 
-  KILN_DEVICE static f32* staging() { return reinterpret_cast<f32*>(swizzled_shared_memory()); }
+  KILN_DEVICE static Accumulator* staging() {
+    return reinterpret_cast<Accumulator*>(swizzled_shared_memory());
+  }
 
   KILN_DEVICE int start_of_share(i64 count, int split) const { return int(splits.divide(count * split)); }
 
@@ -100,25 +105,29 @@ struct GemmSplitK {
         at[u] = {join(tile.batch, Coord<i64, 2>{top + minimum(row, end - 1), left + column}), row < end};
         inputs[u] = formula.template load<kWidth>(at[u]);
       }
-      f32 totals[kUnroll][kWidth] = {};
+      Results totals[kUnroll] = {};
 #pragma unroll 2
       for (int i = 0; i < int(splits.value); ++i) {
-        const f32* accumulators = mapa_pointer(i, staging() + first * kPitch + column);
+        const Accumulator* accumulators = mapa_pointer(i, staging() + first * kPitch + column);
 #pragma unroll
         for (int u = 0; u < kUnroll; ++u) {
           add_chunk(totals[u], accumulators + u * kRowsPerPass * kPitch, at[u].exists);
         }
       }
 #pragma unroll
-      for (int u = 0; u < kUnroll; ++u) formula.store(at[u], inputs[u], totals[u]);
+      for (int u = 0; u < kUnroll; ++u) totals[u].store(formula, at[u], inputs[u]);
     }
   }
 
-  KILN_DEVICE static void add_chunk(f32 (&totals)[kWidth], const f32* accumulators, bool exists) {
-    Word<4 * kWidth> chunk = {};
-    if (exists) chunk = *reinterpret_cast<const Word<4 * kWidth>*>(accumulators);
+  KILN_DEVICE static void add_chunk(Results& totals, const Accumulator* accumulators, bool exists) {
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) totals[i] += bits_as<f32>(chunk, i);
+    for (int part = 0; part < kParts; ++part) {
+      Word<4 * kWidth> chunk = {};
+      if (exists) chunk = *reinterpret_cast<const Word<4 * kWidth>*>(accumulators + part * kColumns);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i)
+        totals.parts[part][i] = add(totals.parts[part][i], bits_as<Accumulator>(chunk, i));
+    }
   }
 };
 

@@ -1,4 +1,4 @@
-// A persistent matrix product on Hopper's tensor cores, for f16, bf16, tf32, fp8 and split f32.
+// A persistent matrix product on Hopper's tensor cores, for f16, bf16, tf32, fp8, i8 and split f32.
 //
 // It uses warp specialisation. A block's last warpgroup is the producer, which runs ahead into the next tile
 // while the consumers are in the epilogue of this one. Where the registers hold the accumulators of two
@@ -49,7 +49,7 @@ struct GemmWgmma {
   // The second of a pair may lie wholly beyond the matrix.
   KILN_DEVICE auto own_tile(u32 number) const {
     auto tile = product.tiles.locate(number);
-    tile.column += own_rank() * Config::kTileN;
+    tile.column += own_rank() * (Config::kTileN / Config::kPartsOfB);
     return tile;
   }
 

@@ -21,8 +21,8 @@ class MmaOperand {
   static constexpr int kRowLength = KMajor ? kBlockK : ExtentMN;
   static constexpr int kRowsPerPass = Threads / (kRowLength / kPerChunk);
   static constexpr int kPasses = (KMajor ? ExtentMN : kBlockK) / kRowsPerPass;
-  // ldmatrix transposes only 16-bit elements.
-  static constexpr bool kUsesLdmatrix = KMajor || sizeof(T) == 2;
+  // ldmatrix transposes only 16-bit elements, and gives a lane 4 bytes in a run.
+  static constexpr bool kUsesLdmatrix = (KMajor && sizeof(T) < 8) || sizeof(T) == 2;
 
  public:
   static constexpr int kStageBytes = ExtentMN * kBlockKBytes;
@@ -59,6 +59,11 @@ class MmaOperand {
     const int base = displace(lane_offset_, offset_at(first_mn, slice * kSliceK));
     if constexpr (kUsesLdmatrix) {
       ldmatrix_x4<!KMajor>(fragment, stage + base);
+    } else if constexpr (sizeof(T) == 8) {
+      const Word<8> elements[2] = {
+          *reinterpret_cast<const Word<8>*>(stage + base),
+          *reinterpret_cast<const Word<8>*>(stage + displace(base, offset_at(8, 0)))};
+      memcpy(fragment, elements, sizeof(elements));
     } else {
 #pragma unroll
       for (int part = 0; part < 4; ++part) {

@@ -25,7 +25,10 @@ template <class Config>
 class Pipeline {
   using A = StageLayout<typename Config::ElementA, Config::kTileM, Config::kKMajorA>;
   using B = StageLayout<typename Config::ElementB, Config::kTileN, Config::kKMajorB>;
+  using PartOfA = StageLayout<typename A::Element, Config::kTileM / Config::kPartsOfA, Config::kKMajorA>;
+  using PartOfB = StageLayout<typename B::Element, Config::kTileN / Config::kPartsOfB, Config::kKMajorB>;
   using Tile = typename Product<Config>::Tile;
+  using Accumulator = typename Config::Accumulator;
   static constexpr int kStageBytes = A::kBytes + B::kBytes;
 
   // A split f32 is the sum of three pieces. Six products of pieces matter, and the smallest come first.
@@ -43,10 +46,10 @@ class Pipeline {
 
   // A warpgroup has one or more slabs of 64 rows.
   static constexpr int kSlabs = Config::kTileM / 64 / Config::kWarpgroups;
-  using Accumulators = f32[kSlabs][Config::kTileN / 2];
+  using Accumulators = Accumulator[kSlabs][Config::kTileN / 2];
 
-  // Every thread of the cluster makes one. `maps` are two for A and two for B, and `rank` is the block's in
-  // the cluster.
+  // Every thread of the cluster makes one. `maps` are two for each part of A and then of B, and `rank` is the
+  // block's in the cluster.
   KILN_DEVICE Pipeline(const MainloopParameters<Config>& mainloop, const TensorMap* maps, int rank,
                        bool is_paired)
       : mainloop_(mainloop),
@@ -57,7 +60,7 @@ class Pipeline {
         barriers_(reinterpret_cast<u64*>(swizzled_shared_memory() + int(mainloop.shared_bytes)) -
                   2 * int(mainloop.stages)) {
     if (warp_ == kConsumerWarps && elect_sync()) {
-      for (int i = 0; i < 4; ++i) prefetch_tensormap(maps[i]);
+      for (int i = 0; i < 2 * (Config::kPartsOfA + Config::kPartsOfB); ++i) prefetch_tensormap(maps[i]);
     }
     if (thread_index() < mainloop.stages) {
       mbarrier_init(full(thread_index()), 1);
@@ -75,8 +78,10 @@ class Pipeline {
 
   // The producer's side.
   KILN_DEVICE void fetch(const Product<Config>& product, const Tile& tile, int first_k_block, int k_blocks) {
-    const Fetcher<A> a(maps_, int(tile.row), end_of_a(product, tile), is_paired_, rank_);
-    const Fetcher<B> b(maps_ + 2, int(tile.column), int(product.n), false, 0);
+    const Fetcher<PartOfA, Config::kPartsOfA> a(maps_, int(tile.row), end_of_a(product, tile), is_paired_,
+                                                rank_);
+    const Fetcher<PartOfB, Config::kPartsOfB> b(maps_ + 2 * Config::kPartsOfA, int(tile.column),
+                                                int(product.n), false, 0);
 #pragma unroll 1
     for (int term = 0; term < kTerms; ++term) {
       const int plane_of_a = plane(mainloop_.planes_of_a, tile, kPiecesOfA >> 4 * term & 3);
@@ -112,7 +117,7 @@ class Pipeline {
 #pragma unroll
     for (auto& slab : accumulators) {
 #pragma unroll
-      for (f32& accumulator : slab) accumulator = 0;
+      for (Accumulator& accumulator : slab) accumulator = 0;
     }
   }
 
@@ -157,7 +162,7 @@ class Pipeline {
     if (lane <= int(is_paired_)) mbarrier_arrive_cluster(rank_ ^ lane, empty(number));
   }
 
-  KILN_DEVICE void start_slab(f32 (&accumulators)[Config::kTileN / 2], int slab, bool adds) const {
+  KILN_DEVICE void start_slab(Accumulator (&accumulators)[Config::kTileN / 2], int slab, bool adds) const {
     const u32 address = shared_address(stage(stage_));
 #pragma unroll
     for (int slice = 0; slice < A::kSlices; ++slice) {

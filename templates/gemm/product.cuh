@@ -15,6 +15,31 @@ struct Product {
   // The batch axis is then the segment, along which only B moves. Finding a tile reads global memory.
   static constexpr bool kIsBySegments = is_same<Scheduler, GroupedTileScheduler>;
 
+  using Accumulator = typename Config::Accumulator;
+
+  // In a product of pairs, half of a tile comes from each of two matrices, and each result has a part from
+  // both.
+  static constexpr int kParts = Config::kPartsOfA * Config::kPartsOfB;
+
+  // A chunk of neighbouring results.
+  template <int N>
+  struct Results {
+    Accumulator parts[kParts][N];
+
+    template <class At, class Inputs>
+    KILN_DEVICE void store(const typename Config::EpilogueFormula& formula, At at,
+                           const Inputs& inputs) const {
+      if constexpr (kParts == 1) {
+        formula.store(at, inputs, parts[0]);
+      } else {
+        Pair<Accumulator, Accumulator> pairs[N];
+#pragma unroll
+        for (int i = 0; i < N; ++i) pairs[i] = {parts[0][i], parts[1][i]};
+        formula.store(at, inputs, pairs);
+      }
+    }
+  };
+
   Scheduler tiles;
   i64 m, n, k;
   Epilogue<Config> epilogue;  // Indexed by (batch axes, m, n).
@@ -43,14 +68,15 @@ struct Panel {
 // A product with a block for each tile, whose threads fetch the operands themselves.
 template <class Config>
 struct StridedProduct : Product<Config> {
-  using Element = typename Config::Element;
-  using Operand = Tensor<Element, Config::kBatchRank + 2>;
+  using Results = typename Product<Config>::template Results<Config::kWidth>;
+  template <class T>
+  using Operand = Tensor<T, Config::kBatchRank + 2>;
   using Tile = typename Product<Config>::Tile;
   static constexpr int kTileM = Config::kTileM;
-  static constexpr int kTileN = Config::kTileN;
+  static constexpr int kTileN = Config::kTileN / Config::kPartsOfB;
 
-  Operand a;  // Indexed by (batch axes, m, k).
-  Operand b;  // Indexed by (batch axes, n, k).
+  Operand<typename Config::ElementA> a;                     // Indexed by (batch axes, m, k).
+  Operand<typename Config::ElementB> b[Config::kPartsOfB];  // Indexed by (batch axes, n, k).
 
   // A product by segments has blocks enough for any lengths, and those that are left over leave at once.
   KILN_DEVICE bool has_tile() const {
@@ -65,25 +91,25 @@ struct StridedProduct : Product<Config> {
   KILN_DEVICE i64 k_count() const { return this->tiles.is_spare(block_index()) ? 0 : this->k; }
 
   // Writes kWidth neighbouring results, starting at (row, column) within the tile. kWidth divides n.
-  template <class Accumulator>
-  KILN_DEVICE void store(const Tile& tile, int row, int column,
-                         const Accumulator (&accumulators)[Config::kWidth]) const {
+  KILN_DEVICE void store(const Tile& tile, int row, int column, const Results& results) const {
     const Coord<i64, 2> at = {tile.row + row, tile.column + column};
     if (at.axis[0] < this->bottom(tile) && at.axis[1] < this->n) {
-      this->epilogue.store(join(tile.batch, at), accumulators);
+      const auto& formula = this->epilogue.formula;
+      results.store(formula, join(tile.batch, at),
+                    formula.template load<Config::kWidth>(join(tile.batch, at)));
     }
   }
 
-  KILN_DEVICE Panel<Element> panel_of_a(const Tile& tile) const {
+  KILN_DEVICE auto panel_of_a(const Tile& tile) const {
     return panel(a, tile, tile.row, minimum<i64>(this->bottom(tile) - tile.row, kTileM));
   }
 
-  KILN_DEVICE Panel<Element> panel_of_b(const Tile& tile) const {
-    return panel(b, tile, tile.column, minimum<i64>(this->n - tile.column, kTileN));
+  KILN_DEVICE auto panel_of_b(const Tile& tile, int part = 0) const {
+    return panel(b[part], tile, tile.column, minimum<i64>(this->n - tile.column, kTileN));
   }
 
-  KILN_DEVICE Panel<Element> panel(const Operand& operand, const Tile& tile, i64 first_mn,
-                                   i64 mn_count) const {
+  template <class T>
+  KILN_DEVICE Panel<T> panel(const Operand<T>& operand, const Tile& tile, i64 first_mn, i64 mn_count) const {
     return {operand.address(join(tile.batch, Coord<i64, 2>{first_mn, 0})),
             operand.strides[Config::kBatchRank], operand.strides[Config::kBatchRank + 1], int(mn_count),
             k_count()};

@@ -61,8 +61,8 @@ KILN_DEVICE const T* mapa_pointer(int rank, const T* own) {
 }
 
 // The compiler would merge plain stores from several branches, and index the registers to do so.
-KILN_DEVICE void store_shared(f32* to, f32 first, f32 second) {
-  asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(shared_address(to)), "f"(first), "f"(second)
+KILN_DEVICE void store_shared(void* to, u32 first, u32 second) {
+  asm volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(shared_address(to)), "r"(first), "r"(second)
                : "memory");
 }
 

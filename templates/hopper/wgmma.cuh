@@ -25,6 +25,12 @@ KILN_DEVICE void fence_accumulators(f32 (&accumulators)[Count]) {
   for (f32& accumulator : accumulators) asm volatile("" : "+f"(accumulator)::"memory");
 }
 
+template <int Count>
+KILN_DEVICE void fence_accumulators(i32 (&accumulators)[Count]) {
+#pragma unroll
+  for (i32& accumulator : accumulators) asm volatile("" : "+r"(accumulator)::"memory");
+}
+
 // An asm statement has to spell out each of its operands, in the text and again in the list.
 // clang-format off
 #define KILN_TEXT_8 "%0, %1, %2, %3"
@@ -42,31 +48,32 @@ KILN_DEVICE void fence_accumulators(f32 (&accumulators)[Count]) {
   ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 
-#define KILN_LIST_8(i) "+f"(accumulators[i]), "+f"(accumulators[(i) + 1]), "+f"(accumulators[(i) + 2]), "+f"(accumulators[(i) + 3])
-#define KILN_LIST_16(i) KILN_LIST_8(i), KILN_LIST_8((i) + 4)
-#define KILN_LIST_32(i) KILN_LIST_16(i), KILN_LIST_16((i) + 8)
-#define KILN_LIST_64(i) KILN_LIST_32(i), KILN_LIST_32((i) + 16)
-#define KILN_LIST_128(i) KILN_LIST_64(i), KILN_LIST_64((i) + 32)
-#define KILN_LIST_192(i) KILN_LIST_128(i), KILN_LIST_64((i) + 64)
-#define KILN_LIST_256(i) KILN_LIST_128(i), KILN_LIST_128((i) + 64)
+#define KILN_LIST_8(as, i) as(accumulators[i]), as(accumulators[(i) + 1]), as(accumulators[(i) + 2]), as(accumulators[(i) + 3])
+#define KILN_LIST_16(as, i) KILN_LIST_8(as, i), KILN_LIST_8(as, (i) + 4)
+#define KILN_LIST_32(as, i) KILN_LIST_16(as, i), KILN_LIST_16(as, (i) + 8)
+#define KILN_LIST_64(as, i) KILN_LIST_32(as, i), KILN_LIST_32(as, (i) + 16)
+#define KILN_LIST_128(as, i) KILN_LIST_64(as, i), KILN_LIST_64(as, (i) + 32)
+#define KILN_LIST_192(as, i) KILN_LIST_128(as, i), KILN_LIST_64(as, (i) + 64)
+#define KILN_LIST_256(as, i) KILN_LIST_128(as, i), KILN_LIST_128(as, (i) + 64)
 
-#define KILN_WGMMA(n, k, types, operands, condition, transposes, ...)                                \
+#define KILN_WGMMA(n, k_and_types, as, operands, condition, rest, ...)                               \
   asm volatile("{ .reg .pred p; setp.ne.u32 p, " condition ", 0; wgmma.mma_async.sync.aligned.m64n" #n \
-               "k" #k ".f32." types " {" KILN_TEXT_##n "}, " operands ", p, 1, 1" transposes "; }"     \
-               : KILN_LIST_##n(0) : __VA_ARGS__)
+               k_and_types " {" KILN_TEXT_##n "}, " operands ", p" rest "; }"                          \
+               : KILN_LIST_##n(as, 0) : __VA_ARGS__)
 
 // Takes the numbers of the operands that follow the accumulators, and then those operands.
-#define KILN_WGMMA_OF_WIDTH(n, operands, condition, transposes, ...)                                                   \
-  if constexpr (2 * Count == (n)) {                                                                                    \
-    using X = typename A::Element;                                                                                     \
-    constexpr bool kAlike = is_same<X, typename B::Element>;                                                           \
-    if constexpr (is_same<X, f16>) KILN_WGMMA(n, 16, "f16.f16", operands, condition, transposes, __VA_ARGS__);         \
-    if constexpr (is_same<X, bf16>) KILN_WGMMA(n, 16, "bf16.bf16", operands, condition, transposes, __VA_ARGS__);      \
-    if constexpr (is_same<X, f32>) KILN_WGMMA(n, 8, "tf32.tf32", operands, condition, "", __VA_ARGS__);                \
-    if constexpr (is_same<X, f8e4m3> && kAlike) KILN_WGMMA(n, 32, "e4m3.e4m3", operands, condition, "", __VA_ARGS__);  \
-    if constexpr (is_same<X, f8e4m3> && !kAlike) KILN_WGMMA(n, 32, "e4m3.e5m2", operands, condition, "", __VA_ARGS__); \
-    if constexpr (is_same<X, f8e5m2> && kAlike) KILN_WGMMA(n, 32, "e5m2.e5m2", operands, condition, "", __VA_ARGS__);  \
-    if constexpr (is_same<X, f8e5m2> && !kAlike) KILN_WGMMA(n, 32, "e5m2.e4m3", operands, condition, "", __VA_ARGS__); \
+#define KILN_WGMMA_OF_WIDTH(n, operands, condition, transposes, ...)                                                               \
+  if constexpr (2 * Count == (n)) {                                                                                                \
+    using X = typename A::Element;                                                                                                 \
+    constexpr bool kAlike = is_same<X, typename B::Element>;                                                                       \
+    if constexpr (is_same<X, f16>) KILN_WGMMA(n, "k16.f32.f16.f16", "+f", operands, condition, ", 1, 1" transposes, __VA_ARGS__);    \
+    if constexpr (is_same<X, bf16>) KILN_WGMMA(n, "k16.f32.bf16.bf16", "+f", operands, condition, ", 1, 1" transposes, __VA_ARGS__); \
+    if constexpr (is_same<X, f32>) KILN_WGMMA(n, "k8.f32.tf32.tf32", "+f", operands, condition, ", 1, 1", __VA_ARGS__);              \
+    if constexpr (is_same<X, f8e4m3> && kAlike) KILN_WGMMA(n, "k32.f32.e4m3.e4m3", "+f", operands, condition, ", 1, 1", __VA_ARGS__);  \
+    if constexpr (is_same<X, f8e4m3> && !kAlike) KILN_WGMMA(n, "k32.f32.e4m3.e5m2", "+f", operands, condition, ", 1, 1", __VA_ARGS__); \
+    if constexpr (is_same<X, f8e5m2> && kAlike) KILN_WGMMA(n, "k32.f32.e5m2.e5m2", "+f", operands, condition, ", 1, 1", __VA_ARGS__);  \
+    if constexpr (is_same<X, f8e5m2> && !kAlike) KILN_WGMMA(n, "k32.f32.e5m2.e4m3", "+f", operands, condition, ", 1, 1", __VA_ARGS__); \
+    if constexpr (is_same<X, i8>) KILN_WGMMA(n, "k32.s32.s8.s8", "+r", operands, condition, "", __VA_ARGS__);                        \
   }
 
 #define KILN_A_IN_SHARED "l"(a), "l"(b), "r"(u32(adds)), "n"(int(!A::kKMajor)), "n"(int(!B::kKMajor))
@@ -75,8 +82,8 @@ KILN_DEVICE void fence_accumulators(f32 (&accumulators)[Count]) {
 
 // Starts to put the product in `accumulators`, or to add it to them. `a` and `b` are descriptors of operands
 // with the layouts A and B. Only halves may lie other than K-major, and only fp8 may mix.
-template <class A, class B, int Count>
-KILN_DEVICE void wgmma(f32 (&accumulators)[Count], u64 a, u64 b, bool adds) {
+template <class A, class B, class Accumulator, int Count>
+KILN_DEVICE void wgmma(Accumulator (&accumulators)[Count], u64 a, u64 b, bool adds) {
   KILN_WGMMA_OF_WIDTH(8, "%4, %5", "%6", ", %7, %8", KILN_A_IN_SHARED)
   KILN_WGMMA_OF_WIDTH(16, "%8, %9", "%10", ", %11, %12", KILN_A_IN_SHARED)
   KILN_WGMMA_OF_WIDTH(32, "%16, %17", "%18", ", %19, %20", KILN_A_IN_SHARED)
@@ -87,8 +94,8 @@ KILN_DEVICE void wgmma(f32 (&accumulators)[Count], u64 a, u64 b, bool adds) {
 }
 
 // The same with A in registers, laid out as for mma_sync. They must keep their values until the wait.
-template <class A, class B, int Count>
-KILN_DEVICE void wgmma(f32 (&accumulators)[Count], const u32 (&a)[4], u64 b, bool adds) {
+template <class A, class B, class Accumulator, int Count>
+KILN_DEVICE void wgmma(Accumulator (&accumulators)[Count], const u32 (&a)[4], u64 b, bool adds) {
   KILN_WGMMA_OF_WIDTH(8, "{%4, %5, %6, %7}, %8", "%9", ", %10", KILN_A_IN_REGISTERS)
   KILN_WGMMA_OF_WIDTH(16, "{%8, %9, %10, %11}, %12", "%13", ", %14", KILN_A_IN_REGISTERS)
   KILN_WGMMA_OF_WIDTH(32, "{%16, %17, %18, %19}, %20", "%21", ", %22", KILN_A_IN_REGISTERS)

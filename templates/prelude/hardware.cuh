@@ -238,6 +238,35 @@ KILN_DEVICE void mma_sync(f32 (&accumulators)[4], const u32 (&a)[4], u32 b0, u32
 }
 
 #undef KILN_MMA
+
+template <class T>
+KILN_DEVICE void mma_sync(i32 (&accumulators)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+      : "+r"(accumulators[0]), "+r"(accumulators[1]), "+r"(accumulators[2]), "+r"(accumulators[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+// Two registers hold an element. Lane 4r + q has element q of rows r and r + 8 of A, and of column r of B.
+template <class T>
+KILN_DEVICE void mma_sync(f64 (&accumulators)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  const f64 b = bits_as<f64>(Word<8>{b0, b1});
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+d"(accumulators[0]), "+d"(accumulators[1]), "+d"(accumulators[2]), "+d"(accumulators[3])
+      : "d"(bits_as<f64>(a, 0)), "d"(bits_as<f64>(a, 1)), "d"(b));
+#else
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                 : "+d"(accumulators[2 * half]), "+d"(accumulators[2 * half + 1])
+                 : "d"(bits_as<f64>(a, half)), "d"(b));
+  }
+#endif
+}
+
 #endif
 
 // The rest needs sm_90, and only kernels that run in clusters call it.

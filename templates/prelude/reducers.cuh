@@ -269,12 +269,6 @@ KILN_DEVICE auto reduce_all(Values... values) {
 }
 
 template <class First, class Second>
-struct Pair {
-  First first;
-  Second second;
-};
-
-template <class First, class Second>
 KILN_DEVICE Pair<First, Second> pair_of(First first, Second second) {
   return {first, second};
 }

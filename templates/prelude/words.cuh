@@ -41,6 +41,12 @@ struct Complex {
 using c64 = Complex<f32>;
 using c128 = Complex<f64>;
 
+template <class First, class Second>
+struct Pair {
+  First first;
+  Second second;
+};
+
 template <class A, class B>
 constexpr bool is_same = false;
 template <class A>

@@ -115,7 +115,7 @@ def test_warnings_name_what_costs_speed_and_nothing_else(inspect, call, warning)
 
 
 def test_a_product_names_the_operand_that_it_promotes(inspect):
-    steps = report_of(inspect, "y = x @ w", "x=f32[512,4096]", "w=bf16[4096,4096]")["steps"]
+    steps = report_of(inspect, "y = matmul(x, w, 'tf32')", "x=f32[512,4096]", "w=bf16[4096,4096]")["steps"]
     assert "x promotes w from bf16 to f32, so temp1 is" in steps[0]["warnings"][0]
 
 

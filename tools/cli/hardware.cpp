@@ -7,7 +7,7 @@ namespace {
 
 constexpr double kLaunchMicroseconds = 1.5;
 
-constexpr std::array kUnitNames = {"f32", "f64", "tf32", "f16", "fp8", "split"};
+constexpr std::array kUnitNames = {"f32", "f64", "f64 product", "tf32", "f16", "fp8", "int8", "split"};
 
 }  // namespace
 

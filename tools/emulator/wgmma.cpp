@@ -20,7 +20,7 @@ constexpr std::uint32_t kInFlight = 0x7fc0f117;  // A NaN.
 
 int size_of(Element element) { return element == Element::tf32 ? 4 : element <= Element::bf16 ? 2 : 1; }
 
-// Of each pattern of bits of a half or an fp8.
+// Of each pattern of bits of a half, an fp8 or an i8.
 std::vector<float> values_of(DType dtype) {
   std::vector<float> values;
   HostArray one(dtype, {1});
@@ -33,8 +33,8 @@ std::vector<float> values_of(DType dtype) {
 
 // Writes the values of the elements in `word`, `step` apart.
 void decode(Element element, std::uint32_t word, float* to, int step) {
-  static const auto& tables = *new std::array{values_of(f16), values_of(bf16), std::vector<float>(),
-                                              values_of(f8e4m3), values_of(f8e5m2)};
+  static const auto& tables = *new std::array{values_of(f16),    values_of(bf16),   std::vector<float>(),
+                                              values_of(f8e4m3), values_of(f8e5m2), values_of(i8)};
   const std::vector<float>& table = tables.at(static_cast<int>(element));
   if (element == Element::tf32) *to = std::bit_cast<float>(word & ~0x1fffU);
   const int bits = 8 * size_of(element);
@@ -145,6 +145,13 @@ void multiply(const Operand& a, const Operand& b, const Wgmma& operands, std::ve
       for (int row = 0; row < kRows; ++row) sums[row] += factor * others[row];
     }
     float* own = &totals[column * kRows];
+    if (operands.a_element == Element::i8) {
+      // 32 products of bytes add up exactly in an f32.
+      for (int row = 0; row < kRows; ++row) {
+        own[row] = std::bit_cast<float>(std::bit_cast<std::uint32_t>(own[row]) + static_cast<int>(sums[row]));
+      }
+      continue;
+    }
     for (int row = 0; row < kRows; ++row) {
       own[row] = std::bit_cast<float>(std::bit_cast<std::uint32_t>(own[row] + sums[row]) & kept_bits);
     }

@@ -27,6 +27,8 @@ struct Segments {
   Int count;
   Int rows;
   bool is_exact = false;  ///< Spare rows are a fault.
+
+  bool operator==(const Segments&) const = default;
 };
 
 struct Traits {
@@ -43,9 +45,11 @@ struct Traits {
 enum class Unit : std::uint8_t {
   single_cores,
   double_cores,
+  tensor_double,
   tensor_tf32,
   tensor_half,
   tensor_fp8,
+  tensor_int8,
   tensor_split
 };
 

@@ -4,21 +4,52 @@
 
 namespace kiln {
 
+Roots Product::roots() const {
+  Roots all = {load_node(a), load_node(b)};
+  if (second_b) all.push_back(load_node(*second_b));
+  if (grouping) all.push_back(load_node(grouping->bounds));
+  return all;
+}
+
+Effort Product::effort(const Stores& stores) const {
+  const double terms = elements_in(stores.front().target.layout.shape) *
+                       static_cast<double>(a.layout.shape.back()) * (second_b ? 2 : 1);
+  const double operations =
+      ((kind_of(dtype) == Kind::complex ? 8 : 2) * terms) + formula_operations({}, 0, stores);
+  if (!grouping) return {operations, tensor_unit()};
+  // The matrix of an empty segment is not read.
+  return {operations,
+          tensor_unit(),
+          {b, second_b.value_or(b)},
+          elements_in({grouping->rows}) / elements_in({grouping->count})};
+}
+
 std::optional<Reduction> Product::as_sum() const {
   const int rank = a.layout.rank();
-  if (grouping || kind_of(a.dtype) < Kind::real || rank == kMaxRank) return std::nullopt;
-  const DType type = compute_dtype(a.dtype);
+  const DType type = compute_dtype(dtype);
+  if (grouping || size_of(type) < 4 || rank == kMaxRank) return std::nullopt;
+  Dims shape = a.layout.shape;
+  shape.insert(shape.end() - 1, b.layout.shape.end()[-2]);
   const auto factor = [&](View view, int new_axis) {
     view.layout = insert_axis(view.layout, new_axis);
     return convert_node(load_node(view), type);
   };
-  const NodePtr term = make_node({.form = Node::Form::call,
-                                  .type = type,
-                                  .operands = {factor(a, rank - 1), factor(b, rank - 2)},
-                                  .function = find_function("multiply")});
-  Dims shape = a.layout.shape;
-  shape.insert(shape.end() - 1, b.layout.shape.end()[-2]);
-  return sum_along(term, shape, rank);
+  const auto sum_with = [&](const View& right) {
+    return sum_along(make_node({.form = Node::Form::call,
+                                .type = type,
+                                .operands = {factor(a, rank - 1), factor(right, rank - 2)},
+                                .function = find_function("multiply")}),
+                     shape, rank);
+  };
+  return second_b ? both(sum_with(b), sum_with(*second_b)) : sum_with(b);
+}
+
+std::optional<Unit> Product::tensor_unit() const {
+  if (is_half(dtype)) return is_fp8(a.dtype) ? Unit::tensor_fp8 : Unit::tensor_half;
+  if (dtype == i32 && a.dtype == i8 && b.dtype == i8) return Unit::tensor_int8;
+  if (dtype == f64 || dtype == c128) return Unit::tensor_double;
+  if (precision == Precision::exact) return std::nullopt;
+  return precision == Precision::tf32 ? Unit::tensor_tf32 : Unit::tensor_split;
 }
 
 }  // namespace kiln

@@ -6,45 +6,34 @@
 
 namespace kiln {
 
-/// A matrix product. The result is [batch..., m, n]. The operands have one dtype, or are both fp8.
+/// A matrix product. The result is [batch..., m, n], of the type that `dtype` is computed in.
 struct Product {
   static constexpr Traits kTraits = {Traits::Epilogue::before_rows};
 
   View a;  ///< [batch..., m, k]
   View b;  ///< [batch..., n, k]
+  /// What the operands are multiplied as. They may be narrower if both are fp8, or if it is computed as
+  /// itself and the precision is exact.
+  DType dtype;
   Precision precision;
   /// With these, the one batch axis is theirs, and the result [m, n] has each row from its own segment.
   std::optional<Segments> grouping = {};
+  /// It has the dtype, shape and strides of `b`. With it, each result is a Pair: of A times each B.
+  std::optional<View> second_b = {};
 
-  std::vector<std::string> names() const { return {grouping ? "segment_matmul" : "matmul"}; }
+  std::vector<std::string> names() const {
+    return std::vector<std::string>(second_b ? 2 : 1, grouping ? "segment_matmul" : "matmul");
+  }
   const Segments* segments() const { return grouping ? &*grouping : nullptr; }
+  Roots roots() const;
+  Effort effort(const Stores& stores) const;
 
-  Roots roots() const {
-    Roots all = {load_node(a), load_node(b)};
-    if (grouping) all.push_back(load_node(grouping->bounds));
-    return all;
-  }
-
-  Effort effort(const Stores& stores) const {
-    const double terms =
-        elements_in(stores.front().target.layout.shape) * static_cast<double>(a.layout.shape.back());
-    const double operations =
-        ((kind_of(a.dtype) == Kind::complex ? 8 : 2) * terms) + formula_operations({}, 0, stores);
-    if (!grouping) return {operations, tensor_unit()};
-    // The matrix of an empty segment is not read.
-    return {operations, tensor_unit(), {b}, elements_in({grouping->rows}) / elements_in({grouping->count})};
-  }
-
-  /// The same as a sum over [batch..., m, n, k]. Nothing for integers, which that would add in another width,
-  /// for segments, or if that is an axis too many.
+  /// The same as a sum over [batch..., m, n, k]. Nothing for segments, for narrow integers, or if that is an
+  /// axis too many.
   std::optional<Reduction> as_sum() const;
 
-  std::optional<Unit> tensor_unit() const {
-    if (is_half(a.dtype)) return Unit::tensor_half;
-    if (is_fp8(a.dtype)) return Unit::tensor_fp8;
-    if (precision == Precision::exact) return std::nullopt;
-    return precision == Precision::tf32 ? Unit::tensor_tf32 : Unit::tensor_split;
-  }
+  /// Of the cards that have such tensor cores.
+  std::optional<Unit> tensor_unit() const;
 };
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 // A program after lowering: buffers, and steps that each become a kernel.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "kiln/signature.hpp"
@@ -65,6 +66,10 @@ struct Program {
   std::set<std::pair<int, DType>> narrowed;
 
   std::vector<Promotion> promotions;
+
+  /// The temporaries that hold computed values for anchors, so that a value which several read is stored
+  /// once.
+  std::map<std::pair<NodePtr, DType>, View> stored;
 
   /// What steps and nodes point into.
   std::vector<UserCode> user_code;

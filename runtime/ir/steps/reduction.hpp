@@ -43,6 +43,9 @@ struct Reduction {
   }
 };
 
+/// Two reductions of one shape over the same axes, as one whose result is a Pair.
+Reduction both(const Reduction& first, const Reduction& second);
+
 inline Reduction sum_along(const NodePtr& term, const Dims& shape, int axis) {
   Reduction sum = {{"Sum", std::string(name_of(term->type)), size_of(term->type), {term}},
                    shape,

@@ -10,7 +10,8 @@ namespace {
 double real(Int count) { return static_cast<double>(count); }
 
 double operand_bytes(const ProductShape& shape) {
-  return real(distinct_bytes(shape.a) + distinct_bytes(shape.b));
+  return real((distinct_bytes(shape.a) * shape.parts_of_a()) +
+              (distinct_bytes(shape.b) * shape.parts_of_b()));
 }
 
 double epilogue_bytes(const ProductShape& shape) {
@@ -33,9 +34,10 @@ class Occupation {
         idle_share_(1 - (blocks_ / waves_ / target.nominal_sms)),
         k_blocks_(
             real(ceil_div(k_block_count(shape), splits) * (shape.precision == Precision::split ? 6 : 1))),
-        rows_of_a_(real(shape.m) / shape.tiles_down(pipeline.tile_m)),
-        columns_of_b_(real(shape.n) /
-                      real(round_up(ceil_div(shape.n, pipeline.tile_n), pipeline.cluster_size))) {}
+        rows_of_a_(real(shape.m * shape.parts_of_a()) / shape.tiles_down(pipeline.tile_m)),
+        columns_of_b_(
+            real(shape.n * shape.parts_of_b()) /
+            real(round_up(ceil_div(shape.n * shape.parts_of_b(), pipeline.tile_n), pipeline.cluster_size))) {}
 
   double waves() const { return waves_; }
 
@@ -80,9 +82,10 @@ class Occupation {
   // of results, which leave in bursts.
   double streaming() const {
     Int scattered = 0;
-    if (pipeline_.cluster_size == 1 && shape_.n > pipeline_.tile_n) scattered += distinct_bytes(shape_.a);
+    if (pipeline_.cluster_size == 1 && shape_.n * shape_.parts_of_b() > pipeline_.tile_n)
+      scattered += distinct_bytes(shape_.a);
     if (!neighbours_share_b() && shape_.tiles_down(pipeline_.tile_m) > 1) {
-      scattered += distinct_bytes(shape_.b);
+      scattered += distinct_bytes(shape_.b) * shape_.parts_of_b();
     }
     const double bytes = operand_bytes(shape_) + (costs_.scattering_cost * real(scattered)) +
                          (epilogue_bytes(shape_) * (1 + (costs_.burst_cost * std::min(area(), 1.0))));

@@ -88,6 +88,7 @@ Candidates plan_as_product(const Problem& problem, const Reduction& reduction) {
                               a,
                               b,
                               std::move(epilogue),
+                              a.dtype,
                               Precision::exact};
   if (!is_worthwhile(shape, fold, problem.target)) return {};
   return {plan_gemm_fold(problem, shape, fold,

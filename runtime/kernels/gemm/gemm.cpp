@@ -18,9 +18,15 @@ ProductShape plain_shape(const Problem& problem, const Product& product) {
           .a = product.a,
           .b = product.b,
           .epilogue = Formula::of_epilogue(problem.step.stores, problem.input_order()),
+          .dtype = product.dtype,
           .precision = product.precision,
+          .unit = product.tensor_unit(),
           .segments = product.grouping,
-          .is_general = problem.is_general};
+          .is_general = problem.is_general,
+          .second = product.second_b ? std::optional(ProductShape::Second{
+                                           product.second_b->buffer,
+                                           product.second_b->layout.offset - product.b.layout.offset})
+                                     : std::nullopt};
 }
 
 ProductShape general_shape(const Problem& problem, const Product& product) {
@@ -37,7 +43,8 @@ ProductShape collapsed_shape(const Problem& problem, const Product& product) {
   ProductShape shape = plain_shape(problem, product);
   const Layout& output = shape.epilogue.outputs.front().layout;
   // Kernels write along N, so an output that lies along M is computed as its transpose.
-  if (output.shape.end()[-2] > 1 && output.strides.end()[-2] == 1 && output.strides.back() != 1) {
+  if (!shape.second && output.shape.end()[-2] > 1 && output.strides.end()[-2] == 1 &&
+      output.strides.back() != 1) {
     std::swap(shape.a, shape.b);
     for (auto* views : {&shape.epilogue.inputs, &shape.epilogue.outputs}) {
       for (View& view : *views) view = transposed(view);
@@ -71,13 +78,13 @@ ProductShape shape_by_segments(const Problem& problem, const Product& product) {
 
 void add_tile_scheduler(LaunchBuilder& builder, const ProductShape& shape, int height, int width) {
   builder.define_type("Scheduler", formatted("TileScheduler<{}>", shape.batches.size()));
-  const Int down = ceil_div(shape.m, height);
-  const Int across = ceil_div(shape.n, width);
+  const Int down = ceil_div(shape.m * shape.parts_of_a(), height);
+  const Int across = ceil_div(shape.n * shape.parts_of_b(), width);
   const Int group_height = ceil_div(down, ceil_div(down, kRasterRows / height));
   builder.add_space("product.tiles.batches", shape.batches);
   builder.add_integer("product.tiles.count", shape.tiles(height, width));
-  builder.add_integer("product.tiles.height", height);
-  builder.add_integer("product.tiles.width", width);
+  builder.add_integer("product.tiles.height", height / shape.parts_of_a());
+  builder.add_integer("product.tiles.width", width / shape.parts_of_b());
   builder.add_integer("product.tiles.down", down);
   builder.add_integer("product.tiles.across", across);
   builder.add_divisor("product.tiles.per_matrix", down * across);
@@ -87,14 +94,13 @@ void add_tile_scheduler(LaunchBuilder& builder, const ProductShape& shape, int h
 }
 
 bool suits_hopper(const Target& target, const Product& product) {
-  return target.features.has_wgmma &&
-         (is_half(product.a.dtype) || is_fp8(product.a.dtype) || product.precision != Precision::exact);
+  return target.features.has_wgmma && product.tensor_unit() >= Unit::tensor_tf32;
 }
 
-Int tile_count(const Dims& shape, int side) {
+Int tile_count(const Dims& shape, int height, int width) {
   const Int m = shape.end()[-2];
   const Int n = shape.back();
-  return element_count(shape) / m / n * ceil_div(m, side) * ceil_div(n, side);
+  return element_count(shape) / m / n * ceil_div(m, height) * ceil_div(n, width);
 }
 
 void append(Candidates& candidates, Candidates more) {
@@ -103,35 +109,51 @@ void append(Candidates& candidates, Candidates more) {
 
 Candidates plan_in_parts(const Problem& problem, const Product& product) {
   constexpr Int kLargestEvenCluster = 4;
+  constexpr Int kLongK = 16384;
   const Dims& shape = problem.step.shape();
   const Int sms = problem.target.nominal_sms;
   const bool uses_wgmma = suits_hopper(problem.target, product);
   Candidates candidates;
   // A tile for each SM. Clusters share out K in one launch, but large ones cannot fill the card.
-  if (const Int parts = sms / tile_count(shape, 128); uses_wgmma && parts > kLargestEvenCluster) {
+  if (const Int parts = sms / tile_count(shape, 128, 128); uses_wgmma && parts > kLargestEvenCluster) {
     candidates = plan_product_in_parts(problem, product, parts);
+  } else if (const Int wide = sms / tile_count(shape, 128, 256);
+             uses_wgmma && product.tensor_unit() != Unit::tensor_fp8 &&
+             product.precision != Precision::split && wide > 2 && shape.end()[-2] > 256 &&
+             product.a.layout.shape.back() >= kLongK) {
+    // Nor can clusters of three or four, and they have no tiles as wide as these.
+    candidates = plan_product_in_parts(problem, product, wide, Tiles::wide);
   }
   // A few small tiles for each. Where a split would spend its time on making pieces, these are faster.
   if (!uses_wgmma || product.precision == Precision::split) {
-    append(candidates, plan_product_in_parts(
-                           problem, {product.a, product.b, uses_wgmma ? Precision::exact : product.precision},
-                           8 * sms / tile_count(shape, 64)));
+    append(candidates, plan_product_in_parts(problem,
+                                             {product.a, product.b, product.dtype,
+                                              uses_wgmma ? Precision::exact : product.precision},
+                                             8 * sms / tile_count(shape, 64, 64)));
   }
   return candidates;
 }
 
-Candidates plan_portably(const Problem& problem, ProductShape shape) {
+// mma.sync has no fp8, transposes no bytes, and widens nothing.
+Candidates plan_on_tensor_cores(const Problem& problem, ProductShape shape) {
+  if (problem.is_general || !problem.target.features.has_mma || !shape.unit ||
+      shape.unit == Unit::tensor_split || shape.dtype == c128) {
+    return {};
+  }
+  const DType dtype = shape.unit == Unit::tensor_int8 ? i8 : shape.dtype;
   Repacker repacker(problem);
-  if (is_fp8(shape.a.dtype)) {
-    for (View* operand : {&shape.a, &shape.b}) *operand = repacker.widen(*operand);
+  for (View* operand : {&shape.a, &shape.b}) {
+    if (operand->dtype == dtype && (dtype != i8 || is_k_major(*operand))) continue;
+    if (shape.second && operand == &shape.b) return {};
+    *operand = repacker.convert(*operand, dtype, dtype == i8 || is_k_major(*operand));
   }
-  const Problem rest = repacker.rest();
-  Candidates candidates;
-  if (!problem.is_general && problem.target.features.has_mma &&
-      (is_half(shape.a.dtype) || shape.precision == Precision::tf32)) {
-    candidates = plan_gemm_mma(rest, shape);
-  }
-  append(candidates, plan_gemm_fma(rest, shape));
+  if (shape.unit == Unit::tensor_fp8) shape.unit = Unit::tensor_half;
+  return plan_gemm_mma(repacker.rest(), shape);
+}
+
+Candidates plan_portably(const Problem& problem, const ProductShape& shape) {
+  Candidates candidates = plan_on_tensor_cores(problem, shape);
+  if (!shape.second) append(candidates, plan_gemm_fma(problem, shape));
   return candidates;
 }
 
@@ -139,12 +161,23 @@ Candidates plan_portably(const Problem& problem, ProductShape shape) {
 
 Int ProductShape::tiles(int tile_m, int tile_n) const {
   const Int down = segments ? std::llround(static_cast<double>(batches[0]) * tiles_down(tile_m))
-                            : element_count(batches) * ceil_div(m, tile_m);
-  return down * ceil_div(n, tile_n);
+                            : element_count(batches) * ceil_div(m * parts_of_a(), tile_m);
+  return down * ceil_div(n * parts_of_b(), tile_n);
+}
+
+std::vector<View> ProductShape::parts_of(const View& operand) const {
+  std::vector<View> parts = {operand};
+  if (second && &operand == (second->is_of_a ? &a : &b)) {
+    View& other = parts.emplace_back(operand);
+    other.buffer = second->buffer;
+    other.layout.offset += second->shift;
+  }
+  return parts;
 }
 
 std::string_view ProductShape::element_name() const {
-  if (precision == Precision::exact) return name_of(a.dtype);
+  if (precision == Precision::exact)
+    return name_of(unit == Unit::tensor_fp8 || unit == Unit::tensor_int8 ? a.dtype : dtype);
   return precision == Precision::tf32 ? "tf32" : "split";
 }
 
@@ -166,7 +199,8 @@ bool is_k_major(const View& operand) {
 bool has_whole_chunks(const Program& program, const ProductShape& shape, const View& operand, int bytes) {
   if (shape.is_general || (shape.starts_at_any_row(operand) && !is_k_major(operand))) return false;
   const int axis = operand.layout.rank() - (is_k_major(operand) ? 1 : 2);
-  return operand.layout.strides[axis] == 1 && run_alignment(program, operand, axis) >= bytes &&
+  const auto is_aligned = [&](const View& part) { return run_alignment(program, part, axis) >= bytes; };
+  return operand.layout.strides[axis] == 1 && std::ranges::all_of(shape.parts_of(operand), is_aligned) &&
          operand.layout.shape[axis] * size_of(operand.dtype) % bytes == 0;
 }
 
@@ -178,6 +212,12 @@ void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m
   builder.define("kTileM", tile_m,
                  "large tiles reread less, and small ones share out evenly; estimates decide");
   builder.define("kTileN", tile_n);
+  const char* reason = "half of a tile comes from each of two matrices, whose results the epilogue pairs";
+  builder.define("kPartsOfA", shape.parts_of_a(), shape.parts_of_a() > 1 ? reason : nullptr);
+  builder.define("kPartsOfB", shape.parts_of_b(), shape.parts_of_b() > 1 ? reason : nullptr);
+  builder.define_type("ElementA", shape.a.dtype);
+  builder.define_type("ElementB", shape.b.dtype);
+  builder.define_type("Accumulator", compute_dtype(shape.dtype));
   builder.define("kKMajorA", shape.is_general || is_k_major(shape.a) ? 1 : 0);
   builder.define("kKMajorB", shape.is_general || is_k_major(shape.b) ? 1 : 0);
   (shape.segments ? add_grouped_tile_scheduler : add_tile_scheduler)(builder, shape, tile_m,
@@ -190,18 +230,18 @@ void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m
 void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n) {
   // A thread of either kernel holds four neighbouring accumulators when it writes.
   const int width = shape.is_general ? 1 : power_of_two_in(shape.n, 4);
-  builder.define_type("Element", shape.a.dtype);
   begin_product(builder, shape, tile_m, tile_n);
   builder.define("kWidth", width);
   builder.add_formula("product.epilogue.formula", "EpilogueFormula", shape.epilogue, {width});
   builder.add_tensor("product.a", shape.a);
-  builder.add_tensor("product.b", shape.b);
+  for (int i = 0; const View& part : shape.parts_of(shape.b))
+    builder.add_tensor(formatted("product.b[{}]", i++), part);
 }
 
-Candidates plan_parts(const Problem& problem, const Product& product) {
+Candidates plan_parts(const Problem& problem, const Product& product, Tiles tiles) {
   const ProductShape shape = collapsed_shape(problem, product);
   Candidates candidates;
-  if (suits_hopper(problem.target, product)) candidates = plan_for_hopper(problem, shape, Tiles::one_shape);
+  if (suits_hopper(problem.target, product)) candidates = plan_for_hopper(problem, shape, tiles);
   if (candidates.empty()) candidates = plan_portably(problem, shape);
   std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
   return candidates;
@@ -211,17 +251,20 @@ Candidates plan_parts(const Problem& problem, const Product& product) {
 Knobs knobs_of(const Product& /*product*/) { return {}; }
 
 Candidates plan_step(const Problem& problem, const Product& product) {
+  if (product.second_b && problem.is_general) return {plan_pair_apart(problem, product)};
   const auto shape_of = problem.is_general ? general_shape : collapsed_shape;
   const ProductShape shape = (product.grouping ? shape_by_segments : shape_of)(problem, product);
   Candidates candidates;
   if (!problem.is_general && !product.grouping) {
-    candidates = plan_in_parts(problem, product);
+    if (!product.second_b) candidates = plan_in_parts(problem, product);
+    append(candidates, plan_complex_product(problem, product));
     append(candidates, plan_product_as_sum(problem, product));
   }
   if (!problem.is_general && suits_hopper(problem.target, product)) {
     append(candidates, plan_for_hopper(problem, shape, Tiles::any));
   }
   append(candidates, plan_portably(problem, shape));
+  if (product.second_b) candidates.push_back(plan_pair_apart(problem, product));
   std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
   if (problem.is_general) candidates.front().reason = kGeneralReason;
   return candidates;

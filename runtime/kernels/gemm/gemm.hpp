@@ -14,11 +14,28 @@ struct ProductShape {
   View a;
   View b;
   Formula epilogue;
+  DType dtype;
   Precision precision;
+  std::optional<Unit> unit = {};  ///< The tensor cores that suit the operands.
 
   /// With these, `batches` and `m` are their number and mean length, and serve only to choose a kernel.
   std::optional<Segments> segments = {};
   bool is_general = false;  ///< As in Problem.
+
+  /// The second B of a product of pairs, which lies as the first does but for these. Half of a tile's extent
+  /// along that operand then comes from each.
+  struct Second {
+    int buffer;
+    Int shift;             ///< Of its offset.
+    bool is_of_a = false;  ///< Where a kernel has swapped the operands.
+  };
+  std::optional<Second> second = {};
+
+  int parts_of_a() const { return second && second->is_of_a ? 2 : 1; }
+  int parts_of_b() const { return second && !second->is_of_a ? 2 : 1; }
+
+  /// `operand`, which is `a` or `b` itself, followed by its second if it has one.
+  std::vector<View> parts_of(const View& operand) const;
 
   /// Whether a tile's rows of `operand`, which is `a` or `b` itself, may start anywhere.
   bool starts_at_any_row(const View& operand) const { return segments && &operand == &a; }
@@ -26,7 +43,7 @@ struct ProductShape {
   /// In one matrix or mean segment. Lengths vary, so a segment ends in a tile that is half full.
   double tiles_down(int tile_m) const {
     return segments ? std::max((static_cast<double>(m) / tile_m) + 0.5, 1.0)
-                    : static_cast<double>(ceil_div(m, tile_m));
+                    : static_cast<double>(ceil_div(m * parts_of_a(), tile_m));
   }
 
   /// To expect, and for any lengths.
@@ -39,6 +56,10 @@ struct ProductShape {
 
 /// The tiles that a card works on at once cover about this many rows and columns.
 constexpr Int kRasterRows = 2048;
+
+/// Parts of K keep to one shape of tile, 128x128 or 128x256, since they add to the kernels that a varying M
+/// needs.
+enum class Tiles : std::uint8_t { any, square, wide };
 
 /// With its last two axes exchanged.
 View transposed(const View& view);
@@ -76,13 +97,17 @@ Candidate plan_gemm_fold(const Problem& problem, const ProductShape& shape, cons
 Candidates plan_product_as_sum(const Problem& problem, const Product& product);
 
 /// For too few tiles: a batch of products over parts of K, and their sum. Nothing, if K is too short.
-Candidates plan_product_in_parts(const Problem& problem, const Product& product, Int wanted_parts);
+Candidates plan_product_in_parts(const Problem& problem, const Product& product, Int wanted_parts,
+                                 Tiles tiles = Tiles::square);
 
-/// The ways to run such a batch.
-Candidates plan_parts(const Problem& problem, const Product& product);
+/// A real product of twice the columns and twice the K. Nothing, unless the product is complex and large.
+Candidates plan_complex_product(const Problem& problem, const Product& product);
 
-/// Parts of K keep to one shape of tile, since they add to the kernels that a varying M needs.
-enum class Tiles { any, one_shape };
+/// For a product of pairs: its two products one after the other, and then its epilogue.
+Candidate plan_pair_apart(const Problem& problem, const Product& product);
+
+/// The ways to run a batch of parts.
+Candidates plan_parts(const Problem& problem, const Product& product, Tiles tiles);
 
 /// Nothing, for operands that TMA cannot index and that are not worth copying.
 Candidates plan_for_hopper(const Problem& problem, ProductShape shape, Tiles tiles);

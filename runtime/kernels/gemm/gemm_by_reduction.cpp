@@ -39,19 +39,22 @@ Candidates plan_product_as_sum(const Problem& problem, const Product& product) {
   if (!sum) return {};
   CandidateBuilder candidate(problem);
   const std::string reason = "a thin product is a sum, in which " + add_sum(candidate, *sum);
+  const View& larger = results.back() >= results.end()[-2] ? product.b : product.a;
   // Bytes take as long to convert as halves do.
-  const double bytes = static_cast<double>(element_count(sum->shape)) * std::max(size_of(product.a.dtype), 2);
+  const double bytes = static_cast<double>(element_count(sum->shape)) * std::max(size_of(larger.dtype), 2) *
+                       (product.second_b ? 2 : 1);
   return {candidate.finish(reason, streaming_microseconds(bytes, problem.target))};
 }
 
-Candidates plan_product_in_parts(const Problem& problem, const Product& product, Int wanted_parts) {
+Candidates plan_product_in_parts(const Problem& problem, const Product& product, Int wanted_parts,
+                                 Tiles tiles) {
   // Whole stages of any kernel, and enough to outweigh writing the partial sums.
   constexpr Int kShortestPart = 128;
   const Int k = product.a.layout.shape.back();
   const Int length = round_up(ceil_div(k, std::max<Int>(wanted_parts, 1)), kShortestPart);
   if (k < 2 * length || k == 0 || !product.as_sum()) return {};
 
-  const DType type = compute_dtype(product.a.dtype);
+  const DType type = compute_dtype(product.dtype);
   Dims extents = problem.step.shape();
   extents.insert(extents.begin(), ceil_div(k, length));
   CandidateBuilder candidate(problem);
@@ -62,10 +65,11 @@ Candidates plan_product_in_parts(const Problem& problem, const Product& product,
                     problem.target.costs->partial_sums_start + streaming_microseconds(bytes, problem.target));
   const auto add_parts = [&](Int first, Int count, Int part_k) {
     const Product parts = {in_stretches(product.a, first * length, count, part_k),
-                           in_stretches(product.b, first * length, count, part_k), product.precision};
+                           in_stretches(product.b, first * length, count, part_k), product.dtype,
+                           product.precision};
     const View target = {partial_sums.buffer, type, slice(partial_sums.layout, 0, first, first + count, 1)};
     const auto [reason, microseconds] = candidate.add_step(
-        {parts, {{result, target}}}, [&](const Problem& batch) { return plan_parts(batch, parts); });
+        {parts, {{result, target}}}, [&](const Problem& batch) { return plan_parts(batch, parts, tiles); });
     candidate.explain(first == 0 ? reason : "", microseconds);
   };
   add_parts(0, k / length, length);

@@ -28,22 +28,29 @@ constexpr Tiling kTilingOfAnyDtype = {{64, 64, 0.8, 2.3}, 128, 16, 16, 0};
 // Adds the fields of a `GemmFma`, and returns its shared bytes.
 int add_fma_tiles(LaunchBuilder& builder, const ProductShape& shape, const Tiling& tiling) {
   const Problem& problem = builder.candidate().problem();
-  const DType dtype = shape.a.dtype;
   const auto load_width = [&](const View& operand) {
-    const int patch_bytes = kPatch * size_of(dtype);
+    const int patch_bytes = kPatch * size_of(operand.dtype);
     if (patch_bytes > kWidestAccess) return 1;
     if (has_whole_chunks(problem.program, shape, operand, patch_bytes)) return kPatch;
-    builder.note_access(as_rows(operand), size_of(dtype), patch_bytes);
+    builder.note_access(as_rows(operand), size_of(operand.dtype), patch_bytes);
     return 1;
   };
   builder.set_blocks_per_sm(tiling.blocks_per_sm);
   add_strided_product(builder, shape, tiling.tile.m, tiling.tile.n);
-  builder.define_type("Accumulator", compute_dtype(dtype));
   builder.define("kBlockK", tiling.block_k);
   builder.define("kThreadsAcross", tiling.threads_across);
   builder.define("kLoadWidthA", load_width(shape.a));
   builder.define("kLoadWidthB", load_width(shape.b));
-  return 2 * tiling.block_k * (tiling.tile.m + tiling.tile.n + (2 * kPatch)) * size_of(compute_dtype(dtype));
+  return 2 * tiling.block_k * (tiling.tile.m + tiling.tile.n + (2 * kPatch)) *
+         size_of(compute_dtype(shape.dtype));
+}
+
+// Of a term, beside one in f32. Measured on an H100.
+double slowdown_of(DType dtype) {
+  constexpr double kOfDoubles = 2.3;
+  constexpr double kOfComplex = 5.7;
+  return (dtype == f64 || dtype == c128 ? kOfDoubles : 1) *
+         (kind_of(dtype) == Kind::complex ? kOfComplex : 1);
 }
 
 Candidate build(const Problem& problem, const ProductShape& shape, const Tiling& tiling) {
@@ -51,11 +58,11 @@ Candidate build(const Problem& problem, const ProductShape& shape, const Tiling&
   LaunchBuilder builder(candidate, "gemm/gemm_fma", tiling.threads);
   const int shared_bytes = add_fma_tiles(builder, shape, tiling);
   const std::string tile = formatted("{}x{}", tiling.tile.m, tiling.tile.n);
-  builder.finish({name_of(shape.a.dtype), tile}, shape.most_tiles(tiling.tile.m, tiling.tile.n),
-                 shared_bytes);
+  builder.finish({name_of(shape.dtype), tile}, shape.most_tiles(tiling.tile.m, tiling.tile.n), shared_bytes);
   constexpr Int kOverheadInK = 32;
   return finish_portable(candidate, shape, tiling.tile,
-                         static_cast<double>(shape.k + kOverheadInK) / problem.target.costs->fma_terms,
+                         static_cast<double>(shape.k + kOverheadInK) * slowdown_of(shape.dtype) /
+                             problem.target.costs->fma_terms,
                          "ordinary cores");
 }
 
@@ -65,7 +72,7 @@ Candidates plan_gemm_fma(const Problem& problem, const ProductShape& shape) {
   Candidates candidates;
   // Other dtypes are too wide for the registers, or go to the tensor cores.
   if (!problem.is_general &&
-      (shape.a.dtype == f32 || (is_half(shape.a.dtype) && !problem.target.features.has_mma))) {
+      (shape.dtype == f32 || (is_half(shape.dtype) && !problem.target.features.has_mma))) {
     const auto side_for = [](Int extent, Int other) {
       return extent <= 32 ? 32 : extent > 64 || other <= 32 ? 128 : 0;
     };
@@ -77,7 +84,7 @@ Candidates plan_gemm_fma(const Problem& problem, const ProductShape& shape) {
   }
   // Half the K block keeps c128 within the shared memory of sm_75.
   Tiling usual = kTilingOfAnyDtype;
-  if (shape.a.dtype == c128) usual.block_k /= 2;
+  if (shape.dtype == c128) usual.block_k /= 2;
   candidates.push_back(build(problem, shape, usual));
   return candidates;
 }

@@ -1,6 +1,8 @@
 #include <array>
+#include <span>
 
 #include "base/formatted.hpp"
+#include "runtime/core/dtype.hpp"
 #include "runtime/kernels/gemm/estimates.hpp"
 
 namespace kiln {
@@ -11,10 +13,11 @@ struct Tiling {
   int warps_m, warps_n;
   int stages;
 
-  // 8 floats of padding put the rows that a warp stores at once in different banks.
+  // 8 accumulators of padding put the rows that a warp stores at once in different banks.
   int staging_pitch() const { return tile.n + 8; }
-  int shared_bytes() const {
-    return std::max(stages * (tile.m + tile.n) * 128, tile.m * staging_pitch() * 4);
+  int shared_bytes(DType dtype) const {
+    return std::max(stages * (tile.m + tile.n) * 128,
+                    tile.m * staging_pitch() * size_of(compute_dtype(dtype)));
   }
 };
 
@@ -23,6 +26,12 @@ constexpr auto kTilings = std::to_array<Tiling>({
     {{128, 256, 1.0, 1}, 2, 4, 3},
     {{128, 128, 0.95, 1.8}, 2, 2, 3},
     {{64, 64, 0.5, 1.1}, 2, 2, 4},
+});
+
+// An accumulator of f64 takes two registers, so a warp tile is half as large.
+constexpr auto kTilingsOfF64 = std::to_array<Tiling>({
+    {{128, 128, 0.45, 1}, 2, 4, 4},
+    {{64, 64, 0.36, 1.8}, 2, 2, 3},
 });
 
 // Of a cp.async.
@@ -46,7 +55,7 @@ Candidate build(const Problem& problem, const ProductShape& shape, const Tiling&
   builder.define("kStagingPitch", tiling.staging_pitch());
   const std::string tile = formatted("{}x{}", tiling.tile.m, tiling.tile.n);
   builder.finish({shape.element_name(), tile}, shape.most_tiles(tiling.tile.m, tiling.tile.n),
-                 tiling.shared_bytes());
+                 tiling.shared_bytes(shape.dtype));
   return finish_portable(candidate, shape, tiling.tile, microseconds_per_result, "mma.sync");
 }
 
@@ -59,8 +68,23 @@ Candidates plan_gemm_mma(const Problem& problem, const ProductShape& shape) {
   const double k_blocks = static_cast<double>(ceil_div(shape.k * size_of(shape.a.dtype), 128)) *
                           (is_aligned ? 1 : costs.unaligned_slowdown);
   Candidates candidates;
-  for (const Tiling& tiling : kTilings) {
-    if (tiling.shared_bytes() > problem.target.shared_bytes) continue;
+  const Int room = problem.target.shared_bytes;
+  for (Tiling tiling : shape.dtype == f64 ? std::span<const Tiling>(kTilingsOfF64) : kTilings) {
+    const int bytes = tiling.shared_bytes(shape.dtype);
+    // Each half of a pair has a stage of its own, whose rows must be 128 bytes long.
+    const bool has_short_rows =
+        shape.second && !is_k_major(shape.b) && tiling.tile.n / 2 * size_of(shape.b.dtype) < 128;
+    if (bytes > room || has_short_rows) continue;
+    // An SM needs 8 warps to hide their waits. Where it cannot hold two blocks of 4, they get shallower or
+    // wider.
+    if (tiling.warps_m * tiling.warps_n == 4 && 2 * bytes > room) {
+      if (tiling.stages > 3) {
+        --tiling.stages;
+      } else {
+        tiling.warps_n *= 2;
+        tiling.tile.fewest_tiles = 1;
+      }
+    }
     candidates.push_back(build(problem, shape, tiling, (k_blocks + 4) / costs.mma_results));
   }
   return candidates;

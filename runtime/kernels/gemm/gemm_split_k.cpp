@@ -67,16 +67,21 @@ Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape) 
   if (is_swapped) {
     std::swap(oriented.a, oriented.b);
     std::swap(oriented.m, oriented.n);
+    if (oriented.second) oriented.second->is_of_a = true;
   }
   const int narrowest = is_k_major(oriented.b) ? 8 : 64;
-  const int widest = static_cast<int>(std::clamp<Int>(ceil_power_of_two(oriented.n), narrowest, 128));
+  const int widest = static_cast<int>(
+      std::clamp<Int>(ceil_power_of_two(oriented.n), narrowest, 128 / oriented.parts_of_b()) *
+      oriented.parts_of_b());
   const Int sms = problem.target.nominal_sms;
   const auto most_splits =
       std::min<Int>({kMostSplits, problem.target.most_cluster_blocks(), k_block_count(shape)});
   Candidates candidates;
   std::vector<Pipeline> pipelines = {{64, widest}};
   if (widest == 128) pipelines.insert(pipelines.end(), {{64, 64}, {128, 128}});
+  if (!pipelines[0].can_split(oriented) && widest < 128) pipelines = {{128, widest}};
   for (const Pipeline& pipeline : pipelines) {
+    if (!pipeline.can_split(oriented)) continue;
     std::vector<Sharing> sharings;
     for (int splits = 1; splits <= most_splits; ++splits) {
       // All must run at once. A cluster lies within one group of SMs, so larger ones leave some unused.

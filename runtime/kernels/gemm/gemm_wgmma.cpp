@@ -36,10 +36,10 @@ bool suits_boxes(const Program& program, const ProductShape& shape) {
            name == "maximum" || name == "minimum" || name == "relu";
   };
   const int size = size_of(output.dtype);
-  return epilogue.outputs.size() == 1 && (size == 2 || size == 4) && shape.n * size % kWidestAccess == 0 &&
-         fits_tensor_map(program, output) && epilogue.work <= kMostWork &&
-         std::ranges::all_of(epilogue.functions, is_light) && epilogue.inputs.size() <= kMostInputs &&
-         std::ranges::all_of(epilogue.inputs, is_vector);
+  return !shape.second && epilogue.outputs.size() == 1 && (size == 2 || size == 4) &&
+         shape.n * size % kWidestAccess == 0 && fits_tensor_map(program, output) &&
+         epilogue.work <= kMostWork && std::ranges::all_of(epilogue.functions, is_light) &&
+         epilogue.inputs.size() <= kMostInputs && std::ranges::all_of(epilogue.inputs, is_vector);
 }
 
 void add_chunked_epilogue(LaunchBuilder& builder, const Program& program, const ProductShape& shape) {
@@ -47,7 +47,8 @@ void add_chunked_epilogue(LaunchBuilder& builder, const Program& program, const 
   const int width = whole_width(program, epilogue.outputs.front(), std::min(full_width(epilogue), 8));
   builder.define_type("Writer", "ChunkWriter<Config>");
   builder.define("kWidth", width);
-  builder.define("kUnroll", std::max(epilogue_unroll(shape, width, 32 / width), 2 / width));
+  builder.define("kUnroll",
+                 std::max(epilogue_unroll(shape, width, 32 / shape.parts_of_b() / width), 2 / width));
   builder.add_formula("product.epilogue.formula", "EpilogueFormula", epilogue, {width});
 }
 
@@ -117,10 +118,12 @@ Candidates plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Ti
   if (shape.segments) pipelines.push_back(kTileOfShortSegments);
   if (promotes(shape)) pipelines.assign(kPromotingTiles.begin(), kPromotingTiles.end());
   for (Pipeline pipeline : pipelines) {
-    if (tiles == Tiles::one_shape && (pipeline.tile_m != 128 || pipeline.tile_n != 128)) continue;
+    const bool is_wanted = tiles == Tiles::any ||
+                           (pipeline.tile_m == 128 && pipeline.tile_n == (tiles == Tiles::wide ? 256 : 128));
+    if (!is_wanted || !pipeline.can_split(shape)) continue;
     candidates.push_back(build(problem, shape, pipeline));
     pipeline.cluster_size = 2;
-    if (shape.n > pipeline.tile_n && problem.target.most_cluster_blocks() > 1) {
+    if (shape.n * shape.parts_of_b() > pipeline.tile_n && problem.target.most_cluster_blocks() > 1) {
       candidates.push_back(build(problem, shape, pipeline));
     }
   }

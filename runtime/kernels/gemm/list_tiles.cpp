@@ -37,15 +37,16 @@ View list_tiles(CandidateBuilder& candidate, const Segments& segments, int heigh
 }  // namespace
 
 Int ProductShape::most_tiles(int tile_m, int tile_n) const {
-  return segments ? most_rows_of_tiles(*segments, tile_m) * ceil_div(n, tile_n) : tiles(tile_m, tile_n);
+  return segments ? most_rows_of_tiles(*segments, tile_m) * ceil_div(n * parts_of_b(), tile_n)
+                  : tiles(tile_m, tile_n);
 }
 
 void add_grouped_tile_scheduler(LaunchBuilder& builder, const ProductShape& shape, int height, int width) {
   const View list = list_tiles(builder.candidate(), *shape.segments, height);
   builder.define_type("Scheduler", "GroupedTileScheduler");
   add_tile_list(builder, "product.tiles.list", list, height);
-  builder.add_integer("product.tiles.width", width);
-  builder.add_divisor("product.tiles.across", ceil_div(shape.n, width));
+  builder.add_integer("product.tiles.width", width / shape.parts_of_b());
+  builder.add_divisor("product.tiles.across", ceil_div(shape.n * shape.parts_of_b(), width));
 }
 
 }  // namespace kiln

@@ -24,10 +24,10 @@ std::optional<View> readable(const ProductShape& shape, const View& operand, con
   // wgmma transposes only halves. A box starts at an aligned column, and a segment at any row.
   const bool k_major = is_k_major(operand) || !is_half(operand.dtype) || shape.starts_at_any_row(operand);
   const bool is_split = shape.precision == Precision::split;
-  if (!is_split && k_major == is_k_major(operand) && fits_tensor_map(program, as_rows(operand))) {
-    return operand;
-  }
-  if (!is_worth_copying(operand)) return {};
+  const std::vector<View> parts = shape.parts_of(operand);
+  const auto fits = [&](const View& part) { return fits_tensor_map(program, as_rows(part)); };
+  if (!is_split && k_major == is_k_major(operand) && std::ranges::all_of(parts, fits)) return operand;
+  if (parts.size() > 1 || !is_worth_copying(operand)) return {};
   const View copy = is_split ? repacker.split(operand) : repacker.copy(operand, k_major);
   return fits_tensor_map(program, as_rows(copy)) ? std::optional(copy) : std::nullopt;
 }
@@ -51,8 +51,6 @@ int epilogue_unroll(const ProductShape& shape, int width, int most) {
 void add_mainloop(LaunchBuilder& builder, const ProductShape& shape, const Pipeline& pipeline,
                   int shared_bytes) {
   builder.target_sm_90a();
-  builder.define_type("ElementA", shape.a.dtype);
-  builder.define_type("ElementB", shape.b.dtype);
   builder.define("kWarpgroups", pipeline.warpgroups());
   builder.define("kConsumers", pipeline.consumers,
                  pipeline.consumers > 1 ? "ping-pong: one consumer writes its tile while the other multiplies"
@@ -66,13 +64,15 @@ void add_mainloop(LaunchBuilder& builder, const ProductShape& shape, const Pipel
     const auto last_rows = shape.starts_at_any_row(operand)
                                ? rows / 2
                                : static_cast<int>(((view.layout.shape.end()[-2] - 1) % rows) + 1);
-    for (const int box_rows : {rows, last_rows}) {
-      builder.add_tensor_map(view, box_rows, shape.precision == Precision::tf32);
+    for (const View& part : shape.parts_of(operand)) {
+      for (const int box_rows : {rows, last_rows}) {
+        builder.add_tensor_map(as_rows(part), box_rows, shape.precision == Precision::tf32);
+      }
     }
     builder.add_tensor(field, planes_of(view));
   };
-  add_operand("mainloop.planes_of_a", shape.a, pipeline.tile_m, pipeline.cluster_size);
-  add_operand("mainloop.planes_of_b", shape.b, pipeline.tile_n, 1);
+  add_operand("mainloop.planes_of_a", shape.a, pipeline.tile_m / shape.parts_of_a(), pipeline.cluster_size);
+  add_operand("mainloop.planes_of_b", shape.b, pipeline.tile_n / shape.parts_of_b(), 1);
   builder.add_integer("mainloop.stages", pipeline.stages);
   builder.add_integer("mainloop.shared_bytes", shared_bytes);
 }

@@ -21,6 +21,12 @@ struct Pipeline {
   /// With its two barriers.
   int stage_bytes() const { return ((tile_m + tile_n) * kBoxRowBytes) + 16; }
 
+  /// Whether each half of a pair fills whole boxes: of 64 if it is MN-major, and else of 8 rows.
+  bool can_split(const ProductShape& shape) const {
+    return tile_m / shape.parts_of_a() % (is_k_major(shape.a) ? 8 : 64) == 0 &&
+           tile_n / shape.parts_of_b() % (is_k_major(shape.b) ? 8 : 64) == 0;
+  }
+
   Int tiles(const ProductShape& shape) const {
     return shape.tiles(tile_m, tile_n * cluster_size) * cluster_size;
   }
@@ -30,7 +36,7 @@ struct Pipeline {
 
 /// Whether accumulators leave the tensor cores after each K block, which takes another set of registers.
 inline bool promotes(const ProductShape& shape) {
-  return is_fp8(shape.a.dtype) || shape.precision == Precision::split;
+  return shape.unit == Unit::tensor_fp8 || shape.precision == Precision::split;
 }
 
 /// A K block fills one stage.

@@ -31,8 +31,8 @@ View squeezed(View view) {
 
 }  // namespace
 
-View Repacker::widen(const View& operand) {
-  return copy_of(without_repeats(operand, 0), operand, bf16, is_k_major(operand));
+View Repacker::convert(const View& operand, DType dtype, bool k_major) {
+  return copy_of(without_repeats(operand, dtype == i8 ? 1 : 0), operand, dtype, k_major);
 }
 
 View Repacker::copy(const View& operand, bool k_major) {

@@ -15,8 +15,8 @@ class Repacker {
 
   View copy(const View& operand, bool k_major);
 
-  /// From fp8 to bf16, for the portable kernels.
-  View widen(const View& operand);
+  /// For mma.sync, which can repeat a row.
+  View convert(const View& operand, DType dtype, bool k_major);
 
   /// `operand` is f32, and indexed by (batch axes, 1, m or n, k). The result has three bf16 pieces in place
   /// of that 1.

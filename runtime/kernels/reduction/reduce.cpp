@@ -61,37 +61,41 @@ void take_short_rows_whole(Batching& batching, const Formula& source, Int items)
   batching.is_alone = true;
 }
 
-// Whether each input is small beside the terms, and some are the same for all rows. Instructions then bound
-// the kernel, and a thread that takes a tile of several rows by several items shares its loads both ways.
-bool reduces_all_pairs(const Reading& reading) {
+// Whether instructions bound the kernel, and some inputs are the same for all rows: where each input is small
+// beside the terms, or a formula of several vectors meets one matrix. A thread that takes a tile of several
+// rows by several items then shares that work.
+bool wants_register_tiles(const Reading& reading) {
   constexpr Int kFewestRows = 256;
   constexpr Int kFewestRepeats = 16;
+  constexpr int kLeastWork = 6;
   const Int rows = product_of(reading.rows.kept);
   const Int length = product_of(reading.rows.reduced);
   const auto elements_of = [](const View& view) { return distinct_bytes(view) / size_of(view.dtype); };
-  const int last_kept = static_cast<int>(reading.rows.kept.size() +
-                                         (reading.rows.by_columns ? reading.rows.reduced.size() : 0)) -
-                        1;
-  const auto is_shared = [&](const View& view) {
+  const std::size_t last_kept =
+      reading.rows.kept.size() - 1 + (reading.rows.by_columns ? reading.rows.reduced.size() : 0);
+  const std::vector<View>& inputs = reading.source.inputs;
+  const Int shared = std::ranges::count_if(inputs, [&](const View& view) {
     return elements_of(view) > 1 && apparent_layout(view).strides[last_kept] == 0;
-  };
-  const auto is_small = [&](const View& view) { return elements_of(view) <= rows * length / kFewestRepeats; };
-  return rows >= kFewestRows && std::ranges::all_of(reading.source.inputs, is_small) &&
-         std::ranges::any_of(reading.source.inputs, is_shared);
+  });
+  const Int large = std::ranges::count_if(
+      inputs, [&](const View& view) { return elements_of(view) > rows * length / kFewestRepeats; });
+  const bool has_prologue =
+      !reading.rows.by_columns && shared > 1 && large == 1 && reading.source.work >= kLeastWork;
+  return rows >= kFewestRows && shared > 0 && (large == 0 || has_prologue);
 }
 
 Reading with_policy(Reading reading, const Problem& problem, const Fold& fold) {
-  const bool is_all_pairs = reduces_all_pairs(reading);
+  const bool takes_tiles = wants_register_tiles(reading);
   const Capacity capacity = {
       .elements = fold.state_bytes > 4 ? 32 : 64,
       .rows = static_cast<int>(std::min<Int>(floor_power_of_two(64 / fold.state_bytes), 16)),
       .fewest_terms = 8,
-      .may_peel = !is_all_pairs};
+      .may_peel = !takes_tiles};
   reading.batching = choose_batching(problem, reading.rows, reading.source, capacity);
   Batching& batching = reading.batching;
   const Int items = items_per_row(reading.rows, batching);
   take_short_rows_whole(batching, reading.source, items);
-  if (is_all_pairs && !batching.is_alone) {
+  if (takes_tiles && !batching.is_alone) {
     constexpr int kTileSide = 4;
     batching.unroll =
         std::clamp(kTileSide / (reading.rows.by_columns ? 1 : batching.width), 1, batching.unroll);

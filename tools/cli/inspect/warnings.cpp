@@ -74,7 +74,8 @@ std::optional<std::string> promotion_in(const Program& program, const Step& step
         return formatted("{}, so {} is that wide too", cause, name_of_buffer(program, target.buffer));
       }
     }
-    if (to == f64 && work.unit == Unit::double_cores && reads(narrow) && reads(wide)) {
+    if (to == f64 && (work.unit == Unit::double_cores || work.unit == Unit::tensor_double) && reads(narrow) &&
+        reads(wide)) {
       return cause + ", so the arithmetic is that wide too";
     }
   }

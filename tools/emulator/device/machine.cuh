@@ -17,11 +17,11 @@ struct Extents {
 constexpr int kMostSharedBytes = 227 * 1024;
 constexpr int kSharedGuardBytes = 1024;
 
-enum class Element : char { f16, bf16, tf32, e4m3, e5m2 };
+enum class Element : char { f16, bf16, tf32, e4m3, e5m2, i8 };
 
 /// One thread's operands of a wgmma.
 struct Wgmma {
-  float* accumulators;
+  float* accumulators;  ///< For i8, the bits of integers.
   int columns;
   Element a_element, b_element;
   bool is_a_k_major, is_b_k_major;

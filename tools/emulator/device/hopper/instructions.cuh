@@ -46,10 +46,7 @@ const T* mapa_pointer(int rank, const T* own) {
   return static_cast<const T*>(kiln_machine->in_block(rank, own));
 }
 
-inline void store_shared(f32* to, f32 first, f32 second) {
-  to[0] = first;
-  to[1] = second;
-}
+inline void store_shared(void* to, u32 first, u32 second) { *static_cast<Word<8>*>(to) = {first, second}; }
 
 // Lanes 4r to 4r + 3 hold row r of each matrix, or with Transpose its column r.
 template <bool Transpose>

@@ -114,25 +114,35 @@ __attribute__((noinline)) void ldmatrix_x4(u32 (&to)[4], const void* row) {
 
 // The sum of the products of the elements in two registers.
 template <class T>
-f32 dot(u32 a, u32 b) {
-  if (is_same<T, f32>) return bits_as<f32>(a & ~0x1fffu) * bits_as<f32>(b & ~0x1fffu);
-  const auto widen = [](u16 bits) {
-    return is_same<T, f16> ? f16_to_f32(bits) : bits_as<f32>(u32(bits) << 16);
-  };
-  return widen(a) * widen(b) + widen(a >> 16) * widen(b >> 16);
+auto dot(u32 a, u32 b) {
+  if constexpr (is_same<T, i8>) {
+    u32 sum = 0;
+    for (int i = 0; i < 4; ++i) sum += bits_as<i8>(a, i) * bits_as<i8>(b, i);
+    return sum;
+  } else {
+    if (is_same<T, f32>) return bits_as<f32>(a & ~0x1fffu) * bits_as<f32>(b & ~0x1fffu);
+    const auto widen = [](u16 bits) {
+      return is_same<T, f16> ? f16_to_f32(bits) : bits_as<f32>(u32(bits) << 16);
+    };
+    return widen(a) * widen(b) + widen(a >> 16) * widen(b >> 16);
+  }
 }
 
 // Lanes 4g to 4g + 3 hold rows g and g + 8 of A, and column g of B.
-template <class T>
-__attribute__((noinline)) void mma_sync(f32 (&accumulators)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+template <class T, class Accumulator>
+__attribute__((noinline)) void mma_sync(Accumulator (&accumulators)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   const emulator::Offer* lanes = kiln_machine->exchange("mma", {a[0], a[1], a[2], a[3], b0, b1});
   const int lane = thread_index() % 32;
   for (int i = 0; i < 4; ++i) {
     const emulator::Offer* row = lanes + lane / 4 * 4;
     const emulator::Offer* column = lanes + (lane % 4 * 2 + i % 2) * 4;
     for (int k = 0; k < 4; ++k) {
-      accumulators[i] += dot<T>(row[k].words[i / 2], column[k].words[4]) +
-                         dot<T>(row[k].words[i / 2 + 2], column[k].words[5]);
+      if constexpr (is_same<T, f64>) {
+        accumulators[i] = fma(bits_as<f64>(row[k], i / 2), bits_as<f64>(column[k], 2), accumulators[i]);
+      } else {
+        accumulators[i] += dot<T>(row[k].words[i / 2], column[k].words[4]) +
+                           dot<T>(row[k].words[i / 2 + 2], column[k].words[5]);
+      }
     }
   }
 }

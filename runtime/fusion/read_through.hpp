@@ -1,0 +1,30 @@
+// Reads a temporary's producer in place of the temporary.
+#pragma once
+
+#include "runtime/ir/node.hpp"
+
+namespace kiln {
+
+/// How a view walks through a contiguous buffer, if each of its axes keeps to one of the buffer's.
+struct Walk {
+  struct Move {
+    int axis;  ///< The buffer's.
+    Int step;  ///< 0 for an axis that does not move.
+  };
+
+  Dims shape;
+  Dims start;
+  std::vector<Move> moves;
+
+  /// The same walk through anything else that has the buffer's axes.
+  Layout through(const Layout& layout) const;
+};
+
+/// `shape` is the buffer's, and has an axis at least.
+std::optional<Walk> walk_of(const Layout& view, const Dims& shape);
+
+/// The graph that is `value` as `view` reads it, where `value` fills a contiguous buffer of `shape`. Null if
+/// an axis of the view runs on from one axis of the buffer into the next, and the graph's strides do not.
+NodePtr read_through(const NodePtr& value, const Dims& shape, const View& view);
+
+}  // namespace kiln
