@@ -53,7 +53,9 @@ def program_of(factors):
     """It has one kernel for each factor, since statements of different lengths do not merge. Its positions
     need 64 bits, as those of a general kernel have.
     """
-    return "; ".join(f"y{factor} = (arange(2**32, 2**32 + {factor + 4}) - 2**32) * {factor}.0" for factor in factors)
+    return "; ".join(
+        f"y{factor} = (arange(2**32, 2**32 + {factor + 4}) - 2**32) * {factor}.0" for factor in factors
+    )
 
 
 class Call(subprocess.Popen):

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import llama, program_sweep, report, sweep, workloads
+from bench import gemm_sweep, llama, program_sweep, report, sweep, workloads
 from support import ROOT, run
 
 ROWS = (
@@ -14,6 +14,7 @@ ROWS = (
     + llama.llama_rows()
     + sweep.sweep_rows()
     + program_sweep.program_sweep_rows()
+    + gemm_sweep.gemm_sweep_rows()
 )
 
 

@@ -39,7 +39,8 @@ def test_the_card_is_chosen_by_a_flag_or_a_variable(tmp_path):
 
 
 def test_python_names_the_card(tmp_path):
-    product = "a = kiln.asarray(np.ones((70, 72), np.float16)); print(kiln.eval('c = a @ a.T', a=a).numpy().sum(None, float))"
+    product = """a = kiln.asarray(np.ones((70, 72), np.float16))
+print(kiln.eval("c = a @ a.T", a=a).numpy().sum(None, float))"""
     done = python(tmp_path, f"kiln.configure(emulate='sm_90'); {product}")
     assert float(done.stdout) == 70 * 70 * 72, done.stderr
     assert "sm_90" in command(tmp_path, KILN, "cache", "ls").stdout
@@ -64,23 +65,59 @@ WRONG = "a wrong answer"
 # A name, a template, its right and its wrong text, and what must come of that.
 FAULTS = [
     ("none", PIPELINE, "stage_", "stage_", None),
-    ("a wrong phase at the start", PIPELINE, "(empty(stage_), parity_ ^ 1)", "(empty(stage_), parity_)", "a deadlock"),
+    (
+        "a wrong phase at the start",
+        PIPELINE,
+        "(empty(stage_), parity_ ^ 1)",
+        "(empty(stage_), parity_)",
+        "a deadlock",
+    ),
     ("a phase that never flips", PIPELINE, "parity_ ^= 1;", "", "wgmma whose operand|arrives at|a deadlock"),
-    ("no wait for a stage", PIPELINE, "mbarrier_wait_parity(full(stage_), parity_);", "", f"{WRONG}|wgmma whose operand|arrives at"),
+    (
+        "no wait for a stage",
+        PIPELINE,
+        "mbarrier_wait_parity(full(stage_), parity_);",
+        "",
+        f"{WRONG}|wgmma whose operand|arrives at",
+    ),
     ("no wait for the accumulators", PIPELINE, "wgmma_wait_group<0>();", "", f"{WRONG}|wgmma"),
-    ("no wait for a store", BOXES, "tma_store_wait_read<kBoxes - 1>();", "{}", "overwritten before TMA had read"),
+    (
+        "no wait for a store",
+        BOXES,
+        "tma_store_wait_read<kBoxes - 1>();",
+        "{}",
+        "overwritten before TMA had read",
+    ),
     ("no wait for the other block", PIPELINE, "if (is_paired) sync_cluster();", "", "has not been made"),
     ("no wait for the last kernel", "gemm/gemm_wgmma.cuh", "pdl_wait();", "{}", "before it has waited"),
     ("no proxy fence", BOXES, "fence_proxy_async();", "", "no fence.proxy.async"),
     ("no wgmma fence", PIPELINE, "wgmma_fence();", "", "no wgmma.fence"),
-    ("a wrong swizzle for wgmma", "hopper/layout.cuh", "kSwizzleOf128Bytes = 1", "kSwizzleOf128Bytes = 2", WRONG),
+    (
+        "a wrong swizzle for wgmma",
+        "hopper/layout.cuh",
+        "kSwizzleOf128Bytes = 1",
+        "kSwizzleOf128Bytes = 2",
+        WRONG,
+    ),
     ("a wrong swizzle for TMA", "hopper/layout.cuh", "row % 8 * 16", "row % 4 * 16", WRONG),
     ("too many bytes", PIPELINE, "a.bytes() + b.bytes()", "a.bytes() + b.bytes() + 128", "128 bytes to come"),
-    ("too few bytes", PIPELINE, "a.bytes() + b.bytes()", "a.bytes()", f"{WRONG}|too many|wgmma whose operand"),
-    ("an early release", PIPELINE, "wgmma_wait_group<1>();", "wgmma_wait_group<2>();", "overwritten while it ran"),
+    (
+        "too few bytes",
+        PIPELINE,
+        "a.bytes() + b.bytes()",
+        "a.bytes()",
+        f"{WRONG}|too many|wgmma whose operand",
+    ),
+    (
+        "an early release",
+        PIPELINE,
+        "wgmma_wait_group<1>();",
+        "wgmma_wait_group<2>();",
+        "overwritten while it ran",
+    ),
     ("an early end", "gemm/gemm_wgmma.cuh", "pipeline.drain();", "", "which has ended"),
     ("two swapped parameters", "gemm/product.cuh", "i64 m, n, k;", "i64 n, m, k;", f"{WRONG}|a deadlock"),
-]  # fmt: skip
+]
 
 
 @pytest.fixture(scope="module")
@@ -181,7 +218,11 @@ def test_no_order_changes_the_bits_of_a_split_reduction_or_of_a_cluster(tmp_path
     ("prefix", "declaration"),
     [
         ("", "extern __shared__ int held[];"),
-        ("", "// It is extern __shared__ memory.\nextern __shared__ /* [64] */ int held[/* n */]; [] { held[0] += 0; };"),
+        (
+            "",
+            "// It is extern __shared__ memory.\n"
+            "extern __shared__ /* [64] */ int held[/* n */]; [] { held[0] += 0; };",
+        ),
         ("", "extern __shared__ __align__(16) volatile int\n held [ ] ;"),
         ("extern __shared__ unsigned char bytes[];", "int* held = (int*)bytes;"),
         ("", "__shared__ extern int rows[][4]; int* held = rows[0];"),
@@ -203,4 +244,4 @@ def test_extern_shared_is_dynamic_shared_memory(prefix, declaration):
     )
     y = kiln.asarray(np.zeros((2, 64), np.int32))
     kiln.eval("mirror(y, grid=2, block=64, shared_bytes=256)", y=y)
-    assert np.array_equal(y.numpy(), np.arange(64)[::-1] + [[0], [100]])
+    assert np.array_equal(y.numpy(), np.add(np.arange(64)[::-1], [[0], [100]]))

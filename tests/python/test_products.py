@@ -42,7 +42,9 @@ def test_a_value_that_two_products_read_is_stored_once(disk):
     arguments = "x=f16[40,72] g=f16[64,72] u=f16[64,72]"
     assert templates_of(disk, NORMED, arguments) == ["elementwise", "gemm_mma"]
     program = "a = matmul(x, w, 'tf32'); x[:] = 0; b = matmul(x, w, 'tf32')"
-    a, b = kiln.eval(program, x=kiln.asarray(np.ones((9, 16), np.float16)), w=kiln.asarray(np.ones((16, 9), np.float32)))
+    a, b = kiln.eval(
+        program, x=kiln.asarray(np.ones((9, 16), np.float16)), w=kiln.asarray(np.ones((16, 9), np.float32))
+    )
     assert (a.numpy().min(), b.numpy().max()) == (16, 0)
 
 
@@ -83,10 +85,15 @@ def test_a_fused_operand_is_rounded_as_if_it_were_stored(disk):
     assert np.all(kiln.eval(program + " - 64", x=kiln.asarray(x), w=kiln.asarray(w)).numpy() == 0)
 
 
-@pytest.mark.parametrize("program", ["c = matmul(a, b.T, dtype=i32)", "c = cast(a, i32) @ cast(b, i32).T", "c = a @ b.T"])
+@pytest.mark.parametrize(
+    "program", ["c = matmul(a, b.T, dtype=i32)", "c = cast(a, i32) @ cast(b, i32).T", "c = a @ b.T"]
+)
 def test_bytes_multiply_exactly_on_the_tensor_cores(disk, program):
     large = "a=i8[2048,1024] b=i8[2048,1024]"
-    assert [templates_of(disk, program, large, arch) for arch in ("sm_80", "sm_90")] == [["gemm_mma"], ["gemm_wgmma"]]
+    assert [templates_of(disk, program, large, arch) for arch in ("sm_80", "sm_90")] == [
+        ["gemm_mma"],
+        ["gemm_wgmma"],
+    ]
     a, b = (np.random.default_rng(rows).integers(-128, 128, (rows, 144), np.int8) for rows in (70, 40))
     c = kiln.eval(program, a=kiln.asarray(a), b=kiln.asarray(b)).numpy()
     assert c.dtype == (np.int32 if "i32" in program else np.int8)
@@ -100,12 +107,16 @@ def test_a_dtype_gives_the_sum_of_halves_unrounded_and_loses_no_kind():
         kiln.eval("c = matmul(a, a.T, dtype=i32)", a=a)
 
 
-@pytest.mark.parametrize(("dtype", "name", "real"), [(np.complex64, "c64", "gemm_fma"), (np.complex128, "c128", "gemm_mma")])
+@pytest.mark.parametrize(
+    ("dtype", "name", "real"), [(np.complex64, "c64", "gemm_fma"), (np.complex128, "c128", "gemm_mma")]
+)
 def test_a_complex_product_runs_on_the_real_kernels(disk, dtype, name, real):
     large = f"a={name}[2048,2048]"
     assert templates_of(disk, "c = a @ a.T", large) == ["elementwise", real, "elementwise"]
     a, b = ((drawn(f"f64[2,{rows},67]") + 1j * drawn(f"f32[2,{rows},67]")).astype(dtype) for rows in (65, 70))
     for candidate, (text, left) in itertools.product(range(3), [("a", a), ("a[..., ::-1]", a[..., ::-1])]):
         program = f"c = {text} @ b[0].T + 1j"
-        c = kiln.eval(program, kiln.Options(candidate=candidate), a=kiln.asarray(a), b=kiln.asarray(b)).numpy()
+        c = kiln.eval(
+            program, kiln.Options(candidate=candidate), a=kiln.asarray(a), b=kiln.asarray(b)
+        ).numpy()
         np.testing.assert_allclose(c, left.astype(np.complex128) @ b[0].T + 1j, 0, 1e3 * np.finfo(dtype).eps)

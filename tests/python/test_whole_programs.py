@@ -136,7 +136,9 @@ def test_a_hoisted_term_does_not_push_a_row_off_the_chip(disk):
 
 def test_a_temporary_that_is_narrowed_to_i64_keeps_all_its_bits():
     x = np.full((4, 100), 1e12 + 1j)
-    y, z = kiln.eval("_a = sum(x, 1); y = cast(_a, i64) + arange(4); z = cast(_a, i64)[:2] * 2", x=kiln.asarray(x))
+    y, z = kiln.eval(
+        "_a = sum(x, 1); y = cast(_a, i64) + arange(4); z = cast(_a, i64)[:2] * 2", x=kiln.asarray(x)
+    )
     assert (y.numpy().tolist(), z.numpy().tolist()) == ([10**14 + i for i in range(4)], [2 * 10**14] * 2)
 
 

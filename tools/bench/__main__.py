@@ -7,11 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import ahead, report
+from bench import report, workers
+from bench.gemm_sweep import gemm_sweep_rows
 from bench.llama import llama_rows
-from bench.program_sweep import SEED, program_sweep_rows
+from bench.program_sweep import program_sweep_rows
 from bench.sweep import sweep_rows
-from bench.workloads import OWN_WORKLOADS, ROOT, read_rows
+from bench.workloads import GEMM_SWEEP, OWN_WORKLOADS, PROGRAM_SWEEP, ROOT, SEED, read_rows
 
 HOST = "host"
 TUNING = "tuning"
@@ -26,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--workloads", type=Path, default=OWN_WORKLOADS, help="a file of other rows")
     parser.add_argument("--output", type=Path, help="write the results here, and leave the docs alone")
     parser.add_argument("--commit", help="the commit to name in the results, where git cannot tell")
-    parser.add_argument("--seed", type=int, default=SEED, help="of the family program-sweep")
+    parser.add_argument("--seed", type=int, default=SEED, help="of program-sweep and gemm-sweep")
     parser.add_argument("--render", action="store_true", help="only render the docs from the stored results")
     return parser.parse_args()
 
@@ -49,7 +50,9 @@ def main() -> int:
     except (OSError, ValueError) as error:
         sys.exit(f"{arguments.workloads}: {error}")
     if arguments.workloads == OWN_WORKLOADS:
-        rows += llama_rows() + sweep_rows() + program_sweep_rows(arguments.seed)
+        rows += (
+            llama_rows() + sweep_rows() + program_sweep_rows(arguments.seed) + gemm_sweep_rows(arguments.seed)
+        )
     names = set(arguments.names)
     families = dict.fromkeys([*(row.family for row in rows), HOST, TUNING])
     if unknown := names - {*families, *(row.name for row in rows)}:
@@ -58,15 +61,14 @@ def main() -> int:
         sys.exit(f"the benchmark needs a GPU, and {' and '.join(absent)} in {sys.executable}")
 
     chosen = [row for row in rows if not names or names & {row.name, row.family}]
-    with ahead.compiling(chosen):
-        from bench import measure, peers, tuning
+    measured = workers.measure_rows(chosen)
+    from bench import measure, tuning
 
-        peers.start_compiler()
-    results = {"commit": arguments.commit or current_commit()}
-    results |= measure.everything(chosen, with_host=not names or HOST in names)
+    results = {"commit": arguments.commit or current_commit(), "seed": arguments.seed}
+    results |= measure.completed(measured, with_host=not names or HOST in names)
     if not names or TUNING in names:
         results[TUNING] = tuning.gains(
-            [row for row in chosen or rows if not row.family.startswith("program")]
+            [row for row in chosen or rows if row.family not in (PROGRAM_SWEEP, GEMM_SWEEP)]
         )
     print(report.tables(results))
     is_whole = not names and arguments.workloads == OWN_WORKLOADS and not results["failed"]

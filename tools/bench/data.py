@@ -106,6 +106,10 @@ def error_of(row: Row, results: Sequence[Any], references: Sequence[Any]) -> flo
     for result, reference in zip(results, references, strict=True):
         if result.shape != reference.shape or not result.is_contiguous():
             return math.inf
+        if row.program.startswith("y = argmax(") and "@" in row.program:
+            # Rounding decides between two products that are nearly equal.
+            worst = max(worst, float((result != reference).double().mean()) / 0.003)
+            continue
         if not (result.is_floating_point() or result.is_complex()):
             worst = max(worst, 0.0 if torch.equal(result, reference) else math.inf)
             continue

@@ -1,8 +1,9 @@
 """Checks and times rows."""
 
+import contextlib
+import functools
 import math
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cupy
@@ -10,7 +11,7 @@ import torch
 
 import kiln
 from bench import data, host, peers, timing
-from bench.workloads import SWEEP, Row
+from bench.workloads import Row
 
 LAUNCH_FLOOR_US = 1.5
 PEER_ALLOWANCE = 16  # Eager peers round between operations, and some add in halves.
@@ -28,14 +29,6 @@ def prepare(row: Row, dependent_launch: bool = True) -> kiln.Operation:
         for name, (dtype, shape) in row.tensors.items()
     }
     return kiln.prepare(row.program, kiln.Options(dependent_launch=dependent_launch), **specs, **row.scalars)
-
-
-def compile_only(row: Row) -> None:
-    if _why_missing(row) is None and row.family != SWEEP:
-        inputs = data.inputs_of(row)
-        for name, function in peers.peers_of(row).items():
-            function(**peers.arguments_for(name, inputs))
-        torch.cuda.empty_cache()
 
 
 class Trial:
@@ -101,13 +94,14 @@ def _why_missing(row: Row) -> str | None:
     return None
 
 
-def measure(row: Row, copy_bytes_per_us: float) -> dict[str, Any]:
+def _measure(
+    row: Row, operations: dict[str, kiln.Operation], functions: dict[str, peers.Function]
+) -> dict[str, Any]:
     trial = Trial(row)
-    trial.enter_kiln("kiln", prepare(row))
-    if not row.is_drawn:
-        trial.enter_kiln("kiln_no_pdl", prepare(row, dependent_launch=False))
+    for name, operation in operations.items():
+        trial.enter_kiln(name, operation)
     left_out = {}
-    for name, function in peers.peers_of(row).items():
+    for name, function in functions.items():
         try:
             trial.enter_peer(name, function)
         except Exception as error:
@@ -121,32 +115,59 @@ def measure(row: Row, copy_bytes_per_us: float) -> dict[str, Any]:
         "peers_us": times,
         "peers_left_out": left_out or None,
         "relative_errors": trial.relative_errors or None,
-        "floor_us": round(LAUNCH_FLOOR_US + trial.bytes / copy_bytes_per_us, 3),
         "bytes": trial.bytes,
     }
     return {key: value for key, value in result.items() if value is not None}
 
 
-def everything(rows: Sequence[Row], with_host: bool) -> dict[str, Any]:
-    stream = torch.cuda.Stream()
-    with torch.cuda.stream(stream), cupy.cuda.Stream.from_external(stream):
-        bandwidth = timing.copy_bytes_per_us()
-        results: dict[str, Any] = {"rows": [], "missing": [], "failed": []}
-        for row in rows:
-            print(row.name, file=sys.stderr, flush=True)
-            if (reason := _why_missing(row)) is not None:
-                results["missing"].append({"name": row.name, "reason": reason})
-                continue
-            try:
-                results["rows"].append(measure(row, bandwidth))
-            except Exception as error:
-                results["failed"].append({"name": row.name, "reason": _first_line(error)})
+@functools.cache
+def _stream() -> Any:
+    return torch.cuda.Stream()
+
+
+@contextlib.contextmanager
+def _alone(turn: contextlib.AbstractContextManager[Any]) -> Iterator[None]:
+    """No other process has work on the GPU meanwhile, and this one has none afterwards."""
+    with turn, torch.cuda.stream(_stream()), cupy.cuda.Stream.from_external(_stream()):
+        try:
+            yield
+        finally:
+            torch.cuda.synchronize()
             cupy.get_default_memory_pool().free_all_blocks()
             torch.cuda.empty_cache()
+
+
+def outcome_of(row: Row, turn: contextlib.AbstractContextManager[Any]) -> tuple[str, dict[str, Any]]:
+    """The list of the results in which the row belongs, and its entry there."""
+    if (reason := _why_missing(row)) is not None:
+        return "missing", {"name": row.name, "reason": reason}
+    try:
+        operations = {"kiln": prepare(row)}
+        if not row.is_drawn:
+            operations["kiln_no_pdl"] = prepare(row, dependent_launch=False)
+        functions = peers.peers_of(row)
+        inputs = {}
+        if row.has_compiled_peer:
+            with _alone(turn):
+                inputs = data.inputs_of(row)
+            peers.compile_only(functions["compile"], inputs)
+        with _alone(turn):
+            inputs.clear()
+            return "rows", _measure(row, operations, functions)
+    except Exception as error:
+        return "failed", {"name": row.name, "reason": _first_line(error)}
+
+
+def completed(measured: dict[str, list[dict[str, Any]]], with_host: bool) -> dict[str, Any]:
+    """With each row's floor, and what is measured of the machine."""
+    with _alone(contextlib.nullcontext()):
+        bandwidth = timing.copy_bytes_per_us()
+        for row in measured["rows"]:
+            row["floor_us"] = round(LAUNCH_FLOOR_US + row["bytes"] / bandwidth, 3)
         return {
             "device": torch.cuda.get_device_name(),
             "software": host.software(),
             "copy_bytes_per_us": round(bandwidth),
-            **results,
+            **measured,
             "host": host.costs() if with_host else {},
         }

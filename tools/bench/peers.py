@@ -1,6 +1,8 @@
 """A row as each peer would run it. A program is Python, so each runs its text in its own vocabulary."""
 
+import contextlib
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -8,10 +10,11 @@ import cupy
 import torch
 import torch._dynamo.config
 import torch._inductor.config
+from torch._inductor.compile_fx import compile_fx
 from torch.nn import functional
 
 from bench import segment_peers
-from bench.workloads import SWEEP, Row
+from bench.workloads import Row
 
 # Takes the arguments by name, and returns what the program assigns.
 Function = Callable[..., tuple[Any, ...]]
@@ -19,12 +22,14 @@ Function = Callable[..., tuple[Any, ...]]
 # Every row counts as a recompile of one function. Past the limit, torch.compile runs eagerly, unless it is
 # told to make a full graph.
 torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1 << 20
-# It picks among configurations by timing them, which must not be remembered from a busy card.
+# It picks among configurations by timing them, anew in each run.
 torch._inductor.config.autotune_local_cache = False
 torch._inductor.config.compile_threads = 1
 
 
-def _matmul(a: Any, b: Any, precision: str = "exact") -> Any:
+def _matmul(a: Any, b: Any, precision: str = "exact", dtype: Any = None) -> Any:
+    if dtype == torch.int32:
+        return torch._int_mm(a, b)
     torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     product = a @ b
     torch.backends.cuda.matmul.allow_tf32 = False
@@ -89,6 +94,7 @@ TORCH = {
     "f16": torch.float16,
     "bf16": torch.bfloat16,
     "f32": torch.float32,
+    "i32": torch.int32,
     "where": torch.where,
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
     "gelu_tanh_grad": _gelu_tanh_grad,
@@ -139,7 +145,10 @@ BY_HAND = {
 
 # Where users of PyTorch would write other text, compiled or not.
 _CROSS_ENTROPY = "y = logsumexp(x, -1) - sum(where(arange(x.shape[1]) == t[:, None], x, 0), -1)"
-AS_USERS_WRITE = {_CROSS_ENTROPY: "y = logsumexp(x, -1) - x.gather(1, t[:, None])[:, 0]"}
+AS_USERS_WRITE = {
+    _CROSS_ENTROPY: "y = logsumexp(x, -1) - x.gather(1, t[:, None])[:, 0]",
+    "y = x @ w.T": "y = x @ cast(w.T, x.dtype)",
+}
 
 
 def _function_of(row: Row, text: str, names: dict[str, Any]) -> Function:
@@ -156,6 +165,29 @@ def reference_of(row: Row) -> Function:
     return _function_of(row, row.program, TORCH)
 
 
+_only_compiling = threading.Event()
+
+
+def _inductor(graph: Any, examples: list[Any]) -> Any:
+    """The default backend of torch.compile, but for `compile_only`."""
+    compiled = compile_fx(graph, examples)
+
+    def run(*arguments: Any) -> Any:
+        if _only_compiling.is_set():
+            raise InterruptedError
+        return compiled(*arguments)
+
+    return run
+
+
+def compile_only(function: Function, inputs: dict[str, Any]) -> None:
+    """It runs nothing on the GPU. An error comes again at the function's next call."""
+    _only_compiling.set()
+    with contextlib.suppress(Exception):
+        function(**inputs)
+    _only_compiling.clear()
+
+
 def peers_of(row: Row) -> dict[str, Function]:
     text = AS_USERS_WRITE.get(row.program, row.program)
     by_hand = BY_HAND.get(text, text)
@@ -166,12 +198,12 @@ def peers_of(row: Row) -> dict[str, Function]:
     eager = _function_of(row, by_hand, names | {"library": torch})
     if row.is_bare_product:
         return {"cublas": eager}
-    if row.family == SWEEP:
+    if not row.has_compiled_peer:
         return {"torch": eager}
-    compiled = torch.compile(_function_of(row, text, names), dynamic=False, fullgraph=True)
+    compiled = torch.compile(_function_of(row, text, names), backend=_inductor, dynamic=False, fullgraph=True)
     peers = {"torch": eager, "compile": compiled}
     # CuPy has neither segments nor fp8, and fuses no program.
-    if row.fill is None and row.family != "grouped" and not row.family.startswith("program"):
+    if row.fill is None and row.family != "grouped" and "program" not in row.family:
         peers["cupy"] = _function_of(row, by_hand, CUPY | {"library": cupy})
     return peers
 
@@ -182,8 +214,3 @@ def arguments_for(peer: str, values: dict[str, Any]) -> dict[str, Any]:
     return {
         name: cupy.from_dlpack(value) if torch.is_tensor(value) else value for name, value in values.items()
     }
-
-
-def start_compiler() -> None:
-    """Its first use in a process takes seconds."""
-    torch.compile(lambda x: x + 1)(torch.zeros(1, device="cuda"))

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench.sweep import random_shape
-from bench.workloads import ITEM_BYTES, PROGRAM_SWEEP, Row
+from bench.workloads import ITEM_BYTES, PROGRAM_SWEEP, SEED, Row
 
-SEED = 2
 CASES = 150
 LEAST_BYTES, MOST_BYTES = 16e6, 300e6
 FEWEST_ELEMENTS = 200_000  # A smaller value takes no more operations, since launching them is all their time.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.chart import speed_up_chart
-from bench.workloads import OWN_WORKLOADS, PROGRAM_SWEEP, ROOT, SWEEP, read_rows
+from bench.workloads import GEMM_SWEEP, OWN_WORKLOADS, PROGRAM_SWEEP, ROOT, SWEEP, read_rows
 
 PUBLISHED = ROOT / "docs/benchmarks/h100.json"
 PEERS = {"torch": "PyTorch", "compile": "torch.compile", "cupy": "CuPy", "cublas": "cuBLAS"}
@@ -167,22 +167,20 @@ def _sweep_tables(rows: Sequence[Results]) -> str:
     )
 
 
-def _program_sweep_table(rows: Sequence[Results]) -> str:
+def _losses_table(rows: Sequence[Results]) -> str:
+    peers = [peer for peer in PEERS if any(peer in row["peers_us"] for row in rows)]
     losing = sorted((row for row in rows if (_speed_up(row) or 0) < 1), key=lambda row: _speed_up(row) or 0)
     lines = [
         [
             row["case"],
             _figure(row["kiln_us"]),
-            *(
-                _figure(row["peers_us"][peer]) if peer in row["peers_us"] else ""
-                for peer in ("torch", "compile")
-            ),
+            *(_figure(row["peers_us"][peer]) if peer in row["peers_us"] else "" for peer in peers),
             _ratio(_speed_up(row)),
         ]
         for row in losing
     ]
-    table = _table(["Program", "Kiln", PEERS["torch"], PEERS["compile"], "Speed-up"], lines)
-    return f"Kiln is slower than a peer on {len(losing)} of {len(rows)} programs:\n\n{table}"
+    table = _table(["Case", "Kiln", *(PEERS[peer] for peer in peers), "Speed-up"], lines)
+    return f"Kiln is slower than a peer in {len(losing)} of {len(rows)} cases:\n\n{table}"
 
 
 def _host_cost(host: Results, key: str) -> str:
@@ -212,7 +210,9 @@ def tables(results: Results) -> str:
     if _speed_ups(results):
         parts.append(_summary(results))
     for name, rows in _families(results).items():
-        table_of = {SWEEP: _sweep_tables, PROGRAM_SWEEP: _program_sweep_table}.get(name, _family_table)
+        table_of = {SWEEP: _sweep_tables, PROGRAM_SWEEP: _losses_table, GEMM_SWEEP: _losses_table}.get(
+            name, _family_table
+        )
         parts.append(f"### {name}\n\n{table_of(rows)}")
     for key, title in (("failed", "Rows that failed"), ("missing", "Rows that Kiln cannot run")):
         if results[key]:

@@ -12,7 +12,9 @@ from typing import Any
 ROOT = Path(__file__).parents[2]
 OWN_WORKLOADS = Path(__file__).with_name("workloads.json")
 SWEEP = "sweep"  # The family that sweep.py draws.
-PROGRAM_SWEEP = "program-sweep"  # And that of program_sweep.py.
+PROGRAM_SWEEP = "program-sweep"  # That of program_sweep.py.
+GEMM_SWEEP = "gemm-sweep"  # And that of gemm_sweep.py.
+SEED = 2  # Of those two.
 ITEM_BYTES = {
     "f16": 2,
     "bf16": 2,
@@ -41,12 +43,20 @@ class Row:
     @property
     def is_drawn(self) -> bool:
         """Such rows are many, and get less time each."""
-        return self.family in (SWEEP, PROGRAM_SWEEP)
+        return self.family in (SWEEP, PROGRAM_SWEEP, GEMM_SWEEP)
 
     @property
     def is_bare_product(self) -> bool:
         """On one, every library makes the same call to cuBLAS."""
-        return self.family.startswith("gemm") and self.family not in ("gemm-fused", "gemm-grouped")
+        return self.family.startswith("gemm") and self.family not in (
+            "gemm-fused",
+            "gemm-grouped",
+            "gemm-program",
+        )
+
+    @property
+    def has_compiled_peer(self) -> bool:
+        return not self.is_bare_product and self.family not in (SWEEP, "gemm-grouped")
 
     @property
     def description(self) -> str:
