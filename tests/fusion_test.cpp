@@ -95,7 +95,7 @@ TEST_CASE("a reduction that feeds back into its rows is one kernel, if they fit 
   }
   CHECK(cut_of("y = x - max(x, 0)", {"x=f16[64,64]"}) == "row_program");
   CHECK(cut_of("y = softmax(x) + x.T", {"x=f16[512,512]"}) == "row_program tiled +workspace");
-  CHECK(cut_of("low = min(x, 1); high = max(x, 1)", {"x=f16[64,64]"}) == "row_program");
+  CHECK(cut_of("low = min(x, 1); high = max(x, 1)", {"x=f16[64,64]"}) == "reduce");
   CHECK(cut_of("h = x @ x; y = h / sum(h, 1, keepdims=True)", {"x=f16[64,64]"}) == "gemm_wgmma row_program");
 }
 

@@ -8,8 +8,6 @@
 namespace kiln {
 namespace {
 
-constexpr double kInstructionsPerLaunch = 1e8;
-
 constexpr double kFewestRepeats = 8;
 constexpr int kLeastInstructions = 16;
 
@@ -103,26 +101,13 @@ void hoist_from(Program& program, Step& step) {
 
   Hoisting hoisting(shape, fastest_axis(std::ranges::max(views, {}, distinct_bytes)));
   for (const NodePtr& root : roots) hoisting.search(root);
-  if (hoisting.instructions() * elements < kInstructionsPerLaunch) return;
+  // A thread of a reduction shares such a term among its rows.
+  const double sharers = std::holds_alternative<Reduction>(step.anchor) ? 4 : 1;
+  if (hoisting.instructions() * elements / sharers < kInstructionsPerLaunch) return;
   hoisting.apply(program, formulas);
 }
 
 }  // namespace
-
-int instructions_in(const Roots& roots) {
-  std::set<const Node*> varying;
-  int instructions = 0;
-  for (const Node* node : nodes_of(roots)) {
-    const bool varies = std::ranges::any_of(
-        node->operands, [&](const NodePtr& operand) { return varying.contains(operand.get()); });
-    if (varies || node->form == Node::Form::load) varying.insert(node);
-    // The hardware does most of the work of these.
-    const bool is_quick = node->calls("divide") || node->calls("reciprocal") || node->calls("sqrt") ||
-                          node->calls("rsqrt") || node->calls("exp");
-    if (varies) instructions += instructions_of(*node) / (is_quick ? 2 : 1);
-  }
-  return instructions;
-}
 
 void hoist_broadcast_terms(Program& program, const StepTest& can_hold_rows) {
   for (Step& step : std::exchange(program.steps, {})) {

@@ -60,8 +60,9 @@ void fuse_epilogues(Program& program, Traits::Epilogue when);
 /// Computes in 32 bits the integers that are known to fit, such as positions.
 void narrow_integers(Program& program);
 
-/// Stores a temporary in the dtype that all its readers would cast it to, if that is narrower.
-void narrow_temporaries(Program& program);
+/// Has a temporary's writer apply what all its readers would apply first: a cast to a narrower dtype, or a
+/// function of a reduction's result that they would repeat.
+void finish_temporaries(Program& program);
 
 /// Computes a costly term of small inputs once, in a step of its own, if a large step would repeat it. A
 /// row program must still pass `can_hold_rows`.
@@ -112,9 +113,8 @@ bool has_row_race(const Program& program, const Stores& stores, const Dims& shap
 /// What a card can issue while it moves a byte, as on an H100. Other cards have about as many.
 constexpr double kInstructionsPerByte = 8;
 
-/// Roughly, for each element. Work on scalars alone is done once for all that a thread takes, and does not
-/// count.
-int instructions_in(const Roots& roots);
+/// Likewise while it starts a kernel.
+constexpr double kInstructionsPerLaunch = 1e8;
 
 /// Of the axes that have an extent, in memory.
 Dims order_of(const View& view);

@@ -1,11 +1,13 @@
 // A reduction over a few elements, such as the 3 coordinates of a point, is a function of that many loads. As
 // such it can be part of the steps that read it, and its kernel is laid out for the output.
 #include <array>
+#include <cmath>
 #include <map>
 
 #include "runtime/fusion/fusion.hpp"
 #include "runtime/fusion/read_through.hpp"
 #include "runtime/ir/functions.hpp"
+#include "runtime/ir/steps/work.hpp"
 
 namespace kiln {
 namespace {
@@ -104,43 +106,42 @@ bool rereads_all_inputs(const Reduction& reduction) {
   });
 }
 
-// Each of the steps `own` would read the inputs of `value` in place of its results, unless it reads them
-// anyway, and would compute it again for each of its own elements. Both are counted in bytes.
-bool pays_to_inline(const Program& program, const Reduction& reduction, const NodePtr& value,
-                    const View& results, const std::set<std::size_t>& own, const Uses& uses) {
-  const auto bytes_of = [](const View& view) { return static_cast<double>(distinct_bytes(view)); };
-  double saved = bytes_of(results) * static_cast<double>(1 + own.size());
-  for (const View& input : views_of(value)) {
-    const std::set<std::size_t>& others = uses.readers.at(input.buffer);
-    const Int new_readers =
-        std::ranges::count_if(own, [&](std::size_t step) { return !others.contains(step); });
-    saved -= bytes_of(input) * static_cast<double>(new_readers - 1);
-  }
-  const double count = elements_in(results.layout.shape);
-  double repeats = -count;
-  for (const std::size_t reader : own) repeats += elements_in(shape_of_work(program.steps[reader]));
-  // A plain fold takes an instruction a term. The others take about this many more.
-  constexpr int kPerCostlyTerm = 10;
-  const auto terms = static_cast<int>(value->operands.size());
-  const int instructions =
-      instructions_in(value->operands) + (terms * (reduction.fold.is_plain() ? 1 : kPerCostlyTerm));
-  // A kernel has about as many to spare as a byte a term allows.
-  const double spare = kInstructionsPerByte * terms;
-  return saved * kInstructionsPerByte >= std::max(repeats, 0.0) * std::max(instructions - spare, 0.0);
+// In instructions. Memory and arithmetic overlap, but not fully.
+double cost_of(const Program& program, const Step& step) {
+  const double instructions = instructions_in(roots_of(step)) * elements_in(shape_of_work(step));
+  return std::hypot(instructions, kInstructionsPerByte * work_of(program, step).bytes);
 }
 
-// All of them or none, since the temporary stays if any reads it.
-bool inline_in_readers(Program& program, std::size_t producer, const Inlining& inlining,
+// All of them or none, since the temporary stays if any reads it. Each would compute the results again for
+// each of its own elements. `apart` is the pointwise step that would compute them once.
+bool inline_in_readers(Program& program, std::size_t producer, const Step& apart, const Inlining& inlining,
                        const std::set<std::size_t>& readers) {
   std::vector<Step> changed;
+  double gain = kInstructionsPerLaunch + cost_of(program, apart);
   for (const std::size_t reader : readers) {
     std::optional<Step> step =
         can_move(program, producer, reader) ? inlining.into(program.steps[reader]) : std::nullopt;
     if (!step) return false;
+    gain += cost_of(program, program.steps[reader]) - cost_of(program, *step);
     changed.push_back(std::move(*step));
   }
+  if (gain < 0) return false;
   for (std::size_t i = 0; const std::size_t reader : readers) program.steps[reader] = std::move(changed[i++]);
   return true;
+}
+
+// A reduction's kernel would move such rows element by element, and store their results one by one. It keeps
+// up with memory only while it has little else to do.
+bool has_busy_short_rows(const Program& program, const Reduction& reduction,
+                         const std::set<std::size_t>& readers) {
+  constexpr int kLoadsAndCasts = 4;
+  const std::vector<View> inputs = views_of(reduction.fold.operands);
+  if (inputs.empty()) return false;
+  const View largest = broadcast_to(std::ranges::max(inputs, {}, distinct_bytes), reduction.shape);
+  int instructions =
+      instructions_in(reduction.fold.operands) + (reduction.fold.is_plain() ? 0 : kLoadsAndCasts);
+  for (const std::size_t reader : readers) instructions += instructions_in(roots_of(program.steps[reader]));
+  return reduction.reduced[fastest_axis(largest)] && instructions > kLoadsAndCasts;
 }
 
 }  // namespace
@@ -159,9 +160,6 @@ void unroll_short_reductions(Program& program, Stage stage) {
     if (!stores_bare_result(program, step)) continue;
     const Int terms = element_count(reduction->shape) / results;
     const bool suits_output = rereads_all_inputs(*reduction);
-    // More loads than these for each result are better shared through the tiles of a product.
-    constexpr Int kMostReread = 4;
-    if (suits_output && terms > kMostReread && !std::holds_alternative<Product>(step.anchor)) continue;
     const NodePtr value = unrolled(*reduction, terms);
     if (!value) continue;
     const View target = step.stores.front().target;
@@ -173,16 +171,17 @@ void unroll_short_reductions(Program& program, Stage stage) {
         stage == Stage::after_rows && std::ranges::any_of(views_of(value), [&](const View& view) {
           return distinct_bytes(view) >= results && readers[view.buffer].size() > 1;
         });
-    const bool is_plain = uses.is_written_once(program, target.buffer);
-    if ((suits_output || is_helped || has_company) && is_plain &&
-        pays_to_inline(program, *reduction, value, target, own, uses) &&
-        inline_in_readers(program, i, inlining, own)) {
+    const bool stands_alone = suits_output || has_company ||
+                              (stage == Stage::after_rows && has_busy_short_rows(program, *reduction, own));
+    const Step apart = {Pointwise(), {{value, target}}, step.text};
+    if ((stands_alone || is_helped) && uses.is_written_once(program, target.buffer) &&
+        inline_in_readers(program, i, apart, inlining, own)) {
       for (const View& view : views_of(step)) {
         readers[view.buffer].erase(i);
         readers[view.buffer].insert(own.begin(), own.end());
       }
-    } else if (suits_output || has_company) {
-      step = {Pointwise(), {{value, target}}, step.text};
+    } else if (stands_alone) {
+      step = apart;
     }
   }
 }

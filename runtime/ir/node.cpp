@@ -118,7 +118,25 @@ int instructions_of(const Node& node) {
                         !node.calls("multiply_add")) ||
                        function->user_code != nullptr || node.calls("floor_divide") ||
                        node.calls("remainder");
-  return (is_long ? kOfLongFunction : 1) * std::max(size_of(node.type) / 4, 1);
+  // A function of any number of operands is an unrolled reduction, which works on each.
+  const int terms = function->arity == 0 ? static_cast<int>(node.operands.size()) : 0;
+  return (is_long ? kOfLongFunction * (1 + (terms / 2)) : std::max(terms, 1)) *
+         std::max(size_of(node.type) / 4, 1);
+}
+
+int instructions_in(const Roots& roots) {
+  std::unordered_set<const Node*> varying;
+  int instructions = 0;
+  for (const Node* node : nodes_of(roots)) {
+    const bool varies = std::ranges::any_of(
+        node->operands, [&](const NodePtr& operand) { return varying.contains(operand.get()); });
+    if (varies || node->form == Node::Form::load) varying.insert(node);
+    // The hardware does most of the work of these.
+    const bool is_quick = node->calls("divide") || node->calls("reciprocal") || node->calls("sqrt") ||
+                          node->calls("rsqrt") || node->calls("exp");
+    if (varies) instructions += instructions_of(*node) / (is_quick ? 2 : 1);
+  }
+  return instructions;
 }
 
 bool fits_one_kernel(const Roots& roots, const Dims& shape, std::size_t outputs) {

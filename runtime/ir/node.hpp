@@ -76,6 +76,10 @@ bool are_equal(const NodePtr& x, const NodePtr& y);
 /// Roughly, of the code for one element of this node alone.
 int instructions_of(const Node& node);
 
+/// Roughly, for each element. Work on scalars alone is done once for all that a thread takes, and does not
+/// count.
+int instructions_in(const Roots& roots);
+
 /// Whether one kernel over `shape` can hold the graph: parameters stop at 4 KB, and loads need registers.
 bool fits_one_kernel(const Roots& roots, const Dims& shape, std::size_t outputs);
 inline bool fits_one_kernel(const NodePtr& root, const Dims& shape) {

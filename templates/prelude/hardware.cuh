@@ -47,6 +47,12 @@ KILN_DEVICE u32 opaque(u32 value) {
   return value;
 }
 
+// The same value, worked out here, and not afresh inside a branch that uses it.
+KILN_DEVICE i64 computed_here(i64 value) {
+  asm volatile("" : "+l"(value));
+  return value;
+}
+
 template <int Bytes>
 KILN_DEVICE Word<Bytes> load_global(const void* from) {
   return *static_cast<const Word<Bytes>*>(from);

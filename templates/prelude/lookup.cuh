@@ -56,14 +56,21 @@ struct Lookup {
   KILN_DEVICE Chunk<N> load_picked(Coord<Index, Rank> at, const Picks& picks) const {
     Chunk<N> chunk = {};
     if constexpr (IsShared) {
-      if (is_valid(picks[0])) chunk = at_index(picks[0]).template load<N>(at);
+      load_if_valid<N>(chunk, at, picks[0]);
     } else {
 #pragma unroll
-      for (int i = 0; i < N; ++i, ++at.last()) {
-        if (is_valid(picks[i])) chunk.elements[i] = at_index(picks[i]).template load<1>(at);
-      }
+      for (int i = 0; i < N; ++i, ++at.last()) load_if_valid<1>(chunk.elements[i], at, picks[i]);
     }
     return chunk;
+  }
+
+  // With its address ready, the load is predicated, and needs no branch.
+  template <int N, class Index, int Rank>
+  KILN_DEVICE void load_if_valid(typename Table::template Chunk<N>& chunk, Coord<Index, Rank> at,
+                                 i64 index) const {
+    Table moved = table;
+    moved.data += computed_here(i64(wrapping(place_of(index)) * stride) + table.offset(at));
+    if (is_valid(index)) chunk = moved.template load<N>(Coord<Index, Rank>{});
   }
 
   template <class T, int N, class Index, int Rank>

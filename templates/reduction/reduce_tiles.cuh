@@ -32,47 +32,44 @@ struct ReduceTiles {
   Tensor<RowTotal, 2> row_totals;        // By (tile across, row).
   Tensor<ColumnTotal, 2> column_totals;  // By (tile down, column).
 
-  struct Totals {
-    RowTotal of_rows[kRows];
-    ColumnTotal of_columns[kColumns];
-  };
-
   KILN_DEVICE void run() const {
     const auto tile = tiles.locate(block_index());
     const int lane = thread_index() % kWarpSize;
     const int across = thread_index() / kWarpSize * kLanesAcross + lane % kLanesAcross;
     const Index row = tile.axis[0] * Config::kTileHeight + lane / kLanesAcross;
     const Index column = tile.axis[1] * Config::kTileWidth + across * kColumns;
-    Totals totals;
+    RowTotal of_rows[kRows];
+    ColumnTotal of_columns[kColumns];
 #pragma unroll
-    for (RowTotal& total : totals.of_rows) total = RowReducer().identity();
+    for (RowTotal& total : of_rows) total = RowReducer().identity();
 #pragma unroll
-    for (ColumnTotal& total : totals.of_columns) total = ColumnReducer().identity();
+    for (ColumnTotal& total : of_columns) total = ColumnReducer().identity();
     pdl_wait();
 #pragma unroll
-    for (int first = 0; first < kRows; first += kUnroll) fold_batch(first, row, column, totals);
+    for (int first = 0; first < kRows; first += kUnroll) fold_batch(first, row, column, of_rows, of_columns);
 
     if constexpr (Config::kOfColumns) {
-      merge(ColumnReducer(), totals.of_columns, {kLanesDown, 2});
+      merge(ColumnReducer(), of_columns, {kLanesDown, 2});
 #pragma unroll
       for (int i = 0; i < kColumns; ++i) {
         const bool is_own = lane < kLanesAcross && column + i < Index(columns);
-        store(column_totals, {{{tile.axis[0], column + i}}, is_own}, totals.of_columns[i]);
+        store(column_totals, {{{tile.axis[0], column + i}}, is_own}, of_columns[i]);
       }
     }
     if constexpr (Config::kOfRows) {
-      merge(RowReducer(), totals.of_rows, {kLanesAcross, 0});
-      merge(RowReducer(), totals.of_rows, {kThreads / kWarpSize, kWarpBits});
+      merge(RowReducer(), of_rows, {kLanesAcross, 0});
+      merge(RowReducer(), of_rows, {kThreads / kWarpSize, kWarpBits});
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
         const Index own = row + i * kLanesDown;
-        store(row_totals, {{{tile.axis[1], own}}, across == 0 && own < Index(rows)}, totals.of_rows[i]);
+        store(row_totals, {{{tile.axis[1], own}}, across == 0 && own < Index(rows)}, of_rows[i]);
       }
     }
   }
 
   // Beyond the edge a thread reads the edge again, and leaves those terms out.
-  KILN_DEVICE void fold_batch(int first, Index row, Index column, Totals& totals) const {
+  KILN_DEVICE void fold_batch(int first, Index row, Index column, RowTotal (&of_rows)[kRows],
+                              ColumnTotal (&of_columns)[kColumns]) const {
     typename Config::Source::template Inputs<kWidth> inputs[kUnroll][kColumns / kWidth];
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
@@ -90,10 +87,9 @@ struct ReduceTiles {
         const auto terms = source.apply(inputs[u][i / kWidth], i % kWidth);
         const bool exists =
             row + (first + u) * kLanesDown < Index(rows) && column + i / kWidth * kWidth < Index(columns);
-        RowTotal& of_row = totals.of_rows[first + u];
+        RowTotal& of_row = of_rows[first + u];
         of_row = exists ? RowReducer()(of_row, terms.first) : of_row;
-        totals.of_columns[i] =
-            exists ? ColumnReducer()(totals.of_columns[i], terms.second) : totals.of_columns[i];
+        of_columns[i] = exists ? ColumnReducer()(of_columns[i], terms.second) : of_columns[i];
       }
     }
   }

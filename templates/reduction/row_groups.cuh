@@ -89,11 +89,13 @@ struct RowThread {
     if constexpr (Config::kInCluster) cluster_exchange().open();
   }
 
-  // With kPeels, chunks start where they are aligned in the formula's largest input.
+  // With kPeels, chunks start where they are aligned in the formula's first output or its largest input.
   template <class Formula>
   KILN_DEVICE RowThread(const RowGroups<Config>& all, int block, const Formula& formula)
       : RowThread(all, block) {
-    if constexpr (Config::kPeels) {
+    if constexpr (Config::kPeelsOutput) {
+      cut = formula.out0.template cut<kWidth>(at(0, {}), Index(groups.items.row_length));
+    } else if constexpr (Config::kPeels) {
       cut = formula.in0.template cut<kWidth>(at(0, {}), Index(groups.items.row_length));
     }
   }

@@ -2,6 +2,7 @@
 #include "runtime/kernels/launch_builder.hpp"
 #include "runtime/kernels/planners.hpp"
 #include "runtime/kernels/pointwise/interleaved.hpp"
+#include "runtime/kernels/pointwise/outer.hpp"
 #include "runtime/kernels/pointwise/tiled.hpp"
 
 namespace kiln {
@@ -176,6 +177,9 @@ Candidates plan_step(const Problem& problem, const Pointwise& /*pointwise*/) {
                             "tensors take turns along a short axis, so a thread takes all of it"));
   }
   const int width = store_width(program, formula);
+  if (auto outer = plan_outer(problem, formula, width, store_width(program, formula, true))) {
+    candidates.push_back(std::move(*outer));
+  }
   if (const auto slabs = in_slabs(formula)) {
     candidates.push_back(in_chunks_of(
         problem, *slabs, "rows are gathered more than once, so slabs of columns take turns in L2"));

@@ -21,16 +21,40 @@ struct Reading {
 
 bool has_costly_merge(const Fold& fold) { return fold.state_bytes > size_of(fold.operands.front()->type); }
 
-int registers_for(const Batching& batching, const Fold& fold) {
-  if (batching.loads_ahead) return 128;
+// That hold a batch. An input that is the same for all its items, or for all its groups, is loaded once for
+// them.
+int registers_of_batch(const Reading& reading) {
+  const Batching& batching = reading.batching;
+  const Rows& rows = reading.rows;
+  const std::size_t last_item = rows.reduced.size() - 1 + (rows.by_columns ? 0 : rows.kept.size());
+  const std::size_t last_group = rows.kept.size() - 1 + (rows.by_columns ? rows.reduced.size() : 0);
+  int registers = 0;
+  for (const View& input : with_indices(reading.source.inputs)) {
+    if (input.buffer == kPositions) continue;
+    const Dims strides = apparent_layout(input).strides;
+    const int of_chunk = std::max((strides.back() == 0 ? 1 : batching.width) * size_of(input.dtype) / 4, 1);
+    registers += of_chunk * (strides[last_item] != 0 ? batching.unroll : 1) *
+                 (strides[last_group] != 0 ? batching.groups : 1);
+  }
+  return registers;
+}
+
+int registers_for(const Reading& reading, const Fold& fold, const Problem& problem) {
+  constexpr int kMostInBatch = 40;
+  constexpr std::size_t kMostInputs = 6;
+  const bool is_crowded = !problem.is_general && (registers_of_batch(reading) > kMostInBatch ||
+                                                  reading.source.inputs.size() > kMostInputs);
+  if (reading.batching.loads_ahead || is_crowded) return 128;
   return fold.state_bytes >= 16 ? 80 : 64;
 }
 
-void rank(Reading& reading, const Fold& fold, const Target& target) {
+void rank(Reading& reading, const Fold& fold, const Problem& problem) {
+  const Target target = problem.is_general ? problem.target.portable() : problem.target;
   Traffic traffic = {.element_bytes = reading.source.element_bytes(),
+                     .instructions = std::max(instructions_in(fold.operands) - 2, 0),
                      .slot_bytes = slot_bytes(fold.state_bytes),
                      .has_costly_merge = has_costly_merge(fold),
-                     .resident_threads = target.resident_threads(registers_for(reading.batching, fold)),
+                     .resident_threads = target.resident_threads(registers_for(reading, fold, problem)),
                      .parts = reading.states.shape[0]};
   if (const View* leader = reading.source.leader()) {
     const Dims& strides = leader->layout.strides;
@@ -39,11 +63,11 @@ void rank(Reading& reading, const Fold& fold, const Target& target) {
     for (const View& output : reading.source.outputs) {
       traffic.item_bytes += reading.batching.width * size_of(output.dtype);
     }
-    // Much smaller inputs come from the caches.
+    // What is read again comes from the caches.
+    const double terms = std::max(elements_in(leader->layout.shape), 1.0);
     for (const View& input : reading.source.inputs) {
-      if (distinct_bytes(input) >= distinct_bytes(*leader) / 8) {
-        traffic.item_bytes += reading.batching.width * size_of(input.dtype);
-      }
+      if (input.buffer == kPositions) continue;
+      traffic.item_bytes += reading.batching.width * static_cast<double>(distinct_bytes(input)) / terms;
     }
   }
   reading.mappings = rank_mappings(reading.rows, reading.batching, traffic, target);
@@ -111,7 +135,7 @@ Reading with_policy(Reading reading, const Problem& problem, const Fold& fold) {
   if (fills_sm || (reading.has_parts() && !has_costly_merge(fold) && !batching.is_alone)) {
     batching.threads = problem.variation.block(512);
   }
-  rank(reading, fold, problem.target);
+  rank(reading, fold, problem);
   std::vector<ThreadMapping>& mappings = reading.mappings;
   std::swap(mappings.front(), mappings[std::min<Int>(problem.variation.mapping, std::ssize(mappings) - 1)]);
   return reading;
@@ -189,7 +213,7 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& epilogu
 
   CandidateBuilder candidate(problem);
   LaunchBuilder builder(candidate, "reduction/reduce", batching.threads);
-  builder.allow_registers(registers_for(batching, fold));
+  builder.allow_registers(registers_for(reading, fold, problem));
   builder.define("kLoadsAhead", batching.loads_ahead ? 1 : 0,
                  batching.loads_ahead ? "folding takes long, and memory would idle meanwhile" : nullptr);
   builder.define("kStoresTerms", reading.source.outputs.empty() ? 0 : 1);
@@ -213,7 +237,7 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& epilogu
 Candidates plan_generally(const Problem& problem, const Reduction& reduction, Formula epilogue,
                           Reading reading) {
   reading.batching = {.unroll = 2};
-  rank(reading, reduction.fold, problem.target.portable());
+  rank(reading, reduction.fold, problem);
 
   Rows& rows = reading.rows;
   const Views read = views_in({&reading.source});

@@ -9,6 +9,12 @@ namespace {
 
 int bits_of(int power_of_two) { return std::countr_zero(static_cast<unsigned>(power_of_two)); }
 
+// Chunks start where it is aligned: the first output if the rows are stored, and else the largest input.
+const View& peeled_view(const Formula& formula) {
+  const bool stores_rows = !formula.outputs.empty() && formula.outputs.front().layout.strides.back() != 0;
+  return stores_rows ? formula.outputs.front() : formula.inputs.front();
+}
+
 void choose_width(Batching& batching, const Problem& problem, const Rows& rows, const Formula& formula,
                   Capacity capacity) {
   const Program& program = problem.program;
@@ -21,19 +27,23 @@ void choose_width(Batching& batching, const Problem& problem, const Rows& rows, 
   const bool is_contiguous = leader->layout.strides.back() == 1;
   const int load_width = whole_width(program, *leader, full);
   std::optional<int> store_width;
-  bool can_peel = capacity.may_peel && is_contiguous && !rows.by_columns && rows.reduced.size() == 1;
+  const View& aligned = peeled_view(formula);
+  bool can_peel = capacity.may_peel && aligned.layout.strides.back() == 1 && !rows.by_columns &&
+                  rows.reduced.size() == 1 && (&aligned == leader || !aligned.lookup);
   for (const View& output : formula.outputs) {
     // One value for each row is not stored in chunks.
     if (output.layout.strides.back() == 0) continue;
     store_width = std::min(store_width.value_or(full), whole_width(program, output, full));
-    can_peel &= vector_width(program, output, {full, leader}) == full;
+    can_peel &= vector_width(program, output, {full, &aligned}) == full;
   }
   // The cache gathers narrow loads, but narrow stores each go on to L2.
   batching.width =
       is_contiguous && store_width ? *store_width : std::min(load_width, store_width.value_or(full));
 
   constexpr int kFewestPeeledChunks = 32;
-  batching.peels = can_peel && load_width < full && rows.reduced.back() >= Int{kFewestPeeledChunks} * full;
+  batching.peels = can_peel && store_width.value_or(load_width) < full &&
+                   rows.reduced.back() >= Int{kFewestPeeledChunks} * full;
+  batching.peels_output = batching.peels && &aligned != leader;
   if (batching.peels) batching.width = full;
 }
 
@@ -107,7 +117,7 @@ Batching choose_batching(const Problem& problem, const Rows& rows, const Formula
 
 Chunking Batching::chunking(const Rows& rows, const Formula& formula) const {
   const unsigned reduced = ((1U << rows.reduced.size()) - 1) << (rows.by_columns ? 0 : rows.kept.size());
-  return {width, peels ? formula.leader() : nullptr, groups > 1 ? ~0U : reduced};
+  return {width, peels ? &peeled_view(formula) : nullptr, groups > 1 ? ~0U : reduced};
 }
 
 Int group_count(const Rows& rows, const Batching& batching) {
@@ -162,6 +172,7 @@ void describe_row_groups(LaunchBuilder& builder, const Rows& rows, const Batchin
                  batching.groups > 1 ? "one row would give a thread too few loads" : nullptr);
   builder.define("kPeels", batching.peels ? 1 : 0,
                  batching.peels ? "rows are not aligned, so their ends are read singly" : nullptr);
+  builder.define("kPeelsOutput", batching.peels_output ? 1 : 0);
   builder.define("kAlone", batching.is_alone ? 1 : 0);
   builder.define("kPasses", passes);
   builder.define("kIsSplit", mapping.splits > 1 ? 1 : 0,

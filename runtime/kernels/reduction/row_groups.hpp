@@ -23,9 +23,10 @@ struct Batching {
   int width = 1;
   int unroll = 1;
   int groups = 1;
-  bool peels = false;        ///< Chunks start at each row's first aligned element.
-  bool is_alone = false;     ///< A row is one batch, so threads share nothing.
-  bool loads_ahead = false;  ///< It asks for the next batch before it folds this one.
+  bool peels = false;         ///< Chunks start at each row's first aligned element.
+  bool peels_output = false;  ///< In the first output, and not the first input.
+  bool is_alone = false;      ///< A row is one batch, so threads share nothing.
+  bool loads_ahead = false;   ///< It asks for the next batch before it folds this one.
 
   int rows_per_thread(const Rows& rows) const { return groups * (rows.by_columns ? width : 1); }
 

@@ -48,15 +48,16 @@ struct RowShape {
 
   // At least the size of the formula's `Inputs`, whatever padding lies between its chunks.
   Int item_bytes(int width) const {
-    Dims sizes = {};
-    for (const View& view : formula.held_inputs()) {
-      sizes.push_back(Int{view.buffer == kPositions ? 2 : width} * size_of(view.dtype));
-    }
-    if (sizes.empty()) return 1;
-    const Int alignment = std::min<Int>(std::ranges::max(sizes), kWidestAccess);
     Int bytes = 0;
-    for (const Int size : sizes) bytes += round_up(size, alignment);
-    return bytes;
+    Int alignment = 1;
+    for (const View& view : formula.held_inputs()) {
+      const bool is_one = !view.lookup && view.layout.strides.back() == 0;
+      const Int size = Int{view.buffer == kPositions ? 2 : is_one ? 1 : width} * size_of(view.dtype);
+      const Int own_alignment = std::min<Int>(size, kWidestAccess);
+      bytes = round_up(bytes, own_alignment) + size;
+      alignment = std::max(alignment, own_alignment);
+    }
+    return round_up(std::max<Int>(bytes, 1), alignment);
   }
 
   // How many groups sit side by side to read `bytes` in a run.
@@ -107,8 +108,13 @@ std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& b
   };
   // While one block waits for its loads, others on its SM compute, so several should fit.
   const Int comfortable_bytes = Variation::apply(problem.variation.staged, 40 << 10);
+  // But a thread with few items spends its time on merging.
+  constexpr Int kFewestItems = 3;
+  const auto is_crowded = [&] {
+    return bytes() > (held_items() > kFewestItems ? comfortable_bytes : most_bytes);
+  };
   while (totals_bytes == 0 && 2 * mapping.cluster <= target.most_cluster_blocks() &&
-         (bytes() > comfortable_bytes || leaves_sms_idle())) {
+         (is_crowded() || leaves_sms_idle())) {
     mapping.cluster *= 2;
   }
 
@@ -142,7 +148,8 @@ std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
   if (auto holding = in_registers(shape, batching)) return holding;
   batching.groups = 1;
   // Rows go straight on to shared memory, so the registers can take more of the narrow loads of columns.
-  if (shape.rows.by_columns && batching.width * shape.formula.element_bytes() <= 8) {
+  const bool gathers = with_indices(shape.formula.held_inputs()).size() > shape.formula.held;
+  if (shape.rows.by_columns && batching.width * shape.formula.element_bytes() <= 8 && !gathers) {
     batching.unroll = std::min(2 * batching.unroll, 16);
   }
   // A block that leaves no room for others must keep the SM busy by itself.
@@ -219,6 +226,22 @@ std::string reason_for(const Holding& holding) {
                    holding.mapping.text());
 }
 
+// Shared memory spares a row a second reading. Without feedback, a reduction makes the stores on its one way
+// through. And inputs that are small beside the rows wait in the caches anyway.
+bool is_worth_staging(const Step& step, const RowShape& shape) {
+  const auto& rows = std::get<RowProgram>(step.anchor);
+  Roots whole = rows.roots();
+  for (const Store& store : step.stores) {
+    if (store.target.layout.shape == rows.shape) whole.push_back(store.value);
+  }
+  const auto is_large = [&](const View& view) {
+    return view.buffer != kPositions &&
+           2 * distinct_bytes(view) >= element_count(rows.shape) * size_of(view.dtype);
+  };
+  return std::ranges::count(nodes_of(whole), Node::Form::result, &Node::form) > 0 &&
+         std::ranges::any_of(shape.formula.held_inputs(), is_large);
+}
+
 }  // namespace
 
 bool can_hold_rows(const Problem& problem) {
@@ -228,7 +251,9 @@ bool can_hold_rows(const Problem& problem) {
     return distinct_bytes(*view) == product_of(view->layout.shape) * size_of(view->dtype) &&
            fastest_axis(*view) != view->layout.rank() - 1;
   };
-  return std::ranges::none_of(views_in({&shape.formula}), lies_across) && on_chip(problem, shape);
+  if (std::ranges::any_of(views_in({&shape.formula}), lies_across)) return false;
+  const std::optional<Holding> holding = on_chip(problem, shape);
+  return holding && (holding->storage == Storage::registers || is_worth_staging(problem.step, shape));
 }
 
 Knobs knobs_of(const RowProgram& /*rows*/) {

@@ -44,7 +44,8 @@ double estimated_microseconds(const Rows& rows, const Batching& batching, const 
   const double effort = traffic.has_costly_merge ? costs.costly_merge_effort : 1;
   const double instructions =
       (batches * batching.groups * batching.unroll *
-       (costs.load_instructions + (costs.term_instructions * effort * batching.width))) +
+       (costs.load_instructions +
+        (((costs.term_instructions * effort) + traffic.instructions) * batching.width))) +
       (batching.rows_per_thread(rows) * costs.shuffle_instructions * effort * effort *
        std::log2(mapping.lanes));
   const double issue =
