@@ -58,6 +58,23 @@ TEST_CASE("a product with few tiles and a long K still fills the card") {
   CHECK(last_launch("c = a @ b.T", {matrix("a", 16, 8192), matrix("b", 1024, 8192)}).blocks >= 64);
 }
 
+TEST_CASE("a last wave that would be nearly empty runs as a product of its own") {
+  for (const int arch : {80, 90}) {
+    const Target target = target_for(arch);
+    const Int columns = 256 * (Int{target.nominal_sms} + 2);
+    const Plan planned =
+        plan(signature_from("c = a @ b.T", {matrix("a", 256, 4096), matrix("b", columns, 4096)}), target);
+    check_contains(planned.steps.at(0).reason, "the last 512 columns");
+    CHECK(planned.workspace_bytes == 0);
+  }
+}
+
+TEST_CASE("rows that straddle cache lines are copied if many tiles read them") {
+  CHECK(cut_of("c = a @ b.T", {matrix("a", 32768, 5000), matrix("b", 2048, 5000)}) ==
+        "elementwise gemm_wgmma +workspace");
+  CHECK(cut_of("c = a @ b.T", {matrix("a", 128, 5000), matrix("b", 16384, 5000)}) == "gemm_wgmma");
+}
+
 TEST_CASE("the portable option, and any other chip, get no wgmma") {
   for (const Int m : {16, 4096}) {
     Signature signature = signature_from("c = a @ b.T", {matrix("a", m, 4096), matrix("b", 4096, 4096)});

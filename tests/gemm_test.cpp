@@ -74,6 +74,49 @@ TEST_CASE("a long K is shared out, and the epilogue follows the sum") {
                 tolerance_for(f32, 700));
 }
 
+TEST_CASE("the last stretch of K may be short, in wide tiles and in narrow ones") {
+  for (const auto& [m, n, transposes] : {std::tuple(136, 264, 3), {8, 392, 2}, {392, 24, 0}}) {
+    const HostArray a = small_integers(f16, {m, 1064});
+    const HostArray b = small_integers(f16, {1064, n});
+    const Inputs inputs = {{"a", a, stored(a, transposes / 2 == 1)},
+                           {"b", b, stored(b, transposes % 2 == 1)}};
+    const Options options = {.candidate = candidate_that("stretches", "c = a @ b", inputs)};
+    check_close(run("c = a @ b", inputs, options).at("c"), product_of(a, b, {m, n}));
+  }
+}
+
+TEST_CASE("the tail of a product has its own part of the epilogue") {
+  const Int tiles = device_target().nominal_sms + 1;
+  for (const Dims& shape : {Dims{2, (256 * tiles) - 8}, Dims{(128 * tiles) - 3, 2}}) {
+    const HostArray a = small_integers(f16, {shape[0], 512});
+    const HostArray b = small_integers(f16, {512, shape[1]});
+    const std::string program = "c = a @ b + (arange(a.shape[0])[:, None] + arange(b.shape[1])) % 7";
+    const Inputs inputs = {{"a", a}, {"b", b, stored(b, true)}};
+    const auto plus_place = [](Number total, const Index& i) {
+      return total + static_cast<double>((i[0] + i[1]) % 7);
+    };
+    check_close(run(program, inputs, {.candidate = candidate_that("the last", program, inputs)}).at("c"),
+                product_of(a, b, shape, plus_place));
+  }
+}
+
+TEST_CASE("the rows of a product reduce in its epilogue, whatever lies beyond its edge") {
+  const HostArray a = small_integers(f16, {133, 72});
+  const HostArray b = small_integers(f16, {72, 1993});
+  const HostArray scores = product_of(a, b, {133, 1993});
+  HostArray places(i64, {133});
+  for (Int row = 0; row < 133; ++row) {
+    Int best = 0;
+    for (Int column = 0; column < 1993; ++column) {
+      if (element(scores, {row, column}).real() < element(scores, {row, best}).real()) best = column;
+    }
+    places.set(row, static_cast<double>(best));
+  }
+  const Inputs inputs = {{"a", a}, {"b", b, stored(b, true)}};
+  CHECK(candidate_that("epilogue reduces", "y = argmin(a @ b, 1)", inputs) == 0);
+  check_program("y = argmin(a @ b, 1)", inputs, "y", places);
+}
+
 TEST_CASE("fp8 multiplies, with a batch that repeats one operand") {
   const HostArray a = random(f8e4m3, {2, 1, 12, 35});
   const HostArray b = random(f8e5m2, {3, 35, 20});

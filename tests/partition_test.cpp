@@ -56,6 +56,35 @@ TEST_CASE("the SMs that a split of 120 leaves run any call, from a bundle's kern
   }
 }
 
+TEST_CASE("products in pieces give the same bits on those SMs, while the rest of the card is busy") {
+  if (!has_gpu_or_skip() || !can_partition_or_skip(120)) return;
+  const Partition partition(120, Partition::Part::remainder);
+  const Stream busy = runtime().create_stream();
+  const std::string program = "c = a @ b.T";
+  for (const auto& [m, n, k, piece] :
+       {std::tuple(520, 520, 20008, "stretches"), {256, 17152, 512, "the last"}}) {
+    const Inputs inputs = {{"a", random(bf16, {m, k})}, {"b", random(bf16, {n, k})}};
+    const Options options = {.candidate = candidate_that(piece, program, inputs)};
+    Arguments arguments;
+    for (const Input& input : inputs)
+      arguments.push_back({input.name, to_device(runtime(), std::get<HostArray>(input.value))});
+    runtime().synchronize();
+    for (const Stream& stream : {runtime().create_stream(), partition.stream()}) {
+      const auto bytes = [&] {
+        return to_host(runtime(), runtime().run(program, arguments, stream, options).at("c"), stream).bytes;
+      };
+      const auto first = bytes();
+      int differences = 0;
+      for (int turn = 0; turn < 100; ++turn) {
+        runtime().run(program, arguments, busy, options);
+        differences += bytes() == first ? 0 : 1;
+      }
+      CHECK(differences == 0);
+    }
+    runtime().synchronize(busy);
+  }
+}
+
 TEST_CASE("those SMs run the demo's operations") {
   if (!has_gpu_or_skip() || !can_partition_or_skip(120)) return;
   const Partition partition(120, Partition::Part::remainder);

@@ -58,6 +58,16 @@ Formula Formula::of_value(const Roots& roots, const Dims& shape, InputOrder orde
   return formula;
 }
 
+Formula Formula::of_results(const Fold& fold, const Dims& shape) {
+  Formula formula = reading(fold.operands, shape, 1, InputOrder::largest_first);
+  FunctionEmitter emitter(formula, [&](const Node& node) { return formula.name_leaf(node); });
+  emitter.give(fold.operands, fold.term);
+  formula.members_ = {
+      emitter.function("template <int N, class Result>\n"
+                       "    KILN_DEVICE auto apply(const Inputs<N>& inputs, int i, const Result* results)")};
+  return formula;
+}
+
 Formula Formula::of_stores(const std::vector<Store>& stores, InputOrder order) {
   return storing(stores, order, kStoreHead);
 }

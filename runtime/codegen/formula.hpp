@@ -24,6 +24,9 @@ class Formula {
   static Formula of_terms(const Fold& fold, const std::vector<Store>& stores, const Dims& shape,
                           InputOrder order);
 
+  /// This has an `apply` that takes an anchor's results, and gives the fold's term.
+  static Formula of_results(const Fold& fold, const Dims& shape);
+
   /// This has an `apply(a, b)` on elements of its two views, which its kernel loads and widens by itself.
   static Formula of_pair(const NodePtr& term, const View& a);
 

@@ -55,6 +55,9 @@ void pair_products(Program& program);
 /// Makes a pointwise step the epilogue of the anchor whose one result only it reads.
 void fuse_epilogues(Program& program, Traits::Epilogue when);
 
+/// Makes a reduction the epilogue of the product whose results only it reads.
+void reduce_in_products(Program& program);
+
 // These make formulas cheaper.
 
 /// Computes in 32 bits the integers that are known to fit, such as positions.

@@ -145,6 +145,8 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   drop_unused(program);
   finish_temporaries(program);
   narrow_integers(program);
+  reduce_in_products(program);
+  drop_unused(program);
   place_temporaries(program);
 }
 

@@ -87,9 +87,13 @@ class Inlining {
     };
     if (other != nullptr) std::ranges::for_each(other->fold.operands, replace);
     for (Store& store : reader.stores) replace(store.value);
-    const bool is_gone = std::ranges::count(views_of(reader), results_.buffer, &View::buffer) == 0;
-    return is_gone && fits_one_kernel(reader, shape_of_work(reader)) ? std::optional(std::move(reader))
-                                                                     : std::nullopt;
+    // Each input takes registers for a whole chunk.
+    constexpr std::size_t kMostInputs = 20;
+    const std::vector<View> inputs = views_of(reader);
+    const bool is_gone = std::ranges::count(inputs, results_.buffer, &View::buffer) == 0;
+    return is_gone && inputs.size() <= kMostInputs && fits_one_kernel(reader, shape_of_work(reader))
+               ? std::optional(std::move(reader))
+               : std::nullopt;
   }
 
  private:
@@ -130,18 +134,28 @@ bool inline_in_readers(Program& program, std::size_t producer, const Step& apart
   return true;
 }
 
-// A reduction's kernel would move such rows element by element, and store their results one by one. It keeps
-// up with memory only while it has little else to do.
+// A reduction's kernel would move rows that are not whole chunks element by element, and store their results
+// one by one. It keeps up with memory only while it has little else to do.
 bool has_busy_short_rows(const Program& program, const Reduction& reduction,
                          const std::set<std::size_t>& readers) {
   constexpr int kLoadsAndCasts = 4;
+  constexpr int kWholeChunk = 16;
   const std::vector<View> inputs = views_of(reduction.fold.operands);
   if (inputs.empty()) return false;
   const View largest = broadcast_to(std::ranges::max(inputs, {}, distinct_bytes), reduction.shape);
   int instructions =
       instructions_in(reduction.fold.operands) + (reduction.fold.is_plain() ? 0 : kLoadsAndCasts);
   for (const std::size_t reader : readers) instructions += instructions_in(roots_of(program.steps[reader]));
-  return reduction.reduced[fastest_axis(largest)] && instructions > kLoadsAndCasts;
+  const int axis = fastest_axis(largest);
+  return reduction.reduced[axis] && reduction.shape[axis] * size_of(largest.dtype) % kWholeChunk != 0 &&
+         instructions > kLoadsAndCasts;
+}
+
+// Unrolled, each term of such a row would look its index up again.
+bool reduces_gathered_rows(const Reduction& reduction) {
+  return std::ranges::any_of(views_of(reduction.fold.operands), [&](const View& view) {
+    return view.lookup && reduction.reduced[fastest_axis(broadcast_to(view, reduction.shape))];
+  });
 }
 
 }  // namespace
@@ -157,7 +171,7 @@ void unroll_short_reductions(Program& program, Stage stage) {
     const std::optional<Reduction> reduction = short_reduction_in(step);
     const Int results = reduction ? element_count(step.shape()) : 0;
     if (results == 0 || elements_in(reduction->shape) > elements_in({results, kLongestShortAxis})) continue;
-    if (!stores_bare_result(program, step)) continue;
+    if (!stores_bare_result(program, step) || reduces_gathered_rows(*reduction)) continue;
     const Int terms = element_count(reduction->shape) / results;
     const bool suits_output = rereads_all_inputs(*reduction);
     const NodePtr value = unrolled(*reduction, terms);

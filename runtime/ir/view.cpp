@@ -28,6 +28,14 @@ View selected(const View& view, int axis, Int index) {
   return relaid(view, [&](const Layout& layout) { return select(layout, axis, index); });
 }
 
+View transposed(const View& view) {
+  return relaid(view, [](Layout layout) {
+    std::swap(layout.shape.end()[-2], layout.shape.back());
+    std::swap(layout.strides.end()[-2], layout.strides.back());
+    return layout;
+  });
+}
+
 bool can_reshape(const View& view, const Dims& from, const Dims& to) {
   return std::ranges::all_of(with_indices({view}), [&](const View& part) {
     return reshape(broadcast_to(part.layout, from), to).has_value();

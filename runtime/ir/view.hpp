@@ -48,6 +48,9 @@ View relaid(View view, const Relayout& change);
 View broadcast_to(const View& view, const Dims& shape);
 View selected(const View& view, int axis, Int index);
 
+/// With its last two axes exchanged.
+View transposed(const View& view);
+
 /// Whether the strides of a view that broadcasts to `from` can express `to`.
 bool can_reshape(const View& view, const Dims& from, const Dims& to);
 View reshaped(const View& view, const Dims& from, const Dims& to);

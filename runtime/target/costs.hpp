@@ -14,13 +14,14 @@ struct Costs {
   double fewest_clocks;   ///< Of a K block, however small the tile.
   double clocks_per_row;  ///< For wgmma to read a row of a stage.
   double promotion_slowdown;
-  double l2_bytes;             ///< A microsecond.
-  double straddling_slowdown;  ///< Of rows that lie across two cache lines.
-  double sharing_gain;         ///< Where neighbouring SMs read the same B at the same time.
-  double tma_gain;             ///< Over memory_bytes.
-  double scattering_cost;      ///< Of an operand that distant SMs wait for, as a share of its bytes.
-  double burst_cost;           ///< Likewise of large tiles of results.
-  double idling_cost;          ///< Likewise of a part-filled wave.
+  double l2_bytes;              ///< A microsecond.
+  double straddling_cost;       ///< Of a row that lies across two cache lines, as a share of its bytes.
+  double clocks_per_split_row;  ///< For TMA, where rows lie an odd multiple of 16 bytes apart.
+  double sharing_gain;          ///< Where neighbouring SMs read the same B at the same time.
+  double tma_gain;              ///< Over memory_bytes.
+  double scattering_cost;       ///< Of an operand that distant SMs wait for, as a share of its bytes.
+  double burst_cost;            ///< Likewise of large tiles of results.
+  double idling_cost;           ///< Likewise of a part-filled wave.
   double tile_start;
   double last_tile_slowdown;  ///< Of the last epilogue, which nothing hides.
   double light_epilogue;      ///< For each byte of an element, in a tile of 128x128.

@@ -19,12 +19,12 @@ class ChunkWriter {
 
   // A strip is 64 columns of accumulators. In a product of pairs, half of those are from each part.
   static constexpr int kParts = Config::kPartsOfB;
-  static constexpr int kStripWidth = 64 / kParts;  // In results.
+  static constexpr int kStripResults = 64 / kParts;
   static constexpr int kStripsPerSlab = Config::kTileN / 64;
   static constexpr int kStrips = Pipeline<Config>::kSlabs * kStripsPerSlab;
 
   // In a round, each lane takes kUnroll chunks.
-  static constexpr int kRowsPerRound = 32 * kUnroll * kWidth / kStripWidth;
+  static constexpr int kRowsPerRound = 32 * kUnroll * kWidth / kStripResults;
   static constexpr int kRoundsPerStrip = 16 / kRowsPerRound;
 
   struct Round {
@@ -69,14 +69,14 @@ class ChunkWriter {
  private:
   // Where a lane's chunk `u` of a round lies within its strip.
   KILN_DEVICE static int row_of(int round, int u) {
-    return round % kRoundsPerStrip * kRowsPerRound + (u * 32 + lane_index()) * kWidth / kStripWidth;
+    return round % kRoundsPerStrip * kRowsPerRound + (u * 32 + lane_index()) * kWidth / kStripResults;
   }
-  KILN_DEVICE static int column_of(int u) { return (u * 32 + lane_index()) * kWidth % kStripWidth; }
+  KILN_DEVICE static int column_of(int u) { return (u * 32 + lane_index()) * kWidth % kStripResults; }
 
   KILN_DEVICE At locate(const Tile& tile, int round, int u) const {
     const int strip = round / kRoundsPerStrip;
     const int row = int(tile.row) + pipeline_.first_row(strip / kStripsPerSlab) + row_of(round, u);
-    const int column = int(tile.column) + strip % kStripsPerSlab * kStripWidth + column_of(u);
+    const int column = int(tile.column) + strip % kStripsPerSlab * kStripResults + column_of(u);
     const int m = int(product_.bottom(tile));
     const int n = int(product_.n);
     return {join(tile.batch, Coord<i64, 2>{minimum(row, m - 1), minimum(column, n - kWidth)}),
@@ -104,7 +104,7 @@ class ChunkWriter {
         const int part = i * kParts / 16;
         const Accumulator* pair = accumulators[strip / kStripsPerSlab] +
                                   part * (Config::kTileN / 2 / kParts) +
-                                  strip % kStripsPerSlab * (kStripWidth / 2) + 2 * i % (kStripWidth / 2);
+                                  strip % kStripsPerSlab * (kStripResults / 2) + 2 * i % (kStripResults / 2);
         store_shared(staging_ + staged_accumulator(i % 2 * 8 + lane / 4, i / 2 * 8 + lane % 4 * 2),
                      bits_as<u32>(pair[0]), bits_as<u32>(pair[1]));
       }
@@ -116,7 +116,7 @@ class ChunkWriter {
     constexpr int kPerWord = kWidth < 4 ? kWidth : 4;
 #pragma unroll
     for (int i = 0; i < kParts * kWidth; i += kPerWord) {
-      const int column = i / kWidth * kStripWidth + column_of(u) + i % kWidth;
+      const int column = i / kWidth * kStripResults + column_of(u) + i % kWidth;
       const auto word = *reinterpret_cast<const Word<4 * kPerWord>*>(
           staging_ + staged_accumulator(row_of(round, u), column));
       memcpy(results.parts[i / kWidth] + i % kWidth, &word, sizeof(word));

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "gemm/mma_operand.cuh"
+#include "gemm/strip.cuh"
 
 namespace kiln {
 
@@ -64,7 +65,16 @@ struct GemmMma {
     Accumulators accumulators = {};
     pdl_wait();
     accumulate(tile, accumulators);
-    write(tile, accumulators);
+    if constexpr (Config::kReducesRows) {
+      static_assert(kWarpN == kStripWidth);
+#pragma unroll
+      for (int i = 0; i < kWarpM / 16; ++i) {
+        reduce_strip(product, tile, warp_row() + 16 * i, warp_column(),
+                     bits_as<Strip<Accumulator>>(accumulators[i]));
+      }
+    } else {
+      write(tile, accumulators);
+    }
   }
 
   KILN_DEVICE void accumulate(const Tile& tile, Accumulators& accumulators) const {

@@ -44,7 +44,7 @@ struct GemmSplitK {
     const int split = block_index() - int(cluster * splits.value);
     const Tile tile = product.tiles.locate(cluster);
     Pipe pipeline(mainloop, maps, split, false);
-    const i64 all_k_blocks = (product.k + Pipe::kBlockK - 1) / Pipe::kBlockK;
+    const i64 all_k_blocks = (product.length_of_k(tile) + Pipe::kBlockK - 1) / Pipe::kBlockK;
     const int first_k_block = start_of_share(all_k_blocks, split);
     const int k_blocks = start_of_share(all_k_blocks, split + 1) - first_k_block;
     const bool is_consumer = pipeline.warp() < Pipe::kConsumerWarps;

@@ -7,6 +7,7 @@
 
 #include "gemm/box_writer.cuh"
 #include "gemm/chunk_writer.cuh"
+#include "gemm/strip_writer.cuh"
 
 namespace kiln {
 
@@ -38,7 +39,8 @@ struct GemmWgmma {
 
   // A tile of spare rows takes one K block and drops its accumulators, so that it needs no path of its own.
   KILN_DEVICE int k_blocks(u32 number) const {
-    return product.tiles.is_spare(number) ? 1 : int(u32(product.k + Pipe::kBlockK - 1) / Pipe::kBlockK);
+    const i64 length = Config::kHasStretches ? product.length_of_k(own_tile(number)) : product.k;
+    return product.tiles.is_spare(number) ? 1 : int(u32(length + Pipe::kBlockK - 1) / Pipe::kBlockK);
   }
 
   KILN_DEVICE int own_rank() const { return block_index() & int(is_paired); }

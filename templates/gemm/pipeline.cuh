@@ -76,8 +76,9 @@ class Pipeline {
   // The first of this warp's 16 rows of a slab, within the tile.
   KILN_DEVICE int first_row(int slab) const { return top_of(slab) + (warp_ & 3) * 16; }
 
-  // The producer's side.
+  // The producer's side. K blocks count from the start of the tile's stretch.
   KILN_DEVICE void fetch(const Product<Config>& product, const Tile& tile, int first_k_block, int k_blocks) {
+    first_k_block += int(u32(product.first_k(tile)) / kBlockK);
     const Fetcher<PartOfA, Config::kPartsOfA> a(maps_, int(tile.row), end_of_a(product, tile), is_paired_,
                                                 rank_);
     const Fetcher<PartOfB, Config::kPartsOfB> b(maps_ + 2 * Config::kPartsOfA, int(tile.column),

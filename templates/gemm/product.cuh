@@ -42,7 +42,15 @@ struct Product {
 
   Scheduler tiles;
   i64 m, n, k;
+  i64 stretch;  // Of K, where the first batch axis counts such stretches. The last may be short.
   Epilogue<Config> epilogue;  // Indexed by (batch axes, m, n).
+
+  KILN_DEVICE i64 first_k(const Tile& tile) const {
+    return Config::kHasStretches ? tile.batch.axis[0] * stretch : 0;
+  }
+  KILN_DEVICE i64 length_of_k(const Tile& tile) const {
+    return Config::kHasStretches ? minimum(stretch, k - first_k(tile)) : k;
+  }
 
   // The rows from here on are not the tile's to write.
   KILN_DEVICE i64 bottom(const Tile& tile) const {
@@ -88,7 +96,9 @@ struct StridedProduct : Product<Config> {
   }
 
   KILN_DEVICE Tile this_tile() const { return this->tiles.locate(block_index()); }
-  KILN_DEVICE i64 k_count() const { return this->tiles.is_spare(block_index()) ? 0 : this->k; }
+  KILN_DEVICE i64 k_count() const {
+    return this->tiles.is_spare(block_index()) ? 0 : this->length_of_k(this_tile());
+  }
 
   // Writes kWidth neighbouring results, starting at (row, column) within the tile. kWidth divides n.
   KILN_DEVICE void store(const Tile& tile, int row, int column, const Results& results) const {
@@ -110,7 +120,7 @@ struct StridedProduct : Product<Config> {
 
   template <class T>
   KILN_DEVICE Panel<T> panel(const Operand<T>& operand, const Tile& tile, i64 first_mn, i64 mn_count) const {
-    return {operand.address(join(tile.batch, Coord<i64, 2>{first_mn, 0})),
+    return {operand.address(join(tile.batch, Coord<i64, 2>{first_mn, this->first_k(tile)})),
             operand.strides[Config::kBatchRank], operand.strides[Config::kBatchRank + 1], int(mn_count),
             k_count()};
   }

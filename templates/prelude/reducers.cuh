@@ -260,6 +260,18 @@ struct Variance {
   }
 };
 
+// Finishes a reduction whose terms another kernel has folded into states.
+template <class Reducer>
+struct Merged : Reducer {
+  using State = typename Reducer::State;
+  using Term = State;
+
+  template <class Terms>
+  KILN_DEVICE State fold(State total, const Terms& terms) const {
+    return terms.exists(0) ? Reducer()(total, terms.merge_existing(Reducer())) : total;
+  }
+};
+
 // A whole reduction in one thread, over a short axis that is unrolled.
 template <class Reducer, class... Values>
 KILN_DEVICE auto reduce_all(Values... values) {

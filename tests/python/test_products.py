@@ -120,3 +120,24 @@ def test_a_complex_product_runs_on_the_real_kernels(disk, dtype, name, real):
             program, kiln.Options(candidate=candidate), a=kiln.asarray(a), b=kiln.asarray(b)
         ).numpy()
         np.testing.assert_allclose(c, left.astype(np.complex128) @ b[0].T + 1j, 0, 1e3 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(
+    ("program", "arguments"),
+    [
+        ("y = argmax(q @ d.T, 1)", "q=f16[130,40] d=f16[2049,40]"),
+        ("y = logsumexp(q @ d * 0.5 + b, -1)", "q=f16[2,70,24] d=f16[24,1928] b=f16[1928]"),
+        ("_s = q @ d.T; y = var(_s, 0); z = y + 1", "q=f16[2051,16] d=f16[131,16]"),
+        ("_s = q @ d.T; y = mean(abs(_s)); z = min(_s)", "q=f16[515,8] d=f16[513,8]"),
+        (
+            "_s = q @ d.T; y = logsumexp(_s, 1) - sum(where(arange(2050) == t[:, None], _s, 0), 1)",
+            "q=f16[129,16] d=f16[2050,16] t=i64[129]",
+        ),
+    ],
+)
+def test_a_reduction_of_a_product_never_stores_the_matrix(disk, program, arguments):
+    for arch in ("sm_80", "sm_86", "sm_90"):
+        report = report_of(disk, program, arguments, arch=arch)
+        assert "epilogue reduces" in report["steps"][0]["reason"]
+        assert report["ops"][0]["workspace_bytes"] < 2**17
+    check(program, arguments_of(arguments))

@@ -53,6 +53,17 @@ CASES = [
     ("sum", DISTANCES + "y = logsumexp(sum(abs(_d), -1), 0)", "a=f16[301,2] b=f16[259,2]"),
     ("sum", DISTANCES + "y = min(sum(_d * _d, -1), 1)", "a=f32[1301,3] b=f32[77,3]"),
     ("short axis", "y = logsumexp(x - max(x, 1, keepdims=True), 1) + var(x, 1)", "x=f32[1004,4]"),
+    ("short axis", "y = tanh(mean(cast(x, f32) / 255, 2))", "x=u8[251,4,5]"),
+    ("same columns", DISTANCES + "y = sum(abs(_d), -1) - m", "a=f16[259,3] b=f16[137,3] m=f16[259,137]"),
+    ("same columns", "y = a * b[:, ::3] + b[:, 1::3][..., ::-1]; z = y > 0", "a=f32[300,1] b=f32[1,99]"),
+    ("same columns", "y = a * b[..., ::-1] - c[..., ::9]", "a=f64[2,256,1] b=f64[2,1,6] c=f64[2,1,54]"),
+    (
+        "row_program",
+        "_t = x[i]; m = max(_t, 1); y = _t - mean(_t, 1, keepdims=True)",
+        "x=f16[3,1029] i=i64[7]",
+    ),
+    ("row_program", "y = x[:, 1:] - logsumexp(x[:, :-1], 1, keepdims=True)", "x=f32[5,20002]"),
+    ("row_program", "y = x - var(x, 1, keepdims=True) - logsumexp(x, 1, keepdims=True)", "x=f16[301,48]"),
     ("short axis", "a = max(x, 1); b = sum(x[:, 1:] * x[:, :-1], 1); c = x[:, 0] + 1", "x=f32[1004,3]"),
 ]
 
@@ -92,6 +103,8 @@ def test_tiles_serve_rows_and_columns_in_one_reading(disk, program, arguments):
         ("a = max(x); b = var(x); y = reshape(x, (9, -1)) * 3", "x=f32[90009]"),
         ("x[:] = x * 0.5 + g; n = sqrt(sum(x * x))", "x=f32[70001] g=f32[70001]"),
         ("s = sum(x, (0, 2)); y = x - 1", "x=i32[20000,5,3]"),
+        ("s = max(x, 0); y = x * v", "x=f16[1873,123] v=f16[1873,1]"),
+        ("s = sum(x[:, 2:], 1); y = x[:, 2:] * 3", "x=f32[3,20003]"),
     ],
 )
 def test_a_reduction_of_long_rows_stores_on_its_way(disk, program, arguments):
@@ -191,6 +204,27 @@ def test_a_cast_narrows_the_temporary_before_it(disk):
         check(program, arguments_of(arguments))
 
 
+@pytest.mark.parametrize(
+    ("program", "left"),
+    [
+        ("y = x * sqrt(mean(x * x, 1) + 99)[::-1]", ["multiply"]),
+        ("_m = sum(x, 1); y = x / (_m + 99) * (_m + 1)", ["add", "divide", "multiply"]),
+        ("y = (sum(x, 1)[i] + 99) * x", ["add", "multiply"]),
+    ],
+)
+def test_what_all_readers_do_to_a_result_is_done_once(disk, program, left):
+    arguments = "x=f32[64,64]" + " i=i64[64]" * ("[i]" in program)
+    assert report_of(disk, program, arguments)["steps"][-1]["fused"] == left
+    check(program, arguments_of(arguments))
+
+
+def test_a_costly_short_reduction_is_not_repeated_for_each_of_its_terms(disk):
+    steps = report_of(disk, "_l = x - logsumexp(x, 2, keepdims=True); y = mean(_l, 0)", "x=f16[3000,7000,5]")[
+        "steps"
+    ]
+    assert ["logsumexp" in step["fused"] for step in steps] == [True, False]
+
+
 def test_a_costly_broadcast_term_is_computed_once(disk):
     program = "y = x * tanh(exp(sqrt(abs(tanh(exp(w) / (2 + tanh(w))))))) + sqrt(exp(tanh(w)))"
     small, large = (report_of(disk, program, f"x=f16[{rows},1024] w=f16[1024]") for rows in (64, 1024))
@@ -240,6 +274,8 @@ PATHS = [
     "Both<",
     "Kernel = GemmFold",
     "Kernel = ReduceTiles",
+    "Kernel = Outer",
+    "kPeelsOutput = 1",
     "kStoresTerms = 1",
     "ColumnTotals<",
     "Positions<i32",

@@ -26,6 +26,8 @@ std::vector<Signature> assortment() {
       signature_from("c = swiglu(a @ b.T); d = reglu(a[:16] @ b)",
                      {"a=bf16[2048,2048]", "b=bf16[2048,2048]"}),
       signature_from("c = matmul(a, a.T, dtype=i32); d = z @ z", {"a=i8[2048,1024]", "z=c128[512,512]"}),
+      signature_from("y = argmax(a @ b.T + v, 1)", {"a=f16[1024,128]", "b=f16[9001,128]", "v=f32[9001]"}),
+      signature_from("y = a * b[::3] + b[1::3]", {"a=f32[999,1]", "b=f32[999]"}),
       signature_from("c = a.T @ b", {"a=f16[99,70]", "b=f16[99,71]"}),
       signature_from("c = a @ a; d = matmul(a, a, precision='tf32')", {"a=f32[2048,2048]"}),
       signature_from("p = pack_segments(x, n, 9); q = pack_segments(x, n[:5], 9)",

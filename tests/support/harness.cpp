@@ -96,8 +96,7 @@ bool needs_hopper(const Candidate& candidate) {
 // The variations that `kiln tune` tries would take several times as long, so they are left to a full run. An
 // emulated sm_90 leaves the portable candidates to the emulated sm_80.
 std::vector<int> candidate_numbers(const Signature& signature) {
-  const cuda::Driver& driver = cuda::Driver::load(settings().driver);
-  const Target target = target_for(driver.arch(driver.device(0)));
+  const Target target = device_target();
   const Program program = program_for(signature, target);
   std::set<int> numbers = {emulates_hopper() ? 0 : kGeneral};
   for (const Step& step : program.steps) {
@@ -166,6 +165,22 @@ Results run_to_fault(const std::string& program, const Inputs& inputs, const Opt
                      const std::vector<std::string>& parts) {
   return run_and(program, inputs, options,
                  [&] { check_error([] { runtime().synchronize(); }, ErrorCode::device_fault, parts); });
+}
+
+Target device_target() {
+  const cuda::Driver& driver = cuda::Driver::load(settings().driver);
+  return target_for(driver.arch(driver.device(0)));
+}
+
+int candidate_that(std::string_view says, const std::string& program, const Inputs& inputs) {
+  const Target target = device_target();
+  const Program scheduled = program_for(signature_of(program, inputs, {}), target);
+  const Candidates candidates = StepCandidates(scheduled, scheduled.steps.at(0), target).usual();
+  const auto found = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
+    return candidate.reason.find(says) != std::string::npos;
+  });
+  REQUIRE(found != candidates.end());
+  return static_cast<int>(found - candidates.begin());
 }
 
 void check_program(const std::string& program, const Inputs& inputs, const std::string& name,

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "runtime/target/target.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/reference.hpp"
 #include "tests/support/setup.hpp"
@@ -36,6 +37,12 @@ Results run_to_fault(const std::string& program, const Inputs& inputs, const Opt
 
 /// As Options::candidate.
 constexpr int kGeneral = 99;
+
+/// That of the device on which kernels run.
+Target device_target();
+
+/// The number of the first step's best candidate whose reason has these words. There must be one.
+int candidate_that(std::string_view says, const std::string& program, const Inputs& inputs);
 
 /// Runs each of the planners' candidates, and compares the result `name` with `expected`.
 void check_program(const std::string& program, const Inputs& inputs, const std::string& name,

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from bench.workloads import Row
+from bench.workloads import PROGRAM_SWEEP, Row
 
 DTYPES = {
     "bool": torch.bool, "i8": torch.int8, "u8": torch.uint8, "i16": torch.int16, "i32": torch.int32,
@@ -115,7 +115,14 @@ def error_of(row: Row, results: Sequence[Any], references: Sequence[Any]) -> flo
             continue
         # An ulp of the result, or else the error of thousands of additions in f32, or of operands in tf32.
         tolerance = max(torch.finfo(result.dtype).eps, 4e-3 if "tf32" in row.program else 5e-5)
-        scale = reference.abs() + reference.abs().square().mean().sqrt() + torch.finfo(result.dtype).tiny
+        typical = float(reference.abs().square().mean().sqrt())
+        # A drawn program may cancel entirely, as the mean of a row less its mean does. Only rounding errors are left.
+        floor = (
+            1 / tolerance
+            if row.family == PROGRAM_SWEEP and typical < 1e-5
+            else torch.finfo(result.dtype).tiny
+        )
+        scale = reference.abs() + typical + floor
         errors = ((widened(result) - reference).abs() / scale).nan_to_num(math.inf, math.inf)
         worst = max(worst, errors.max().item() / tolerance)
     return worst

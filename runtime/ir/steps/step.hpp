@@ -5,6 +5,7 @@
 #include "runtime/ir/steps/pack.hpp"
 #include "runtime/ir/steps/pointwise.hpp"
 #include "runtime/ir/steps/product.hpp"
+#include "runtime/ir/steps/reduced_product.hpp"
 #include "runtime/ir/steps/reduction.hpp"
 #include "runtime/ir/steps/row_program.hpp"
 #include "runtime/ir/steps/scan.hpp"
@@ -18,8 +19,8 @@ namespace kiln {
 template <StepKind... Kinds>
 using OneOf = std::variant<Kinds...>;
 
-using Anchor = OneOf<Pointwise, Reduction, RowProgram, TileReduction, Scan, Product, Pack, Unpack,
-                     SegmentReduction, UserLaunch>;
+using Anchor = OneOf<Pointwise, Reduction, RowProgram, TileReduction, Scan, Product, ReducedProduct, Pack,
+                     Unpack, SegmentReduction, UserLaunch>;
 
 struct Step {
   Anchor anchor;

@@ -21,6 +21,8 @@ double epilogue_bytes(const ProductShape& shape) {
   return real(bytes);
 }
 
+bool splits_sectors(const View& operand) { return pitch_of(operand) % 32 != 0; }
+
 // How a launch lies on the card.
 class Occupation {
  public:
@@ -56,7 +58,21 @@ class Occupation {
     const double reading_stages = costs_.clocks_per_row * (pipeline_.tile_m + (accumulators / 64));
     const double clocks =
         std::max(accumulators / 32, reading_stages) * (promotes(shape_) ? costs_.promotion_slowdown : 1);
-    return waves_ * k_blocks_ * std::max(clocks, costs_.fewest_clocks) / costs_.tensor_clocks;
+    return waves_ * k_blocks_ * std::max({clocks, costs_.fewest_clocks, clocks_of_tma()}) /
+           costs_.tensor_clocks;
+  }
+
+  // That an SM fetches for each K block. An MN-major operand comes in whole boxes, however thin it is.
+  double fetched_rows(const View& operand) const {
+    const bool is_a = &operand == &shape_.a;
+    const double extent = is_a ? rows_of_a_ : columns_of_b_;
+    return (is_k_major(operand) ? extent : std::max(extent, 64.0)) / (is_a ? pipeline_.cluster_size : 1);
+  }
+
+  // It keeps up with the tensor cores unless rows start in the middle of a sector.
+  double clocks_of_tma() const {
+    const auto of = [&](const View& operand) { return splits_sectors(operand) ? fetched_rows(operand) : 0; };
+    return costs_.clocks_per_split_row * (of(shape_.a) + of(shape_.b));
   }
 
   // Unless they are a cluster, neighbouring SMs take tiles that lie one above the other.
@@ -66,15 +82,15 @@ class Occupation {
 
   // From L2.
   double fetching() const {
-    const auto cost_of_row = [&](const View& operand) {
-      const Int pitch = operand.layout.strides.end()[is_k_major(operand) ? -2 : -1] * size_of(operand.dtype);
-      return kBoxRowBytes * (pitch % kCacheLine == 0 ? 1 : costs_.straddling_slowdown);
+    const auto bytes_of = [&](const View& operand) {
+      // Of rows that lie a multiple of 64 bytes apart, every other one straddles two lines.
+      const double straddling = 1 - (real(power_of_two_in(pitch_of(operand), kCacheLine)) / kCacheLine);
+      return fetched_rows(operand) * kBoxRowBytes * (1 + (straddling * costs_.straddling_cost));
     };
     // Over several tiles, ping-pong consumers drift out of step with their neighbours.
     const bool keeps_step = waves_ == 1 || (pipeline_.consumers == 1 && !promotes(shape_));
-    const double bytes = (rows_of_a_ * cost_of_row(shape_.a) / pipeline_.cluster_size) +
-                         (columns_of_b_ * cost_of_row(shape_.b) /
-                          (neighbours_share_b() && keeps_step ? costs_.sharing_gain : 1));
+    const bool shares_b = neighbours_share_b() && keeps_step && !splits_sectors(shape_.b);
+    const double bytes = bytes_of(shape_.a) + (bytes_of(shape_.b) / (shares_b ? costs_.sharing_gain : 1));
     return blocks_ * k_blocks_ * bytes / costs_.l2_bytes;
   }
 

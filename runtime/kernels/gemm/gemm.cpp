@@ -12,25 +12,24 @@ namespace kiln {
 namespace {
 
 // Its batches and its M are yet to be set.
-ProductShape plain_shape(const Problem& problem, const Product& product) {
-  return {.n = problem.step.shape().back(),
+ProductShape plain_shape(const Product& product, Formula epilogue) {
+  return {.n = product.b.layout.shape.end()[-2],
           .k = product.a.layout.shape.back(),
           .a = product.a,
           .b = product.b,
-          .epilogue = Formula::of_epilogue(problem.step.stores, problem.input_order()),
+          .epilogue = std::move(epilogue),
           .dtype = product.dtype,
           .precision = product.precision,
           .unit = product.tensor_unit(),
           .segments = product.grouping,
-          .is_general = problem.is_general,
           .second = product.second_b ? std::optional(ProductShape::Second{
                                            product.second_b->buffer,
                                            product.second_b->layout.offset - product.b.layout.offset})
                                      : std::nullopt};
 }
 
-ProductShape general_shape(const Problem& problem, const Product& product) {
-  ProductShape shape = plain_shape(problem, product);
+ProductShape general_shape(const Problem& problem, const Product& product, Formula epilogue) {
+  ProductShape shape = plain_shape(product, std::move(epilogue));
   const Dims& extents = shape.epilogue.outputs.front().layout.shape;
   problem.collapse(views_in({&shape.epilogue}, {&shape.a, &shape.b}), 0,
                    static_cast<int>(extents.size()) - 2);
@@ -39,37 +38,9 @@ ProductShape general_shape(const Problem& problem, const Product& product) {
   return shape;
 }
 
-ProductShape collapsed_shape(const Problem& problem, const Product& product) {
-  ProductShape shape = plain_shape(problem, product);
-  const Layout& output = shape.epilogue.outputs.front().layout;
-  // Kernels write along N, so an output that lies along M is computed as its transpose.
-  if (!shape.second && output.shape.end()[-2] > 1 && output.strides.end()[-2] == 1 &&
-      output.strides.back() != 1) {
-    std::swap(shape.a, shape.b);
-    for (auto* views : {&shape.epilogue.inputs, &shape.epilogue.outputs}) {
-      for (View& view : *views) view = transposed(view);
-    }
-  }
-  shape.n = output.shape.back();
-  const Views views = views_in({&shape.epilogue}, {&shape.a, &shape.b});
-
-  // M is collapsed with the batch axes, so that a batch which shares one B becomes one tall product.
-  const int m_axis = output.rank() - 2;
-  add_axis({&shape.b}, m_axis, output.shape[m_axis]);
-  int rank = collapse(views, 0, m_axis + 1);
-  if (shape.b.layout.strides[rank - 1] != 0) add_axis(views, rank++, 1);
-  if (rank == 1) add_axis(views, 0, 1);
-  const int batch_rank = output.rank() - 2;
-  remove_axes({&shape.b}, batch_rank, batch_rank + 1);
-
-  shape.batches.assign(output.shape.begin(), output.shape.end() - 2);
-  shape.m = output.shape[batch_rank];
-  return shape;
-}
-
-ProductShape shape_by_segments(const Problem& problem, const Product& product) {
+ProductShape shape_by_segments(const Product& product, Formula epilogue) {
   const Segments& segments = *product.grouping;
-  ProductShape shape = plain_shape(problem, product);
+  ProductShape shape = plain_shape(product, std::move(epilogue));
   shape.batches = {std::clamp<Int>(segments.count, 1, segments.rows)};
   shape.m = ceil_div(segments.rows, shape.batches[0]);
   add_axis(views_in({&shape.epilogue}), 0, 1);
@@ -93,49 +64,8 @@ void add_tile_scheduler(LaunchBuilder& builder, const ProductShape& shape, int h
   builder.add_divisor("product.tiles.last_group_height", ((down - 1) % group_height) + 1);
 }
 
-bool suits_hopper(const Target& target, const Product& product) {
-  return target.features.has_wgmma && product.tensor_unit() >= Unit::tensor_tf32;
-}
-
-Int tile_count(const Dims& shape, int height, int width) {
-  const Int m = shape.end()[-2];
-  const Int n = shape.back();
-  return element_count(shape) / m / n * ceil_div(m, height) * ceil_div(n, width);
-}
-
-void append(Candidates& candidates, Candidates more) {
-  std::ranges::move(more, std::back_inserter(candidates));
-}
-
-Candidates plan_in_parts(const Problem& problem, const Product& product) {
-  constexpr Int kLargestEvenCluster = 4;
-  constexpr Int kLongK = 16384;
-  const Dims& shape = problem.step.shape();
-  const Int sms = problem.target.nominal_sms;
-  const bool uses_wgmma = suits_hopper(problem.target, product);
-  Candidates candidates;
-  // A tile for each SM. Clusters share out K in one launch, but large ones cannot fill the card.
-  if (const Int parts = sms / tile_count(shape, 128, 128); uses_wgmma && parts > kLargestEvenCluster) {
-    candidates = plan_product_in_parts(problem, product, parts);
-  } else if (const Int wide = sms / tile_count(shape, 128, 256);
-             uses_wgmma && product.tensor_unit() != Unit::tensor_fp8 &&
-             product.precision != Precision::split && wide > 2 && shape.end()[-2] > 256 &&
-             product.a.layout.shape.back() >= kLongK) {
-    // Nor can clusters of three or four, and they have no tiles as wide as these.
-    candidates = plan_product_in_parts(problem, product, wide, Tiles::wide);
-  }
-  // A few small tiles for each. Where a split would spend its time on making pieces, these are faster.
-  if (!uses_wgmma || product.precision == Precision::split) {
-    append(candidates, plan_product_in_parts(problem,
-                                             {product.a, product.b, product.dtype,
-                                              uses_wgmma ? Precision::exact : product.precision},
-                                             8 * sms / tile_count(shape, 64, 64)));
-  }
-  return candidates;
-}
-
 // mma.sync has no fp8, transposes no bytes, and widens nothing.
-Candidates plan_on_tensor_cores(const Problem& problem, ProductShape shape) {
+Candidates plan_on_tensor_cores(const Problem& problem, ProductShape shape, Offer offer) {
   if (problem.is_general || !problem.target.features.has_mma || !shape.unit ||
       shape.unit == Unit::tensor_split || shape.dtype == c128) {
     return {};
@@ -148,16 +78,56 @@ Candidates plan_on_tensor_cores(const Problem& problem, ProductShape shape) {
     *operand = repacker.convert(*operand, dtype, dtype == i8 || is_k_major(*operand));
   }
   if (shape.unit == Unit::tensor_fp8) shape.unit = Unit::tensor_half;
-  return plan_gemm_mma(repacker.rest(), shape);
+  Candidates candidates = plan_gemm_mma(repacker.rest(), shape);
+  if (offer == Offer::all) append(candidates, plan_with_tail(repacker.rest(), shape, plan_gemm_mma));
+  return candidates;
 }
 
-Candidates plan_portably(const Problem& problem, const ProductShape& shape) {
-  Candidates candidates = plan_on_tensor_cores(problem, shape);
-  if (!shape.second) append(candidates, plan_gemm_fma(problem, shape));
+Candidates plan_portably(const Problem& problem, const ProductShape& shape, Offer offer) {
+  Candidates candidates = plan_on_tensor_cores(problem, shape, offer);
+  if (!shape.second && shape.row_fold == nullptr) append(candidates, plan_gemm_fma(problem, shape));
   return candidates;
 }
 
 }  // namespace
+
+void append(Candidates& candidates, Candidates more) {
+  std::ranges::move(more, std::back_inserter(candidates));
+}
+
+Candidates ranked(Candidates candidates) {
+  std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
+  return candidates;
+}
+
+ProductShape collapsed_shape(const Product& product, Formula epilogue, const Fold* row_fold) {
+  ProductShape shape = plain_shape(product, std::move(epilogue));
+  shape.row_fold = row_fold;
+  const Layout& output = shape.epilogue.outputs.front().layout;
+  // Kernels write along N, so an output that lies along M is computed as its transpose.
+  if (!shape.second && row_fold == nullptr && output.shape.end()[-2] > 1 && output.strides.end()[-2] == 1 &&
+      output.strides.back() != 1) {
+    std::swap(shape.a, shape.b);
+    for (auto* views : {&shape.epilogue.inputs, &shape.epilogue.outputs}) {
+      for (View& view : *views) view = transposed(view);
+    }
+  }
+  shape.n = shape.b.layout.shape.end()[-2];
+  const Views views = views_in({&shape.epilogue}, {&shape.a, &shape.b});
+
+  // M is collapsed with the batch axes, so that a batch which shares one B becomes one tall product.
+  const int m_axis = output.rank() - 2;
+  add_axis({&shape.b}, m_axis, output.shape[m_axis]);
+  int rank = collapse(views, 0, m_axis + 1);
+  if (shape.b.layout.strides[rank - 1] != 0) add_axis(views, rank++, 1);
+  if (rank == 1) add_axis(views, 0, 1);
+  const int batch_rank = output.rank() - 2;
+  remove_axes({&shape.b}, batch_rank, batch_rank + 1);
+
+  shape.batches.assign(output.shape.begin(), output.shape.end() - 2);
+  shape.m = output.shape[batch_rank];
+  return shape;
+}
 
 Int ProductShape::tiles(int tile_m, int tile_n) const {
   const Int down = segments ? std::llround(static_cast<double>(batches[0]) * tiles_down(tile_m))
@@ -179,14 +149,6 @@ std::string_view ProductShape::element_name() const {
   if (precision == Precision::exact)
     return name_of(unit == Unit::tensor_fp8 || unit == Unit::tensor_int8 ? a.dtype : dtype);
   return precision == Precision::tf32 ? "tf32" : "split";
-}
-
-View transposed(const View& view) {
-  return relaid(view, [](Layout layout) {
-    std::swap(layout.shape.end()[-2], layout.shape.back());
-    std::swap(layout.strides.end()[-2], layout.strides.back());
-    return layout;
-  });
 }
 
 bool is_k_major(const View& operand) {
@@ -215,6 +177,7 @@ void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m
   const char* reason = "half of a tile comes from each of two matrices, whose results the epilogue pairs";
   builder.define("kPartsOfA", shape.parts_of_a(), shape.parts_of_a() > 1 ? reason : nullptr);
   builder.define("kPartsOfB", shape.parts_of_b(), shape.parts_of_b() > 1 ? reason : nullptr);
+  builder.define("kHasStretches", shape.stretch > 0 ? 1 : 0);
   builder.define_type("ElementA", shape.a.dtype);
   builder.define_type("ElementB", shape.b.dtype);
   builder.define_type("Accumulator", compute_dtype(shape.dtype));
@@ -225,6 +188,13 @@ void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m
   builder.add_integer("product.m", shape.segments ? shape.segments->rows : shape.m);
   builder.add_integer("product.n", shape.n);
   builder.add_integer("product.k", shape.k);
+  builder.add_integer("product.stretch", shape.stretch);
+}
+
+void add_reducing_epilogue(LaunchBuilder& builder, const ProductShape& shape) {
+  builder.define_type("Reducer", shape.row_fold->type());
+  builder.define_type("Carrier", shape.epilogue.outputs.front().dtype);
+  builder.add_formula("product.epilogue.formula", "EpilogueFormula", shape.epilogue, {1, nullptr, ~0U});
 }
 
 void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n) {
@@ -232,19 +202,21 @@ void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int 
   const int width = shape.is_general ? 1 : power_of_two_in(shape.n, 4);
   begin_product(builder, shape, tile_m, tile_n);
   builder.define("kWidth", width);
-  builder.add_formula("product.epilogue.formula", "EpilogueFormula", shape.epilogue, {width});
+  builder.define("kReducesRows", shape.row_fold != nullptr ? 1 : 0);
+  if (shape.row_fold != nullptr) {
+    add_reducing_epilogue(builder, shape);
+  } else {
+    builder.add_formula("product.epilogue.formula", "EpilogueFormula", shape.epilogue, {width});
+  }
   builder.add_tensor("product.a", shape.a);
   for (int i = 0; const View& part : shape.parts_of(shape.b))
     builder.add_tensor(formatted("product.b[{}]", i++), part);
 }
 
-Candidates plan_parts(const Problem& problem, const Product& product, Tiles tiles) {
-  const ProductShape shape = collapsed_shape(problem, product);
+Candidates plan_piece(const Problem& problem, const ProductShape& shape) {
   Candidates candidates;
-  if (suits_hopper(problem.target, product)) candidates = plan_for_hopper(problem, shape, tiles);
-  if (candidates.empty()) candidates = plan_portably(problem, shape);
-  std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
-  return candidates;
+  if (suits_hopper(problem.target, shape.unit)) candidates = plan_for_hopper(problem, shape, Offer::best);
+  return ranked(candidates.empty() ? plan_portably(problem, shape, Offer::best) : std::move(candidates));
 }
 
 // Its candidates cover every tile as it is.
@@ -252,20 +224,22 @@ Knobs knobs_of(const Product& /*product*/) { return {}; }
 
 Candidates plan_step(const Problem& problem, const Product& product) {
   if (product.second_b && problem.is_general) return {plan_pair_apart(problem, product)};
-  const auto shape_of = problem.is_general ? general_shape : collapsed_shape;
-  const ProductShape shape = (product.grouping ? shape_by_segments : shape_of)(problem, product);
+  Formula epilogue = Formula::of_epilogue(problem.step.stores, problem.input_order());
+  ProductShape shape = product.grouping     ? shape_by_segments(product, std::move(epilogue))
+                       : problem.is_general ? general_shape(problem, product, std::move(epilogue))
+                                            : collapsed_shape(product, std::move(epilogue));
+  shape.is_general = problem.is_general;
   Candidates candidates;
   if (!problem.is_general && !product.grouping) {
-    if (!product.second_b) candidates = plan_in_parts(problem, product);
+    candidates = plan_product_in_stretches(problem, product);
     append(candidates, plan_complex_product(problem, product));
     append(candidates, plan_product_as_sum(problem, product));
   }
-  if (!problem.is_general && suits_hopper(problem.target, product)) {
-    append(candidates, plan_for_hopper(problem, shape, Tiles::any));
-  }
-  append(candidates, plan_portably(problem, shape));
+  const bool has_wgmma = !problem.is_general && suits_hopper(problem.target, shape.unit);
+  if (has_wgmma) append(candidates, plan_for_hopper(problem, shape, Offer::all));
+  append(candidates, plan_portably(problem, shape, has_wgmma ? Offer::best : Offer::all));
   if (product.second_b) candidates.push_back(plan_pair_apart(problem, product));
-  std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
+  candidates = ranked(std::move(candidates));
   if (problem.is_general) candidates.front().reason = kGeneralReason;
   return candidates;
 }

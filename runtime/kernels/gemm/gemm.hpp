@@ -31,6 +31,16 @@ struct ProductShape {
   };
   std::optional<Second> second = {};
 
+  /// If it is not 0, the first batch axis counts stretches of K that are this long, and only the output moves
+  /// along it.
+  Int stretch = 0;
+
+  /// With this, the epilogue gives its terms, and its output takes a state for each strip of columns.
+  const Fold* row_fold = nullptr;
+
+  /// That one tile sums over, at most.
+  Int depth() const { return stretch > 0 ? stretch : k; }
+
   int parts_of_a() const { return second && second->is_of_a ? 2 : 1; }
   int parts_of_b() const { return second && !second->is_of_a ? 2 : 1; }
 
@@ -57,12 +67,22 @@ struct ProductShape {
 /// The tiles that a card works on at once cover about this many rows and columns.
 constexpr Int kRasterRows = 2048;
 
-/// Parts of K keep to one shape of tile, 128x128 or 128x256, since they add to the kernels that a varying M
-/// needs.
-enum class Tiles : std::uint8_t { any, square, wide };
+/// As gemm/strip.cuh has it.
+constexpr int kStripWidth = 64;
 
-/// With its last two axes exchanged.
-View transposed(const View& view);
+/// A product that is only a piece of a candidate gets the best of the ways to run it, and no other.
+enum class Offer : bool { all, best };
+
+using ShapePlanner = std::function<Candidates(const Problem&, const ProductShape&)>;
+
+/// Moves `more` to the end.
+void append(Candidates& candidates, Candidates more);
+
+/// By their estimates.
+Candidates ranked(Candidates candidates);
+
+/// `epilogue` has the product's axes.
+ProductShape collapsed_shape(const Product& product, Formula epilogue, const Fold* row_fold = nullptr);
 
 /// Whether neighbours in memory are neighbours along K.
 bool is_k_major(const View& operand);
@@ -78,6 +98,9 @@ bool has_whole_chunks(const Program& program, const ProductShape& shape, const V
 /// tiles as one.
 void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n,
                    int cluster_size = 1);
+
+/// Adds the formula of a shape that has a `row_fold`.
+void add_reducing_epilogue(LaunchBuilder& builder, const ProductShape& shape);
 
 /// Adds a whole `StridedProduct`.
 void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n);
@@ -96,20 +119,35 @@ Candidate plan_gemm_fold(const Problem& problem, const ProductShape& shape, cons
 /// product is thin.
 Candidates plan_product_as_sum(const Problem& problem, const Product& product);
 
-/// For too few tiles: a batch of products over parts of K, and their sum. Nothing, if K is too short.
-Candidates plan_product_in_parts(const Problem& problem, const Product& product, Int wanted_parts,
-                                 Tiles tiles = Tiles::square);
+/// For too few tiles: a batch of products over stretches of K, and their sum. Nothing, if K is too short.
+Candidates plan_product_in_stretches(const Problem& problem, const Product& product);
+
+/// For a last wave of tiles that would leave most SMs idle: the whole waves, and then the rest as a product
+/// of its own, whose tiles are smaller or share out K. `planner` gives the best way to run each. Nothing, if
+/// no cut helps.
+Candidates plan_with_tail(const Problem& problem, const ProductShape& shape, const ShapePlanner& planner);
 
 /// A real product of twice the columns and twice the K. Nothing, unless the product is complex and large.
 Candidates plan_complex_product(const Problem& problem, const Product& product);
 
+/// Adds the launches of a product that stores its results in `target`, and returns its reason.
+std::string add_product(CandidateBuilder& candidate, const Product& product, const View& target);
+
+/// Adds the launches of a reduction that makes the step's own stores.
+CandidateBuilder::Estimate add_reduction(CandidateBuilder& candidate, const Reduction& reduction);
+
 /// For a product of pairs: its two products one after the other, and then its epilogue.
 Candidate plan_pair_apart(const Problem& problem, const Product& product);
 
-/// The ways to run a batch of parts.
-Candidates plan_parts(const Problem& problem, const Product& product, Tiles tiles);
+/// On the fastest units that can take it, best first.
+Candidates plan_piece(const Problem& problem, const ProductShape& shape);
 
 /// Nothing, for operands that TMA cannot index and that are not worth copying.
-Candidates plan_for_hopper(const Problem& problem, ProductShape shape, Tiles tiles);
+Candidates plan_for_hopper(const Problem& problem, ProductShape shape, Offer offer);
+
+/// Whether Hopper's tensor cores can multiply such operands, and the target has them.
+inline bool suits_hopper(const Target& target, std::optional<Unit> unit) {
+  return target.features.has_wgmma && unit >= Unit::tensor_tf32;
+}
 
 }  // namespace kiln

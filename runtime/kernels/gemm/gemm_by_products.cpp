@@ -15,16 +15,6 @@ void add_pointwise(CandidateBuilder& candidate, const Stores& stores, Int bytes)
   candidate.explain("", streaming_microseconds(static_cast<double>(bytes), candidate.problem().target));
 }
 
-// Returns its reason.
-std::string add_product(CandidateBuilder& candidate, const Product& product, const View& target) {
-  const NodePtr result = make_node({.form = Node::Form::result, .type = target.dtype});
-  const auto [reason, microseconds] =
-      candidate.add_step({product, {{result, target}}, candidate.problem().step.text},
-                         [&](const Problem& problem) { return plan_step(problem, product); });
-  candidate.explain("", microseconds);
-  return reason;
-}
-
 // `second` stands for that member of a Pair, and `first` for any other result.
 void add_epilogue(CandidateBuilder& candidate, const View& first, const View& second) {
   Stores stores = candidate.problem().step.stores;
@@ -51,6 +41,15 @@ NodePtr call(const Function* function, const NodePtr& x) {
 }
 
 }  // namespace
+
+std::string add_product(CandidateBuilder& candidate, const Product& product, const View& target) {
+  const NodePtr result = make_node({.form = Node::Form::result, .type = target.dtype});
+  const auto [reason, microseconds] =
+      candidate.add_step({product, {{result, target}}, candidate.problem().step.text},
+                         [&](const Problem& problem) { return plan_step(problem, product); });
+  candidate.explain("", microseconds);
+  return reason;
+}
 
 // Row n of B becomes two: its conjugate, and that times i. Read as reals, they give the two parts of column
 // n.

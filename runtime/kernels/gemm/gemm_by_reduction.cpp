@@ -1,81 +1,99 @@
 // Matrix products that end in a reduction, which then has the epilogue.
+#include <set>
+
 #include "base/formatted.hpp"
 #include "runtime/kernels/gemm/estimates.hpp"
 
 namespace kiln {
 namespace {
 
-// Returns its reason.
-std::string add_sum(CandidateBuilder& candidate, const Reduction& reduction) {
-  const Step& whole = candidate.problem().step;
-  return candidate
-      .add_step({reduction, whole.stores, whole.text},
-                [&](const Problem& sum) { return plan_step(sum, reduction); })
-      .reason;
+// Each count fills the card with tiles of one shape.
+std::set<Int> counts_of_stretches(const Problem& problem, const Product& product) {
+  const Dims& shape = problem.step.shape();
+  const Int m = shape.end()[-2];
+  const Int n = shape.back();
+  const auto count_for = [&](int height, int width, int blocks_per_sm) {
+    return Int{blocks_per_sm} * problem.target.nominal_sms /
+           (element_count(shape) / m / n * ceil_div(m, height) * ceil_div(n, width));
+  };
+  if (!suits_hopper(problem.target, product.tensor_unit())) return {count_for(64, 64, 8)};
+  if (std::min(m, n) <= 64) return {count_for(64, 64, 1), count_for(64, 64, 2)};
+  return {count_for(128, 128, 1), count_for(128, 256, 1)};
 }
 
-// `parts` stretches of K from `first` on, each `length` long, along a new first axis.
-View in_stretches(View view, Int first, Int parts, Int length) {
-  const Int k_stride = view.layout.strides.back();
-  view.layout.offset += first * k_stride;
-  view.layout.shape.back() = length;
-  add_axis({&view}, 0, parts);
-  view.layout.strides.front() = length * k_stride;
-  return view;
+Candidate in_stretches(const Problem& problem, const Product& product, Int length) {
+  const DType type = compute_dtype(product.dtype);
+  const Int count = ceil_div(product.a.layout.shape.back(), length);
+  Dims extents = problem.step.shape();
+  extents.insert(extents.begin(), count);
+  CandidateBuilder candidate(problem);
+  const View partial_sums = candidate.scratch(type, extents);
+  const Step first = {
+      product, {{make_node({.form = Node::Form::result, .type = type}), selected(partial_sums, 0, 0)}}};
+  ProductShape shape = collapsed_shape(product, Formula::of_epilogue(first.stores, problem.input_order()));
+  add_axis(views_in({&shape.epilogue}, {&shape.a, &shape.b}), 0, count);
+  shape.epilogue.outputs.front().layout.strides.front() = partial_sums.layout.strides.front();
+  shape.batches.insert(shape.batches.begin(), count);
+  shape.stretch = length;
+
+  const auto [reason, microseconds] =
+      candidate.add_step(first, [&](const Problem& batch) { return plan_piece(batch, shape); });
+  add_reduction(candidate, sum_along(load_node(partial_sums), extents, 0));
+  const auto bytes = static_cast<double>(distinct_bytes(partial_sums));
+  return candidate.finish(formatted("{} stretches of K are a batch, in which {}", count, reason),
+                          microseconds + problem.target.costs->partial_sums_start +
+                              streaming_microseconds(bytes, problem.target));
 }
 
 }  // namespace
+
+CandidateBuilder::Estimate add_reduction(CandidateBuilder& candidate, const Reduction& reduction) {
+  const Step& whole = candidate.problem().step;
+  return candidate.add_step({reduction, whole.stores, whole.text},
+                            [&](const Problem& rest) { return plan_step(rest, reduction); });
+}
 
 Candidates plan_product_as_sum(const Problem& problem, const Product& product) {
   constexpr Int kMostRows = 8;
   constexpr Int kMostTerms = Int{1} << 48;
   const Int k = product.a.layout.shape.back();
   const Dims& results = problem.step.shape();
-  if (std::min(results.back(), results.end()[-2]) > kMostRows || k == 0 ||
-      element_count(results) > kMostTerms / k) {
-    return {};
-  }
+  const Int rows = std::min(results.back(), results.end()[-2]);
+  if (rows > kMostRows || k == 0 || element_count(results) > kMostTerms / k) return {};
   const std::optional<Reduction> sum = product.as_sum();
   if (!sum) return {};
   CandidateBuilder candidate(problem);
-  const std::string reason = "a thin product is a sum, in which " + add_sum(candidate, *sum);
-  const View& larger = results.back() >= results.end()[-2] ? product.b : product.a;
+  const std::string reason = "a thin product is a sum, in which " + add_reduction(candidate, *sum).reason;
+  const bool b_is_larger = results.back() >= results.end()[-2];
+  const View& larger = b_is_larger ? product.b : product.a;
   // Bytes take as long to convert as halves do.
   const double bytes = static_cast<double>(element_count(sum->shape)) * std::max(size_of(larger.dtype), 2) *
                        (product.second_b ? 2 : 1);
-  return {candidate.finish(reason, streaming_microseconds(bytes, problem.target))};
+  // Where either factor comes in single elements, instructions bound it.
+  const View in_rows = as_rows(larger);
+  const bool is_narrow = run_alignment(problem.program, in_rows, in_rows.layout.rank() - 1) < kWidestAccess ||
+                         (is_k_major(larger) && !is_k_major(b_is_larger ? product.a : product.b));
+  const double slowdown = rows > 1 && is_narrow && size_of(larger.dtype) < 4 ? 2 : 1;
+  return {candidate.finish(reason, streaming_microseconds(slowdown * bytes, problem.target))};
 }
 
-Candidates plan_product_in_parts(const Problem& problem, const Product& product, Int wanted_parts,
-                                 Tiles tiles) {
+Candidates plan_product_in_stretches(const Problem& problem, const Product& product) {
   // Whole stages of any kernel, and enough to outweigh writing the partial sums.
-  constexpr Int kShortestPart = 128;
+  constexpr Int kShortestStretch = 128;
   const Int k = product.a.layout.shape.back();
-  const Int length = round_up(ceil_div(k, std::max<Int>(wanted_parts, 1)), kShortestPart);
-  if (k < 2 * length || k == 0 || !product.as_sum()) return {};
-
-  const DType type = compute_dtype(product.dtype);
-  Dims extents = problem.step.shape();
-  extents.insert(extents.begin(), ceil_div(k, length));
-  CandidateBuilder candidate(problem);
-  const View partial_sums = candidate.scratch(type, extents);
-  const NodePtr result = make_node({.form = Node::Form::result, .type = type});
-  const auto bytes = static_cast<double>(distinct_bytes(partial_sums));
-  candidate.explain(formatted("{} parts of K are a batch for ", extents.front()),
-                    problem.target.costs->partial_sums_start + streaming_microseconds(bytes, problem.target));
-  const auto add_parts = [&](Int first, Int count, Int part_k) {
-    const Product parts = {in_stretches(product.a, first * length, count, part_k),
-                           in_stretches(product.b, first * length, count, part_k), product.dtype,
-                           product.precision};
-    const View target = {partial_sums.buffer, type, slice(partial_sums.layout, 0, first, first + count, 1)};
-    const auto [reason, microseconds] = candidate.add_step(
-        {parts, {{result, target}}}, [&](const Problem& batch) { return plan_parts(batch, parts, tiles); });
-    candidate.explain(first == 0 ? reason : "", microseconds);
-  };
-  add_parts(0, k / length, length);
-  if (k % length > 0) add_parts(k / length, 1, k % length);
-  add_sum(candidate, sum_along(load_node(partial_sums), extents, 0));
-  return {candidate.finish({})};
+  if (product.second_b || k < 2 * kShortestStretch || !product.as_sum()) return {};
+  std::set<Int> lengths;
+  for (const Int count : counts_of_stretches(problem, product)) {
+    if (count > 1) lengths.insert(round_up(ceil_div(k, count), kShortestStretch));
+  }
+  Candidates candidates;
+  for (const Int length : lengths) candidates.push_back(in_stretches(problem, product, length));
+  // With few tiles, a split would spend its time on making pieces.
+  if (product.precision == Precision::split) {
+    append(candidates,
+           plan_product_in_stretches(problem, {product.a, product.b, product.dtype, Precision::exact}));
+  }
+  return candidates;
 }
 
 }  // namespace kiln

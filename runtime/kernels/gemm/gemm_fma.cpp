@@ -61,7 +61,7 @@ Candidate build(const Problem& problem, const ProductShape& shape, const Tiling&
   builder.finish({name_of(shape.dtype), tile}, shape.most_tiles(tiling.tile.m, tiling.tile.n), shared_bytes);
   constexpr Int kOverheadInK = 32;
   return finish_portable(candidate, shape, tiling.tile,
-                         static_cast<double>(shape.k + kOverheadInK) * slowdown_of(shape.dtype) /
+                         static_cast<double>(shape.depth() + kOverheadInK) * slowdown_of(shape.dtype) /
                              problem.target.costs->fma_terms,
                          "ordinary cores");
 }

@@ -65,7 +65,7 @@ Candidates plan_gemm_mma(const Problem& problem, const ProductShape& shape) {
   const Costs& costs = *problem.target.costs;
   const bool is_aligned = has_whole_chunks(problem.program, shape, shape.a, kCopyBytes) &&
                           has_whole_chunks(problem.program, shape, shape.b, kCopyBytes);
-  const double k_blocks = static_cast<double>(ceil_div(shape.k * size_of(shape.a.dtype), 128)) *
+  const double k_blocks = static_cast<double>(ceil_div(shape.depth() * size_of(shape.a.dtype), 128)) *
                           (is_aligned ? 1 : costs.unaligned_slowdown);
   Candidates candidates;
   const Int room = problem.target.shared_bytes;
@@ -76,15 +76,19 @@ Candidates plan_gemm_mma(const Problem& problem, const ProductShape& shape) {
         shape.second && !is_k_major(shape.b) && tiling.tile.n / 2 * size_of(shape.b.dtype) < 128;
     if (bytes > room || has_short_rows) continue;
     // An SM needs 8 warps to hide their waits. Where it cannot hold two blocks of 4, they get shallower or
-    // wider.
-    if (tiling.warps_m * tiling.warps_n == 4 && 2 * bytes > room) {
+    // larger.
+    // sm_100 has the room, but would spill a warp tile of 64x64 there.
+    const bool is_large = tiling.stages == 3 && tiling.tile.m == 128;
+    if (tiling.warps_m * tiling.warps_n == 4 &&
+        (2 * bytes > room || (is_large && problem.target.arch >= 100))) {
       if (tiling.stages > 3) {
         --tiling.stages;
       } else {
-        tiling.warps_n *= 2;
+        tiling.warps_m *= 2;
         tiling.tile.fewest_tiles = 1;
       }
     }
+    if (shape.row_fold != nullptr && tiling.tile.n / tiling.warps_n != kStripWidth) continue;
     candidates.push_back(build(problem, shape, tiling, (k_blocks + 4) / costs.mma_results));
   }
   return candidates;

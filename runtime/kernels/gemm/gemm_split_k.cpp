@@ -61,7 +61,7 @@ Candidate build(const Problem& problem, const ProductShape& shape, Sharing shari
 
 }  // namespace
 
-Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape) {
+Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, Offer offer) {
   const bool is_swapped = shape.m < shape.n;
   ProductShape oriented = shape;
   if (is_swapped) {
@@ -75,8 +75,13 @@ Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape) 
       oriented.parts_of_b());
   const Int sms = problem.target.nominal_sms;
   const auto most_splits =
-      std::min<Int>({kMostSplits, problem.target.most_cluster_blocks(), k_block_count(shape)});
-  Candidates candidates;
+      shape.stretch > 0
+          ? 1
+          : std::min<Int>({kMostSplits, problem.target.most_cluster_blocks(), k_block_count(shape)});
+  // Stretches gain from this kernel only in its narrow tiles, of which an SM holds two.
+  if (shape.stretch > 0 && widest > 64) return {};
+  const Int slots = shape.stretch > 0 ? 2 * sms : sms;
+  std::vector<Sharing> chosen;
   std::vector<Pipeline> pipelines = {{64, widest}};
   if (widest == 128) pipelines.insert(pipelines.end(), {{64, 64}, {128, 128}});
   if (!pipelines[0].can_split(oriented) && widest < 128) pipelines = {{128, widest}};
@@ -85,14 +90,18 @@ Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape) 
     std::vector<Sharing> sharings;
     for (int splits = 1; splits <= most_splits; ++splits) {
       // All must run at once. A cluster lies within one group of SMs, so larger ones leave some unused.
-      if (pipeline.tiles(oriented) * splits > (splits <= 2 ? sms : sms * 3 / 4)) break;
+      if (pipeline.tiles(oriented) * splits > (splits <= 2 ? slots : sms * 3 / 4)) break;
       sharings.push_back(
           {pipeline, is_swapped, splits, split_k_microseconds(oriented, pipeline, splits, problem.target)});
     }
     std::ranges::stable_sort(sharings, {}, &Sharing::microseconds);
     sharings.resize(std::min(sharings.size(), kCandidatesPerTile));
-    for (const Sharing& sharing : sharings) candidates.push_back(build(problem, oriented, sharing));
+    chosen.insert(chosen.end(), sharings.begin(), sharings.end());
   }
+  if (offer == Offer::best && !chosen.empty())
+    chosen = {std::ranges::min(chosen, {}, &Sharing::microseconds)};
+  Candidates candidates;
+  for (const Sharing& sharing : chosen) candidates.push_back(build(problem, oriented, sharing));
   return candidates;
 }
 

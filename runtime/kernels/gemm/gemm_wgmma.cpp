@@ -10,6 +10,9 @@ namespace {
 constexpr auto kTiles =
     std::to_array<Pipeline>({{128, 256}, {128, 192}, {128, 128, 2}, {64, 128, 2}, {128, 64, 2}, {64, 64, 2}});
 
+// A pair of these fetches a fifth fewer rows than one of 128x256, which counts where rows are slow to fetch.
+constexpr Pipeline kTileOfStraddlingRows = {256, 128};
+
 // Such a product streams B, and wide tiles fetch A the least beside it.
 constexpr Pipeline kTileOfShortSegments = {64, 256};
 
@@ -36,10 +39,11 @@ bool suits_boxes(const Program& program, const ProductShape& shape) {
            name == "maximum" || name == "minimum" || name == "relu";
   };
   const int size = size_of(output.dtype);
-  return !shape.second && epilogue.outputs.size() == 1 && (size == 2 || size == 4) &&
-         shape.n * size % kWidestAccess == 0 && fits_tensor_map(program, output) &&
-         epilogue.work <= kMostWork && std::ranges::all_of(epilogue.functions, is_light) &&
-         epilogue.inputs.size() <= kMostInputs && std::ranges::all_of(epilogue.inputs, is_vector);
+  return !shape.second && shape.row_fold == nullptr && epilogue.outputs.size() == 1 &&
+         (size == 2 || size == 4) && shape.n * size % kWidestAccess == 0 &&
+         fits_tensor_map(program, output) && epilogue.work <= kMostWork &&
+         std::ranges::all_of(epilogue.functions, is_light) && epilogue.inputs.size() <= kMostInputs &&
+         std::ranges::all_of(epilogue.inputs, is_vector);
 }
 
 void add_chunked_epilogue(LaunchBuilder& builder, const Program& program, const ProductShape& shape) {
@@ -76,7 +80,7 @@ void add_boxed_epilogue(LaunchBuilder& builder, const ProductShape& shape) {
                       });
 }
 
-Candidate build(const Problem& problem, const ProductShape& shape, Pipeline pipeline) {
+Candidate build(const Problem& problem, const ProductShape& shape, Pipeline pipeline, double microseconds) {
   constexpr int kMostStages = 8;
   const Program& program = problem.program;
   const int staging_bytes = pipeline.consumer_warps() * kStagingBytes;
@@ -91,8 +95,10 @@ Candidate build(const Problem& problem, const ProductShape& shape, Pipeline pipe
   builder.make_persistent();
   builder.define("kStagingBytes", kStagingBytes);
   begin_product(builder, shape, pipeline.tile_m, pipeline.tile_n, pipeline.cluster_size);
-  const bool is_boxed = suits_boxes(program, shape);
-  if (is_boxed) {
+  if (shape.row_fold != nullptr) {
+    builder.define_type("Writer", "StripWriter<Config>");
+    add_reducing_epilogue(builder, shape);
+  } else if (suits_boxes(program, shape)) {
     add_boxed_epilogue(builder, shape);
   } else {
     add_chunked_epilogue(builder, program, shape);
@@ -107,26 +113,35 @@ Candidate build(const Problem& problem, const ProductShape& shape, Pipeline pipe
   builder.finish({shape.element_name(), tile}, most_blocks, shared_bytes);
   return candidate.finish(formatted("wgmma on {}, which give the busiest SM {} of them", pipeline.text(),
                                     ceil_div(tiles, problem.target.nominal_sms)),
-                          persistent_microseconds(shape, pipeline, is_boxed, problem.target));
+                          microseconds);
 }
 
 }  // namespace
 
-Candidates plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Tiles tiles) {
-  Candidates candidates;
-  std::vector<Pipeline> pipelines(kTiles.begin(), kTiles.end());
-  if (shape.segments) pipelines.push_back(kTileOfShortSegments);
-  if (promotes(shape)) pipelines.assign(kPromotingTiles.begin(), kPromotingTiles.end());
-  for (Pipeline pipeline : pipelines) {
-    const bool is_wanted = tiles == Tiles::any ||
-                           (pipeline.tile_m == 128 && pipeline.tile_n == (tiles == Tiles::wide ? 256 : 128));
-    if (!is_wanted || !pipeline.can_split(shape)) continue;
-    candidates.push_back(build(problem, shape, pipeline));
-    pipeline.cluster_size = 2;
-    if (shape.n * shape.parts_of_b() > pipeline.tile_n && problem.target.most_cluster_blocks() > 1) {
-      candidates.push_back(build(problem, shape, pipeline));
+Candidates plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Offer offer) {
+  std::vector<Pipeline> tiles(kTiles.begin(), kTiles.end());
+  if (shape.segments) tiles.push_back(kTileOfShortSegments);
+  if (!shape.segments && shape.m > 128 && straddles_lines(shape.b)) tiles.push_back(kTileOfStraddlingRows);
+  if (promotes(shape)) tiles.assign(kPromotingTiles.begin(), kPromotingTiles.end());
+  const bool has_light_epilogue = shape.row_fold != nullptr || suits_boxes(problem.program, shape);
+  std::vector<std::pair<double, Pipeline>> estimated;
+  for (Pipeline pipeline : tiles) {
+    // Pieces keep to few shapes of tile, since they add to the kernels that a varying M needs.
+    if (!pipeline.can_split(shape) || (shape.stretch > 0 && std::min(pipeline.tile_m, pipeline.tile_n) < 128))
+      continue;
+    const bool can_pair =
+        shape.n * shape.parts_of_b() > pipeline.tile_n && problem.target.most_cluster_blocks() > 1;
+    for (; pipeline.cluster_size <= (can_pair ? 2 : 1); ++pipeline.cluster_size) {
+      estimated.emplace_back(persistent_microseconds(shape, pipeline, has_light_epilogue, problem.target),
+                             pipeline);
     }
   }
+  if (offer == Offer::best && !estimated.empty()) {
+    estimated = {std::ranges::min(estimated, {}, &std::pair<double, Pipeline>::first)};
+  }
+  Candidates candidates;
+  for (const auto& [microseconds, pipeline] : estimated)
+    candidates.push_back(build(problem, shape, pipeline, microseconds));
   return candidates;
 }
 

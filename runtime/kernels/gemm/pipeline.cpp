@@ -19,17 +19,57 @@ bool is_worth_copying(const View& operand) {
   return copied <= kFewElements || copied / kMostGrowth <= stored;
 }
 
-std::optional<View> readable(const ProductShape& shape, const View& operand, const Program& program,
+// TMA would fetch 64 short rows for each K block, which all SMs want from the same few cache lines.
+bool is_thin(const View& operand) { return !is_k_major(operand) && operand.layout.shape.end()[-2] <= 32; }
+
+// Whether a copy that TMA reads faster may repay its time, since many tiles read it.
+bool may_gain_from_copy(const ProductShape& shape, const View& operand) {
+  constexpr Int kFewestReaders = 384;
+  constexpr Int kShortestK = 512;
+  const bool is_slow = is_thin(operand) || (straddles_lines(operand) && operand.layout.shape.end()[-2] > 128);
+  return is_slow && !shape.segments && shape.precision != Precision::split && shape.k >= kShortestK &&
+         (&operand == &shape.a ? shape.n : shape.m) >= kFewestReaders;
+}
+
+std::optional<View> readable(const ProductShape& shape, const View& operand, bool wants_copy,
                              Repacker& repacker) {
+  const Program& program = repacker.rest().program;
   // wgmma transposes only halves. A box starts at an aligned column, and a segment at any row.
   const bool k_major = is_k_major(operand) || !is_half(operand.dtype) || shape.starts_at_any_row(operand);
   const bool is_split = shape.precision == Precision::split;
   const std::vector<View> parts = shape.parts_of(operand);
   const auto fits = [&](const View& part) { return fits_tensor_map(program, as_rows(part)); };
-  if (!is_split && k_major == is_k_major(operand) && std::ranges::all_of(parts, fits)) return operand;
-  if (parts.size() > 1 || !is_worth_copying(operand)) return {};
-  const View copy = is_split ? repacker.split(operand) : repacker.copy(operand, k_major);
+  const bool is_readable = !is_split && k_major == is_k_major(operand) && std::ranges::all_of(parts, fits);
+  if (is_readable && !wants_copy) return operand;
+  // One that must be copied anyway gives nothing new.
+  if (is_readable != wants_copy || parts.size() > 1 || !is_worth_copying(operand)) return {};
+  const View copy = is_split ? repacker.split(operand) : repacker.copy(operand, k_major || is_thin(operand));
   return fits_tensor_map(program, as_rows(copy)) ? std::optional(copy) : std::nullopt;
+}
+
+Candidates plan_as_read(const Problem& problem, const ProductShape& shape, Offer offer) {
+  Candidates candidates = plan_gemm_wgmma(problem, shape, offer);
+  if (!shape.segments && shape.row_fold == nullptr)
+    append(candidates, plan_gemm_split_k(problem, shape, offer));
+  return candidates;
+}
+
+Candidates plan_with_copies(const Problem& problem, ProductShape shape, bool copies_a, bool copies_b,
+                            Offer offer) {
+  Repacker repacker(problem);
+  for (const auto& [operand, wants_copy] : {std::pair(&shape.a, copies_a), {&shape.b, copies_b}}) {
+    const std::optional<View> view = readable(shape, *operand, wants_copy, repacker);
+    if (!view) return {};
+    *operand = *view;
+  }
+  Candidates candidates = plan_as_read(repacker.rest(), shape, copies_a || copies_b ? Offer::best : offer);
+  if (offer == Offer::all) {
+    append(candidates,
+           plan_with_tail(repacker.rest(), shape, [](const Problem& rest, const ProductShape& part) {
+             return plan_as_read(rest, part, Offer::best);
+           }));
+  }
+  return candidates;
 }
 
 }  // namespace
@@ -77,19 +117,17 @@ void add_mainloop(LaunchBuilder& builder, const ProductShape& shape, const Pipel
   builder.add_integer("mainloop.shared_bytes", shared_bytes);
 }
 
-Candidates plan_for_hopper(const Problem& problem, ProductShape shape, Tiles tiles) {
+Candidates plan_for_hopper(const Problem& problem, ProductShape shape, Offer offer) {
   if (shape.k == 0 || (shape.segments && shape.segments->count == 0)) return {};
-  Repacker repacker(problem);
-  for (View* operand : {&shape.a, &shape.b}) {
-    add_axis({operand}, operand->layout.rank() - 2, 1);
-    const std::optional<View> view = readable(shape, *operand, problem.program, repacker);
-    if (!view) return {};
-    *operand = *view;
-  }
-  const Problem rest = repacker.rest();
-  Candidates candidates = plan_gemm_wgmma(rest, shape, tiles);
-  if (tiles == Tiles::any && !shape.segments) {
-    std::ranges::move(plan_gemm_split_k(rest, shape), std::back_inserter(candidates));
+  for (View* operand : {&shape.a, &shape.b}) add_axis({operand}, operand->layout.rank() - 2, 1);
+  Candidates candidates;
+  for (const bool copies_a : {false, true}) {
+    for (const bool copies_b : {false, true}) {
+      if ((copies_a && !may_gain_from_copy(shape, shape.a)) ||
+          (copies_b && !may_gain_from_copy(shape, shape.b)))
+        continue;
+      append(candidates, plan_with_copies(problem, shape, copies_a, copies_b, offer));
+    }
   }
   return candidates;
 }

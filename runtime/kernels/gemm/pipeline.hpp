@@ -39,9 +39,17 @@ inline bool promotes(const ProductShape& shape) {
   return shape.unit == Unit::tensor_fp8 || shape.precision == Precision::split;
 }
 
+/// In bytes, between the rows that TMA fetches.
+inline Int pitch_of(const View& operand) {
+  return as_rows(operand).layout.strides.end()[-2] * size_of(operand.dtype);
+}
+
+/// Whether some rows of a box lie across two cache lines.
+inline bool straddles_lines(const View& operand) { return pitch_of(operand) % kCacheLine != 0; }
+
 /// A K block fills one stage.
 inline Int k_block_count(const ProductShape& shape) {
-  return ceil_div(shape.k * size_of(shape.a.dtype), kBoxRowBytes);
+  return ceil_div(shape.depth() * size_of(shape.a.dtype), kBoxRowBytes);
 }
 
 /// How many chunks of `width` a thread takes through the epilogue at once, up to `most`.
@@ -51,7 +59,7 @@ int epilogue_unroll(const ProductShape& shape, int width, int most);
 void add_mainloop(LaunchBuilder& builder, const ProductShape& shape, const Pipeline& pipeline,
                   int shared_bytes);
 
-Candidates plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Tiles tiles);
-Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape);
+Candidates plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Offer offer);
+Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, Offer offer);
 
 }  // namespace kiln

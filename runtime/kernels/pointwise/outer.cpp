@@ -9,6 +9,7 @@ namespace kiln {
 std::optional<Candidate> plan_outer(const Problem& problem, Formula formula, int width, int peeled_width) {
   constexpr int kThreads = 128;
   constexpr int kLeastLoadsPerElement = 2;
+  constexpr int kMostSharedLoads = 64;  // Each takes a register.
   constexpr Int kFewestRows = 256;
   const View& output = formula.outputs.front();
   Dims shape = output.layout.shape;
@@ -30,7 +31,9 @@ std::optional<Candidate> plan_outer(const Problem& problem, Formula formula, int
       shared_loads += chunking.width / vector_width(problem.program, input, chunking);
     }
   }
-  if (shared_loads < kLeastLoadsPerElement * chunking.width || chunking.width == 1) return {};
+  if (shared_loads < kLeastLoadsPerElement * chunking.width || shared_loads > kMostSharedLoads ||
+      chunking.width == 1)
+    return {};
 
   constexpr int kMostBytes = 128;
   const int unroll =

@@ -132,15 +132,22 @@ std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& b
 }
 
 std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
+  const auto term_bytes = [](const Fold& fold) { return size_of(fold.operands.front()->type); };
+  const bool is_wide = term_bytes(std::ranges::max(shape.folds, {}, term_bytes)) > 4;
+  const bool has_costly_merge = !is_wide && shape.state_bytes > 4;
   // More elements than these leave a thread no registers to compute in.
-  const Capacity capacity = {.elements = shape.state_bytes > 4 ? 8 : 32,
+  const Capacity capacity = {.elements = is_wide            ? 8
+                                         : has_costly_merge ? 16
+                                                            : 32,
                              .rows = std::clamp(32 / shape.state_bytes, 1, shape.rows.by_columns ? 8 : 4),
-                             .fewest_terms = shape.rows.by_columns ? 8 : 4,
+                             .fewest_terms = shape.rows.by_columns ? 8
+                                             : has_costly_merge    ? 16
+                                                                   : 4,
                              // The total of a column must stay with one thread.
                              .may_peel = shape.column_totals.empty()};
   Batching batching = choose_batching(problem, shape.rows, shape.formula, capacity);
   // Passes in f64 take so many registers that large blocks would leave a good part of them unused.
-  if (shape.state_bytes > 4 && shape.folds.size() > 1 && !shape.rows.by_columns) {
+  if (is_wide && shape.folds.size() > 1 && !shape.rows.by_columns) {
     Batching smaller = batching;
     smaller.threads = problem.variation.block(128);
     if (auto holding = in_registers(shape, smaller)) return holding;
