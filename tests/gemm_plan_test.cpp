@@ -41,9 +41,9 @@ TEST_CASE("an epilogue is part of the product's one launch") {
 TEST_CASE("only what TMA and wgmma cannot read is repacked") {
   const std::string as_it_is = "gemm_wgmma";
   const std::string one_copied = "elementwise gemm_wgmma +workspace";
-  const std::vector<std::string> halves = {matrix("a", 4096, 4096), matrix("b", 4096, 4104)};
+  const std::vector<std::string> halves = {matrix("a", 4096, 4096), matrix("b", 4096, 4160)};
   CHECK(cut_of("c = a.T @ b", halves) == as_it_is);
-  CHECK(cut_of("c = a[:4001, :4001] @ b[:4001, 8:]", halves) == as_it_is);
+  CHECK(cut_of("c = a[:4001, :4001] @ b[:4001, 64:]", halves) == as_it_is);
   CHECK(cut_of("c = a @ b[:, 1:4097]", halves) == one_copied);
   CHECK(cut_of("c = a[::-1] @ b", halves) == one_copied);
   CHECK(cut_of("c = matmul(a, a.T, precision='tf32')", {"a=f32[4096,4096]"}) == as_it_is);
@@ -61,7 +61,7 @@ TEST_CASE("a product with few tiles and a long K still fills the card") {
 TEST_CASE("a last wave that would be nearly empty runs as a product of its own") {
   for (const int arch : {80, 90}) {
     const Target target = target_for(arch);
-    const Int columns = 256 * (Int{target.nominal_sms} + 2);
+    const Int columns = 256 * ((Int{target.nominal_sms} * 3) + 2);
     const Plan planned =
         plan(signature_from("c = a @ b.T", {matrix("a", 256, 4096), matrix("b", columns, 4096)}), target);
     check_contains(planned.steps.at(0).reason, "the last 512 columns");

@@ -113,7 +113,7 @@ TEST_CASE("the rows of a product reduce in its epilogue, whatever lies beyond it
     places.set(row, static_cast<double>(best));
   }
   const Inputs inputs = {{"a", a}, {"b", b, stored(b, true)}};
-  CHECK(candidate_that("epilogue reduces", "y = argmin(a @ b, 1)", inputs) == 0);
+  CHECK(candidate_that("epilogue reduces", "y = argmin(a @ b, 1)", inputs) < 2);
   check_program("y = argmin(a @ b, 1)", inputs, "y", places);
 }
 

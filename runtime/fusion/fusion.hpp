@@ -99,6 +99,9 @@ bool can_move(const Program& program, std::size_t from, std::size_t to);
 /// Whether one tensor is a large part of what each reads, and of a byte for each element of `shape`.
 bool share_large_input(const Roots& x, const Roots& y, const Dims& shape);
 
+/// Whether the step is a reduction whose inputs lie in different orders, and that tiles can serve.
+bool needs_tiles(const Step& step);
+
 /// Whether all that a step stores is its anchor's one result, as it is, in a temporary.
 bool stores_bare_result(const Program& program, const Step& step);
 

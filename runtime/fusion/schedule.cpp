@@ -133,8 +133,8 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   fuse_epilogues(program, Traits::Epilogue::after_rows);
   drop_unused(program);
   total_columns_in_rows(program, can_hold_rows);
-  reduce_tiles_first(program);
   merge_siblings(program);
+  reduce_tiles_first(program);
   store_in_reductions(program);
   drop_unused(program);
   skip_copies(program, can_hold_rows);

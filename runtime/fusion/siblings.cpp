@@ -60,7 +60,7 @@ std::optional<Step> merged(const Program& program, const Step& first, const Step
     return with_stores(program, *x, first.stores, second.stores, first.text);
   }
   const Reduction joined = both(*x, *y);
-  if (joined.fold.state_bytes > kMostSiblingBytes ||
+  if (joined.fold.state_bytes > kMostSiblingBytes || needs_tiles(first) || needs_tiles(second) ||
       !share_large_input(x->fold.operands, y->fold.operands, {}) ||
       !fits_one_kernel(joined.roots(), x->shape, 1)) {
     return std::nullopt;

@@ -104,6 +104,11 @@ std::optional<std::pair<std::size_t, OfMatrix>> crossing(const Program& program,
 
 }  // namespace
 
+bool needs_tiles(const Step& step) {
+  const std::optional<OfMatrix> matrix = of_matrix(step);
+  return matrix && lies_along(*matrix, 0) && lies_along(*matrix, 1);
+}
+
 void reduce_tiles_first(Program& program) {
   std::vector<Step> steps;
   for (std::size_t i = 0; i < program.steps.size(); ++i) {

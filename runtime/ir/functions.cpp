@@ -66,7 +66,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"isinf", 1, "is_infinite({x})", real, complex, {}, predicate},
     {"isfinite", 1, "is_finite({x})", real, complex, {}, predicate},
 
-    {"sqrt", 1, "sqrt({x})", real, complex},
+    {"sqrt", 1, "square_root({x})", real, complex},
     {"rsqrt", 1, "rsqrt({x})", real, real},
     {"hypot", 2, "hypot({x}, {y})", real, real},
     {"exp", 1, "exp({x})", real, complex},

@@ -14,14 +14,16 @@ struct Costs {
   double fewest_clocks;   ///< Of a K block, however small the tile.
   double clocks_per_row;  ///< For wgmma to read a row of a stage.
   double promotion_slowdown;
-  double l2_bytes;              ///< A microsecond.
-  double straddling_cost;       ///< Of a row that lies across two cache lines, as a share of its bytes.
-  double clocks_per_split_row;  ///< For TMA, where rows lie an odd multiple of 16 bytes apart.
-  double sharing_gain;          ///< Where neighbouring SMs read the same B at the same time.
-  double tma_gain;              ///< Over memory_bytes.
-  double scattering_cost;       ///< Of an operand that distant SMs wait for, as a share of its bytes.
-  double burst_cost;            ///< Likewise of large tiles of results.
-  double idling_cost;           ///< Likewise of a part-filled wave.
+  double l2_bytes;               ///< A microsecond.
+  double straddling_cost;        ///< Of a row that lies across two cache lines, as a share of its bytes.
+  double clocks_per_split_row;   ///< For TMA, where rows lie an odd multiple of 16 bytes apart.
+  double clocks_per_filled_row;  ///< For TMA, where it fills in zeros beyond the end of K.
+  double crowding_cost;          ///< Of L2's time, for each block of a cluster beyond two.
+  double sharing_gain;           ///< Where neighbouring SMs read the same B at the same time.
+  double tma_gain;               ///< Over memory_bytes.
+  double scattering_cost;        ///< Of an operand that distant SMs wait for, as a share of its bytes.
+  double burst_cost;             ///< Likewise of large tiles of results.
+  double idling_cost;            ///< Likewise of a part-filled wave.
   double tile_start;
   double last_tile_slowdown;  ///< Of the last epilogue, which nothing hides.
   double light_epilogue;      ///< For each byte of an element, in a tile of 128x128.
@@ -36,13 +38,14 @@ struct Costs {
   double partial_sums_start;  ///< The sum over parts of K reads from L2, but in few, long chains.
 
   // Reductions
-  double sm_share;         ///< Of memory_bytes, that one SM draws.
-  double sm_instructions;  ///< Of single threads, a microsecond.
-  double batch;            ///< The latency of a batch of loads.
-  double merge;            ///< Of a split reduction's last blocks.
-  double turnover;         ///< Between two blocks that each fill an SM.
-  double slot_cost;        ///< Of a byte of mailbox, beside one of input: it is written, polled and erased.
-  double run_loss;         ///< Bytes that are wasted on each run of neighbouring loads.
+  double sm_share;             ///< Of memory_bytes, that one SM draws.
+  double sm_instructions;      ///< Of single threads, a microsecond.
+  double batch;                ///< The latency of a batch of loads.
+  double instruction_latency;  ///< Between two of one thread.
+  double merge;                ///< Of a split reduction's last blocks.
+  double turnover;             ///< Between two blocks that each fill an SM.
+  double slot_cost;  ///< Of a byte of mailbox, beside one of input: it is written, polled and erased.
+  double run_loss;   ///< Bytes that are wasted on each run of neighbouring loads.
   double thin_run_loss;
   double costly_merge_effort;  ///< Beside a sum's.
   double load_instructions;

@@ -48,6 +48,7 @@ struct Outer {
       if (at[u].exists) at[u].axis[kRowAxis] = row;
       inputs[u] = formula.template load<Width>(at[u]);
     }
+    fence_loads();
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) formula.store(at[u], inputs[u]);
   }

@@ -53,6 +53,10 @@ KILN_DEVICE i64 computed_here(i64 value) {
   return value;
 }
 
+// The compiler moves a load down to its first use, and ptxas moves it back up unless a branch lies between,
+// as one does in each division. No load moves past this.
+KILN_DEVICE void fence_loads() { asm volatile("" ::: "memory"); }
+
 template <int Bytes>
 KILN_DEVICE Word<Bytes> load_global(const void* from) {
   return *static_cast<const Word<Bytes>*>(from);
@@ -176,6 +180,23 @@ KILN_DEVICE f32 e4m3_to_f32(u8 bits) {
 KILN_DEVICE f32 quick_reciprocal(f32 value) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
+}
+
+// The bits of sqrt.rn, by the same step of Newton's method. That branches for the smallest operands, and so
+// one element's root cannot overlap the next one's. Here they are scaled up.
+KILN_DEVICE f32 square_root(f32 x) {
+#ifdef KILN_FAST_MATH
+  return sqrt(x);
+#else
+  const bool is_tiny = x < 0x1p-100f;
+  const f32 scaled = is_tiny ? x * 0x1p64f : x;
+  f32 inverse;
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(scaled));
+  const f32 rough = scaled * inverse;
+  const f32 root = fma(fma(-rough, rough, scaled), inverse * 0.5f, rough);
+  // A zero and an infinity are their own roots.
+  return is_nan(rough) && x >= 0 ? x : is_tiny ? root * 0x1p-32f : root;
+#endif
 }
 
 #if __CUDA_ARCH__ >= 800

@@ -67,6 +67,12 @@ KILN_DEVICE T minimum(T x, T y) {
   return x < y || is_nan(x) ? x : y;
 }
 
+// f32 has a faster one, in hardware.cuh.
+template <class T>
+KILN_DEVICE T square_root(T x) {
+  return sqrt(x);
+}
+
 // Three instructions instead of eight, and off by 2^-17 at most, which is far below a half's last place.
 // Squaring reaches the subnormals.
 KILN_DEVICE f32 half_exp(f32 x) {

@@ -106,6 +106,7 @@ struct Reduce {
   KILN_DEVICE void fold(
       const Self& self, State (&totals)[Self::kRows],
       const typename Self::template Batch<typename Config::Source, Unroll, Width>& batch) const {
+    if constexpr (Config::kDivides) fence_loads();
     if constexpr (Config::kStoresTerms) {
       typename Self::template Batch<Stored, Unroll, Width> stored;
 #pragma unroll

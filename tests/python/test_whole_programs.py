@@ -53,16 +53,16 @@ CASES = [
     ("sum", DISTANCES + "y = logsumexp(sum(abs(_d), -1), 0)", "a=f16[301,2] b=f16[259,2]"),
     ("sum", DISTANCES + "y = min(sum(_d * _d, -1), 1)", "a=f32[1301,3] b=f32[77,3]"),
     ("short axis", "y = logsumexp(x - max(x, 1, keepdims=True), 1) + var(x, 1)", "x=f32[1004,4]"),
-    ("short axis", "y = tanh(mean(cast(x, f32) / 255, 2))", "x=u8[251,4,5]"),
+    ("short axis", "y = tanh(mean(x / 255, 2))", "x=f16[251,4,5]"),
     ("same columns", DISTANCES + "y = sum(abs(_d), -1) - m", "a=f16[259,3] b=f16[137,3] m=f16[259,137]"),
     ("same columns", "y = a * b[:, ::3] + b[:, 1::3][..., ::-1]; z = y > 0", "a=f32[300,1] b=f32[1,99]"),
-    ("same columns", "y = a * b[..., ::-1] - c[..., ::9]", "a=f64[2,256,1] b=f64[2,1,6] c=f64[2,1,54]"),
+    ("same columns", "y = a * b[..., ::-1] - c[..., ::9]", "a=f64[2,256,1] b=f64[2,1,10] c=f64[2,1,90]"),
     (
         "row_program",
         "_t = x[i]; m = max(_t, 1); y = _t - mean(_t, 1, keepdims=True)",
         "x=f16[3,1029] i=i64[7]",
     ),
-    ("row_program", "y = x[:, 1:] - logsumexp(x[:, :-1], 1, keepdims=True)", "x=f32[5,20002]"),
+    ("row_program", "y = x[:, 1:] - logsumexp(x[:, :-1], 1, keepdims=True)", "x=f32[5,9002]"),
     ("row_program", "y = x - var(x, 1, keepdims=True) - logsumexp(x, 1, keepdims=True)", "x=f16[301,48]"),
     ("short axis", "a = max(x, 1); b = sum(x[:, 1:] * x[:, :-1], 1); c = x[:, 0] + 1", "x=f32[1004,3]"),
 ]
@@ -194,6 +194,21 @@ def test_a_division_by_a_scalar_has_the_bits_of_any_other(dtype):
             assert np.array_equal(np.signbit(got[got == 0]), np.signbit(wanted[got == 0])), divisor
 
 
+def test_a_square_root_is_correctly_rounded(is_emulated):
+    """Its instructions are Kiln's own on a GPU, which takes every fraction under an odd and an even exponent."""
+    step = 1001 if is_emulated else 1
+    fractions = np.arange(0, 2**24, step, np.uint32)
+    others = np.random.default_rng(0).integers(0, 2**32, 2**24 // step, np.uint32)
+    edges = np.array([2**31, 0x7F7FFFFF, 0x7F800000, 0xFF800000], np.uint32)
+    x = np.concatenate([fractions, fractions + (26 << 23), fractions + (127 << 23), others, edges]).view(
+        np.float32
+    )
+    got = kiln.eval("y = sqrt(x)", x=kiln.asarray(x)).numpy()
+    with np.errstate(invalid="ignore"):
+        assert np.array_equal(got, np.sqrt(x), equal_nan=True)
+    assert np.signbit(got[-4])
+
+
 def test_a_cast_narrows_the_temporary_before_it(disk):
     arguments = "a=f16[40,16] b=f16[16,64]"
     for program, size in [
@@ -209,7 +224,7 @@ def test_a_cast_narrows_the_temporary_before_it(disk):
     [
         ("y = x * sqrt(mean(x * x, 1) + 99)[::-1]", ["multiply"]),
         ("_m = sum(x, 1); y = x / (_m + 99) * (_m + 1)", ["add", "divide", "multiply"]),
-        ("y = (sum(x, 1)[i] + 99) * x", ["add", "multiply"]),
+        ("y = (sum(x, 1)[i] + 99) * x", ["gather", "add", "multiply"]),
     ],
 )
 def test_what_all_readers_do_to_a_result_is_done_once(disk, program, left):

@@ -58,8 +58,12 @@ class Occupation {
     const double reading_stages = costs_.clocks_per_row * (pipeline_.tile_m + (accumulators / 64));
     const double clocks =
         std::max(accumulators / 32, reading_stages) * (promotes(shape_) ? costs_.promotion_slowdown : 1);
-    return waves_ * k_blocks_ * std::max({clocks, costs_.fewest_clocks, clocks_of_tma()}) /
-           costs_.tensor_clocks;
+    const double of_tile = k_blocks_ * std::max({clocks, costs_.fewest_clocks, clocks_of_tma()});
+    // The pipeline hides the filling of a short last K block behind the others.
+    const Int block_k = kBoxRowBytes / size_of(shape_.a.dtype);
+    const double filling = costs_.clocks_per_filled_row * (fetched_rows(shape_.a) + fetched_rows(shape_.b)) *
+                           real(round_up(shape_.depth(), block_k) - shape_.depth()) / real(block_k);
+    return waves_ * std::max(of_tile, filling) / costs_.tensor_clocks;
   }
 
   // That an SM fetches for each K block. An MN-major operand comes in whole boxes, however thin it is.
@@ -91,7 +95,9 @@ class Occupation {
     const bool keeps_step = waves_ == 1 || (pipeline_.consumers == 1 && !promotes(shape_));
     const bool shares_b = neighbours_share_b() && keeps_step && !splits_sectors(shape_.b);
     const double bytes = bytes_of(shape_.a) + (bytes_of(shape_.b) / (shares_b ? costs_.sharing_gain : 1));
-    return blocks_ * k_blocks_ * bytes / costs_.l2_bytes;
+    // Large clusters crowd into a few groups of SMs, which each have one link to L2.
+    const double crowding = 1 + (costs_.crowding_cost * std::max(splits_ - 2, 0));
+    return blocks_ * k_blocks_ * bytes * crowding / costs_.l2_bytes;
   }
 
   // From and to memory. An operand costs more if distant SMs wait for the same lines, and so do large tiles

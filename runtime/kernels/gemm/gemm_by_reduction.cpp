@@ -17,7 +17,10 @@ std::set<Int> counts_of_stretches(const Problem& problem, const Product& product
            (element_count(shape) / m / n * ceil_div(m, height) * ceil_div(n, width));
   };
   if (!suits_hopper(problem.target, product.tensor_unit())) return {count_for(64, 64, 8)};
-  if (std::min(m, n) <= 64) return {count_for(64, 64, 1), count_for(64, 64, 2)};
+  // Two blocks keep more loads in flight, if each has enough of them.
+  constexpr Int kLongStretch = 512;
+  const Int k = product.a.layout.shape.back();
+  if (std::min(m, n) <= 64) return {count_for(64, 64, k >= kLongStretch * count_for(64, 64, 2) ? 2 : 1)};
   return {count_for(128, 128, 1), count_for(128, 256, 1)};
 }
 

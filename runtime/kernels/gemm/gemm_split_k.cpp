@@ -69,7 +69,9 @@ Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, 
     std::swap(oriented.m, oriented.n);
     if (oriented.second) oriented.second->is_of_a = true;
   }
-  const int narrowest = is_k_major(oriented.b) ? 8 : 64;
+  // Pieces keep to two widths, since they add to the kernels that a varying M needs.
+  const int of_pieces = shape.stretch > 0 && oriented.n <= 16 ? 16 : 64;
+  const int narrowest = !is_k_major(oriented.b) ? 64 : offer == Offer::best ? of_pieces : 8;
   const int widest = static_cast<int>(
       std::clamp<Int>(ceil_power_of_two(oriented.n), narrowest, 128 / oriented.parts_of_b()) *
       oriented.parts_of_b());

@@ -126,9 +126,9 @@ Candidates plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Of
   const bool has_light_epilogue = shape.row_fold != nullptr || suits_boxes(problem.program, shape);
   std::vector<std::pair<double, Pipeline>> estimated;
   for (Pipeline pipeline : tiles) {
-    // Pieces keep to few shapes of tile, since they add to the kernels that a varying M needs.
-    if (!pipeline.can_split(shape) || (shape.stretch > 0 && std::min(pipeline.tile_m, pipeline.tile_n) < 128))
-      continue;
+    // Stretches keep to few shapes of tile, since they add to the kernels that a varying M needs.
+    const bool suits_stretches = std::min(pipeline.tile_m, pipeline.tile_n) == 128 && pipeline.tile_n != 192;
+    if (!pipeline.can_split(shape) || (shape.stretch > 0 && !suits_stretches)) continue;
     const bool can_pair =
         shape.n * shape.parts_of_b() > pipeline.tile_n && problem.target.most_cluster_blocks() > 1;
     for (; pipeline.cluster_size <= (can_pair ? 2 : 1); ++pipeline.cluster_size) {

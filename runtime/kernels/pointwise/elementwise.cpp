@@ -118,8 +118,34 @@ Int count_piecemeal(const Formula& formula) {
   });
 }
 
+// A strided input comes in single elements, and a load takes L1 a cycle for each line that its warp touches.
+// Wider chunks spread a warp over more lines, until that takes longer than memory does.
+int within_l1(const Formula& formula, int width) {
+  constexpr double kCyclesPerByte = 0.07;
+  const double elements = elements_in(formula.outputs.front().layout.shape);
+  double bytes = 0;
+  for (const auto* views : {&formula.inputs, &formula.outputs}) {
+    for (const View& view : *views)
+      bytes += view.buffer == kPositions ? 0 : static_cast<double>(distinct_bytes(view));
+  }
+  const auto cycles_per_element = [&] {
+    double cycles = 0;
+    for (const View& input : formula.inputs) {
+      const Int stride = std::abs(input.layout.strides.back());
+      if (stride < 2 || stride > kLongestShortAxis || input.buffer == kPositions) continue;
+      cycles += std::min(static_cast<double>(width * stride * size_of(input.dtype)) / kCacheLine, 1.0);
+    }
+    return cycles;
+  };
+  // Below this, the instructions of narrower chunks take longer.
+  constexpr double kFewestCycles = 0.5;
+  while (width > 2 && cycles_per_element() > std::max(kCyclesPerByte * bytes / elements, kFewestCycles))
+    width /= 2;
+  return width;
+}
+
 Candidate in_chunks_of(const Problem& problem, Formula formula, std::string_view reason, bool peels = false) {
-  const int width = store_width(problem.program, formula, peels);
+  const int width = within_l1(formula, store_width(problem.program, formula, peels));
   // An element that is read piecemeal takes a register of its own.
   const int bytes = count_piecemeal(formula) > 0 ? 32 : kBytesInFlight;
   const int unroll =

@@ -23,7 +23,7 @@ bool has_costly_merge(const Fold& fold) { return fold.state_bytes > size_of(fold
 
 // That hold a batch. An input that is the same for all its items, or for all its groups, is loaded once for
 // them.
-int registers_of_batch(const Reading& reading) {
+int registers_of_batch(const Reading& reading, const Program& program) {
   const Batching& batching = reading.batching;
   const Rows& rows = reading.rows;
   const std::size_t last_item = rows.reduced.size() - 1 + (rows.by_columns ? 0 : rows.kept.size());
@@ -32,7 +32,9 @@ int registers_of_batch(const Reading& reading) {
   for (const View& input : with_indices(reading.source.inputs)) {
     if (input.buffer == kPositions) continue;
     const Dims strides = apparent_layout(input).strides;
-    const int of_chunk = std::max((strides.back() == 0 ? 1 : batching.width) * size_of(input.dtype) / 4, 1);
+    const int at_once = vector_width(program, input, batching.chunking(rows, reading.source));
+    const int of_chunk = (strides.back() == 0 ? 1 : batching.width / at_once) *
+                         std::max(at_once * size_of(input.dtype) / 4, 1);
     registers += of_chunk * (strides[last_item] != 0 ? batching.unroll : 1) *
                  (strides[last_group] != 0 ? batching.groups : 1);
   }
@@ -41,17 +43,17 @@ int registers_of_batch(const Reading& reading) {
 
 int registers_for(const Reading& reading, const Fold& fold, const Problem& problem) {
   constexpr int kMostInBatch = 40;
-  constexpr std::size_t kMostInputs = 6;
-  const bool is_crowded = !problem.is_general && (registers_of_batch(reading) > kMostInBatch ||
-                                                  reading.source.inputs.size() > kMostInputs);
+  const bool is_crowded = !problem.is_general && reading.source.inputs.size() > 2 &&
+                          registers_of_batch(reading, problem.program) > kMostInBatch;
   if (reading.batching.loads_ahead || is_crowded) return 128;
   return fold.state_bytes >= 16 ? 80 : 64;
 }
 
 void rank(Reading& reading, const Fold& fold, const Problem& problem) {
+  constexpr int kOfPlainTerm = 6;
   const Target target = problem.is_general ? problem.target.portable() : problem.target;
   Traffic traffic = {.element_bytes = reading.source.element_bytes(),
-                     .instructions = std::max(instructions_in(fold.operands) - 2, 0),
+                     .instructions = std::max(instructions_in(fold.operands) - kOfPlainTerm, 0),
                      .slot_bytes = slot_bytes(fold.state_bytes),
                      .has_costly_merge = has_costly_merge(fold),
                      .resident_threads = target.resident_threads(registers_for(reading, fold, problem)),
@@ -63,11 +65,14 @@ void rank(Reading& reading, const Fold& fold, const Problem& problem) {
     for (const View& output : reading.source.outputs) {
       traffic.item_bytes += reading.batching.width * size_of(output.dtype);
     }
-    // What is read again comes from the caches.
-    const double terms = std::max(elements_in(leader->layout.shape), 1.0);
+    // Much smaller inputs come from the caches, and so do all of them where each serves many terms.
+    constexpr Int kManyTerms = 64;
+    const Int terms = product_of(leader->layout.shape);
+    const bool is_cached = distinct_bytes(*leader) / size_of(leader->dtype) * kManyTerms <= terms;
     for (const View& input : reading.source.inputs) {
-      if (input.buffer == kPositions) continue;
-      traffic.item_bytes += reading.batching.width * static_cast<double>(distinct_bytes(input)) / terms;
+      if (!is_cached && distinct_bytes(input) >= distinct_bytes(*leader) / 8) {
+        traffic.item_bytes += reading.batching.width * size_of(input.dtype);
+      }
     }
   }
   reading.mappings = rank_mappings(reading.rows, reading.batching, traffic, target);
@@ -216,6 +221,10 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& epilogu
   builder.allow_registers(registers_for(reading, fold, problem));
   builder.define("kLoadsAhead", batching.loads_ahead ? 1 : 0,
                  batching.loads_ahead ? "folding takes long, and memory would idle meanwhile" : nullptr);
+  const auto divides = [](std::string_view name) {
+    return name == "divide" || name == "reciprocal" || name == "sqrt";
+  };
+  builder.define("kDivides", std::ranges::any_of(reading.source.functions, divides) ? 1 : 0);
   builder.define("kStoresTerms", reading.source.outputs.empty() ? 0 : 1);
   builder.define_type("Reducer", fold.type());
   builder.define_type("Sink", splits ? "ReduceSplits<Config>" : "Epilogue<Config>");

@@ -134,11 +134,11 @@ std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& b
 std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
   const auto term_bytes = [](const Fold& fold) { return size_of(fold.operands.front()->type); };
   const bool is_wide = term_bytes(std::ranges::max(shape.folds, {}, term_bytes)) > 4;
-  const bool has_costly_merge = !is_wide && shape.state_bytes > 4;
+  const bool has_costly_merge = !is_wide && shape.state_bytes > 4 && !shape.rows.by_columns;
   // More elements than these leave a thread no registers to compute in.
-  const Capacity capacity = {.elements = is_wide            ? 8
-                                         : has_costly_merge ? 16
-                                                            : 32,
+  const Capacity capacity = {.elements = has_costly_merge        ? 16
+                                         : shape.state_bytes > 4 ? 8
+                                                                 : 32,
                              .rows = std::clamp(32 / shape.state_bytes, 1, shape.rows.by_columns ? 8 : 4),
                              .fewest_terms = shape.rows.by_columns ? 8
                                              : has_costly_merge    ? 16

@@ -40,7 +40,9 @@ double estimated_microseconds(const Rows& rows, const Batching& batching, const 
   const double memory = real(group_count(rows, batching)) * real(items) * traffic.item_bytes / bandwidth *
                         (1 + (bytes_lost_per_run / real(run_bytes(rows, batching, traffic, mapping))));
   const double waves = std::max(real(blocks) * batching.threads / real(traffic.resident_threads), 1.0);
-  const double lifetime = batches * costs.batch;
+  const double terms_in_batch = batching.groups * batching.unroll * batching.width;
+  const double lifetime =
+      batches * (costs.batch + (terms_in_batch * traffic.instructions * costs.instruction_latency));
   const double effort = traffic.has_costly_merge ? costs.costly_merge_effort : 1;
   const double instructions =
       (batches * batching.groups * batching.unroll *

@@ -7,8 +7,8 @@ namespace kiln {
 /// A reduction's work, as far as it decides how to map the groups.
 struct Traffic {
   int element_bytes = 1;          ///< Of the largest input.
-  double item_bytes = 0;          ///< Of all that moves through memory for one item.
-  int instructions = 0;           ///< Of a term, beyond a load and a cast.
+  int item_bytes = 0;             ///< Of all that moves through memory for one item.
+  int instructions = 0;           ///< Of a term, beyond those of a product of two halves.
   int slot_bytes = 0;             ///< Of a state that is sent on.
   bool is_dense = true;           ///< Each of the largest input's runs starts where the last one ends.
   bool has_costly_merge = false;  ///< The reducer takes more than an instruction to merge two states.

@@ -21,6 +21,7 @@ inline void pdl_wait(bool /*launches_dependents*/ = true) { kiln_machine->pdl_wa
 inline void pdl_launch_dependents() {}
 inline void finish_computing(u32 /*value*/) {}
 inline u32 opaque(u32 value) { return value; }
+inline void fence_loads() {}
 inline i64 computed_here(i64 value) { return value; }
 
 inline u32 shuffle_xor(u32 value, int lane_mask) {
