@@ -124,13 +124,14 @@ _KNOWN: dict[str, Borrower] = {
 
 
 def _find_borrower(kind: type) -> Borrower | None:
-    if not hasattr(kind, "__dlpack__"):
+    # NumPy's scalars have it too from 2.6 on, but are numbers.
+    if not hasattr(kind, "__dlpack__") or issubclass(kind, np.generic):
         return None
     libraries = (base.__module__.partition(".")[0] for base in kind.__mro__)
     return next((_KNOWN[library] for library in libraries if library in _KNOWN), _from_dlpack)
 
 
-# None for a type that has no __dlpack__.
+# None for a type that is no array with __dlpack__.
 dlpack_borrower_of: Callable[[type], Borrower | None] = functools.cache(_find_borrower)
 
 

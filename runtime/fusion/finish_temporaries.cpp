@@ -13,7 +13,7 @@ const Node* sole_load_of(const Node& node) {
   const auto is_load = [](const NodePtr& operand) { return operand->form == Node::Form::load; };
   const auto is_scalar = [](const NodePtr& operand) {
     const auto is_leaf = [](const NodePtr& leaf) {
-      return leaf->form == Node::Form::constant || leaf->is_passed();
+      return leaf->form == Node::Form::constant || leaf->form == Node::Form::scalar;
     };
     const auto is_converted = [&](const NodePtr& part) {
       return is_leaf(part) || (part->form == Node::Form::convert && is_leaf(part->operands[0]));

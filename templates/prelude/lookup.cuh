@@ -69,7 +69,7 @@ struct Lookup {
   KILN_DEVICE void load_if_valid(typename Table::template Chunk<N>& chunk, Coord<Index, Rank> at,
                                  i64 index) const {
     Table moved = table;
-    moved.data += computed_here(i64(wrapping(place_of(index)) * stride) + table.offset(at));
+    moved.data += computed_here(multiply_add<i64>(place_of(index), stride, table.offset(at)));
     if (is_valid(index)) chunk = moved.template load<N>(Coord<Index, Rank>{});
   }
 

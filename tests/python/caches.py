@@ -54,7 +54,7 @@ def program_of(factors):
     need 64 bits, as those of a general kernel have.
     """
     return "; ".join(
-        f"y{factor} = (arange(2**32, 2**32 + {factor + 4}) - 2**32) * {factor}.0" for factor in factors
+        f"y{factor} = (arange(2**32, 2**32 + {factor + 4}) - {2**32}) * {factor}.0" for factor in factors
     )
 
 

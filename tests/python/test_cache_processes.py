@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from caches import backdate, install, snapshot, wait_until
+from caches import backdate, install, program_of, snapshot, wait_until
 from support import BUILD, run
 
 # docs/cache.md states 3 s. The rest is for the peer's own compile on a busy machine, and is far below the
@@ -154,7 +154,7 @@ def test_python_takes_a_limit_and_layers_and_leaves_a_complete_index(disk, tmp_p
     script = f"""if True:
         import kiln
         kiln.configure(cache_limit={limit}, cache_layers=["{layer}"], emulate=True)
-        kept = [kiln.eval(f"y = arange(6) * {{factor}}.0") for factor in (2, 3, 4)]
+        kept = [kiln.eval(program) for program in {[program_of([factor]) for factor in (2, 3, 4)]}]
         print(kiln.counters().compiled, kiln.counters().cached)"""
     assert run(sys.executable, "-c", script, env=disk.env | {"PYTHONPATH": BUILD / "python"}) == "2 1\n"
     disk.check_sound(1)

@@ -14,6 +14,8 @@ import pytest
 from caches import install, program_of, snapshot, wait_until
 from support import BUILD, EMULATOR, ROOT, run
 
+KERNEL = "elementwise_subtract_multiply_f32"
+
 
 @pytest.fixture
 def shop(disk, tmp_path, monkeypatch):
@@ -63,7 +65,7 @@ def test_check_lists_what_is_missing_and_compiles_nothing(shop):
     before = shop.compiles()
     done = shop.command("prewarm", "w.json", "--check", status=1)
     assert done.stderr.splitlines() == [
-        f"kiln: w.json: op 2 at line 3: the {kind}kernel elementwise_multiply_f32 for sm_80 is missing"
+        f"kiln: w.json: op 2 at line 3: the {kind}kernel {KERNEL} for sm_80 is missing"
         for kind in ("", "general ")
     ]
     assert shop.compiles() == before
@@ -118,7 +120,7 @@ def test_a_worker_that_dies_costs_one_kernel(shop, tmp_path):
     output, errors = process.communicate(timeout=120)
     assert process.returncode == 1
     assert json.loads(output) == counts(3, 0, 1) | {"error": errors.removeprefix("kiln: ").strip()}
-    assert "op 1 at line 2: the kernel elementwise_multiply_f32 for sm_80 ended its worker: Killed" in errors
+    assert f"op 1 at line 2: the kernel {KERNEL} for sm_80 ended its worker: Killed" in errors
 
 
 def test_only_a_terminal_gets_a_progress_bar(shop):
@@ -144,7 +146,7 @@ def test_a_workload_that_is_too_large_is_refused_before_anything_is_planned(shop
 def test_the_same_content_gives_the_same_bundle(shop, tmp_path):
     shop.command("prewarm", "w.json", "-o", "direct.kiln")
     other = {"KILN_CACHE_DIR": tmp_path / "other"}
-    shop.command("prewarm", "z = arange(99) * 3.0; v = arange(5) * 5.0", **other)
+    shop.command("prewarm", program_of([3, 5]), **other)
     shop.command("prewarm", "w.json", "-j", "1", **other)
     summary = shop.json("cache", "export", "limited.kiln", "--workload", "w.json", **other)
     assert (summary["entries"], summary["archs"]) == (4, ["sm_80"])

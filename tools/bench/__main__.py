@@ -76,7 +76,7 @@ def main() -> int:
     if output is not None:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(json.dumps(results, indent=1) + "\n")
-    if output == report.PUBLISHED:
+    if output is not None and output.parent == report.PUBLISHED.parent:
         report.write_docs()
     return 1 if results["failed"] else 0
 

@@ -206,6 +206,7 @@ def tables(results: Results) -> str:
     parts = [
         f"Measured at commit `{results['commit']}` on an {results['device']}, with {software}. "
         f"A large copy moved {results['copy_bytes_per_us'] / 1e6:.2f} TB/s."
+        + (f" Programs and products were drawn from the seed {results['seed']}." if "seed" in results else "")
     ]
     if _speed_ups(results):
         parts.append(_summary(results))
@@ -258,10 +259,20 @@ def _with_generated(page: Path, text: str) -> str:
     return before + start + text + end + after
 
 
+def _page_of(results: Results) -> str:
+    introduction = "[Performance](../performance.md) explains the columns and the method."
+    return f"# {results['device']}\n\n{introduction}\n\n## Results\n\n{tables(results)}\n"
+
+
 def rendered_docs() -> dict[Path, str]:
     results = json.loads(PUBLISHED.read_text())
     readme, performance = ROOT / "README.md", ROOT / "docs/performance.md"
-    return {
+    other_cards = {
+        path.with_suffix(".md"): _page_of(json.loads(path.read_text()))
+        for path in PUBLISHED.parent.glob("*.json")
+        if path != PUBLISHED
+    }
+    return other_cards | {
         readme: _with_generated(readme, _headlines(results)),
         performance: _with_generated(performance, tables(results)),
         PUBLISHED.with_suffix(".svg"): speed_up_chart(_speed_ups(results), results["device"]),

@@ -79,7 +79,8 @@ Candidates plan_on_tensor_cores(const Problem& problem, ProductShape shape, Offe
   }
   if (shape.unit == Unit::tensor_fp8) shape.unit = Unit::tensor_half;
   Candidates candidates = plan_gemm_mma(repacker.rest(), shape);
-  if (offer == Offer::all) append(candidates, plan_with_tail(repacker.rest(), shape, plan_gemm_mma));
+  if (offer == Offer::all && !candidates.empty())
+    append(candidates, plan_with_tail(repacker.rest(), shape, plan_gemm_mma));
   return candidates;
 }
 

@@ -212,7 +212,9 @@ Candidates plan_step(const Problem& problem, const Pointwise& /*pointwise*/) {
   }
   std::ranges::move(for_odd_rows(problem, formula, width), std::back_inserter(candidates));
   candidates.push_back(in_chunks_of(
-      problem, formula, formatted("the dtypes and the output's alignment allow chunks of {}", width)));
+      problem, formula,
+      formatted("the dtypes and the output's alignment allow chunks of {}{}", width,
+                within_l1(formula, width) < width ? ", but strided inputs need narrower ones" : "")));
   return candidates;
 }
 

@@ -28,8 +28,10 @@ void choose_width(Batching& batching, const Problem& problem, const Rows& rows, 
   const int load_width = whole_width(program, *leader, full);
   std::optional<int> store_width;
   const View& aligned = peeled_view(formula);
-  bool can_peel = capacity.may_peel && aligned.layout.strides.back() == 1 && !rows.by_columns &&
-                  rows.reduced.size() == 1 && (&aligned == leader || !aligned.lookup);
+  // Wide chunks of a strided input would spread a warp's loads over many cache lines.
+  const bool is_strided = !is_contiguous && leader->layout.strides.back() != 0;
+  bool can_peel = capacity.may_peel && !is_strided && aligned.layout.strides.back() == 1 &&
+                  !rows.by_columns && rows.reduced.size() == 1 && (&aligned == leader || !aligned.lookup);
   for (const View& output : formula.outputs) {
     // One value for each row is not stored in chunks.
     if (output.layout.strides.back() == 0) continue;
