@@ -24,7 +24,7 @@ struct HasRoots {
   Roots roots() const;
 };
 struct HasSegments {
-  const Segments* segments() const;
+  std::vector<Segments> segments() const;
 };
 struct HasEffort {
   Effort effort(const Stores& stores) const;

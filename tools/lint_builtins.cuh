@@ -16,6 +16,8 @@ extern const Along threadIdx, blockIdx, gridDim;
 // NOLINTBEGIN(readability-identifier-naming)
 unsigned __shfl_sync(unsigned lanes, unsigned value, int lane);
 unsigned __shfl_xor_sync(unsigned lanes, unsigned value, int distance);
+unsigned __ballot_sync(unsigned lanes, int is_set);
+int __ffs(int bits);
 void __syncwarp();
 unsigned long __cvta_generic_to_global(const void* pointer);
 unsigned long __cvta_generic_to_shared(const void* pointer);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -165,6 +166,24 @@ KILN_API Expr segment_mean(const Expr& x, const Lengths& lengths);
 KILN_API Expr segment_max(const Expr& x, const Lengths& lengths);
 KILN_API Expr segment_matmul(const Expr& x, const Expr& w, const Lengths& lengths,
                              Precision precision = Precision::exact);
+
+/// The keywords of the language's `attention`.
+struct AttentionOptions {
+  bool causal = false;
+  OptionalExpr scale = {};
+  std::optional<std::int64_t> window = {};
+
+  /// Each is called once. It picks an element of a tensor with `take`, one axis at a time.
+  std::function<Expr(Expr s, Expr b, Expr h, Expr i, Expr j)> score = {};
+  std::function<Expr(Expr b, Expr h, Expr i, Expr j)> mask = {};
+
+  OptionalExpr sinks = {};
+  std::optional<Lengths> lengths = {};
+  OptionalExpr pages = {};
+  std::optional<Lengths> query_lengths = {};
+};
+
+KILN_API Expr attention(const Expr& q, const Expr& k, const Expr& v, const AttentionOptions& options = {});
 
 KILN_API Expr dequantize_mx(const Expr& q, const Expr& s, std::int64_t axis = -1);
 

@@ -63,17 +63,35 @@ class ProgramWriter {
     if (const auto known = names_.find(&node); known != names_.end()) return known->second;
     if (node.leaf) return names_[&node] = name_of_leaf(*node.leaf);
     for (const Expr& operand : node.operands) name_of(ExprNode::of(operand));
+    if (node.form != ExprNode::Form::statement) return names_[&node] = in_place(node);
     std::string name = numbered('_', names_.size());
     program_.append(name).append(" = ");
+    append(program_, node);
+    program_.push_back('\n');
+    return names_[&node] = std::move(name);
+  }
+
+  // A part that is used twice is written twice.
+  std::string in_place(const ExprNode& node) {
+    constexpr std::size_t kLongestLambda = 1 << 16;
+    std::string text;
+    append(text, node);
+    if (text.size() > kLongestLambda) {
+      fail(ErrorCode::limit, "a score or a mask takes more than {} characters to write out", kLongestLambda);
+    }
+    return text;
+  }
+
+  void append(std::string& text, const ExprNode& node) {
     std::string_view rest = node.pattern;
-    if (insists_on_builtins_ && !node.calls_user && !rest.starts_with('$')) program_ += '_';
+    const bool is_call = rest.ends_with(')');
+    if (insists_on_builtins_ && is_call && !node.calls_user) text += '_';
     for (const Expr& operand : node.operands) {
       const std::size_t place = rest.find('$');
-      program_.append(rest.substr(0, place)).append(name_of(ExprNode::of(operand)));
+      text.append(rest.substr(0, place)).append(name_of(ExprNode::of(operand)));
       rest.remove_prefix(place + 1);
     }
-    program_.append(rest).push_back('\n');
-    return names_[&node] = std::move(name);
+    text.append(rest);
   }
 
   bool insists_on_builtins_;
@@ -92,11 +110,11 @@ std::string pattern_of_call(std::string_view name, std::size_t operands) {
   return pattern;
 }
 
-using Keyword = std::pair<std::string_view, OptionalExpr>;
+using Keyword = std::pair<std::string, OptionalExpr>;
 
-Expr call_with_keywords(std::string_view name, const Expr& x, std::initializer_list<Keyword> keywords) {
-  std::string pattern = formatted("{}($", name);
-  std::vector<Expr> operands = {x};
+Expr call_with_keywords(std::string_view name, std::vector<Expr> operands, const std::vector<Keyword>& keywords) {
+  std::string pattern = pattern_of_call(name, operands.size());
+  pattern.pop_back();
   for (const auto& [keyword, value] : keywords) {
     if (!value) continue;
     pattern += formatted(", {}=$", keyword);
@@ -126,12 +144,25 @@ std::string_view keyword_for(Precision precision) {
 
 Expr ExprNode::make(std::string pattern, std::vector<Expr> operands, bool calls_user) {
   int depth = 0;
-  for (const Expr& operand : operands) depth = std::max(depth, of(operand).depth + 1);
+  Form form = Form::statement;
+  for (const Expr& operand : operands) {
+    depth = std::max(depth, of(operand).depth + 1);
+    if (of(operand).form == Form::parameter || of(operand).form == Form::in_lambda) form = Form::in_lambda;
+  }
   if (depth > kMaxDepth) {
     fail(ErrorCode::limit, "an expression is more than {} deep; evaluate a part of it first", kMaxDepth);
   }
   return Expr(std::make_shared<const ExprNode>(
-      ExprNode{std::nullopt, std::move(pattern), std::move(operands), depth, calls_user}));
+      ExprNode{std::nullopt, std::move(pattern), std::move(operands), depth, calls_user, form}));
+}
+
+Expr ExprNode::parameter(std::string name) {
+  return Expr(std::make_shared<const ExprNode>(ExprNode{{}, std::move(name), {}, 0, false, Form::parameter}));
+}
+
+Expr ExprNode::lambda(std::string_view parameters, const Expr& body) {
+  return Expr(std::make_shared<const ExprNode>(
+      ExprNode{{}, formatted("lambda {}: $", parameters), {body}, of(body).depth + 1, false, Form::lambda}));
 }
 
 std::pair<std::string, Arguments> ExprNode::write_program(const Expr& value, const Tensor* target,
@@ -162,7 +193,7 @@ Expr where(const Expr& condition, const Expr& x, const Expr& y) {
 }
 
 Expr clip(const Expr& x, const OptionalExpr& min, const OptionalExpr& max) {
-  return call_with_keywords("clip", x, {{"min", min}, {"max", max}});
+  return call_with_keywords("clip", {x}, {{"min", min}, {"max", max}});
 }
 
 Expr cumsum(const Expr& x, std::optional<std::int64_t> axis, bool reverse) {
@@ -179,17 +210,17 @@ Expr log_softmax(const Expr& x, std::int64_t axis) {
 }
 
 Expr rms_norm(const Expr& x, const OptionalExpr& weight, const OptionalExpr& eps) {
-  return call_with_keywords("rms_norm", x, {{"weight", weight}, {"eps", eps}});
+  return call_with_keywords("rms_norm", {x}, {{"weight", weight}, {"eps", eps}});
 }
 
 Expr layer_norm(const Expr& x, const OptionalExpr& weight, const OptionalExpr& bias,
                 const OptionalExpr& eps) {
-  return call_with_keywords("layer_norm", x, {{"weight", weight}, {"bias", bias}, {"eps", eps}});
+  return call_with_keywords("layer_norm", {x}, {{"weight", weight}, {"bias", bias}, {"eps", eps}});
 }
 
 Expr clamped_swiglu(const Expr& x, const OptionalExpr& limit, const OptionalExpr& alpha,
                     const OptionalExpr& offset) {
-  return call_with_keywords("clamped_swiglu", x, {{"limit", limit}, {"alpha", alpha}, {"offset", offset}});
+  return call_with_keywords("clamped_swiglu", {x}, {{"limit", limit}, {"alpha", alpha}, {"offset", offset}});
 }
 
 Expr matmul(const Expr& a, const Expr& b, Precision precision) {
@@ -247,6 +278,27 @@ Expr segment_max(const Expr& x, const Lengths& lengths) {
 
 Expr segment_matmul(const Expr& x, const Expr& w, const Lengths& lengths, Precision precision) {
   return call_on_segments("segment_matmul", {x, w}, lengths, keyword_for(precision));
+}
+
+Expr attention(const Expr& q, const Expr& k, const Expr& v, const AttentionOptions& options) {
+  std::vector<Keyword> keywords = {{"scale", options.scale}, {"sinks", options.sinks}, {"pages", options.pages}};
+  if (options.causal) keywords.emplace_back("causal", true);
+  if (options.window) keywords.emplace_back("window", *options.window);
+  const Expr b = ExprNode::parameter("b");
+  const Expr h = ExprNode::parameter("h");
+  const Expr i = ExprNode::parameter("i");
+  const Expr j = ExprNode::parameter("j");
+  if (options.score) {
+    const Expr score = options.score(ExprNode::parameter("s"), b, h, i, j);
+    keywords.emplace_back("score", ExprNode::lambda("s, b, h, i, j", score));
+  }
+  if (options.mask) keywords.emplace_back("mask", ExprNode::lambda("b, h, i, j", options.mask(b, h, i, j)));
+  if (options.lengths) keywords.emplace_back(ExprNode::argument_for(*options.lengths));
+  if (options.query_lengths) {
+    const auto [keyword, bounds] = ExprNode::argument_for(*options.query_lengths);
+    keywords.emplace_back(formatted("query_{}", keyword), bounds);
+  }
+  return call_with_keywords("attention", {q, k, v}, keywords);
 }
 
 Expr dequantize_mx(const Expr& q, const Expr& s, std::int64_t axis) {

@@ -87,6 +87,27 @@ Formula Formula::of_pair(const NodePtr& term, const View& a) {
   return formula;
 }
 
+Formula Formula::of_variables(const NodePtr& root) {
+  Formula formula({}, {});
+  std::unordered_map<const Node*, std::string> elements;
+  FunctionEmitter emitter(formula, [&](const Node& node) -> std::string {
+    if (node.form != Node::Form::element) return node.form == Node::Form::variable ? "at." + node.text : "";
+    if (elements.contains(&node)) return elements[&node];
+    std::vector<std::string> indices;
+    indices.reserve(node.operands.size());
+    for (const NodePtr& index : node.operands) indices.push_back(emitter.name_of(*index));
+    const std::size_t table = std::ranges::find(formula.inputs, node.view) - formula.inputs.begin();
+    if (table == formula.inputs.size()) formula.inputs.push_back(node.view);
+    const std::string name = formatted("e{}", elements.size());
+    emitter.add(formatted("const auto {} = in{}.read({{{}}}, is_out_of_range);", name, table, joined(indices, ", ")));
+    return elements[&node] = name;
+  });
+  emitter.give({root}, "{}");
+  formula.members_ = {
+      emitter.function("template <class At>\n    KILN_DEVICE auto apply(const At& at, bool& is_out_of_range)")};
+  return formula;
+}
+
 Formula Formula::of_interleaved(const std::vector<Store>& stores, int axis) {
   Formula formula(stores.front().target.layout.shape, {});
   formula.axis_ = axis;

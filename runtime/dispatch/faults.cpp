@@ -17,7 +17,9 @@ constexpr std::array kDescriptions = {"an unknown fault",
                                       "the segments take more than the rows",
                                       "launches that ran at the same time shared a workspace",
                                       "an index is out of range",
-                                      "the segments take less than the rows"};
+                                      "the segments take less than the rows",
+"a length is beyond the room for keys",
+"a page is out of range"};
 
 // Process-wide and never destroyed, like the graphs that may report a site.
 struct Sites {

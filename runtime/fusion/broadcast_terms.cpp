@@ -113,7 +113,7 @@ void hoist_broadcast_terms(Program& program, const StepTest& can_hold_rows) {
   for (Step& step : std::exchange(program.steps, {})) {
     const std::size_t count = program.steps.size();
     Step cheaper = step;
-    if (!step.traits().is_opaque && step.segments() == nullptr) hoist_from(program, cheaper);
+    if (!step.traits().is_opaque && step.segments().empty()) hoist_from(program, cheaper);
     const bool fits = program.steps.size() == count ||
                       (fits_one_kernel(cheaper, shape_of_work(step)) &&
                        (!std::holds_alternative<RowProgram>(step.anchor) || can_hold_rows(cheaper)));

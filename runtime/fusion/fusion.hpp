@@ -52,7 +52,7 @@ void fuse_operands(Program& program);
 /// or two products that share their A.
 void pair_products(Program& program);
 
-/// Makes a pointwise step the epilogue of the anchor whose one result only it reads.
+/// Makes a pointwise step the epilogue of an anchor, if it alone reads one of its results.
 void fuse_epilogues(Program& program, Traits::Epilogue when);
 
 /// Makes a reduction the epilogue of the product whose results only it reads.

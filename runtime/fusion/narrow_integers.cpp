@@ -28,6 +28,7 @@ std::optional<Range> range_of_leaf(const Node& node) {
     const Extent extent = extent_of(node.view.layout);
     return Range{extent.begin, extent.end};
   }
+  if (node.form == Node::Form::variable) return Range{-node.number.integer(), node.number.integer()};
   const bool is_known =
       node.form == Node::Form::constant || (node.form == Node::Form::scalar && !node.parameter && !node.term);
   return is_known ? std::optional(Range{node.number.integer(), node.number.integer()}) : std::nullopt;
@@ -40,8 +41,8 @@ std::optional<Range> range_of_call(const Node& node, Range x, Range y) {
   if (node.calls("multiply") || node.calls("square")) {
     return Range{-x.magnitude() * y.magnitude(), x.magnitude() * y.magnitude()};
   }
-  if (node.calls("floor_divide") && y.low > 0) {
-    return Range{std::min<Int>(x.low, 0), std::max<Int>(x.high, 0)};
+  if (node.calls("floor_divide")) {
+    return y.low > 0 ? Range{std::min<Int>(x.low, 0), std::max<Int>(x.high, 0)} : Range{-x.magnitude(), x.magnitude()};
   }
   if (node.calls("remainder")) return Range{-y.magnitude(), y.magnitude()};
   if (node.calls("negative") || node.calls("abs")) return Range{-x.magnitude(), x.magnitude()};
@@ -78,7 +79,15 @@ class Narrowing {
   }
 
  private:
-  static bool is_scalar(const NodePtr& node) { return views_of(node).empty(); }
+  static bool is_scalar(const NodePtr& root) {
+    return std::ranges::none_of(nodes_of(root), [](const Node* node) {
+      return node->form == Node::Form::load || node->form == Node::Form::variable;
+    });
+  }
+
+  static NodePtr saturated(const NodePtr& node) {
+    return make_node({.form = Node::Form::call, .type = i32, .operands = {node}, .function = &kSaturate});
+  }
 
   const Narrow* find(const NodePtr& node) const {
     const auto found = narrow_.find(node.get());
@@ -99,6 +108,13 @@ class Narrowing {
     std::vector<Range> ranges;
     for (std::size_t i = node.calls("where") ? 1 : 0; i < node.operands.size(); ++i) {
       const Narrow* operand = find(node.operands[i]);
+      // Any divisor beyond the dividend gives the quotient that the nearest i32 does.
+      if (operand == nullptr && i == 1 && node.calls("floor_divide") && is_scalar(node.operands[1]) &&
+          ranges[0].magnitude() < kOf32Bits.high) {
+        call.operands[1] = saturated(call.operands[1]);
+        ranges.push_back(kOf32Bits);
+        continue;
+      }
       if (operand == nullptr) return std::nullopt;
       call.operands[i] = operand->node;
       ranges.push_back(operand->range);
@@ -126,8 +142,7 @@ class Narrowing {
           !std::ranges::all_of(views_of(node.operands[side]), is_shared)) {
         return copy;
       }
-      call.operands[side] = make_node(
-          {.form = Node::Form::call, .type = i32, .operands = {call.operands[side]}, .function = &kSaturate});
+      call.operands[side] = saturated(call.operands[side]);
     }
     return make_node(std::move(call));
   }
@@ -146,7 +161,12 @@ void narrow_integers(Program& program) {
     return node->type == boolean && node->operands.size() == 2 && node->operands[0]->type == i64;
   };
   for (Step& step : program.steps) {
-    for (NodePtr* formula : formulas_of(step)) {
+    std::vector<NodePtr*> formulas = formulas_of(step);
+    if (auto* attention = std::get_if<Attention>(&step.anchor)) {
+      if (attention->score) formulas.push_back(&attention->score);
+      if (attention->mask) formulas.push_back(&attention->mask);
+    }
+    for (NodePtr* formula : formulas) {
       const std::vector<const Node*> nodes = nodes_of(*formula);
       if (std::ranges::none_of(nodes, is_wide_work) && std::ranges::none_of(nodes, compares)) continue;
       *formula = replace_nodes(*formula, Narrowing(elements_in(shape_of_work(step))));

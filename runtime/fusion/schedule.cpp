@@ -12,8 +12,9 @@ bool is_temporary(const Program& program, int buffer) {
 
 // With nothing to write, a step may still have a fault to report.
 bool has_lengths_to_check(const Step& step) {
-  const Segments* segments = step.segments();
-  return segments != nullptr && (segments->count > 0 || segments->are_offsets || segments->is_exact);
+  return std::ranges::any_of(step.segments(), [](const Segments& segments) {
+    return segments.count > 0 || segments.are_offsets || segments.is_exact;
+  });
 }
 
 void drop_unused(Program& program) {

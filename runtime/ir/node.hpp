@@ -21,6 +21,8 @@ struct Node {
     constant,  ///< Written into the source.
     result,    ///< What the kernel's anchor gives.
     reporter,  ///< Passed at launch, for a function that reports faults in `text`.
+    variable,  ///< The parameter `text` of a formula of attention. An integer lies within `number` of 0.
+    element,   ///< In such a formula: that of `view` at its operands. The view does not broadcast.
     convert,
     call,
   };

@@ -47,13 +47,13 @@ Parameters& LaunchBuilder::begin(Field field) {
 void LaunchBuilder::add_integer(Field field, Int value) { begin(field).add(value); }
 
 // Granlund and Montgomery's round-up method, with the multiplier's top bit left implicit.
-void LaunchBuilder::add_divisor(Field field, Int value) {
+void LaunchBuilder::add_divisor(Field field, Int value, std::optional<int> bits) {
   const auto divisor = static_cast<std::uint64_t>(std::max<Int>(value, 1));
   const auto shift = static_cast<int>(std::bit_width(divisor - 1));
   const __uint128_t excess = (std::uint64_t{1} << shift) - divisor;
   Parameters& parameters = begin(field);
   parameters.add(static_cast<Int>(divisor));
-  parameters.add(static_cast<Int>(((excess << index_bits_) / divisor) + 1));
+  parameters.add(static_cast<Int>(((excess << bits.value_or(index_bits_)) / divisor) + 1));
   parameters.add(shift);
 }
 
@@ -64,6 +64,23 @@ void LaunchBuilder::add_space(Field field, const Dims& shape, int width) {
   for (std::size_t i = 0; i < chunks.size(); ++i) {
     add_divisor(formatted("{}.extents[{}]", field, i), chunks[i]);
   }
+}
+
+Int LaunchBuilder::add_tile_scheduler(Field field, const Dims& batches, std::pair<Int, Int> tiles,
+                                      std::pair<Int, Int> tile, Int most_rows) {
+  const auto [down, across] = tiles;
+  const Int group_height = ceil_div(down, ceil_div(down, most_rows));
+  add_space(field + ".batches", batches);
+  add_integer(field + ".count", product_of(batches) * down * across);
+  add_integer(field + ".height", tile.first);
+  add_integer(field + ".width", tile.second);
+  add_integer(field + ".down", down);
+  add_integer(field + ".across", across);
+  add_divisor(field + ".per_matrix", down * across);
+  add_divisor(field + ".per_group", group_height * across);
+  add_divisor(field + ".group_height", group_height);
+  add_divisor(field + ".last_group_height", ((down - 1) % group_height) + 1);
+  return ceil_div(down, group_height);
 }
 
 void LaunchBuilder::add_fault_reporter(Field field, const std::string& text) {

@@ -47,8 +47,14 @@ class LaunchBuilder {
   void target_sm_90a() { launch_.kernel.needs_sm_90a = true; }
 
   void add_integer(Field field, Int value);
-  void add_divisor(Field field, Int value);
+  /// For dividends of the index type, or of `bits`.
+  void add_divisor(Field field, Int value, std::optional<int> bits = {});
   void add_space(Field field, const Dims& shape, int width = 1);
+
+  /// For `batches` of matrices that are `tiles` down and across, of `tile` elements each, in groups of up to
+  /// `most_rows` rows of tiles. Returns how many groups a matrix has.
+  Int add_tile_scheduler(Field field, const Dims& batches, std::pair<Int, Int> tiles, std::pair<Int, Int> tile,
+                         Int most_rows);
 
   /// Its reports name `text`, or without that the step's anchor.
   void add_fault_reporter(Field field, const std::string& text = {});

@@ -29,6 +29,9 @@ Knobs knobs_of(const Product& product);
 Candidates plan_step(const Problem& problem, const ReducedProduct& reduced);
 Knobs knobs_of(const ReducedProduct& reduced);
 
+Candidates plan_step(const Problem& problem, const Attention& attention);
+Knobs knobs_of(const Attention& attention);
+
 Candidates plan_step(const Problem& problem, const Pack& pack);
 Knobs knobs_of(const Pack& pack);
 
@@ -48,6 +51,6 @@ bool can_hold_rows(const Problem& problem);
 Candidates plan_as_product(const Problem& problem, const Reduction& reduction);
 
 /// For a step on segments that has nothing to write.
-Candidate plan_length_check(const Problem& problem, const Segments& segments);
+Candidate plan_length_check(const Problem& problem, const std::vector<Segments>& all);
 
 }  // namespace kiln

@@ -14,6 +14,10 @@ std::string Object::quoted() const {
 }
 
 const Array& Object::as_array() const {
+  if (form == Form::partly_indexed) {
+    fail(ErrorCode::shape, "a lambda works on single elements, and {} has {} of its {} indices", quoted(),
+         items.size(), array.shape.size());
+  }
   if (form != Form::array) fail(ErrorCode::dtype, "{} is not a tensor or a number", quoted());
   return array;
 }

@@ -7,7 +7,18 @@
 namespace kiln {
 
 struct Object {
-  enum class Form : std::uint8_t { array, none, ellipsis, string, dtype, tuple, slice, starred };
+  enum class Form : std::uint8_t {
+    array,
+    none,
+    ellipsis,
+    string,
+    dtype,
+    tuple,
+    slice,
+    starred,
+    lambda,
+    partly_indexed,  ///< In a lambda: `array`, and the first of its indices as the items.
+  };
 
   Form form = Form::none;
   std::string_view text = {};  ///< As the program wrote it.
@@ -21,6 +32,9 @@ struct Object {
   bool is_place = false;
 
   bool is_list = false;  ///< It is a tuple that was written in square brackets.
+
+  /// Of a lambda. It must be called before its statement ends.
+  std::function<Object(const std::vector<Object>&)> invoke = {};
 
   bool is_none() const { return form == Form::none; }
 

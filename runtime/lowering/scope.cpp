@@ -1,10 +1,12 @@
 #include "runtime/lowering/scope.hpp"
 
 #include <limits>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/spelling.hpp"
 #include "runtime/core/dtype.hpp"
+#include "runtime/lowering/lambdas.hpp"
 #include "runtime/syntax/advice.hpp"
 
 namespace kiln {
@@ -41,6 +43,8 @@ Object Scope::evaluate(const Expression& expression) {
     try {
       stack.push_back(evaluate(term, text, operands));
     } catch (const Error& error) {
+      // One from the body of a lambda has its place already.
+      if (std::exchange(has_reported_, true)) throw;
       report(error, term.span, operands);
     }
     if (term.form != Form::name) stack.back().is_place = is_place;
@@ -53,14 +57,32 @@ Object Scope::evaluate(const Expression& expression) {
 // As in np.inf. An argument may have a module's name.
 void Scope::refuse_member_of_module(const Term& term, const Term* next) const {
   if (term.form != Form::name || next == nullptr || next->form != Form::attribute ||
-      find_variable(term.text) || !is_module(term.text)) {
+      find_name(term.text) || !is_module(term.text)) {
     return;
   }
   report({ErrorCode::name, "a program has no modules" + advice_on_attribute(next->text)}, next->span, {});
 }
 
+std::optional<Object> Scope::find_name(const std::string& name) const {
+  const auto parameter = parameters_.find(name);
+  return parameter != parameters_.end() ? parameter->second : find_variable(name);
+}
+
+Object Scope::invoke(const Term& lambda, const std::vector<Object>& arguments) {
+  if (arguments.size() != lambda.parameters.size()) {
+    std::vector<std::string_view> names(arguments.size());
+    std::ranges::transform(arguments, names.begin(), &Object::text);
+    fail(ErrorCode::argument, "this lambda must take {} parameters, as in 'lambda {}: ...', and it takes {}",
+         names.size(), joined(names, ", "), lambda.parameters.size());
+  }
+  for (std::size_t i = 0; i < arguments.size(); ++i) parameters_[lambda.parameters[i]] = arguments[i];
+  Object value = evaluate(lambda.body);
+  parameters_.clear();
+  return value;
+}
+
 Object Scope::look_up(const std::string& name) const {
-  if (auto variable = find_variable(name)) return std::move(*variable);
+  if (auto variable = find_name(name)) return std::move(*variable);
   if (const auto dtype = find_dtype_as_typed(name)) return {.form = Object::Form::dtype, .dtype = *dtype};
   if (name == "inf") return object_of(constant(std::numeric_limits<double>::infinity()));
   if (name == "nan") return object_of(constant(std::numeric_limits<double>::quiet_NaN()));
@@ -84,11 +106,18 @@ Object Scope::evaluate(const Term& term, std::string_view text, std::vector<Obje
       if (!is_tuple(operands[0])) fail(ErrorCode::dtype, "{} is not a tuple", operands[0].quoted());
       return {.form = Object::Form::starred, .items = std::move(operands[0].items)};
     case Form::slice: return {.form = Object::Form::slice, .items = std::move(operands)};
-    case Form::subscript: return subscript(program_, operands[0], operands[1], text);
+    case Form::lambda:
+      return {.form = Object::Form::lambda,
+              .invoke = [this, &term](const std::vector<Object>& arguments) { return invoke(term, arguments); }};
+    case Form::subscript:
+      if (!parameters_.empty() && std::ranges::any_of(operands, has_variables)) {
+        return element_of(program_, operands[0], operands[1]);
+      }
+      return subscript(program_, operands[0], operands[1], text);
     case Form::attribute: return attribute(program_, operands[0], term.text);
     case Form::keyword: return std::move(operands[0]);
     case Form::call:
-      if (find_variable(term.text)) {
+      if (find_name(term.text)) {
         fail(ErrorCode::name, "'{}' names a value here, so it cannot be called", term.text);
       }
       operands = spread(std::move(operands));

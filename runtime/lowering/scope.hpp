@@ -34,11 +34,15 @@ class Scope {
 
  private:
   void refuse_member_of_module(const Term& term, const Term* next) const;
+  std::optional<Object> find_name(const std::string& name) const;
+  Object invoke(const Term& lambda, const std::vector<Object>& arguments);
   Object look_up(const std::string& name) const;
   Object evaluate(const Term& term, std::string_view text, std::vector<Object>& operands);
 
   Program& program_;
   std::string_view text_;
+  std::map<std::string, Object> parameters_;  // Of the lambda that is being evaluated.
+  bool has_reported_ = false;
 };
 
 }  // namespace kiln

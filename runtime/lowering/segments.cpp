@@ -21,11 +21,6 @@ Int count_of(const Bounds& bounds) {
   return vector.shape[0] - (bounds.are_offsets ? 1 : 0);
 }
 
-Segments stored_segments(Program& program, const Bounds& bounds, Int rows) {
-  const Int count = count_of(bounds);
-  return {stored_view(program, bounds.vector), bounds.are_offsets, count, rows};
-}
-
 Array with_rows(const Array& x) {
   if (x.shape.empty()) fail(ErrorCode::shape, "segments lie along axis 0, so x needs rank 1 or more");
   return as_tensor(x);
@@ -82,6 +77,11 @@ Array folded(Program& program, std::string_view reducer, const Array& input, con
 }
 
 }  // namespace
+
+Segments stored_segments(Program& program, const Bounds& bounds, Int rows) {
+  const Int count = count_of(bounds);
+  return {stored_view(program, bounds.vector), bounds.are_offsets, count, rows};
+}
 
 Array pack_segments(Program& program, const Array& input, const Bounds& bounds, Int max_length,
                     const Array& padding, bool is_exact) {

@@ -12,6 +12,8 @@ struct Bounds {
   std::string_view text;  ///< The whole call, for fault reports.
 };
 
+Segments stored_segments(Program& program, const Bounds& bounds, Int rows);
+
 Array pack_segments(Program& program, const Array& input, const Bounds& bounds, Int max_length,
                     const Array& padding, bool is_exact);
 Array unpack_segments(Program& program, const Array& input, const Bounds& bounds, Int rows);

@@ -26,9 +26,10 @@ constexpr auto kVariations = std::to_array<std::pair<const char*, Variation>>({
 });
 
 Candidates ask_planner(const Problem& problem) {
-  if (const Segments* segments = problem.step.segments();
-      segments != nullptr && element_count(problem.step.shape()) == 0) {
-    return {plan_length_check(problem, *segments)};
+  const auto is_empty = [](const Store& store) { return element_count(store.target.layout.shape) == 0; };
+  if (const std::vector<Segments> segments = problem.step.segments();
+      !segments.empty() && std::ranges::all_of(problem.step.stores, is_empty)) {
+    return {plan_length_check(problem, segments)};
   }
   return std::visit([&](const auto& kind) { return plan_step(problem, kind); }, problem.step.anchor);
 }
@@ -180,8 +181,8 @@ Candidates general_candidates(const Program& program, const Step& step, const Ta
   const Problem problem = {program, step, allowed, true};
   Candidates candidates = ask_planner(problem);
   // For a call that has no rows.
-  if (const Segments* segments = step.segments()) {
-    candidates.push_back(plan_length_check(problem, *segments));
+  if (const std::vector<Segments> segments = step.segments(); !segments.empty()) {
+    candidates.push_back(plan_length_check(problem, segments));
   }
   return with_options(std::move(candidates), problem,
                       {.fast_math = options.fast_math, .line_info = options.line_info});

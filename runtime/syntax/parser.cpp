@@ -232,6 +232,8 @@ class Parser {
     } else if (token.type == Type::string) {
       ++at_;
       emit(Form::string, begin, token.text.substr(1, token.text.size() - 2));
+    } else if (sees_lambda() && tokens_[at_ + 1].text != ":") {
+      refuse("a lambda can only be the score or the mask of attention");
     } else if (token.type == Type::name) {
       ++at_;
       name_or_call(token);
@@ -283,10 +285,34 @@ class Parser {
   void argument() {
     const Token& first = peek();
     const bool is_keyword = first.type == Type::name && tokens_[at_ + 1].text == "=";
-    if (!is_keyword) return item();
+    if (!is_keyword) return sees_lambda() ? lambda() : item();
     at_ += 2;
-    expression();
+    sees_lambda() ? lambda() : expression();
     emit(Form::keyword, first.span.begin, first.text, 1);
+  }
+
+  // An argument of the program may be named lambda too.
+  bool sees_lambda() const {
+    return peek().text == "lambda" && (is_valid_name(tokens_[at_ + 1].text) || tokens_[at_ + 1].text == ":");
+  }
+
+  void lambda() {
+    const std::size_t begin = here();
+    if (std::exchange(is_in_lambda_, true)) refuse("a lambda cannot hold another");
+    std::vector<std::string> parameters;
+    for (++at_; !accept(":");) {
+      if (!is_valid_name(peek().text)) expected("the name of a parameter");
+      if (std::ranges::count(parameters, peek().text) > 0) refuse("two parameters have this name");
+      parameters.emplace_back(tokens_[at_++].text);
+      if (!accept(",") && !sees(":")) expected("',' or ':'");
+    }
+    Expression outer = std::exchange(terms_, {});
+    expression();
+    Expression body = std::exchange(terms_, std::move(outer));
+    emit(Form::lambda, begin);
+    terms_.back().parameters = std::move(parameters);
+    terms_.back().body = std::move(body);
+    is_in_lambda_ = false;
   }
 
   void index() {
@@ -311,6 +337,7 @@ class Parser {
   std::vector<Token> tokens_;
   std::size_t at_ = 0;
   int nesting_ = 0;
+  bool is_in_lambda_ = false;
   Expression terms_;
 };
 

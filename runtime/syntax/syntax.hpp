@@ -29,6 +29,7 @@ struct Term {
     subscript,  ///< Of a value and one index, which may be a tuple.
     attribute,
     keyword,  ///< `text=operand` in a call.
+    lambda,   ///< Only as an argument. It takes no operands.
     call,
     operation,  ///< An operator. `text` names its function, which no argument can shadow.
   };
@@ -38,6 +39,8 @@ struct Term {
   std::string text = {};
   int arity = 0;  ///< How many of the values before it this term takes.
   Scalar number = 0;
+  std::vector<std::string> parameters = {};  ///< Of a lambda, as is its body.
+  std::vector<Term> body = {};
 };
 
 using Expression = std::vector<Term>;

@@ -1,6 +1,5 @@
 // The mainloop of Hopper's matrix products. One producer thread has TMA fill a ring of stages, each with one
-// K block of both operands, and the consumers run wgmma on them. Each stage has a "full" and an "empty"
-// mbarrier.
+// K block of both operands, and the consumers run wgmma on them.
 //
 // Blocks may work in pairs, on tiles that lie side by side. Each then fetches half of their rows of A, and
 // multicasts it. Sharing B like that gains nothing: neighbouring SMs that ask for the same cache lines at the
@@ -9,6 +8,7 @@
 
 #include "gemm/fetcher.cuh"
 #include "gemm/product.cuh"
+#include "hopper/ring.cuh"
 #include "hopper/wgmma.cuh"
 
 namespace kiln {
@@ -57,15 +57,13 @@ class Pipeline {
         warp_(warp_index()),
         rank_(rank),
         is_paired_(is_paired),
-        barriers_(reinterpret_cast<u64*>(swizzled_shared_memory() + int(mainloop.shared_bytes)) -
-                  2 * int(mainloop.stages)) {
+        ring_(reinterpret_cast<u64*>(swizzled_shared_memory() + int(mainloop.shared_bytes)) -
+                  2 * int(mainloop.stages),
+              int(mainloop.stages)) {
     if (warp_ == kConsumerWarps && elect_sync()) {
       for (int i = 0; i < 2 * (Config::kPartsOfA + Config::kPartsOfB); ++i) prefetch_tensormap(maps[i]);
     }
-    if (thread_index() < mainloop.stages) {
-      mbarrier_init(full(thread_index()), 1);
-      mbarrier_init(empty(thread_index()), is_paired ? 2 * kWarpsPerConsumer : kWarpsPerConsumer);
-    }
+    ring_.initialise(is_paired ? 2 * kWarpsPerConsumer : kWarpsPerConsumer);
     sync_block();
     if (is_paired) sync_cluster();
   }
@@ -88,19 +86,17 @@ class Pipeline {
       const int plane_of_a = plane(mainloop_.planes_of_a, tile, kPiecesOfA >> 4 * term & 3);
       const int plane_of_b = plane(mainloop_.planes_of_b, tile, kPiecesOfB >> 4 * term & 3);
 #pragma unroll 1
-      for (int k_block = first_k_block; k_block < first_k_block + k_blocks; ++k_block, advance()) {
-        mbarrier_wait_parity(empty(stage_), parity_ ^ 1);
-        mbarrier_arrive_expect_tx(full(stage_), a.bytes() + b.bytes());
-        a.fetch(stage(stage_), k_block * kBlockK, plane_of_a, full(stage_));
-        b.fetch(stage(stage_) + A::kBytes, k_block * kBlockK, plane_of_b, full(stage_));
+      for (int k_block = first_k_block; k_block < first_k_block + k_blocks; ++k_block, ring_.advance()) {
+        ring_.wait_until_empty();
+        ring_.expect(a.bytes() + b.bytes());
+        a.fetch(stage(ring_.stage()), k_block * kBlockK, plane_of_a, ring_.barrier());
+        b.fetch(stage(ring_.stage()) + A::kBytes, k_block * kBlockK, plane_of_b, ring_.barrier());
       }
     }
   }
 
   // The producer calls this last: the other block's consumers must not find this block's barriers gone.
-  KILN_DEVICE void drain() {
-    for (int i = 0; i < mainloop_.stages; ++i, advance()) mbarrier_wait_parity(empty(stage_), parity_ ^ 1);
-  }
+  KILN_DEVICE void drain() { ring_.drain(); }
 
   // The consumers' side. There is at least one K block. It calls `signal_other` once the last wgmma is
   // issued.
@@ -123,11 +119,7 @@ class Pipeline {
   }
 
   // Passes over the stages that the other consumer takes.
-  KILN_DEVICE void skip(int k_blocks) {
-    const u32 ahead = stage_ + k_blocks * kTerms;
-    stage_ = int(ahead % u32(mainloop_.stages));
-    parity_ ^= ahead / u32(mainloop_.stages) & 1;
-  }
+  KILN_DEVICE void skip(int k_blocks) { ring_.skip(k_blocks * kTerms); }
 
  private:
   KILN_DEVICE int top_of(int slab) const {
@@ -135,15 +127,6 @@ class Pipeline {
   }
 
   KILN_DEVICE char* stage(int number) const { return swizzled_shared_memory() + number * kStageBytes; }
-  KILN_DEVICE u64* full(int number) const { return barriers_ + 2 * number; }
-  KILN_DEVICE u64* empty(int number) const { return barriers_ + 2 * number + 1; }
-
-  KILN_DEVICE void advance() {
-    if (++stage_ == int(mainloop_.stages)) {
-      stage_ = 0;
-      parity_ ^= 1;
-    }
-  }
 
   // A segment may end anywhere, so its short boxes are half as high as the others, and reach on into the
   // next.
@@ -160,11 +143,11 @@ class Pipeline {
 
   KILN_DEVICE void release(int number) const {
     const int lane = lane_index();
-    if (lane <= int(is_paired_)) mbarrier_arrive_cluster(rank_ ^ lane, empty(number));
+    if (lane <= int(is_paired_)) ring_.release(number, rank_ ^ lane);
   }
 
   KILN_DEVICE void start_slab(Accumulator (&accumulators)[Config::kTileN / 2], int slab, bool adds) const {
-    const u32 address = shared_address(stage(stage_));
+    const u32 address = shared_address(stage(ring_.stage()));
 #pragma unroll
     for (int slice = 0; slice < A::kSlices; ++slice) {
       wgmma<A, B>(accumulators, A::descriptor(address, top_of(slab), slice),
@@ -184,15 +167,15 @@ class Pipeline {
 #endif
     int previous = 0;
 #pragma unroll 1
-    for (int k_block = 0; k_block < k_blocks; ++k_block, advance()) {
-      mbarrier_wait_parity(full(stage_), parity_);
+    for (int k_block = 0; k_block < k_blocks; ++k_block, ring_.advance()) {
+      ring_.wait_until_full();
       wgmma_fence();
 #pragma unroll
       for (int slab = 0; slab < kSlabs; ++slab) start_slab(accumulators[slab], slab, k_block > 0);
       wgmma_commit_group();
       wgmma_wait_group<1>();
       if (k_block > 0) release(previous);
-      previous = stage_;
+      previous = ring_.stage();
     }
     signal_other();
     wgmma_wait_group<0>();
@@ -208,15 +191,15 @@ class Pipeline {
     clear(accumulators);
     f32 partial[Config::kTileN / 2];
 #pragma unroll 1
-    for (int k_block = 0; k_block < k_blocks; ++k_block, advance()) {
-      mbarrier_wait_parity(full(stage_), parity_);
+    for (int k_block = 0; k_block < k_blocks; ++k_block, ring_.advance()) {
+      ring_.wait_until_full();
 #pragma unroll
       for (int slab = 0; slab < kSlabs; ++slab) {
         wgmma_fence();
         start_slab(partial, slab, false);
         wgmma_commit_group();
         wgmma_wait_group<0>();
-        if (slab == kSlabs - 1) release(stage_);
+        if (slab == kSlabs - 1) release(ring_.stage());
         fence_accumulators(partial);
 #pragma unroll
         for (int i = 0; i < Config::kTileN / 2; ++i) accumulators[slab][i] += partial[i];
@@ -229,10 +212,7 @@ class Pipeline {
   const int warp_;
   const int rank_;
   const bool is_paired_;
-  u64* const barriers_;
-
-  int stage_ = 0;
-  u32 parity_ = 0;
+  Ring ring_;
 };
 
 }  // namespace kiln

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gemm/grouped_tile_scheduler.cuh"
-#include "gemm/tile_scheduler.cuh"
+#include "prelude/tile_scheduler.cuh"
 #include "prelude/epilogue.cuh"
 
 namespace kiln {

@@ -10,19 +10,19 @@ constexpr int kRowBytes = 128;
 
 KILN_DEVICE int swizzled(int row, int byte) { return row * kRowBytes + (byte ^ row % 8 * 16); }
 
-// One operand's share of a stage: `ExtentMN` along M or N, by 128 bytes of K. If KMajor, a box's rows run
-// along K. Otherwise they run along 64 of M or N, and each 64 have a box of their own.
-template <class T, int ExtentMN, bool KMajor>
+// One operand's share of a stage: `ExtentMN` along M or N, by `BlockK`. If KMajor, a box's rows run
+// along K, which is then 128 bytes. Otherwise they run along 64 of M or N, and each 64 have a box of their own.
+template <class T, int ExtentMN, bool KMajor, int BlockK = kRowBytes / sizeof(T)>
 struct StageLayout {
   using Element = T;
   static constexpr bool kKMajor = KMajor;
-  static constexpr int kBlockK = kRowBytes / sizeof(T);
-  static constexpr int kBytes = ExtentMN * kRowBytes;
+  static constexpr int kBlockK = BlockK;
+  static constexpr int kBytes = ExtentMN * BlockK * sizeof(T);
   static constexpr int kBoxRows = KMajor ? ExtentMN : kBlockK;
   static constexpr int kBoxes = ExtentMN / kBoxRows;
 
   // A wgmma takes 32 bytes of K.
-  static constexpr int kSlices = 4;
+  static constexpr int kSlices = BlockK * sizeof(T) / 32;
 
   // The matrix descriptor of a slice of K from `mn` on, a multiple of 64, in the stage at `address`.
   KILN_DEVICE static u64 descriptor(u32 address, int mn, int slice) {

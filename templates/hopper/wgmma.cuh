@@ -22,13 +22,13 @@ KILN_DEVICE void wgmma_wait_group() {
 template <int Count>
 KILN_DEVICE void fence_accumulators(f32 (&accumulators)[Count]) {
 #pragma unroll
-  for (f32& accumulator : accumulators) asm volatile("" : "+f"(accumulator)::"memory");
+  for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(accumulators[i])::"memory");
 }
 
 template <int Count>
 KILN_DEVICE void fence_accumulators(i32 (&accumulators)[Count]) {
 #pragma unroll
-  for (i32& accumulator : accumulators) asm volatile("" : "+r"(accumulator)::"memory");
+  for (int i = 0; i < Count; ++i) asm volatile("" : "+r"(accumulators[i])::"memory");
 }
 
 // An asm statement has to spell out each of its operands, in the text and again in the list.
@@ -38,12 +38,14 @@ KILN_DEVICE void fence_accumulators(i32 (&accumulators)[Count]) {
 #define KILN_TEXT_32 KILN_TEXT_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define KILN_TEXT_64 KILN_TEXT_32 \
   ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define KILN_TEXT_128 KILN_TEXT_64 \
-  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
+#define KILN_TEXT_80 KILN_TEXT_64 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define KILN_TEXT_128 KILN_TEXT_80 \
+  ", %40, %41, %42, %43, %44, %45, %46, %47" \
   ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define KILN_TEXT_192 KILN_TEXT_128 \
+#define KILN_TEXT_176 KILN_TEXT_128 \
   ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79" \
-  ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+  ", %80, %81, %82, %83, %84, %85, %86, %87"
+#define KILN_TEXT_192 KILN_TEXT_176 ", %88, %89, %90, %91, %92, %93, %94, %95"
 #define KILN_TEXT_256 KILN_TEXT_192 \
   ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
@@ -52,7 +54,9 @@ KILN_DEVICE void fence_accumulators(i32 (&accumulators)[Count]) {
 #define KILN_LIST_16(as, i) KILN_LIST_8(as, i), KILN_LIST_8(as, (i) + 4)
 #define KILN_LIST_32(as, i) KILN_LIST_16(as, i), KILN_LIST_16(as, (i) + 8)
 #define KILN_LIST_64(as, i) KILN_LIST_32(as, i), KILN_LIST_32(as, (i) + 16)
+#define KILN_LIST_80(as, i) KILN_LIST_64(as, i), KILN_LIST_16(as, (i) + 32)
 #define KILN_LIST_128(as, i) KILN_LIST_64(as, i), KILN_LIST_64(as, (i) + 32)
+#define KILN_LIST_176(as, i) KILN_LIST_128(as, i), KILN_LIST_32(as, (i) + 64), KILN_LIST_16(as, (i) + 80)
 #define KILN_LIST_192(as, i) KILN_LIST_128(as, i), KILN_LIST_64(as, (i) + 64)
 #define KILN_LIST_256(as, i) KILN_LIST_128(as, i), KILN_LIST_128(as, (i) + 64)
 
@@ -88,7 +92,9 @@ KILN_DEVICE void wgmma(Accumulator (&accumulators)[Count], u64 a, u64 b, bool ad
   KILN_WGMMA_OF_WIDTH(16, "%8, %9", "%10", ", %11, %12", KILN_A_IN_SHARED)
   KILN_WGMMA_OF_WIDTH(32, "%16, %17", "%18", ", %19, %20", KILN_A_IN_SHARED)
   KILN_WGMMA_OF_WIDTH(64, "%32, %33", "%34", ", %35, %36", KILN_A_IN_SHARED)
+  KILN_WGMMA_OF_WIDTH(80, "%40, %41", "%42", ", %43, %44", KILN_A_IN_SHARED)
   KILN_WGMMA_OF_WIDTH(128, "%64, %65", "%66", ", %67, %68", KILN_A_IN_SHARED)
+  KILN_WGMMA_OF_WIDTH(176, "%88, %89", "%90", ", %91, %92", KILN_A_IN_SHARED)
   KILN_WGMMA_OF_WIDTH(192, "%96, %97", "%98", ", %99, %100", KILN_A_IN_SHARED)
   KILN_WGMMA_OF_WIDTH(256, "%128, %129", "%130", ", %131, %132", KILN_A_IN_SHARED)
 }

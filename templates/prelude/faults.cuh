@@ -11,7 +11,9 @@ enum class Fault : u32 {
   lengths_exceed_rows,
   shared_workspace,
   index_out_of_range,
-  spare_rows
+  spare_rows,
+  too_many_keys,
+  bad_page
 };
 
 // A word in mapped host memory, and the number by which the host knows this operation.

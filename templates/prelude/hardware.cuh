@@ -10,6 +10,8 @@ KILN_DEVICE int thread_index() { return threadIdx.x; }
 KILN_DEVICE int block_index() { return blockIdx.x; }
 KILN_DEVICE void sync_block() { __syncthreads(); }
 KILN_DEVICE u32 shuffle_xor(u32 value, int lane_mask) { return __shfl_xor_sync(~0u, value, lane_mask); }
+KILN_DEVICE u32 ballot(bool is_set) { return __ballot_sync(~0u, is_set); }
+KILN_DEVICE int trailing_zeros(u32 bits) { return __ffs(int(bits)) - 1; }
 
 KILN_DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
@@ -174,6 +176,16 @@ KILN_DEVICE f32 e4m3_to_f32(u8 bits) {
 #endif
 }
 
+KILN_DEVICE u32 e4m3_pair_to_f16(u16 bits) {
+#if KILN_HAS_FP8
+  u32 pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(bits));
+  return pair;
+#else
+  return f32_to_f16(e4m3_to_f32(u8(bits))) | u32(f32_to_f16(e4m3_to_f32(bits >> 8))) << 16;
+#endif
+}
+
 #undef KILN_HAS_FP8
 
 // Within 1 ulp, in one instruction. Neither `value` nor the result may be subnormal.
@@ -212,6 +224,19 @@ KILN_DEVICE f32 minimum(f32 x, f32 y) {
   f32 smaller;
   asm("min.NaN.f32 %0, %1, %2;" : "=f"(smaller) : "f"(x), "f"(y));
   return smaller;
+}
+
+// Rounds two values to f16 or bf16.
+template <class Half>
+KILN_DEVICE u32 pack_halves(f32 low, f32 high) {
+  u32 pair;
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not read the asm.
+  if constexpr (is_same<Half, f16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
 }
 
 // Starts to fill 16 bytes of shared memory: from global memory if `is_present`, and else with zeros.

@@ -59,23 +59,23 @@ file.write_text(text.replace({old!r}, {new!r}))
 os.execvp("c++", ["c++", *sys.argv[1:]])
 """
 
-PIPELINE, BOXES = "gemm/pipeline.cuh", "gemm/box_writer.cuh"
+RING, PIPELINE, BOXES = "hopper/ring.cuh", "gemm/pipeline.cuh", "gemm/box_writer.cuh"
 WRONG = "a wrong answer"
 
 # A name, a template, its right and its wrong text, and what must come of that.
 FAULTS = [
-    ("none", PIPELINE, "stage_", "stage_", None),
+    ("none", RING, "stage_", "stage_", None),
     (
         "a wrong phase at the start",
-        PIPELINE,
+        RING,
         "(empty(stage_), parity_ ^ 1)",
         "(empty(stage_), parity_)",
         "a deadlock",
     ),
-    ("a phase that never flips", PIPELINE, "parity_ ^= 1;", "", "wgmma whose operand|arrives at|a deadlock"),
+    ("a phase that never flips", RING, "parity_ ^= 1;", "", "wgmma whose operand|arrives at|a deadlock"),
     (
         "no wait for a stage",
-        PIPELINE,
+        RING,
         "mbarrier_wait_parity(full(stage_), parity_);",
         "",
         f"{WRONG}|wgmma whose operand|arrives at",

@@ -183,8 +183,7 @@ int candidate_that(std::string_view says, const std::string& program, const Inpu
   return static_cast<int>(found - candidates.begin());
 }
 
-void check_program(const std::string& program, const Inputs& inputs, const std::string& name,
-                   const HostArray& expected, Tolerance tolerance) {
+void check_program(const std::string& program, const Inputs& inputs, const std::function<void(const Results&)>& check) {
   std::string description = program;
   for (const Input& input : inputs) {
     const auto* array = std::get_if<HostArray>(&input.value);
@@ -196,8 +195,13 @@ void check_program(const std::string& program, const Inputs& inputs, const std::
   compile_side_by_side(signature_of(program, inputs, {}), candidates);
   for (const int candidate : candidates) {
     INFO(description << "\ncandidate " << candidate);
-    check_close(run(program, inputs, {.candidate = candidate}).at(name), expected, tolerance);
+    check(run(program, inputs, {.candidate = candidate}));
   }
+}
+
+void check_program(const std::string& program, const Inputs& inputs, const std::string& name,
+                   const HostArray& expected, Tolerance tolerance) {
+  check_program(program, inputs, [&](const Results& results) { check_close(results.at(name), expected, tolerance); });
 }
 
 Signature signature_from(const std::string& program, const std::vector<std::string>& arguments) {

@@ -44,7 +44,10 @@ Target device_target();
 /// The number of the first step's best candidate whose reason has these words. There must be one.
 int candidate_that(std::string_view says, const std::string& program, const Inputs& inputs);
 
-/// Runs each of the planners' candidates, and compares the result `name` with `expected`.
+/// Runs each of the planners' candidates.
+void check_program(const std::string& program, const Inputs& inputs, const std::function<void(const Results&)>& check);
+
+/// The same, and compares the result `name` with `expected`.
 void check_program(const std::string& program, const Inputs& inputs, const std::string& name,
                    const HostArray& expected, Tolerance tolerance = {});
 

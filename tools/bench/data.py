@@ -48,6 +48,14 @@ def _indices(dtype: str, shape: Sequence[int], extent: int) -> Any:
     )
 
 
+def _pages(row: Row, lengths: Any) -> Any:
+    """They come in random order."""
+    dtype, (_, entries) = row.tensors["pages"]
+    count, _, size, _ = row.tensors["k"][1]
+    is_used = torch.arange(entries, device="cuda") * size < lengths[:, None]
+    return _indices(dtype, [count], count)[(is_used.flatten().cumsum(0) - 1).view_as(is_used)]
+
+
 def _random(dtype: Any, shape: Sequence[int]) -> Any:
     if dtype.is_floating_point or dtype.is_complex:
         return torch.randn(shape, dtype=dtype if dtype.itemsize > 1 else None, device="cuda").to(dtype)
@@ -63,7 +71,11 @@ def inputs_of(row: Row) -> dict[str, Any]:
     tensors = {name: _random(DTYPES[dtype], shape) for name, (dtype, shape) in row.tensors.items()}
     tensors |= {name: _indices(*row.tensors[name], extent) for name, (_, extent) in row.lookups.items()}
     tensors |= {name: copy_at(tensors[name], offset) for name, offset in row.offsets.items()}
-    return tensors | row.scalars | ({"lengths": _lengths(row)} if row.fill else {})
+    if row.fill:
+        tensors["lengths"] = _lengths(row)
+    if row.fill and "pages" in tensors:
+        tensors["pages"] = _pages(row, tensors["lengths"])
+    return tensors | row.scalars
 
 
 def poisoned(dtype: str, shape: Sequence[int]) -> Any:
@@ -104,7 +116,7 @@ def error_of(row: Row, results: Sequence[Any], references: Sequence[Any]) -> flo
         return _error_of_mx(results, references)
     worst = 0.0
     for result, reference in zip(results, references, strict=True):
-        if result.shape != reference.shape or not result.is_contiguous():
+        if result.shape != reference.shape or not (result.is_contiguous() or row.is_attention):
             return math.inf
         if row.program.startswith("y = argmax(") and "@" in row.program:
             # Rounding decides between two products that are nearly equal.
@@ -123,6 +135,9 @@ def error_of(row: Row, results: Sequence[Any], references: Sequence[Any]) -> flo
             else torch.finfo(result.dtype).tiny
         )
         scale = reference.abs() + typical + floor
+        if row.is_attention:
+            # Its weights are rounded too, and a query with few keys has a far larger output than is typical.
+            scale += 2 * reference.square().mean(-1, keepdim=True).sqrt()
         errors = ((widened(result) - reference).abs() / scale).nan_to_num(math.inf, math.inf)
         worst = max(worst, errors.max().item() / tolerance)
     return worst

@@ -21,14 +21,14 @@ class WrongResultError(Exception):
     pass
 
 
-def prepare(row: Row, dependent_launch: bool = True) -> kiln.Operation:
+def prepare(row: Row, dependent_launch: bool = True, portable: bool = False) -> kiln.Operation:
     specs = {
         name: kiln.Spec(
             dtype, shape, align=math.gcd(16, row.offsets.get(name, 0) * data.DTYPES[dtype].itemsize)
         )
         for name, (dtype, shape) in row.tensors.items()
     }
-    return kiln.prepare(row.program, kiln.Options(dependent_launch=dependent_launch), **specs, **row.scalars)
+    return kiln.prepare(row.program, kiln.Options(dependent_launch=dependent_launch, portable=portable), **specs, **row.scalars)
 
 
 class Trial:
@@ -63,7 +63,7 @@ class Trial:
     def _check(self, name: str, results: Sequence[Any], allowance: float) -> None:
         if (error := data.error_of(self.row, results, self.references)) > allowance:
             raise WrongResultError(f"an element is off by {error:.3g} times the tolerance")
-        if self.row.family == "gemm-split":
+        if self.row.family in ("gemm-split", "attention-prefill"):
             self.relative_errors[name] = float(f"{data.relative_error(results[0], self.references[0]):.2g}")
 
     def enter_kiln(self, name: str, operation: kiln.Operation) -> None:
@@ -112,6 +112,7 @@ def _measure(
         "case": row.description if row.is_drawn else None,
         "kiln_us": times.pop("kiln"),
         "kiln_no_pdl_us": times.pop("kiln_no_pdl", None),
+        "kiln_portable_us": times.pop("kiln_portable", None),
         "peers_us": times,
         "peers_left_out": left_out or None,
         "relative_errors": trial.relative_errors or None,
@@ -145,6 +146,8 @@ def outcome_of(row: Row, turn: contextlib.AbstractContextManager[Any]) -> tuple[
         operations = {"kiln": prepare(row)}
         if not row.is_drawn:
             operations["kiln_no_pdl"] = prepare(row, dependent_launch=False)
+        if row.family == "attention-prefill":
+            operations["kiln_portable"] = prepare(row, portable=True)
         functions = peers.peers_of(row)
         inputs = {}
         if row.has_compiled_peer:

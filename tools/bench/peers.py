@@ -13,7 +13,7 @@ import torch._inductor.config
 from torch._inductor.compile_fx import compile_fx
 from torch.nn import functional
 
-from bench import segment_peers
+from bench import attention_peers, segment_peers
 from bench.workloads import Row
 
 # Takes the arguments by name, and returns what the program assigns.
@@ -109,6 +109,7 @@ TORCH = {
     "reshape": torch.reshape,
     "broadcast_to": torch.broadcast_to,
     "matmul": _matmul,
+    "attention": attention_peers.reference,
     **segment_peers.OF_ANY_LENGTHS,
     "contiguous": lambda x: x.contiguous(),
     **{
@@ -188,7 +189,18 @@ def compile_only(function: Function, inputs: dict[str, Any]) -> None:
     _only_compiling.clear()
 
 
+def _attention_peers(row: Row) -> dict[str, Function]:
+    """PyTorch has no kernel that reads lengths or pages from the device."""
+    if "lengths" in row.tensors:
+        return {}
+    kernels = {"flex": attention_peers.flex()} if row.family == "attention-formula" else attention_peers.FUSED
+    names = TORCH | {"contiguous": lambda x: x}
+    return {peer: _function_of(row, row.program, names | {"attention": one}) for peer, one in kernels.items()}
+
+
 def peers_of(row: Row) -> dict[str, Function]:
+    if row.is_attention:
+        return _attention_peers(row)
     text = AS_USERS_WRITE.get(row.program, row.program)
     by_hand = BY_HAND.get(text, text)
     if row.family == "gemm-grouped":

@@ -11,7 +11,8 @@ from bench.chart import speed_up_chart
 from bench.workloads import GEMM_SWEEP, OWN_WORKLOADS, PROGRAM_SWEEP, ROOT, SWEEP, read_rows
 
 PUBLISHED = ROOT / "docs/benchmarks/h100.json"
-PEERS = {"torch": "PyTorch", "compile": "torch.compile", "cupy": "CuPy", "cublas": "cuBLAS"}
+PEERS = {"torch": "PyTorch", "compile": "torch.compile", "cupy": "CuPy", "cublas": "cuBLAS", "cudnn": "cuDNN", "flash": "FlashAttention-2", "flex": "FlexAttention"}
+OWN_TIMES = {"kiln_us": "Kiln", "kiln_no_pdl_us": "Off", "kiln_portable_us": "Portable"}
 EFFICIENCY_BYTES = 8e6  # Below this, latency decides and the floor says little.
 WORST_CASES = 10
 SWEEP_SPEED_UP = 0.9
@@ -83,7 +84,8 @@ def _speed_up(row: Results) -> float | None:
 
 
 def _efficiency(row: Results) -> str:
-    is_bound_by_memory = row["bytes"] >= EFFICIENCY_BYTES and not row["name"].startswith("gemm")
+    is_bound_by_arithmetic = row["name"].startswith(("gemm", "attention-prefill", "attention-formula"))
+    is_bound_by_memory = row["bytes"] >= EFFICIENCY_BYTES and not is_bound_by_arithmetic
     return f"{row['floor_us'] / row['kiln_us']:.2f}" if is_bound_by_memory else ""
 
 
@@ -110,17 +112,18 @@ def _summary(results: Results) -> str:
 
 def _family_table(rows: Sequence[Results]) -> str:
     peers = [peer for peer in PEERS if any(peer in row["peers_us"] for row in rows)]
+    own = [key for key in OWN_TIMES if key in rows[0]]
     lines = [
         [
             row["name"].partition("/")[2] or row["name"],
-            *(_figure(row[key]) for key in ("kiln_us", "kiln_no_pdl_us")),
+            *(_figure(row[key]) for key in own),
             *(_figure(row["peers_us"][peer]) if peer in row["peers_us"] else "" for peer in peers),
             _ratio(_speed_up(row)),
             _efficiency(row),
         ]
         for row in rows
     ]
-    header = ["Row", "Kiln", "Off", *(PEERS[peer] for peer in peers), "Speed-up", "Efficiency"]
+    header = ["Row", *(OWN_TIMES[key] for key in own), *(PEERS[peer] for peer in peers), "Speed-up", "Efficiency"]
     columns = len(header) - (0 if any(map(_efficiency, rows)) else 1)
     notes = [
         f"\n\n{PEERS[peer]} is left out of {row['name']}: {reason}"
@@ -129,9 +132,10 @@ def _family_table(rows: Sequence[Results]) -> str:
     ]
     notes += [
         f"\n\nThe relative error of {row['name']} is {errors['kiln']:.1e}, "
-        f"and that of cuBLAS {errors['cublas']:.1e}."
+        f"and that of {PEERS[peer]} {errors[peer]:.1e}."
         for row in rows
-        if (errors := row.get("relative_errors", {})).keys() >= {"kiln", "cublas"}
+        for peer in ("cublas", "cudnn")
+        if (errors := row.get("relative_errors", {})).keys() >= {"kiln", peer}
     ]
     return _table(header[:columns], [line[:columns] for line in lines]) + "".join(notes)
 

@@ -55,8 +55,12 @@ class Row:
         )
 
     @property
+    def is_attention(self) -> bool:
+        return self.family.startswith("attention")
+
+    @property
     def has_compiled_peer(self) -> bool:
-        return not self.is_bare_product and self.family not in (SWEEP, "gemm-grouped")
+        return not (self.is_bare_product or self.is_attention) and self.family not in (SWEEP, "gemm-grouped")
 
     @property
     def description(self) -> str:
@@ -103,6 +107,9 @@ class Row:
         }
         if "unpack_segments(p," in self.program:
             shares["p"] = self.segment_rows / math.prod(self.tensors["p"][1][:2])
+        if self.is_attention and self.fill:
+            batch, _, keys, _ = self.tensors["k"][1]
+            shares["k"] = shares["v"] = self.segment_rows / (batch * keys)
         return shares
 
     @cached_property

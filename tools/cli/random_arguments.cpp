@@ -6,12 +6,13 @@ namespace kiln::cli {
 namespace {
 
 // Those with the fewest rows.
-const Segments* segments_bounded_by(const Program& program, int buffer) {
-  const Segments* shortest = nullptr;
+std::optional<Segments> segments_bounded_by(const Program& program, int buffer) {
+  std::optional<Segments> shortest;
   for (const Step& step : program.steps) {
-    const Segments* segments = step.segments();
-    if (segments == nullptr || program.base_of(segments->bounds.buffer) != buffer) continue;
-    if (shortest == nullptr || segments->rows < shortest->rows) shortest = segments;
+    for (const Segments& segments : step.segments()) {
+      if (program.base_of(segments.bounds.buffer) != buffer) continue;
+      if (!shortest || segments.rows < shortest->rows) shortest = segments;
+    }
   }
   return shortest;
 }
@@ -70,8 +71,11 @@ std::optional<HostArray> constrained_argument(const Program& program, int buffer
   const DType dtype = program.buffers[buffer].dtype;
   const Dims& shape = program.buffers[buffer].layout.shape;
   const auto seed = static_cast<unsigned>(buffer + 1);
-  if (const Segments* segments = segments_bounded_by(program, buffer)) {
-    const HostArray lengths = random_lengths(dtype, shape, segments->rows, seed, fill);
+  if (const auto segments = segments_bounded_by(program, buffer)) {
+    HostArray lengths = random_lengths(dtype, shape, segments->rows, seed, fill);
+    for (Int i = 0; segments->room && i < lengths.size(); ++i) {
+      lengths.set_integer(i, std::min(lengths.integer(i), *segments->room));
+    }
     return segments->are_offsets ? as_offsets(lengths) : lengths;
   }
   if (const auto extent = extent_indexed_by(program, buffer)) {

@@ -27,6 +27,8 @@ struct Segments {
   Int count;
   Int rows;
   bool is_exact = false;  ///< Spare rows are a fault.
+  /// With this, each segment starts in a room of its own, which holds this many rows.
+  std::optional<Int> room = {};
 
   bool operator==(const Segments&) const = default;
 };
@@ -60,6 +62,8 @@ struct Effort {
   /// Of these views, it reads only the given share.
   std::vector<View> partly_read = {};
   double share_read = 1;
+  /// Beside a result and the typical one: how far its kernels may differ, beyond what its dtypes explain.
+  double tolerance = 0;
 };
 
 template <class Kind>
@@ -69,8 +73,8 @@ concept StepKind = requires(const Kind& kind, const Stores& stores) {
   { kind.names() } -> std::same_as<std::vector<std::string>>;
   /// All that it reads, beside what its stores do. The scheduler deletes what no step reads.
   { kind.roots() } -> std::same_as<Roots>;
-  /// Those whose lengths it must check, or null.
-  { kind.segments() } -> std::same_as<const Segments*>;
+  /// Those whose lengths it must check.
+  { kind.segments() } -> std::same_as<std::vector<Segments>>;
   { kind.effort(stores) } -> std::same_as<Effort>;
 };
 

@@ -15,7 +15,7 @@ struct Pack {
 
   std::vector<std::string> names() const { return {"pack_segments"}; }
   Roots roots() const { return {source, padding, load_node(rows.bounds)}; }
-  const Segments* segments() const { return &rows; }
+  std::vector<Segments> segments() const { return {rows}; }
 
   /// It reads only the rows that fit.
   Effort effort(const Stores& stores) const {

@@ -10,7 +10,7 @@ struct Pointwise {
 
   std::vector<std::string> names() const { return {}; }
   Roots roots() const { return {}; }
-  const Segments* segments() const { return nullptr; }
+  std::vector<Segments> segments() const { return {}; }
   Effort effort(const Stores& stores) const { return {formula_operations({}, 0, stores)}; }
 };
 

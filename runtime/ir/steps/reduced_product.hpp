@@ -24,7 +24,7 @@ struct ReducedProduct {
     return all;
   }
 
-  const Segments* segments() const { return nullptr; }
+  std::vector<Segments> segments() const { return {}; }
   Effort effort(const Stores& stores) const {
     const double terms = elements_in(reduction.shape) * static_cast<double>(product.a.layout.shape.back());
     return {(2 * terms) + reduction.effort(stores).operations, product.tensor_unit()};

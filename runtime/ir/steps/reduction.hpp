@@ -36,7 +36,7 @@ struct Reduction {
     return fold.parts.empty() ? std::vector{fold.name()} : fold.parts;
   }
   Roots roots() const { return fold.operands; }
-  const Segments* segments() const { return nullptr; }
+  std::vector<Segments> segments() const { return {}; }
   Effort effort(const Stores& stores) const {
     return {(static_cast<double>(names().size()) * elements_in(shape)) +
             formula_operations(roots(), elements_in(shape), stores)};

@@ -25,7 +25,7 @@ struct RowProgram {
     return all;
   }
 
-  const Segments* segments() const { return nullptr; }
+  std::vector<Segments> segments() const { return {}; }
   Effort effort(const Stores& stores) const {
     const double terms = elements_in(shape);
     return {(static_cast<double>(folds.size()) * terms) + formula_operations(roots(), terms, stores)};

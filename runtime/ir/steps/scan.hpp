@@ -15,7 +15,7 @@ struct Scan {
 
   std::vector<std::string> names() const { return {"cumsum"}; }
   Roots roots() const { return {term}; }
-  const Segments* segments() const { return nullptr; }
+  std::vector<Segments> segments() const { return {}; }
   Effort effort(const Stores& stores) const {
     return {elements_in(shape) + formula_operations(roots(), elements_in(shape), stores)};
   }

@@ -14,7 +14,7 @@ struct SegmentReduction {
 
   std::vector<std::string> names() const { return {"segment_" + fold.name()}; }
   Roots roots() const { return {fold.operands.front(), load_node(rows.bounds)}; }
-  const Segments* segments() const { return &rows; }
+  std::vector<Segments> segments() const { return {rows}; }
   Effort effort(const Stores& stores) const {
     return {elements_in(shape) + formula_operations(roots(), elements_in(shape), stores)};
   }

@@ -17,7 +17,7 @@ std::vector<std::string> Step::names() const {
   return std::visit([](const auto& kind) { return kind.names(); }, anchor);
 }
 
-const Segments* Step::segments() const {
+std::vector<Segments> Step::segments() const {
   return std::visit([](const auto& kind) { return kind.segments(); }, anchor);
 }
 

@@ -2,6 +2,7 @@
 // results.
 #pragma once
 
+#include "runtime/ir/steps/attention.hpp"
 #include "runtime/ir/steps/pack.hpp"
 #include "runtime/ir/steps/pointwise.hpp"
 #include "runtime/ir/steps/product.hpp"
@@ -19,7 +20,7 @@ namespace kiln {
 template <StepKind... Kinds>
 using OneOf = std::variant<Kinds...>;
 
-using Anchor = OneOf<Pointwise, Reduction, RowProgram, TileReduction, Scan, Product, ReducedProduct, Pack,
+using Anchor = OneOf<Pointwise, Reduction, RowProgram, TileReduction, Scan, Product, ReducedProduct, Attention, Pack,
                      Unpack, SegmentReduction, UserLaunch>;
 
 struct Step {
@@ -35,7 +36,7 @@ struct Step {
   /// What the anchor's kind says.
   Traits traits() const;
   std::vector<std::string> names() const;
-  const Segments* segments() const;
+  std::vector<Segments> segments() const;
   Effort effort() const;
 };
 

@@ -30,7 +30,7 @@ struct TileReduction {
     return all;
   }
 
-  const Segments* segments() const { return nullptr; }
+  std::vector<Segments> segments() const { return {}; }
   Effort effort(const Stores& stores) const {
     const double terms = elements_in(shape);
     return {(static_cast<double>(stores.size()) * terms) + formula_operations(roots(), terms, stores)};

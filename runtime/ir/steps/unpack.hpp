@@ -15,7 +15,7 @@ struct Unpack {
 
   std::vector<std::string> names() const { return {"unpack_segments"}; }
   Roots roots() const { return {source, load_node(rows.bounds)}; }
-  const Segments* segments() const { return &rows; }
+  std::vector<Segments> segments() const { return {rows}; }
 
   /// It reads no padding.
   Effort effort(const Stores& stores) const {

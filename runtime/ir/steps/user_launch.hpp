@@ -30,7 +30,7 @@ struct UserLaunch {
   Int shared_bytes = 0;
 
   std::vector<std::string> names() const { return {kernel->name}; }
-  const Segments* segments() const { return nullptr; }
+  std::vector<Segments> segments() const { return {}; }
   Effort effort(const Stores& /*stores*/) const { return {0}; }
 
   Roots roots() const {

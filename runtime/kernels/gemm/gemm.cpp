@@ -51,17 +51,8 @@ void add_tile_scheduler(LaunchBuilder& builder, const ProductShape& shape, int h
   builder.define_type("Scheduler", formatted("TileScheduler<{}>", shape.batches.size()));
   const Int down = ceil_div(shape.m * shape.parts_of_a(), height);
   const Int across = ceil_div(shape.n * shape.parts_of_b(), width);
-  const Int group_height = ceil_div(down, ceil_div(down, kRasterRows / height));
-  builder.add_space("product.tiles.batches", shape.batches);
-  builder.add_integer("product.tiles.count", shape.tiles(height, width));
-  builder.add_integer("product.tiles.height", height / shape.parts_of_a());
-  builder.add_integer("product.tiles.width", width / shape.parts_of_b());
-  builder.add_integer("product.tiles.down", down);
-  builder.add_integer("product.tiles.across", across);
-  builder.add_divisor("product.tiles.per_matrix", down * across);
-  builder.add_divisor("product.tiles.per_group", group_height * across);
-  builder.add_divisor("product.tiles.group_height", group_height);
-  builder.add_divisor("product.tiles.last_group_height", ((down - 1) % group_height) + 1);
+  builder.add_tile_scheduler("product.tiles", shape.batches, {down, across},
+                             {height / shape.parts_of_a(), width / shape.parts_of_b()}, kRasterRows / height);
 }
 
 // mma.sync has no fp8, transposes no bytes, and widens nothing.

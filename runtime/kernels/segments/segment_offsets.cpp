@@ -50,9 +50,9 @@ View write_offsets(CandidateBuilder& candidate, const Segments& segments, bool i
   return offsets;
 }
 
-Candidate plan_length_check(const Problem& problem, const Segments& segments) {
+Candidate plan_length_check(const Problem& problem, const std::vector<Segments>& all) {
   CandidateBuilder candidate(problem);
-  write_offsets(candidate, segments, false);
+  for (const Segments& segments : all) write_offsets(candidate, segments, false);
   return candidate.finish("there is nothing to write, but the lengths are checked");
 }
 

@@ -35,8 +35,9 @@ double tolerance_of(DType dtype) {
 
 double tolerance_of(const Step& step) {
   // The general kernel multiplies in f32, and the tensor cores keep fewer bits of these.
-  const std::optional<Unit> unit = step.effort().tensor_unit;
-  double tolerance = unit == Unit::tensor_tf32 || unit == Unit::tensor_fp8 ? 4e-3 : 0;
+  const Effort effort = step.effort();
+  const std::optional<Unit> unit = effort.tensor_unit;
+  double tolerance = unit == Unit::tensor_tf32 || unit == Unit::tensor_fp8 ? 4e-3 : effort.tolerance;
   const Roots roots = roots_of(step);  // It owns the loads that a kind makes for its views.
   for (const Node* node : nodes_of(roots)) {
     if (node->form != Node::Form::load) tolerance = std::max(tolerance, tolerance_of(node->type));

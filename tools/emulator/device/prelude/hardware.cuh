@@ -28,6 +28,15 @@ inline u32 shuffle_xor(u32 value, int lane_mask) {
   return kiln_machine->exchange("a shuffle", {value})[thread_index() % 32 ^ lane_mask].words[0];
 }
 
+inline u32 ballot(bool is_set) {
+  const emulator::Offer* lanes = kiln_machine->exchange("a vote", {is_set});
+  u32 bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= lanes[lane].words[0] << lane;
+  return bits;
+}
+
+inline int trailing_zeros(u32 bits) { return __builtin_ctz(bits); }
+
 template <int Bytes>
 Word<Bytes> load_global(const void* from) {
   kiln_machine->check_global(from, Bytes);
@@ -78,6 +87,16 @@ inline u16 f32_to_f16(f32 value) {
 
 inline u16 f32_to_bf16(f32 value) { return round_to_bf16(value); }
 inline f32 e4m3_to_f32(u8 bits) { return f16_to_f32(e4m3_as_scaled_f16(bits)) * 256; }
+
+inline u32 e4m3_pair_to_f16(u16 bits) {
+  return f32_to_f16(e4m3_to_f32(u8(bits))) | u32(f32_to_f16(e4m3_to_f32(bits >> 8))) << 16;
+}
+
+template <class Half>
+u32 pack_halves(f32 low, f32 high) {
+  const auto round = is_same<Half, f16> ? f32_to_f16 : f32_to_bf16;
+  return round(low) | u32(round(high)) << 16;
+}
 
 template <class Fp8>
 u8 f32_to_fp8(f32 value) {

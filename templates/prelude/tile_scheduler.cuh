@@ -1,4 +1,4 @@
-// The tile scheduler: the order in which a matrix product visits its tiles.
+// The tile scheduler: the order in which a kernel visits the tiles of its matrices.
 //
 // The rasterisation goes down a group of tile rows before it goes across, so that the blocks that run
 // together cover a near-square patch and find most of their operands in L2. Every other group goes backwards,

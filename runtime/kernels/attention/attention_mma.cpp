@@ -1,0 +1,125 @@
+#include "base/formatted.hpp"
+#include "runtime/core/dtype.hpp"
+#include "runtime/kernels/attention/tiled_attention.hpp"
+
+namespace kiln {
+namespace {
+
+constexpr int kWarps = 4;
+constexpr int kBlocksPerSm = 2;
+
+// The warps of the first share out a tile's keys, and those of the others its rows. A warp of the last has 32
+// rows, and so loads half as many fragments for each product.
+constexpr AttentionTile kDecoding = {16, 64, true};
+constexpr AttentionTile kMiddling = {64, 64, true};
+constexpr AttentionTile kTall = {128, 64, true};
+
+Int rows_of_sequence(const Attention& attention) { return attention.typical_queries() * attention.group(); }
+
+AttentionTile tile_for_few_rows(const Attention& attention) {
+  return rows_of_sequence(attention) <= kDecoding.rows ? kDecoding : kMiddling;
+}
+
+int tile_bytes(const View& operand, int rows) {
+  return rows * static_cast<int>(round_up(operand.layout.shape.back() * size_of(operand.dtype), kBoxRowBytes));
+}
+
+// The scratch of Parts, in splits.cuh.
+struct Parts {
+  View spans, denominators, sums;
+
+  Parts(CandidateBuilder& candidate, Int blocks, Int rows, Int columns)
+      : spans(candidate.scratch(c128, {blocks})),
+        denominators(candidate.scratch(c64, {2 * blocks, rows})),
+        sums(candidate.scratch(f32, {2 * blocks, rows, columns})) {}
+
+  void add_to(LaunchBuilder& builder, const std::string& field) const {
+    builder.add_tensor(field + ".spans", spans);
+    builder.add_tensor(field + ".denominators", denominators);
+    builder.add_tensor(field + ".sums", sums);
+  }
+};
+
+void add_merge(CandidateBuilder& candidate, const TiledAttention& tiled, const Parts& parts, int lanes) {
+  constexpr int kThreads = 256;
+  Dims shape = parts.sums.layout.shape;
+  shape[0] = parts.spans.layout.shape[0];
+  LaunchBuilder builder(candidate, "attention/merge_splits", kThreads);
+  builder.define("kLanes", lanes);
+  tiled.add_sequences(builder, "sequences");
+  tiled.add_results(builder, "results", 4);
+  parts.add_to(builder, "parts");
+  builder.add_space("chunks", shape, 4);
+  builder.finish({"f32"}, ceil_div(product_of(shape) / 4 * lanes, kThreads));
+}
+
+Candidate build(const Problem& problem, const Attention& attention, AttentionTile tile, bool splits) {
+  constexpr int kMostStages = 4;
+  constexpr int kReservedBytes = 1024;  // For each block, and for the scan's few words.
+  const bool is_decoding = tile.rows == kDecoding.rows;
+  const Int value_columns = round_up(attention.value_size(), 32 / size_of(attention.v.dtype));
+  const int query_bytes = tile_bytes(attention.q, tile.rows);
+  const int stage_bytes = tile_bytes(attention.k, tile.keys) + tile_bytes(attention.v, tile.keys);
+  const int room = (problem.target.shared_bytes / kBlocksPerSm) - kReservedBytes - query_bytes;
+  const int stages = std::clamp(room / stage_bytes, 1, is_decoding ? kMostStages : 2);
+  const int merged_bytes = is_decoding ? (kWarps - 1) * kWarpSize * (static_cast<int>(value_columns / 2) + 8) * 4 : 0;
+
+  CandidateBuilder candidate(problem);
+  const TiledAttention tiled(candidate, attention, tile);
+  LaunchBuilder builder(candidate, "attention/attention_mma", kWarps * kWarpSize);
+  builder.set_blocks_per_sm(kBlocksPerSm);
+  builder.define("kHeadSize", attention.head_size());
+  builder.define("kValueSize", attention.value_size());
+  builder.define("kValueColumns", value_columns);
+  builder.define("kKeysPerWarp", is_decoding ? tile.keys / kWarps : tile.keys,
+                 is_decoding ? "the rows fill one warp, so the warps share out the keys" : nullptr);
+  builder.define("kStages", stages, "as many as leave room for two blocks on an SM");
+  builder.define_type("Work", splits ? "Splits<Config>" : "QueryOrder");
+  tiled.add_to(builder, 4);
+
+  const Int blocks = splits ? Int{kBlocksPerSm} * problem.target.nominal_sms : tiled.slots() * tiled.packs();
+  std::optional<Parts> parts;
+  if (splits) {
+    const Int rows = attention.most_queries() * TiledAttention::pack_size(attention, tile);
+    parts.emplace(candidate, blocks, std::min<Int>(rows, tile.rows), attention.value_size());
+    builder.add_integer("work.blocks", blocks);
+    builder.add_integer("work.slots", tiled.slots());
+    builder.add_integer("work.packs", tiled.packs());
+    parts->add_to(builder, "work.parts");
+  } else {
+    tiled.add_order(builder, "work");
+  }
+  builder.add_tensor("q", attention.q);
+  builder.add_tensor("k", attention.k);
+  builder.add_tensor("v", attention.v);
+  const std::string name = formatted("{}x{}", tile.rows, tile.keys);
+  builder.finish({name_of(attention.q.dtype), name}, blocks, std::max(query_bytes + (stages * stage_bytes), merged_bytes));
+  if (parts) add_merge(candidate, tiled, *parts, is_decoding ? 8 : 1);
+  return candidate.finish(formatted("mma.sync on tiles of {}, with {}", name,
+                                    splits ? "the keys split evenly on the device" : "a block for each tile of queries"));
+}
+
+}  // namespace
+
+// The merge costs a launch, in which a block gets through about four tiles of keys.
+bool gains_from_splits(const Attention& attention, const Target& target) {
+  const AttentionTile tile = tile_for_few_rows(attention);
+  const bool may_be_uneven = attention.key_segments && rows_of_sequence(attention) <= tile.rows;
+  const Int keys = attention.typical_keys();
+  return keys > Int{4} * tile.keys && keys >= 4 * attention.typical_queries() &&
+         (may_be_uneven || TiledAttention::typical_tiles(attention, tile) < target.nominal_sms);
+}
+
+Candidates plan_attention_mma(const Problem& problem, const Attention& attention) {
+  const AttentionTile tile = tile_for_few_rows(attention);
+  const bool splits = gains_from_splits(attention, problem.target);
+  Candidates candidates = {build(problem, attention, tile, splits), build(problem, attention, tile, !splits)};
+  // Wider heads leave no registers for a second slab.
+  if (rows_of_sequence(attention) > tile.rows && std::max(attention.head_size(), attention.value_size()) <= 128) {
+    const bool is_best = !splits && TiledAttention::typical_tiles(attention, kTall) >= Int{kBlocksPerSm} * problem.target.nominal_sms;
+    candidates.insert(is_best ? candidates.begin() : candidates.end(), build(problem, attention, kTall, false));
+  }
+  return candidates;
+}
+
+}  // namespace kiln

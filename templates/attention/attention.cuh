@@ -1,0 +1,42 @@
+// The parameters that all kernels of attention share, and the order in which they take tiles of queries.
+#pragma once
+
+#include "attention/formulas.cuh"
+#include "attention/key_tiles.cuh"
+#include "attention/results.cuh"
+#include "prelude/tile_scheduler.cuh"
+
+namespace kiln {
+
+template <class Config>
+struct Attention {
+  Sequences<Config> sequences;
+  Formulas<Config> formulas;
+  typename Config::Classes classes;
+  Results<Config> results;
+
+  KILN_DEVICE Interval key_tiles_of(const QueryTile& tile) const {
+    return tiles_over<Config::kTileN>(sequences.seen_by_any(tile));
+  }
+};
+
+// The scheduler's rows are the packs of all sequences, and its columns are tiles of queries. A group of its
+// rows has as many keys as L2 holds. Under a causal mask, the tiles grow longer through one group and shorter
+// through the next, and the last group ends with the shortest.
+struct QueryOrder {
+  TileScheduler<1> scheduler;
+  Divisor packs;
+  i64 is_reversed;
+
+  KILN_DEVICE i64 size() const { return scheduler.size(); }
+
+  template <class Config>
+  KILN_DEVICE QueryTile locate(const Sequences<Config>& sequences, i64 index) const {
+    const auto tile = scheduler.locate(index);
+    const i64 sequence = packs.divide(tile.row);
+    const i64 column = is_reversed != 0 ? scheduler.across - 1 - tile.column : tile.column;
+    return sequences.tile(int(sequence * scheduler.across + column), int(tile.row - sequence * packs.value));
+  }
+};
+
+}  // namespace kiln

@@ -1,0 +1,132 @@
+// Splits the keys evenly among a fixed number of blocks, whatever the lengths are on the device.
+//
+// The tiles of keys of all tiles of queries form one line, of which each block takes an equal stretch. Where a
+// tile of queries lies across a border, each of its blocks writes a *part*, and merge_splits.cuh finishes it.
+#pragma once
+
+#include "attention/slab.cuh"
+#include "prelude/block_scan.cuh"
+
+namespace kiln {
+
+// The tile of queries that starts in a block's stretch and goes on beyond it.
+struct alignas(16) Span {
+  int slot, pack;
+  int parts;  // 0 if there is none.
+  int unused;
+};
+
+struct Parts {
+  Tensor<Span, 1> spans;                     // [block]
+  Tensor<Denominator<f32>, 2> denominators;  // [part, row]
+  Tensor<f32, 3, 16> sums;                   // [part, row, column]
+
+  // A block writes two at most: of a tile that began before it, and of the tile of its span.
+  KILN_DEVICE static int place_of(int first_block, int part) { return 2 * (first_block + part) + (part == 0); }
+};
+
+template <class Config>
+struct PartWriter {
+  const Parts& parts;
+  int place;
+
+  struct RowWriter {
+    const Parts& parts;
+    GuardedCoord<i64, 2> row;
+
+    KILN_DEVICE void store(int column, bool exists, const f32 (&sums)[4]) const {
+      parts.sums.store(GuardedCoord<i64, 3>{join(row, Coord<i64, 1>{column}), row.exists && exists}, sums);
+    }
+  };
+
+  KILN_DEVICE RowWriter begin_row(const SlabContext<Config>& context, int slab, int half,
+                                  Denominator<f32> denominator) const {
+    const GuardedCoord<i64, 2> row = {{place, context.within(slab, half)}, context.row(slab, half).exists};
+    parts.denominators.template store<1>(GuardedCoord<i64, 2>{row, row.exists && thread_index() % 4 == 0},
+                                         {denominator});
+    return {parts, row};
+  }
+};
+
+// What a block does of one tile of queries.
+struct Share {
+  QueryTile tile;
+  Interval key_tiles;
+  int place;  // Of its part. It is negative if the block has all the keys.
+};
+
+template <class Config>
+struct Splits {
+  i64 blocks, slots, packs;
+  Parts parts;
+
+  // The whole block calls this, and `visit` is given each share.
+  template <class Visit>
+  KILN_DEVICE void for_each(const Attention<Config>& attention, Visit visit) const {
+    const Stretch own = find_stretch(attention);
+    const i64 begin = block_index() * own.length;
+    const i64 end = begin + own.length;
+    Span span = {};
+    i64 at = own.start_of_slot;
+#pragma unroll 1
+    for (int slot = own.slot; slot < int(slots) && at < end; ++slot) {
+      const i64 units = units_of(attention, slot);
+      const int first_pack = at < begin ? int((begin - at) / units) : 0;
+      at += first_pack * units;
+#pragma unroll 1
+      for (int pack = first_pack; pack < int(packs) && at < end; ++pack, at += units) {
+        const QueryTile tile = attention.sequences.tile(slot, pack);
+        if (!tile.exists()) continue;
+        const int before = attention.key_tiles_of(tile).begin - 1;
+        const Interval key_tiles = {before + int(maximum(begin - at, 1ll)), before + int(minimum(end - at, units))};
+        const bool began_earlier = at < begin;
+        const bool goes_on = at + units > end;
+        if (goes_on && !began_earlier) span = {slot, pack, int((at + units - 1 - begin) / own.length) + 1, 0};
+        const int place = began_earlier ? Parts::place_of(block_index() - 1, 1)
+                          : goes_on     ? Parts::place_of(block_index(), 0)
+                                        : -1;
+        visit(Share{tile, key_tiles, place});
+      }
+    }
+    parts.spans.template store<1>(GuardedCoord<i64, 1>{{block_index()}, thread_index() == 0}, {span});
+  }
+
+  struct Stretch {
+    i64 length;
+    int slot;  // In which it starts.
+    i64 start_of_slot;
+  };
+
+  // A tile of queries takes one unit of the line to start, and one for each tile of keys.
+  KILN_DEVICE static i64 units_of(const Attention<Config>& attention, int slot) {
+    const Interval key_tiles = attention.key_tiles_of(attention.sequences.tile(slot, 0));
+    return 1 + key_tiles.end - key_tiles.begin;
+  }
+
+  // Each thread measures a run of slots. The one whose run holds the block's start then looks for it.
+  KILN_DEVICE Stretch find_stretch(const Attention<Config>& attention) const {
+    const int run = (int(slots) + Config::kThreads - 1) / Config::kThreads;
+    const int first = thread_index() * run;
+    i64 own = 0;
+#pragma unroll 1
+    for (int slot = first; slot < minimum(first + run, int(slots)); ++slot) {
+      own += packs * units_of(attention, slot);
+    }
+    const Prefix<i64> prefix = prefix_in_block<Config::kThreads>(Sum<i64>(), own);
+    const i64 length = (prefix.total + blocks - 1) / blocks;
+    const i64 begin = block_index() * length;
+    if (begin >= prefix.total) return {length, int(slots), begin};
+
+    __shared__ Stretch found;
+    i64 at = prefix.before;
+#pragma unroll 1
+    for (int slot = first; at <= begin && begin < prefix.before + own; ++slot) {
+      found = {length, slot, at};
+      at += packs * units_of(attention, slot);
+    }
+    sync_block();
+    return found;
+  }
+};
+
+}  // namespace kiln
