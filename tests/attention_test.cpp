@@ -23,7 +23,8 @@ void check_dense() {
 
 void check_head_sizes() {
   check_attention({.queries = {130}, .keys = {360}, .head_size = 128, .dtype = bf16, .is_causal = true});
-  for (const auto& [size, value_size] : sample<std::pair<Int, Int>>({{200, 256}, {256, 256}, {72, 40}, {8, 8}, {192, 128}}, 5)) {
+  for (const auto& [size, value_size] :
+       sample<std::pair<Int, Int>>({{200, 256}, {256, 256}, {72, 40}, {8, 8}, {192, 128}}, 5)) {
     check_attention({.queries = {70}, .keys = {170}, .head_size = size, .value_size = value_size});
   }
 }
@@ -47,14 +48,25 @@ void check_drawn(AttentionCase given) {
 }
 
 void check_ragged() {
-  check_drawn({.queries = {140}, .keys = {}, .layout = Keys::paged, .has_ragged_queries = true, .window = 1, .has_sinks = true});
-  check_drawn({.queries = {140}, .keys = {}, .layout = Keys::ragged, .has_ragged_queries = true, .has_offsets = true, .is_causal = true});
+  check_drawn({.queries = {140},
+               .keys = {},
+               .layout = Keys::paged,
+               .has_ragged_queries = true,
+               .window = 1,
+               .has_sinks = true});
+  check_drawn({.queries = {140},
+               .keys = {},
+               .layout = Keys::ragged,
+               .has_ragged_queries = true,
+               .has_offsets = true,
+               .is_causal = true});
 }
 
 void check_formulas() {
   const HostArray slopes = vector_of(f32, {0.01, 0.2});
   // Some pairs of tiles are empty, some whole, and some neither.
-  const HostArray document = tabulate(i32, {2, 420}, [](const Index& i) { return i[1] < 270 - (i[0] * 200) ? 0 : 1; });
+  const HostArray document =
+      tabulate(i32, {2, 420}, [](const Index& i) { return i[1] < 270 - (i[0] * 200) ? 0 : 1; });
   check_attention({.queries = {300, 300},
                    .keys = {420, 420},
                    .keywords = "score=lambda s, b, h, i, j: c * tanh(s / c) - a[h] * abs(i - j), "
@@ -62,7 +74,8 @@ void check_formulas() {
                    .tables = {{"c", Scalar(0.5)}, {"a", slopes}, {"d", document}},
                    .score = [&](double s, Int b, Int h, Int i, Int j) {
                      if (element(document, {b, i}) != element(document, {b, j})) return -HUGE_VAL;
-                     return (0.5 * std::tanh(s / 0.5)) - (slopes.at(h).real() * static_cast<double>(std::abs(i - j)));
+                     return (0.5 * std::tanh(s / 0.5)) -
+                            (slopes.at(h).real() * static_cast<double>(std::abs(i - j)));
                    }});
 }
 
@@ -80,25 +93,44 @@ TEST_CASE("Hopper's attention", "[hopper]") {
 }
 
 TEST_CASE("decoding, over caches of halves and of fp8") {
-  check_drawn({.queries = {2}, .keys = {}, .layout = Keys::with_lengths, .is_causal = true, .has_sinks = true});
-  for (const auto& [dtype, cache] : sample<std::pair<DType, DType>>({{bf16, f8e4m3}, {f16, f8e4m3}, {f16, f8e5m2}}, 3)) {
-    check_drawn({.queries = {1}, .keys = {}, .head_size = 80, .dtype = dtype, .cache_dtype = cache, .layout = Keys::paged});
+  check_drawn(
+      {.queries = {2}, .keys = {}, .layout = Keys::with_lengths, .is_causal = true, .has_sinks = true});
+  for (const auto& [dtype, cache] :
+       sample<std::pair<DType, DType>>({{bf16, f8e4m3}, {f16, f8e4m3}, {f16, f8e5m2}}, 3)) {
+    check_drawn({.queries = {1},
+                 .keys = {},
+                 .head_size = 80,
+                 .dtype = dtype,
+                 .cache_dtype = cache,
+                 .layout = Keys::paged});
   }
   check_attention({.queries = {1}, .keys = {20000}, .heads = 4, .head_size = 16});
 }
 
 TEST_CASE("attention on any dtype and size of head") {
-  check_attention({.queries = {5, 5}, .keys = {40, 3}, .head_size = 7, .value_size = 300, .dtype = f32, .layout = Keys::paged, .page_size = 3});
+  check_attention({.queries = {5, 5},
+                   .keys = {40, 3},
+                   .head_size = 7,
+                   .value_size = 300,
+                   .dtype = f32,
+                   .layout = Keys::paged,
+                   .page_size = 3});
   check_attention({.queries = {3}, .keys = {70}, .head_size = 5, .dtype = f64, .window = 40});
   check_attention({.queries = {3}, .keys = {0}, .head_size = 5, .dtype = f64, .window = 40});
 }
 
 TEST_CASE("scales of any sign, and scores that mask by being huge") {
   for (const double scale : {0.0, -0.25, 8.0}) {
-    check_attention({.queries = {3}, .keys = {100}, .is_causal = true, .keywords = "scale=c", .tables = {{"c", Scalar(scale)}},
+    check_attention({.queries = {3},
+                     .keys = {100},
+                     .is_causal = true,
+                     .keywords = "scale=c",
+                     .tables = {{"c", Scalar(scale)}},
                      .score = [&](double s, Int, Int, Int, Int) { return s * 8 * scale; }});
   }
-  check_attention({.queries = {3}, .keys = {200}, .keywords = "score=lambda s, b, h, i, j: where(j < 150, -1e30, s)",
+  check_attention({.queries = {3},
+                   .keys = {200},
+                   .keywords = "score=lambda s, b, h, i, j: where(j < 150, -1e30, s)",
                    .score = [](double s, Int, Int, Int, Int j) { return j < 150 ? -1e30 : s; }});
 }
 
@@ -108,7 +140,8 @@ void check_faults() {
     AttentionCall call = good;
     call.argument(name).set_integer(place, value);
     for (const int candidate : {0, kGeneral}) {
-      const HostArray o = run_to_fault("o = " + call.text + ")", call.inputs, {.candidate = candidate}, {message}).at("o");
+      const HostArray o =
+          run_to_fault("o = " + call.text + ")", call.inputs, {.candidate = candidate}, {message}).at("o");
       // The other sequence is unharmed.
       for (Int i = o.size() / 2; i < o.size(); i += 97) CHECK(std::abs(o.at(i) - good.output.at(i)) < 2e-3);
     }
@@ -129,9 +162,13 @@ TEST_CASE("a bad length or page is a fault on Hopper", "[hopper]") {
 
 TEST_CASE("a formula's index must be in range only for keys that a query sees") {
   const HostArray bias = random(f32, {20});
-  AttentionCase given = {.queries = {4}, .keys = {90}, .window = 20, .keywords = "score=lambda s, b, h, i, j: s + r[i - j]",
-                         .tables = {{"r", bias}},
-                         .score = [&](double s, Int, Int, Int i, Int j) { return s + bias.at((i - j) % 20).real(); }};
+  AttentionCase given = {
+      .queries = {4},
+      .keys = {90},
+      .window = 20,
+      .keywords = "score=lambda s, b, h, i, j: s + r[i - j]",
+      .tables = {{"r", bias}},
+      .score = [&](double s, Int, Int, Int i, Int j) { return s + bias.at((i - j) % 20).real(); }};
   check_attention(given);
   given.window = 21;
   const AttentionCall call(given);
@@ -139,17 +176,20 @@ TEST_CASE("a formula's index must be in range only for keys that a query sees") 
 }
 
 TEST_CASE("pointwise work on either result is attention's epilogue") {
-  const std::vector<std::string> arguments = {"q=bf16[2,8,999,64]", "k=bf16[2,2,999,64]", "g=bf16[2,8,999,64]"};
+  const std::vector<std::string> arguments = {"q=bf16[2,8,999,64]", "k=bf16[2,2,999,64]",
+                                              "g=bf16[2,8,999,64]"};
   for (const char* program :
        {"y = attention(q, k, k) * sigmoid(g)", "o, l = attention(q, k, k, return_lse=True)",
         "_o, _l = attention(q, k, k, return_lse=True); l = _l * 2; o = _o + g",
-        "y = permute(attention(q, k, k), (0, 2, 1, 3))", "y = reshape(permute(attention(q, k, k), (0, 2, 1, 3)), (2, 999, -1))"}) {
+        "y = permute(attention(q, k, k), (0, 2, 1, 3))",
+        "y = reshape(permute(attention(q, k, k), (0, 2, 1, 3)), (2, 999, -1))"}) {
     INFO(program);
     CHECK(cut_of(program, arguments) == "attention_wgmma");
   }
   AttentionCall call({.queries = {5}, .keys = {30}});
   check_program("y = 2 * permute(" + call.text + "), (0, 2, 1, 3))", call.inputs, "y",
-                tabulate(f16, {1, 5, 2, 64}, [&](const Index& i) { return 2.0 * element(call.output, {0, i[2], i[1], i[3]}); }),
+                tabulate(f16, {1, 5, 2, 64},
+                         [&](const Index& i) { return 2.0 * element(call.output, {0, i[2], i[1], i[3]}); }),
                 {1, 2e-3});
   check_program("q[:] = " + call.text + ")", call.inputs, "q", call.output, tolerance_of_attention(f16));
 }
@@ -158,9 +198,9 @@ TEST_CASE("lengths from 1 to 32,768 take at most six kernels") {
   for (const bool is_decoding : {false, true}) {
     std::set<std::string> sources;
     for (Int length = 1; length <= 32768; length += 1 + (length / 9)) {
-      const Signature signature = signature_from(
-          "o = attention(q, k, k, causal=True)",
-          {formatted("q=bf16[1,32,{},128]", is_decoding ? 1 : length), formatted("k=bf16[1,8,{},128]", length)});
+      const Signature signature = signature_from("o = attention(q, k, k, causal=True)",
+                                                 {formatted("q=bf16[1,32,{},128]", is_decoding ? 1 : length),
+                                                  formatted("k=bf16[1,8,{},128]", length)});
       for (const Candidate& step : plan(signature, target_for(90)).steps) {
         for (const Launch& launch : step.launches) sources.insert(render(launch.kernel));
       }
@@ -198,7 +238,12 @@ TEST_CASE("attention refuses what it cannot mean") {
 
 TEST_CASE("attention in C++") {
   const HostArray bias = random(f32, {2, 43});
-  AttentionCall call({.queries = {3}, .keys = {40}, .head_size = 4, .dtype = f32, .layout = Keys::with_lengths, .is_causal = true,
+  AttentionCall call({.queries = {3},
+                      .keys = {40},
+                      .head_size = 4,
+                      .dtype = f32,
+                      .layout = Keys::with_lengths,
+                      .is_causal = true,
                       .score = [&](double s, Int, Int h, Int i, Int j) {
                         return (i + j) % 3 == 0 ? -HUGE_VAL : (s / 2) + element(bias, {h, j}).real();
                       }});
@@ -206,11 +251,12 @@ TEST_CASE("attention in C++") {
   const Expr halved = to_device(runtime(), bias) / 2;
   const AttentionOptions options = {
       .causal = true,
-      .score = [&](const Expr& s, auto, const Expr& h, auto, const Expr& j) { return (s / 2) + (2 * take(take(halved, h), j)); },
+      .score = [&](const Expr& s, auto, const Expr& h, auto,
+                   const Expr& j) { return (s / 2) + (2 * take(take(halved, h), j)); },
       .mask = [](auto, auto, const Expr& i, const Expr& j) { return (i + j) % 3 != 0; },
       .lengths = tensor("n")};
-  check_close(to_host(runtime(), runtime().eval(attention(tensor("q"), tensor("k"), tensor("v"), options))), call.output,
-              tolerance_of_attention(f32));
+  check_close(to_host(runtime(), runtime().eval(attention(tensor("q"), tensor("k"), tensor("v"), options))),
+              call.output, tolerance_of_attention(f32));
 }
 
 }  // namespace

@@ -112,7 +112,8 @@ std::string pattern_of_call(std::string_view name, std::size_t operands) {
 
 using Keyword = std::pair<std::string, OptionalExpr>;
 
-Expr call_with_keywords(std::string_view name, std::vector<Expr> operands, const std::vector<Keyword>& keywords) {
+Expr call_with_keywords(std::string_view name, std::vector<Expr> operands,
+                        const std::vector<Keyword>& keywords) {
   std::string pattern = pattern_of_call(name, operands.size());
   pattern.pop_back();
   for (const auto& [keyword, value] : keywords) {
@@ -147,7 +148,7 @@ Expr ExprNode::make(std::string pattern, std::vector<Expr> operands, bool calls_
   Form form = Form::statement;
   for (const Expr& operand : operands) {
     depth = std::max(depth, of(operand).depth + 1);
-    if (of(operand).form == Form::parameter || of(operand).form == Form::in_lambda) form = Form::in_lambda;
+    if (of(operand).form == Form::in_lambda) form = Form::in_lambda;
   }
   if (depth > kMaxDepth) {
     fail(ErrorCode::limit, "an expression is more than {} deep; evaluate a part of it first", kMaxDepth);
@@ -156,13 +157,10 @@ Expr ExprNode::make(std::string pattern, std::vector<Expr> operands, bool calls_
       ExprNode{std::nullopt, std::move(pattern), std::move(operands), depth, calls_user, form}));
 }
 
-Expr ExprNode::parameter(std::string name) {
-  return Expr(std::make_shared<const ExprNode>(ExprNode{{}, std::move(name), {}, 0, false, Form::parameter}));
-}
-
-Expr ExprNode::lambda(std::string_view parameters, const Expr& body) {
-  return Expr(std::make_shared<const ExprNode>(
-      ExprNode{{}, formatted("lambda {}: $", parameters), {body}, of(body).depth + 1, false, Form::lambda}));
+Expr ExprNode::in_place(Form form, std::string pattern, std::vector<Expr> operands) {
+  ExprNode node = of(make(std::move(pattern), std::move(operands)));
+  node.form = form;
+  return Expr(std::make_shared<const ExprNode>(std::move(node)));
 }
 
 std::pair<std::string, Arguments> ExprNode::write_program(const Expr& value, const Tensor* target,
@@ -281,18 +279,26 @@ Expr segment_matmul(const Expr& x, const Expr& w, const Lengths& lengths, Precis
 }
 
 Expr attention(const Expr& q, const Expr& k, const Expr& v, const AttentionOptions& options) {
-  std::vector<Keyword> keywords = {{"scale", options.scale}, {"sinks", options.sinks}, {"pages", options.pages}};
-  if (options.causal) keywords.emplace_back("causal", true);
+  const auto parameter = [](const char* name) {
+    return ExprNode::in_place(ExprNode::Form::in_lambda, name, {});
+  };
+  const auto argument = [](const char* pattern, std::vector<Expr> operands) {
+    return ExprNode::in_place(ExprNode::Form::argument, pattern, std::move(operands));
+  };
+  std::vector<Keyword> keywords = {
+      {"scale", options.scale}, {"sinks", options.sinks}, {"pages", options.pages}};
+  if (options.causal) keywords.emplace_back("causal", argument("True", {}));
   if (options.window) keywords.emplace_back("window", *options.window);
-  const Expr b = ExprNode::parameter("b");
-  const Expr h = ExprNode::parameter("h");
-  const Expr i = ExprNode::parameter("i");
-  const Expr j = ExprNode::parameter("j");
+  const Expr b = parameter("b");
+  const Expr h = parameter("h");
+  const Expr i = parameter("i");
+  const Expr j = parameter("j");
   if (options.score) {
-    const Expr score = options.score(ExprNode::parameter("s"), b, h, i, j);
-    keywords.emplace_back("score", ExprNode::lambda("s, b, h, i, j", score));
+    const Expr score = options.score(parameter("s"), b, h, i, j);
+    keywords.emplace_back("score", argument("lambda s, b, h, i, j: $", {score}));
   }
-  if (options.mask) keywords.emplace_back("mask", ExprNode::lambda("b, h, i, j", options.mask(b, h, i, j)));
+  if (options.mask)
+    keywords.emplace_back("mask", argument("lambda b, h, i, j: $", {options.mask(b, h, i, j)}));
   if (options.lengths) keywords.emplace_back(ExprNode::argument_for(*options.lengths));
   if (options.query_lengths) {
     const auto [keyword, bounds] = ExprNode::argument_for(*options.query_lengths);

@@ -6,8 +6,8 @@
 namespace kiln::detail {
 
 struct ExprNode {
-  /// What depends on a lambda's parameters cannot have a statement of its own, and nor can the lambda.
-  enum class Form : std::uint8_t { statement, parameter, in_lambda, lambda };
+  /// Where it is written. Only a statement has a name. The others stand in the text of what uses them.
+  enum class Form : std::uint8_t { statement, in_lambda, argument };
 
   std::optional<Value> leaf;
   std::string pattern;  ///< Program text, with a `$` for each operand.
@@ -17,8 +17,7 @@ struct ExprNode {
   Form form = Form::statement;
 
   static Expr make(std::string pattern, std::vector<Expr> operands, bool calls_user = false);
-  static Expr parameter(std::string name);
-  static Expr lambda(std::string_view parameters, const Expr& body);
+  static Expr in_place(Form form, std::string pattern, std::vector<Expr> operands);
   static const ExprNode& of(const Expr& expr) { return *expr.node_; }
 
   /// Its keyword, and its value.

@@ -99,12 +99,13 @@ Formula Formula::of_variables(const NodePtr& root) {
     const std::size_t table = std::ranges::find(formula.inputs, node.view) - formula.inputs.begin();
     if (table == formula.inputs.size()) formula.inputs.push_back(node.view);
     const std::string name = formatted("e{}", elements.size());
-    emitter.add(formatted("const auto {} = in{}.read({{{}}}, is_out_of_range);", name, table, joined(indices, ", ")));
+    emitter.add(
+        formatted("const auto {} = in{}.read({{{}}}, is_out_of_range);", name, table, joined(indices, ", ")));
     return elements[&node] = name;
   });
   emitter.give({root}, "{}");
-  formula.members_ = {
-      emitter.function("template <class At>\n    KILN_DEVICE auto apply(const At& at, bool& is_out_of_range)")};
+  formula.members_ = {emitter.function(
+      "template <class At>\n    KILN_DEVICE auto apply(const At& at, bool& is_out_of_range)")};
   return formula;
 }
 

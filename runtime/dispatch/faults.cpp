@@ -18,8 +18,8 @@ constexpr std::array kDescriptions = {"an unknown fault",
                                       "launches that ran at the same time shared a workspace",
                                       "an index is out of range",
                                       "the segments take less than the rows",
-"a length is beyond the room for keys",
-"a page is out of range"};
+                                      "a length is beyond the room for keys",
+                                      "a page is out of range"};
 
 // Process-wide and never destroyed, like the graphs that may report a site.
 struct Sites {

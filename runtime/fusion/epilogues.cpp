@@ -54,8 +54,8 @@ bool is_bare_result(const Program& program, const Store& store) {
          store.target.layout == buffer.layout;
 }
 
-// Moves step `from` into step `to`, the one reader of the result that it stores in `buffer`. The stores of its
-// other results go along.
+// Moves step `from` into step `to`, the one reader of the result that it stores in `buffer`. The stores of
+// its other results go along.
 bool move_into_reader(Program& program, std::size_t from, int buffer, std::size_t to) {
   Step& producer = program.steps[from];
   Step& consumer = program.steps[to];

@@ -42,7 +42,8 @@ std::optional<Range> range_of_call(const Node& node, Range x, Range y) {
     return Range{-x.magnitude() * y.magnitude(), x.magnitude() * y.magnitude()};
   }
   if (node.calls("floor_divide")) {
-    return y.low > 0 ? Range{std::min<Int>(x.low, 0), std::max<Int>(x.high, 0)} : Range{-x.magnitude(), x.magnitude()};
+    return y.low > 0 ? Range{std::min<Int>(x.low, 0), std::max<Int>(x.high, 0)}
+                     : Range{-x.magnitude(), x.magnitude()};
   }
   if (node.calls("remainder")) return Range{-y.magnitude(), y.magnitude()};
   if (node.calls("negative") || node.calls("abs")) return Range{-x.magnitude(), x.magnitude()};

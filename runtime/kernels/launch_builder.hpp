@@ -53,8 +53,8 @@ class LaunchBuilder {
 
   /// For `batches` of matrices that are `tiles` down and across, of `tile` elements each, in groups of up to
   /// `most_rows` rows of tiles. Returns how many groups a matrix has.
-  Int add_tile_scheduler(Field field, const Dims& batches, std::pair<Int, Int> tiles, std::pair<Int, Int> tile,
-                         Int most_rows);
+  Int add_tile_scheduler(Field field, const Dims& batches, std::pair<Int, Int> tiles,
+                         std::pair<Int, Int> tile, Int most_rows);
 
   /// Its reports name `text`, or without that the step's anchor.
   void add_fault_reporter(Field field, const std::string& text = {});

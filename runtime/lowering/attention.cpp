@@ -18,7 +18,8 @@ DType result_dtype(const AttentionArguments& given) {
   DType dtype = as_tensor(given.q.as_array()).dtype;
   for (const Object* operand : {&given.q, &given.k, &given.v}) {
     const DType own = operand->as_array().dtype;
-    if (kind_of(own) != Kind::real) fail(ErrorCode::dtype, "q, k and v must be real, and {} is not", operand->quoted());
+    if (kind_of(own) != Kind::real)
+      fail(ErrorCode::dtype, "q, k and v must be real, and {} is not", operand->quoted());
     dtype = promote(dtype, is_fp8(own) ? dtype : own);
   }
   return dtype;
@@ -43,7 +44,8 @@ void check_operands(const AttentionArguments& given) {
   }
   if (k.size() != 4 && (k.size() != 3 || given.lengths.is_none() || !given.pages.is_none())) {
     fail(ErrorCode::shape,
-         "k must be [batch, key heads, keys, D]; with pages, [pages, key heads, page size, D]; or with lengths "
+         "k must be [batch, key heads, keys, D]; with pages, [pages, key heads, page size, D]; or with "
+         "lengths "
          "alone, it may be [rows, key heads, D]");
   }
   if (k.size() == 4 && given.lengths.keyword == kOffsets) {
@@ -52,15 +54,18 @@ void check_operands(const AttentionArguments& given) {
   if (v.size() != k.size() || !std::equal(k.begin(), k.end() - 1, v.begin())) {
     fail(ErrorCode::shape, "k and v may differ only in their last axis");
   }
-  if (q.back() != k.back()) fail(ErrorCode::shape, "q and k differ in their last axis: {} and {}", q.back(), k.back());
+  if (q.back() != k.back())
+    fail(ErrorCode::shape, "q and k differ in their last axis: {} and {}", q.back(), k.back());
   if (k[1] == 0 ? q[1] != 0 : q[1] % k[1] != 0) {
-    fail(ErrorCode::shape, "the {} heads of q are not a multiple of the {} of k; heads lie along axis 1", q[1], k[1]);
+    fail(ErrorCode::shape, "the {} heads of q are not a multiple of the {} of k; heads lie along axis 1",
+         q[1], k[1]);
   }
 }
 
 void check_count(const Attention& attention, std::string_view what, Int count) {
   if (count != attention.sequences) {
-    fail(ErrorCode::shape, "the queries have {} sequences, but {} is for {}", attention.sequences, what, count);
+    fail(ErrorCode::shape, "the queries have {} sequences, but {} is for {}", attention.sequences, what,
+         count);
   }
 }
 
@@ -70,7 +75,8 @@ void add_sequences(Program& program, Attention& attention, const AttentionArgume
   if (given.q.array.shape.size() == 3) {
     const bool are_offsets = given.query_lengths.is_none();
     const Array& vector = (are_offsets ? given.query_offsets : given.query_lengths).as_array();
-    attention.query_segments = stored_segments(program, {vector, are_offsets, text}, attention.most_queries());
+    attention.query_segments =
+        stored_segments(program, {vector, are_offsets, text}, attention.most_queries());
     attention.sequences = attention.query_segments->count;
   }
   if (!given.pages.is_none()) {
@@ -85,8 +91,8 @@ void add_sequences(Program& program, Attention& attention, const AttentionArgume
   const Dims& q = attention.q.layout.shape;
   const Int entries = attention.pages ? attention.pages->layout.shape[1] : 1;
   if (std::max({elements_in({q[0], q[2]}), elements_in({attention.sequences, q[1]}),
-                elements_in({attention.k.layout.shape[0]}), elements_in({entries, attention.k.layout.shape[2]})}) >
-      Attention::kMostRows) {
+                elements_in({attention.k.layout.shape[0]}),
+                elements_in({entries, attention.k.layout.shape[2]})}) > Attention::kMostRows) {
     fail(ErrorCode::limit,
          "attention takes at most 2^29 of each: queries in all, heads in all, pages, and keys of a sequence");
   }
@@ -113,12 +119,14 @@ void add_formulas(Program& program, Attention& attention, const AttentionArgumen
   // Kernels evaluate formulas for whole tiles, which reach beyond the last key.
   constexpr Int kMargin = 256;
   const Int farthest = std::max(attention.most_queries(), attention.most_keys()) + kMargin;
-  std::vector<Object> variables = {variable("b", i64, attention.sequences), variable("h", i64, attention.heads()),
-                                   variable("i", i64, farthest), variable("j", i64, farthest)};
+  std::vector<Object> variables = {variable("b", i64, attention.sequences),
+                                   variable("h", i64, attention.heads()), variable("i", i64, farthest),
+                                   variable("j", i64, farthest)};
   if (!given.mask.is_none()) {
     const Array mask = apply_lambda(program, "mask", given.mask, variables);
     if (mask.dtype != boolean) {
-      fail(ErrorCode::dtype, "mask must give a bool, and not {}; to add a bias, use score", name_of(mask.dtype));
+      fail(ErrorCode::dtype, "mask must give a bool, and not {}; to add a bias, use score",
+           name_of(mask.dtype));
     }
     attention.mask = as_formula(program, mask, boolean);
   }
@@ -137,7 +145,8 @@ Object attention(Program& program, const AttentionArguments& given, std::string_
   const DType dtype = result_dtype(given);
   check_operands(given);
   Attention anchor = {as_batch(stored_view(program, given.q.array, dtype)),
-                      as_batch(stored_view(program, given.k.array)), as_batch(stored_view(program, given.v.array))};
+                      as_batch(stored_view(program, given.k.array)),
+                      as_batch(stored_view(program, given.v.array))};
   add_sequences(program, anchor, given, text);
   anchor.is_causal = is_true(given.causal) || !given.window.is_none();
   if (!given.window.is_none()) {

@@ -125,7 +125,8 @@ Array lower_matmul(const Call& call) {
 
 Object lower_attention(const Call& call) {
   const std::vector<Object>& x = call.arguments;
-  return attention(call.program, {x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11], x[12], x[13]},
+  return attention(call.program,
+                   {x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11], x[12], x[13]},
                    call.text);
 }
 
@@ -199,7 +200,12 @@ const std::vector<Builtin>& all_builtins() {
       {"cumsum", {"x", "axis", "reverse"}, 1, lower_cumsum},
       {"arange", {"start", "stop", "step"}, 1, lower_arange},
       {"matmul", {"a", "b", "precision", "dtype"}, 2, lower_matmul},
-      {"attention", {"q", "k", "v", "causal", "scale", "window", "score", "mask", "sinks", "lengths", "pages", "query_lengths", "query_offsets", "return_lse"}, 3, nullptr, lower_attention},
+      {"attention",
+       {"q", "k", "v", "causal", "scale", "window", "score", "mask", "sinks", "lengths", "pages",
+        "query_lengths", "query_offsets", "return_lse"},
+       3,
+       nullptr,
+       lower_attention},
       {"pack_segments", {"x", "lengths", "max_length", "pad", "exact"}, 3, lower_pack},
       {"unpack_segments", {"p", "lengths", "rows"}, 3, lower_to_rows<unpack_segments>},
       {"segment_mask", {"lengths", "max_length"}, 2, lower_mask},

@@ -31,7 +31,8 @@ bool has_variables(const Object& object) {
 
 Object element_of(Program& program, const Object& base, const Object& index) {
   if (base.form != Form::partly_indexed && (base.form != Form::array || has_variables(base))) {
-    fail(ErrorCode::argument, "a lambda can index only a tensor that does not depend on its parameters, and not {}",
+    fail(ErrorCode::argument,
+         "a lambda can index only a tensor that does not depend on its parameters, and not {}",
          base.quoted());
   }
   Object element = {.form = Form::partly_indexed, .array = base.array, .items = base.items};

@@ -56,8 +56,8 @@ Object Scope::evaluate(const Expression& expression) {
 
 // As in np.inf. An argument may have a module's name.
 void Scope::refuse_member_of_module(const Term& term, const Term* next) const {
-  if (term.form != Form::name || next == nullptr || next->form != Form::attribute ||
-      find_name(term.text) || !is_module(term.text)) {
+  if (term.form != Form::name || next == nullptr || next->form != Form::attribute || find_name(term.text) ||
+      !is_module(term.text)) {
     return;
   }
   report({ErrorCode::name, "a program has no modules" + advice_on_attribute(next->text)}, next->span, {});
@@ -107,8 +107,9 @@ Object Scope::evaluate(const Term& term, std::string_view text, std::vector<Obje
       return {.form = Object::Form::starred, .items = std::move(operands[0].items)};
     case Form::slice: return {.form = Object::Form::slice, .items = std::move(operands)};
     case Form::lambda:
-      return {.form = Object::Form::lambda,
-              .invoke = [this, &term](const std::vector<Object>& arguments) { return invoke(term, arguments); }};
+      return {.form = Object::Form::lambda, .invoke = [this, &term](const std::vector<Object>& arguments) {
+                return invoke(term, arguments);
+              }};
     case Form::subscript:
       if (!parameters_.empty() && std::ranges::any_of(operands, has_variables)) {
         return element_of(program_, operands[0], operands[1]);

@@ -1,7 +1,7 @@
 // Attention on the tensor cores of sm_80 and later, in the manner of FlashAttention-2.
 //
-// For prefill, each warp has its own rows. For decoding there are few rows, so each warp takes its own keys of
-// every tile, and the warps merge at the end. Keys and values in fp8 are widened in registers.
+// For prefill, each warp has its own rows. For decoding there are few rows, so each warp takes its own keys
+// of every tile, and the warps merge at the end. Keys and values in fp8 are widened in registers.
 #pragma once
 
 #include "attention/mma_tile.cuh"
@@ -72,9 +72,10 @@ struct AttentionMma {
     }
   }
 
-  // Tiles of K and V are fetched in turn. Each barrier says that one has arrived, and that no warp still reads
-  // the one before it, whose place the next fetch takes.
-  KILN_DEVICE void accumulate(Slab (&slabs)[kSlabs], const Context& context, KeyTiles<Config> key_tiles) const {
+  // Tiles of K and V are fetched in turn. Each barrier says that one has arrived, and that no warp still
+  // reads the one before it, whose place the next fetch takes.
+  KILN_DEVICE void accumulate(Slab (&slabs)[kSlabs], const Context& context,
+                              KeyTiles<Config> key_tiles) const {
     const QueryTile& tile = context.tile;
     queries().fetch([&](int within) -> const Half* {
       const Row row = attention.sequences.row(tile, within);
@@ -88,7 +89,8 @@ struct AttentionMma {
       fetch(values_in(stage), v, tile, ahead);
     }
 #pragma unroll 1
-    for (int stage = 0; key_tiles.exists(); key_tiles.advance(), stage = stage + 1 == kStages ? 0 : stage + 1) {
+    for (int stage = 0; key_tiles.exists();
+         key_tiles.advance(), stage = stage + 1 == kStages ? 0 : stage + 1) {
       cp_async_wait_group<2 * kStages - 2>();
       sync_block();
       fetch(values_in(stage == 0 ? kStages - 1 : stage - 1), v, tile, ahead);
@@ -102,7 +104,8 @@ struct AttentionMma {
       typename Slab::Weights weights[kSlabs];
 #pragma unroll
       for (int slab = 0; slab < kSlabs; ++slab) {
-        slabs[slab].weigh(scores[slab], context, slab, key_tiles.first_key() + warp_key(), key_tiles.is_masked());
+        slabs[slab].weigh(scores[slab], context, slab, key_tiles.first_key() + warp_key(),
+                          key_tiles.is_masked());
         slabs[slab].rescale();
         Slab::round(scores[slab], weights[slab]);
       }
@@ -175,8 +178,8 @@ struct AttentionMma {
   }
 
   // ldmatrix transposes pairs of fp8, so a register holds an even and an odd column of two keys.
-  KILN_DEVICE static void multiply_values(Slab (&slabs)[kSlabs], const typename Slab::Weights (&weights)[kSlabs],
-                                          V values) {
+  KILN_DEVICE static void multiply_values(Slab (&slabs)[kSlabs],
+                                          const typename Slab::Weights (&weights)[kSlabs], V values) {
     constexpr int kProductsPerStep = 4 / sizeof(Value);
 #pragma unroll
     for (int key = 0; key < kKeysPerWarp; key += 16) {
@@ -207,7 +210,8 @@ struct AttentionMma {
     sync_block();
     if (warp() > 0) {
 #pragma unroll
-      for (int i = 0; i < kWords; ++i) exchange[((warp() - 1) * kWords + i) * kWarpSize] = bits_as<u32>(slab, i);
+      for (int i = 0; i < kWords; ++i)
+        exchange[((warp() - 1) * kWords + i) * kWarpSize] = bits_as<u32>(slab, i);
     }
     sync_block();
 #pragma unroll 1

@@ -2,8 +2,8 @@
 //
 // A producer warp has TMA fetch Q, K and V, and runs ahead into the next tile of queries. Each consumer is a
 // warpgroup with 64 rows. The softmax hides behind the products in two ways. Consumers play ping-pong: they
-// take turns to issue their products. And each works on the softmax of one tile of keys while the tensor cores
-// add up the values of the tile before.
+// take turns to issue their products. And each works on the softmax of one tile of keys while the tensor
+// cores add up the values of the tile before.
 #pragma once
 
 #include "attention/wgmma_stages.cuh"
@@ -47,7 +47,8 @@ struct AttentionWgmma {
       setmaxnreg_inc<kConsumerRegisters>();
       const f32 scale = attention.formulas.read_scale();
       if (warp / 4 == kConsumers - 1) pass_turn(warp / 4);
-      for_each_tile([&](const QueryTile& tile) { consume(stages, {attention, tile, scale, 16 * warp}, warp / 4); });
+      for_each_tile(
+          [&](const QueryTile& tile) { consume(stages, {attention, tile, scale, 16 * warp}, warp / 4); });
       if (warp / 4 == 0) wait_for_turn(0);
     }
   }
@@ -140,7 +141,7 @@ struct AttentionWgmma {
       stages.start_sums(slab, weights);
       pass_turn(consumer);
 
-      wgmma_wait_group<Config::kOverlaps ? 1 : 0>();
+      wgmma_wait_group<1>();
       weighed_key = weigh(slab, scores, stages, context, key_tiles);
       finish_sums(slab, stages);
       Slab::round(scores, weights);
@@ -153,8 +154,8 @@ struct AttentionWgmma {
     finish_sums(slab, stages);
   }
 
-  // Moves on to the next tile of keys, and returns the first key of this one. The wait for that tile is a loop,
-  // which keeps the assembler from lifting the wait for the sums above the exponentials.
+  // Moves on to the next tile of keys, and returns the first key of this one. The wait for that tile is a
+  // loop, which keeps the assembler from lifting the wait for the sums above the exponentials.
   KILN_DEVICE static int weigh(Slab& slab, typename Slab::Scores& scores, Stages& stages,
                                const SlabContext<Config>& context, KeyTiles<Config>& key_tiles) {
     const int first_key = key_tiles.first_key();
@@ -184,7 +185,8 @@ struct AttentionWgmma {
     for (int byte = thread_index() % kWarpgroup * 16; byte < Stages::V::kBoxBytes; byte += kWarpgroup * 16) {
       if (in_use.has(first_key + byte / kRowBytes)) continue;
 #pragma unroll
-      for (int box = 0; box < Stages::V::kBoxes; ++box) *reinterpret_cast<Word<16>*>(stages.v.box(box) + byte) = {};
+      for (int box = 0; box < Stages::V::kBoxes; ++box)
+        *reinterpret_cast<Word<16>*>(stages.v.box(box) + byte) = {};
     }
     fence_proxy_async();
     bar_sync<kWarpgroup>(kOwnBarriers + consumer);

@@ -59,7 +59,8 @@ struct Formulas {
   KILN_DEVICE Real rescore(Real scaled, const QueryTile& tile, const Row& row, int key,
                            bool& is_out_of_range) const {
     if constexpr (kHasScore) {
-      return score.apply(Variables<Real>{scaled, tile.sequence, row.head, row.position, key}, is_out_of_range);
+      return score.apply(Variables<Real>{scaled, tile.sequence, row.head, row.position, key},
+                         is_out_of_range);
     } else {
       return scaled;
     }

@@ -74,7 +74,7 @@ class KeyTiles {
   int end_;
   const u32* words_ = nullptr;
   int listed_ = 0;
-  int batch_;                          // The tile that bit 0 of the next two stands for.
+  int batch_;  // The tile that bit 0 of the next two stands for.
   u32 keep_some_ = 0, drop_some_ = 0;
 };
 

@@ -1,5 +1,5 @@
-// Finishes the rows of attention whose keys several blocks have shared. kLanes neighbours take four columns of
-// a row, and share out its parts in a fixed order.
+// Finishes the rows of attention whose keys several blocks have shared. kLanes neighbours take four columns
+// of a row, and share out its parts in a fixed order.
 #pragma once
 
 #include "attention/splits.cuh"
@@ -22,12 +22,13 @@ struct MergeSplits {
   Space<i64, 3, 4> chunks;  // [block, row, column]
 
   KILN_DEVICE static Chunk merged(const Chunk& x, const Chunk& y) {
-    Chunk both = {OnlineSoftmax<f32, false>()(x.denominator, y.denominator), {}};
+    const f32 max = maximum(x.denominator.max, y.denominator.max);
+    const f32 shift = OnlineSoftmax<f32, false>::shift_for(max);
+    const f32 of_x = quick_exp2((x.denominator.max - shift) * kLog2E);
+    const f32 of_y = quick_exp2((y.denominator.max - shift) * kLog2E);
+    Chunk both = {{max, x.denominator.sum * of_x + y.denominator.sum * of_y}, {}};
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      both.sums[i] = x.sums[i] * rescaling(x.denominator, both.denominator) +
-                     y.sums[i] * rescaling(y.denominator, both.denominator);
-    }
+    for (int i = 0; i < 4; ++i) both.sums[i] = x.sums[i] * of_x + y.sums[i] * of_y;
     return both;
   }
 
@@ -39,21 +40,18 @@ struct MergeSplits {
     const QueryTile tile = sequences.tile(span.slot, span.pack);
     const int count = number < chunks.size() && tile.rows.begin + within < tile.rows.end ? span.parts : 0;
 
-    const Chunk nothing = {OnlineSoftmax<f32, false>().identity(), {}};
-    Chunk total = nothing;
+    Chunk total = {OnlineSoftmax<f32, false>().identity(), {}};
 #pragma unroll 1
     for (int first = thread_index() % kLanes; first < count; first += kLoadsInFlight * kLanes) {
-      Chunk loaded[kLoadsInFlight];
+      // Beyond the last part, a lane reads that one again and gives it no weight.
 #pragma unroll
       for (int i = 0; i < kLoadsInFlight; ++i) {
-        const int place = Parts::place_of(int(block), minimum(first + i * kLanes, count - 1));
-        loaded[i].denominator = parts.denominators.template load<1>(Coord<i64, 2>{place, within})[0];
+        const int part = first + i * kLanes;
+        const int place = Parts::place_of(int(block), minimum(part, count - 1));
+        const auto denominator = parts.denominators.template load<1>(Coord<i64, 2>{place, within})[0];
         const auto sums = parts.sums.template load<4>(Coord<i64, 3>{place, within, column});
-        memcpy(loaded[i].sums, &sums, sizeof(sums));
-      }
-#pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i) {
-        total = merged(total, first + i * kLanes < count ? loaded[i] : nothing);
+        total = merged(total, {{part < count ? denominator.max : lowest<f32>(), denominator.sum},
+                               {sums[0], sums[1], sums[2], sums[3]}});
       }
     }
 #pragma unroll

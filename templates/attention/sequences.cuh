@@ -1,7 +1,7 @@
 // Which queries and keys each sequence has, where they lie, and which keys a query may see by its position.
 //
-// q is [batch, head, query, D], and k and v are [batch or page, key head, key, D]. Ragged ones have a batch of
-// one, in which the sequences lie back to back.
+// q is [batch, head, query, D], and k and v are [batch or page, key head, key, D]. Ragged ones have a batch
+// of one, in which the sequences lie back to back.
 #pragma once
 
 #include "prelude/block_reduce.cuh"

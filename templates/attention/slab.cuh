@@ -1,12 +1,14 @@
 // The online softmax of a warp's 16 rows, on the accumulators of mma.sync or wgmma.
 //
-// Both give lane 4r + q the rows r and r + 8, and of each 8 columns, 2q and 2q + 1. That is also how they take
-// A from registers, so the weights go from the first product to the second without leaving their thread.
+// Both give lane 4r + q the rows r and r + 8, and of each 8 columns, 2q and 2q + 1. That is also how they
+// take A from registers, so the weights go from the first product to the second without leaving their thread.
 #pragma once
 
 #include "attention/attention.cuh"
 
 namespace kiln {
+
+constexpr f32 kLog2E = 1.44269504089f;
 
 // What a slab needs to know of the tile that it belongs to.
 template <class Config>
@@ -32,7 +34,6 @@ template <class Config>
 class Slab {
   using Context = SlabContext<Config>;
   static constexpr int kKeys = Config::kKeysPerWarp;
-  static constexpr f32 kLog2E = 1.44269504089f;
 
  public:
   using Scores = f32[kKeys / 2];
@@ -119,22 +120,23 @@ class Slab {
 #pragma unroll
     for (int i = 0; i < kKeys / 2; ++i) {
       bool is_bad = false;
-      scores[i] = context.attention.formulas.rescore(scores[i] * context.scale, context.tile, rows[half_of(i)],
-                                                     own_key + column_of(i), is_bad);
+      scores[i] = context.attention.formulas.rescore(scores[i] * context.scale, context.tile,
+                                                     rows[half_of(i)], own_key + column_of(i), is_bad);
       bad_indices[half_of(i)] |= is_bad ? bit_of(i) : 0;
     }
   }
 
-  KILN_DEVICE static void apply_mask(Scores& scores, const Context& context, const Row (&rows)[2], int own_key,
-                                     u64 (&bad_indices)[2]) {
+  KILN_DEVICE static void apply_mask(Scores& scores, const Context& context, const Row (&rows)[2],
+                                     int own_key, u64 (&bad_indices)[2]) {
 #pragma unroll
     for (int i = 0; i < kKeys / 2; ++i) {
       const Row& row = rows[half_of(i)];
       const Interval seen = context.attention.sequences.seen_from(context.tile, row.position);
-      const bool is_seen = column_of(i) < seen.end - own_key &&
-                           (!Config::kHasWindow || column_of(i) >= seen.begin - own_key);
+      const bool is_seen =
+          column_of(i) < seen.end - own_key && (!Config::kHasWindow || column_of(i) >= seen.begin - own_key);
       bool is_bad = false;
-      const bool is_kept = context.attention.formulas.keeps(context.tile, row, own_key + column_of(i), is_bad);
+      const bool is_kept =
+          context.attention.formulas.keeps(context.tile, row, own_key + column_of(i), is_bad);
       scores[i] = is_seen && is_kept ? scores[i] : lowest<f32>();
       bad_indices[half_of(i)] &= is_seen && is_kept ? ~0ull : ~bit_of(i);
       bad_indices[half_of(i)] |= is_seen && is_bad ? bit_of(i) : 0;
@@ -150,8 +152,8 @@ class Slab {
     totals_[half] *= corrections_[half];
   }
 
-  // One fma takes a score to its exponent, but leaves in it the rounding error of max * rate. Where that could
-  // matter, as with a formula that masks by adding -1e30, the maximum is subtracted first.
+  // One fma takes a score to its exponent, but leaves in it the rounding error of max * rate. Where that
+  // could matter, as with a formula that masks by adding -1e30, the maximum is subtracted first.
   KILN_DEVICE void exponentiate(Scores& scores, f32 rate) {
     constexpr f32 kLargestOffset = 1024;
     f32 largest[2] = {scores[0], scores[2]};

@@ -1,7 +1,8 @@
 // Splits the keys evenly among a fixed number of blocks, whatever the lengths are on the device.
 //
-// The tiles of keys of all tiles of queries form one line, of which each block takes an equal stretch. Where a
-// tile of queries lies across a border, each of its blocks writes a *part*, and merge_splits.cuh finishes it.
+// The tiles of keys of all tiles of queries form one line, of which each block takes an equal stretch. Where
+// a tile of queries lies across a border, each of its blocks writes a *part*, and merge_splits.cuh finishes
+// it.
 #pragma once
 
 #include "attention/slab.cuh"
@@ -22,7 +23,9 @@ struct Parts {
   Tensor<f32, 3, 16> sums;                   // [part, row, column]
 
   // A block writes two at most: of a tile that began before it, and of the tile of its span.
-  KILN_DEVICE static int place_of(int first_block, int part) { return 2 * (first_block + part) + (part == 0); }
+  KILN_DEVICE static int place_of(int first_block, int part) {
+    return 2 * (first_block + part) + (part == 0);
+  }
 };
 
 template <class Config>
@@ -78,7 +81,8 @@ struct Splits {
         const QueryTile tile = attention.sequences.tile(slot, pack);
         if (!tile.exists()) continue;
         const int before = attention.key_tiles_of(tile).begin - 1;
-        const Interval key_tiles = {before + int(maximum(begin - at, 1ll)), before + int(minimum(end - at, units))};
+        const Interval key_tiles = {before + int(maximum(begin - at, 1ll)),
+                                    before + int(minimum(end - at, units))};
         const bool began_earlier = at < begin;
         const bool goes_on = at + units > end;
         if (goes_on && !began_earlier) span = {slot, pack, int((at + units - 1 - begin) / own.length) + 1, 0};

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "gemm/grouped_tile_scheduler.cuh"
-#include "prelude/tile_scheduler.cuh"
 #include "prelude/epilogue.cuh"
+#include "prelude/tile_scheduler.cuh"
 
 namespace kiln {
 

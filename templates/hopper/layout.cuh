@@ -11,7 +11,8 @@ constexpr int kRowBytes = 128;
 KILN_DEVICE int swizzled(int row, int byte) { return row * kRowBytes + (byte ^ row % 8 * 16); }
 
 // One operand's share of a stage: `ExtentMN` along M or N, by `BlockK`. If KMajor, a box's rows run
-// along K, which is then 128 bytes. Otherwise they run along 64 of M or N, and each 64 have a box of their own.
+// along K, which is then 128 bytes. Otherwise they run along 64 of M or N, and each 64 have a box of their
+// own.
 template <class T, int ExtentMN, bool KMajor, int BlockK = kRowBytes / sizeof(T)>
 struct StageLayout {
   using Element = T;

@@ -1,5 +1,5 @@
-// A ring of stages in shared memory, which a producer has TMA fill and consumers read. Each stage has a "full"
-// and an "empty" mbarrier. Every thread keeps its own place in the ring.
+// A ring of stages in shared memory, which a producer has TMA fill and consumers read. Each stage has a
+// "full" and an "empty" mbarrier. Every thread keeps its own place in the ring.
 #pragma once
 
 #include "hopper/instructions.cuh"

@@ -37,7 +37,9 @@ def test_every_row_is_published_or_listed_as_missing(published):
     names = [row["name"] for row in published["rows"] + published["missing"]]
     # docs/performance.md says that these have no figures from an H100 yet.
     newer = ("program", "program-sweep", "gemm-shape", "gemm-dtype", "gemm-program", "gemm-sweep")
-    assert sorted(names) == sorted(row.name for row in ROWS if row.family not in newer and not row.is_attention)
+    assert sorted(names) == sorted(
+        row.name for row in ROWS if row.family not in newer and not row.is_attention
+    )
     dots = ElementTree.parse(ROOT / "docs/benchmarks/h100.svg").findall("{*}circle")
     assert len(dots) == sum(not row["name"].startswith("sweep/") for row in published["rows"])
 

@@ -36,7 +36,8 @@ class Rows {
   }
 
   Int number(Int b, Int head, Int row) const {
-    if (layout_ == Keys::ragged) return position_of(shape(), {first_row() + total_of(lengths_, b) + row, head});
+    if (layout_ == Keys::ragged)
+      return position_of(shape(), {first_row() + total_of(lengths_, b) + row, head});
     if (layout_ != Keys::paged) return position_of(shape(), {b, head, row});
     return position_of(shape(), {page(b, row / given_.page_size), head, row % given_.page_size});
   }
@@ -94,7 +95,8 @@ void fill_results(AttentionCall& call, const AttentionCase& given, const Rows& q
   const auto sink = [&](Int h) { return given.has_sinks ? call.argument("z").at(h).real() : -HUGE_VAL; };
   const Int size = given.head_size;
   call.output = filled(given.dtype, queries.shape(given.value_size), 0);
-  call.lse = tabulate(compute_dtype(given.dtype), queries.shape(), [&](const Index& i) { return sink(i[1]); });
+  call.lse =
+      tabulate(compute_dtype(given.dtype), queries.shape(), [&](const Index& i) { return sink(i[1]); });
   for (Int b = 0; b < std::ssize(given.queries); ++b) {
     for_each_index({given.heads, given.queries[b]}, [&](const Index& at) {
       const Int h = at[0];
@@ -105,7 +107,8 @@ void fill_results(AttentionCall& call, const AttentionCase& given, const Rows& q
       double largest = sink(h);
       for (Int j = given.window > 0 ? std::max<Int>(end - given.window, 0) : 0; j < end; ++j) {
         const Int key = keys.number(b, h / (given.heads / given.key_heads), j);
-        double s = std::inner_product(&q[row * size], &q[row * size] + size, &k[key * size], 0.0) / std::sqrt(size);
+        double s =
+            std::inner_product(&q[row * size], &q[row * size] + size, &k[key * size], 0.0) / std::sqrt(size);
         if (given.score) s = given.score(s, b, h, i, j);
         if (s != -HUGE_VAL) scores.emplace_back(s, key);
         largest = std::max(largest, s);
@@ -126,7 +129,8 @@ void fill_results(AttentionCall& call, const AttentionCase& given, const Rows& q
 }  // namespace
 
 AttentionCall::AttentionCall(const AttentionCase& given) : text("attention(q, k, v"), inputs(given.tables) {
-  const Rows queries(given.queries, given.heads, given.has_ragged_queries ? Keys::ragged : Keys::dense, given);
+  const Rows queries(given.queries, given.heads, given.has_ragged_queries ? Keys::ragged : Keys::dense,
+                     given);
   const Rows keys(given.keys, given.key_heads, given.layout, given);
   Dims first_used(given.keys.size());
   inputs.push_back(queries.tensor("q", given.dtype, given.head_size, first_used));
@@ -139,7 +143,8 @@ AttentionCall::AttentionCall(const AttentionCase& given) : text("attention(q, k,
     text += formatted(", {}={}", keyword, input.name);
     inputs.push_back(input);
   };
-  if (given.has_ragged_queries) add(given.has_offsets ? "query_offsets" : "query_lengths", {"m", queries.bounds()});
+  if (given.has_ragged_queries)
+    add(given.has_offsets ? "query_offsets" : "query_lengths", {"m", queries.bounds()});
   if (given.layout != Keys::dense) {
     add(given.has_offsets && given.layout == Keys::ragged ? "offsets" : "lengths", {"n", keys.bounds()});
   }
@@ -163,7 +168,8 @@ Tolerance tolerance_of_attention(DType dtype) {
 
 void check_attention(const AttentionCase& given) {
   const AttentionCall call(given);
-  INFO("queries " << to_string(given.queries) << ", keys " << to_string(given.keys) << ", window " << given.window);
+  INFO("queries " << to_string(given.queries) << ", keys " << to_string(given.keys) << ", window "
+                  << given.window);
   check_program("o, l = " + call.text + ", return_lse=True)", call.inputs, [&](const Results& results) {
     check_close(results.at("o"), call.output, tolerance_of_attention(given.dtype));
     check_close(results.at("l"), call.lse, {8, given.dtype == f64 ? 1e-13 : 2e-5});

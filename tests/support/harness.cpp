@@ -183,7 +183,8 @@ int candidate_that(std::string_view says, const std::string& program, const Inpu
   return static_cast<int>(found - candidates.begin());
 }
 
-void check_program(const std::string& program, const Inputs& inputs, const std::function<void(const Results&)>& check) {
+void check_program(const std::string& program, const Inputs& inputs,
+                   const std::function<void(const Results&)>& check) {
   std::string description = program;
   for (const Input& input : inputs) {
     const auto* array = std::get_if<HostArray>(&input.value);
@@ -201,7 +202,8 @@ void check_program(const std::string& program, const Inputs& inputs, const std::
 
 void check_program(const std::string& program, const Inputs& inputs, const std::string& name,
                    const HostArray& expected, Tolerance tolerance) {
-  check_program(program, inputs, [&](const Results& results) { check_close(results.at(name), expected, tolerance); });
+  check_program(program, inputs,
+                [&](const Results& results) { check_close(results.at(name), expected, tolerance); });
 }
 
 Signature signature_from(const std::string& program, const std::vector<std::string>& arguments) {

@@ -45,7 +45,8 @@ Target device_target();
 int candidate_that(std::string_view says, const std::string& program, const Inputs& inputs);
 
 /// Runs each of the planners' candidates.
-void check_program(const std::string& program, const Inputs& inputs, const std::function<void(const Results&)>& check);
+void check_program(const std::string& program, const Inputs& inputs,
+                   const std::function<void(const Results&)>& check);
 
 /// The same, and compares the result `name` with `expected`.
 void check_program(const std::string& program, const Inputs& inputs, const std::string& name,

@@ -28,7 +28,12 @@ def prepare(row: Row, dependent_launch: bool = True, portable: bool = False) -> 
         )
         for name, (dtype, shape) in row.tensors.items()
     }
-    return kiln.prepare(row.program, kiln.Options(dependent_launch=dependent_launch, portable=portable), **specs, **row.scalars)
+    return kiln.prepare(
+        row.program,
+        kiln.Options(dependent_launch=dependent_launch, portable=portable),
+        **specs,
+        **row.scalars,
+    )
 
 
 class Trial:

@@ -11,7 +11,15 @@ from bench.chart import speed_up_chart
 from bench.workloads import GEMM_SWEEP, OWN_WORKLOADS, PROGRAM_SWEEP, ROOT, SWEEP, read_rows
 
 PUBLISHED = ROOT / "docs/benchmarks/h100.json"
-PEERS = {"torch": "PyTorch", "compile": "torch.compile", "cupy": "CuPy", "cublas": "cuBLAS", "cudnn": "cuDNN", "flash": "FlashAttention-2", "flex": "FlexAttention"}
+PEERS = {
+    "torch": "PyTorch",
+    "compile": "torch.compile",
+    "cupy": "CuPy",
+    "cublas": "cuBLAS",
+    "cudnn": "cuDNN",
+    "flash": "FlashAttention-2",
+    "flex": "FlexAttention",
+}
 OWN_TIMES = {"kiln_us": "Kiln", "kiln_no_pdl_us": "Off", "kiln_portable_us": "Portable"}
 EFFICIENCY_BYTES = 8e6  # Below this, latency decides and the floor says little.
 WORST_CASES = 10
@@ -123,7 +131,13 @@ def _family_table(rows: Sequence[Results]) -> str:
         ]
         for row in rows
     ]
-    header = ["Row", *(OWN_TIMES[key] for key in own), *(PEERS[peer] for peer in peers), "Speed-up", "Efficiency"]
+    header = [
+        "Row",
+        *(OWN_TIMES[key] for key in own),
+        *(PEERS[peer] for peer in peers),
+        "Speed-up",
+        "Efficiency",
+    ]
     columns = len(header) - (0 if any(map(_efficiency, rows)) else 1)
     notes = [
         f"\n\n{PEERS[peer]} is left out of {row['name']}: {reason}"

@@ -38,7 +38,8 @@ Effort Attention::effort(const Stores& stores) const {
   // A causal query sees one key more than the one before it, until it fills its window.
   const auto seen_by_first = [&](Int queries) {
     const Int growing = std::clamp<Int>(queries, 0, window.value_or(kMostRows));
-    return (elements_in({growing, growing + 1}) / 2) + elements_in({std::max<Int>(queries - growing, 0), growing});
+    return (elements_in({growing, growing + 1}) / 2) +
+           elements_in({std::max<Int>(queries - growing, 0), growing});
   };
   const Int keys = typical_keys();
   const double pairs = is_causal ? seen_by_first(keys) - seen_by_first(keys - typical_queries())
@@ -51,8 +52,8 @@ Effort Attention::effort(const Stores& stores) const {
   }
   if (is_half(q.dtype)) {
     effort.tensor_unit = Unit::tensor_half;
-    // The tensor cores take weights that are rounded to halves. An output of few keys then errs by a last place
-    // of their values, which are far larger than the typical output of many keys.
+    // The tensor cores take weights that are rounded to halves. An output of few keys then errs by a last
+    // place of their values, which are far larger than the typical output of many keys.
     effort.tolerance = q.dtype == bf16 ? 0x1p-3 : 0x1p-6;
   }
   return effort;

@@ -36,7 +36,8 @@ struct Attention {
   Int most_queries() const { return q.layout.shape[2]; }
   Int most_keys() const { return k.layout.shape[2] * (pages ? pages->layout.shape[1] : 1); }
 
-  /// Of a sequence, if ragged ones are equal and others fill their room. Keys outside the window do not count.
+  /// Of a sequence, if ragged ones are equal and others fill their room. Keys outside the window do not
+  /// count.
   Int typical_queries() const;
   Int typical_keys() const;
 

@@ -24,7 +24,9 @@ struct Product {
   std::vector<std::string> names() const {
     return std::vector<std::string>(second_b ? 2 : 1, grouping ? "segment_matmul" : "matmul");
   }
-  std::vector<Segments> segments() const { return grouping ? std::vector{*grouping} : std::vector<Segments>(); }
+  std::vector<Segments> segments() const {
+    return grouping ? std::vector{*grouping} : std::vector<Segments>();
+  }
   Roots roots() const;
   Effort effort(const Stores& stores) const;
 

@@ -20,8 +20,8 @@ namespace kiln {
 template <StepKind... Kinds>
 using OneOf = std::variant<Kinds...>;
 
-using Anchor = OneOf<Pointwise, Reduction, RowProgram, TileReduction, Scan, Product, ReducedProduct, Attention, Pack,
-                     Unpack, SegmentReduction, UserLaunch>;
+using Anchor = OneOf<Pointwise, Reduction, RowProgram, TileReduction, Scan, Product, ReducedProduct,
+                     Attention, Pack, Unpack, SegmentReduction, UserLaunch>;
 
 struct Step {
   Anchor anchor;

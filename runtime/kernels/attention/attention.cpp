@@ -39,15 +39,19 @@ const char* why_not_tensor_cores(const Attention& attention, const Target& targe
       return "the tensor cores take only heads of up to 256 elements, in multiples of 16 bytes";
     }
   }
-  const bool has_work = element_count(attention.k.layout.shape) > 0 && attention.most_keys() > 0 && attention.sequences > 0;
-  const bool has_few_tiles = TiledAttention::typical_tiles(attention, {16, 0}) + (2 * attention.sequences * attention.heads()) < kMostTiles;
+  const bool has_work =
+      element_count(attention.k.layout.shape) > 0 && attention.most_keys() > 0 && attention.sequences > 0;
+  const bool has_few_tiles =
+      TiledAttention::typical_tiles(attention, {16, 0}) + (2 * attention.sequences * attention.heads()) <
+      kMostTiles;
   return has_work && has_few_tiles ? nullptr : "there are no keys, or too many tiles for 32-bit indices";
 }
 
 // `operand`, or a copy of it whose rows are contiguous and aligned.
 View with_aligned_rows(CandidateBuilder& candidate, const View& operand) {
   const Program& program = candidate.problem().program;
-  if (operand.layout.strides.back() == 1 && run_alignment(program, operand, 3) == kWidestAccess) return operand;
+  if (operand.layout.strides.back() == 1 && run_alignment(program, operand, 3) == kWidestAccess)
+    return operand;
   const View source = without_repeats(operand, 1);
   const View copy = candidate.scratch(operand.dtype, source.layout.shape);
   candidate.add_step({Pointwise(), {{load_node(source), copy}}},
@@ -56,17 +60,21 @@ View with_aligned_rows(CandidateBuilder& candidate, const View& operand) {
   return broadcast_to(copy, operand.layout.shape);
 }
 
-// An exact quotient has a slow path, around which the compiler would wait for the tensor cores. This is within
-// 2 ulp, which is less than the error of the sum that gave the score.
+// An exact quotient has a slow path, around which the compiler would wait for the tensor cores. This is
+// within 2 ulp, which is less than the error of the sum that gave the score.
 NodePtr with_quick_quotients(const NodePtr& score) {
   static constexpr Function kQuickDivide = {"divide", 2, "quick_divide({x}, {y})", Kind::real, Kind::real};
-  const auto is_score = [](const Node* node) { return node->form == Node::Form::variable && node->text == "s"; };
+  const auto is_score = [](const Node* node) {
+    return node->form == Node::Form::variable && node->text == "s";
+  };
   return replace_nodes(score, [&](const Node& node, const NodePtr& copy) {
     if (!node.calls("divide") || node.type != f32 || node.operands.size() < 2 ||
         std::ranges::none_of(nodes_of(copy), is_score)) {
       return copy;
     }
-    return make_node({.form = Node::Form::call, .type = f32, .operands = {copy->operands[0], copy->operands[1]},
+    return make_node({.form = Node::Form::call,
+                      .type = f32,
+                      .operands = {copy->operands[0], copy->operands[1]},
                       .function = &kQuickDivide});
   });
 }
@@ -92,7 +100,8 @@ Candidates plan_step(const Problem& problem, const Attention& attention) {
   Candidates first = plan_attention_wgmma(copies.rest(), aligned);
   Candidates second = plan_attention_mma(copies.rest(), aligned);
   const Int rows = attention.typical_queries() * attention.group();
-  if (attention.typical_queries() < kFewestQueries || rows <= 64 || gains_from_splits(attention, problem.target)) {
+  if (attention.typical_queries() < kFewestQueries || rows <= 64 ||
+      gains_from_splits(attention, problem.target)) {
     std::swap(first, second);
   }
   std::ranges::move(second, std::back_inserter(first));

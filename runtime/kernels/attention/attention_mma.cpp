@@ -21,7 +21,8 @@ AttentionTile tile_for_few_rows(const Attention& attention) {
 }
 
 int tile_bytes(const View& operand, int rows) {
-  return rows * static_cast<int>(round_up(operand.layout.shape.back() * size_of(operand.dtype), kBoxRowBytes));
+  return rows *
+         static_cast<int>(round_up(operand.layout.shape.back() * size_of(operand.dtype), kBoxRowBytes));
 }
 
 // The scratch of Parts, in splits.cuh.
@@ -62,7 +63,8 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   const int stage_bytes = tile_bytes(attention.k, tile.keys) + tile_bytes(attention.v, tile.keys);
   const int room = (problem.target.shared_bytes / kBlocksPerSm) - kReservedBytes - query_bytes;
   const int stages = std::clamp(room / stage_bytes, 1, is_decoding ? kMostStages : 2);
-  const int merged_bytes = is_decoding ? (kWarps - 1) * kWarpSize * (static_cast<int>(value_columns / 2) + 8) * 4 : 0;
+  const int merged_bytes =
+      is_decoding ? (kWarps - 1) * kWarpSize * (static_cast<int>(value_columns / 2) + 8) * 4 : 0;
 
   CandidateBuilder candidate(problem);
   const TiledAttention tiled(candidate, attention, tile);
@@ -93,10 +95,12 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   builder.add_tensor("k", attention.k);
   builder.add_tensor("v", attention.v);
   const std::string name = formatted("{}x{}", tile.rows, tile.keys);
-  builder.finish({name_of(attention.q.dtype), name}, blocks, std::max(query_bytes + (stages * stage_bytes), merged_bytes));
+  builder.finish({name_of(attention.q.dtype), name}, blocks,
+                 std::max(query_bytes + (stages * stage_bytes), merged_bytes));
   if (parts) add_merge(candidate, tiled, *parts, is_decoding ? 8 : 1);
-  return candidate.finish(formatted("mma.sync on tiles of {}, with {}", name,
-                                    splits ? "the keys split evenly on the device" : "a block for each tile of queries"));
+  return candidate.finish(
+      formatted("mma.sync on tiles of {}, with {}", name,
+                splits ? "the keys split evenly on the device" : "a block for each tile of queries"));
 }
 
 }  // namespace
@@ -115,9 +119,12 @@ Candidates plan_attention_mma(const Problem& problem, const Attention& attention
   const bool splits = gains_from_splits(attention, problem.target);
   Candidates candidates = {build(problem, attention, tile, splits), build(problem, attention, tile, !splits)};
   // Wider heads leave no registers for a second slab.
-  if (rows_of_sequence(attention) > tile.rows && std::max(attention.head_size(), attention.value_size()) <= 128) {
-    const bool is_best = !splits && TiledAttention::typical_tiles(attention, kTall) >= Int{kBlocksPerSm} * problem.target.nominal_sms;
-    candidates.insert(is_best ? candidates.begin() : candidates.end(), build(problem, attention, kTall, false));
+  if (rows_of_sequence(attention) > tile.rows &&
+      std::max(attention.head_size(), attention.value_size()) <= 128) {
+    const bool is_best = !splits && TiledAttention::typical_tiles(attention, kTall) >=
+                                        Int{kBlocksPerSm} * problem.target.nominal_sms;
+    candidates.insert(is_best ? candidates.begin() : candidates.end(),
+                      build(problem, attention, kTall, false));
   }
   return candidates;
 }

@@ -14,7 +14,8 @@ int boxes_of(Int columns) { return static_cast<int>(ceil_div(columns, kBoxColumn
 int shared_bytes_of(const Attention& attention, AttentionTile tile) {
   constexpr int kBarrierBytes = 16 * (1 + (2 * kStages));
   const int key_boxes = boxes_of(attention.head_size());
-  const int rows = (tile.rows * key_boxes) + (kStages * tile.keys * (key_boxes + boxes_of(attention.value_size())));
+  const int rows =
+      (tile.rows * key_boxes) + (kStages * tile.keys * (key_boxes + boxes_of(attention.value_size())));
   return (rows * kBoxRowBytes) + kBarrierBytes;
 }
 
@@ -27,8 +28,8 @@ bool fits(const Attention& attention, AttentionTile tile, const Target& target) 
   return held <= most_held && has_whole_pages && shared_bytes_of(attention, tile) <= target.shared_bytes;
 }
 
-// In the time of one score. Each tile of keys also costs about 24 keys' worth, to rescale the sums and to wait.
-// Three consumers hide the softmax better, which is most of the work where heads are small.
+// In the time of one score. Each tile of keys also costs about 24 keys' worth, to rescale the sums and to
+// wait. Three consumers hide the softmax better, which is most of the work where heads are small.
 double estimate(const Attention& attention, AttentionTile tile, const Target& target) {
   constexpr Int kKeysPerTile = 24;
   constexpr Int kKeysPerStart = 128;
@@ -55,11 +56,11 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   builder.define("kValueColumns", Int{kBoxColumns} * boxes_of(attention.value_size()));
   builder.define("kKeysPerWarp", tile.keys);
   builder.define("kStages", kStages);
-  builder.define("kOverlaps", 1);
   builder.define("kHasUnusedKeys", attention.key_segments || attention.window ? 1 : 0);
   tiled.add_to(builder, 4);
   tiled.add_order(builder, "order");
-  const auto box_rows = static_cast<int>(attention.pages ? std::min<Int>(attention.k.layout.shape[2], tile.keys) : tile.keys);
+  const auto box_rows =
+      static_cast<int>(attention.pages ? std::min<Int>(attention.k.layout.shape[2], tile.keys) : tile.keys);
   const auto add_operand = [&](const char* field, const View& operand, int rows) {
     builder.add_tensor_map(operand, rows);
     builder.add_tensor(field, planes_of(operand));
@@ -69,7 +70,8 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   add_operand("planes_of_v", attention.v, box_rows);
   builder.add_integer("box_rows", box_rows);
   const std::string name = formatted("{}x{}", tile.rows, tile.keys);
-  builder.finish({name_of(attention.q.dtype), name}, tiled.slots() * tiled.packs(), shared_bytes_of(attention, tile));
+  builder.finish({name_of(attention.q.dtype), name}, tiled.slots() * tiled.packs(),
+                 shared_bytes_of(attention, tile));
   return candidate.finish(formatted("wgmma on tiles of {}, whose consumers play ping-pong", name));
 }
 
@@ -81,7 +83,8 @@ Candidates plan_attention_wgmma(const Problem& problem, const Attention& attenti
   const auto is_readable = [&](const View& operand) {
     return is_half(operand.dtype) && fits_tensor_map(problem.program, operand);
   };
-  if (!problem.target.features.has_wgmma || (attention.pages && (page_size < 8 || !std::has_single_bit(page_size))) ||
+  if (!problem.target.features.has_wgmma ||
+      (attention.pages && (page_size < 8 || !std::has_single_bit(page_size))) ||
       !std::ranges::all_of(std::array{attention.q, attention.k, attention.v}, is_readable)) {
     return {};
   }
@@ -90,7 +93,8 @@ Candidates plan_attention_wgmma(const Problem& problem, const Attention& attenti
   std::erase_if(tiles, [&](AttentionTile tile) { return !fits(attention, tile, problem.target); });
   const bool has_wide = !tiles.empty() && tiles.front().keys >= 128;
   std::erase_if(tiles, [&](AttentionTile tile) { return has_wide && tile.keys < 128; });
-  std::ranges::stable_sort(tiles, {}, [&](AttentionTile tile) { return estimate(attention, tile, problem.target); });
+  std::ranges::stable_sort(tiles, {},
+                           [&](AttentionTile tile) { return estimate(attention, tile, problem.target); });
   Candidates candidates;
   for (const AttentionTile tile : tiles) candidates.push_back(build(problem, attention, tile));
   return candidates;

@@ -21,18 +21,22 @@ void add_optional(LaunchBuilder& builder, const std::string& field, const char* 
 
 void add_formula(LaunchBuilder& builder, const std::string& field, const char* type, const NodePtr& root) {
   if (!root) return add_absent(builder, field, type);
-  builder.add_formula(field, type, Formula::of_variables(root), [&](const std::string& name, const View& table) {
-    const Dims& shape = table.layout.shape;
-    // An index that is out of range loads the first element, so there must be one.
-    builder.add_tensor(name + ".elements", element_count(shape) > 0 ? table
-                                                                    : builder.candidate().scratch(table.dtype, Dims(shape.size(), 1)));
-    for (std::size_t i = 0; i < shape.size(); ++i) builder.add_integer(formatted("{}.extents[{}]", name, i), shape[i]);
-    return formatted("Table<{}, {}>", name_of(table.dtype), shape.size());
-  });
+  builder.add_formula(
+      field, type, Formula::of_variables(root), [&](const std::string& name, const View& table) {
+        const Dims& shape = table.layout.shape;
+        // An index that is out of range loads the first element, so there must be one.
+        builder.add_tensor(name + ".elements",
+                           element_count(shape) > 0
+                               ? table
+                               : builder.candidate().scratch(table.dtype, Dims(shape.size(), 1)));
+        for (std::size_t i = 0; i < shape.size(); ++i)
+          builder.add_integer(formatted("{}.extents[{}]", name, i), shape[i]);
+        return formatted("Table<{}, {}>", name_of(table.dtype), shape.size());
+      });
 }
 
-void add_formulas(LaunchBuilder& builder, const std::string& field, const NodePtr& scale, const NodePtr& score,
-                  const NodePtr& mask) {
+void add_formulas(LaunchBuilder& builder, const std::string& field, const NodePtr& scale,
+                  const NodePtr& score, const NodePtr& mask) {
   add_formula(builder, field + ".scale", "Scale", scale);
   add_formula(builder, field + ".score", "Score", score);
   add_formula(builder, field + ".mask", "Mask", mask);
@@ -57,7 +61,8 @@ TiledAttention::TiledAttention(CandidateBuilder& candidate, const Attention& att
   if (attention.query_segments) query_offsets_ = write_offsets(candidate, *attention.query_segments, false);
   if (attention.has_ragged_keys()) {
     const bool are_same = !is_general && attention.key_segments == attention.query_segments;
-    key_offsets_ = are_same ? query_offsets_ : write_offsets(candidate, attention.key_segments.value(), false);
+    key_offsets_ =
+        are_same ? query_offsets_ : write_offsets(candidate, attention.key_segments.value(), false);
   }
   if (attention.mask && tile.keys > 0) classify_tiles();
 }
@@ -69,7 +74,8 @@ Int TiledAttention::pack_size(const Attention& attention, AttentionTile tile) {
 
 Int TiledAttention::typical_tiles(const Attention& attention, AttentionTile tile) {
   const Int pack = pack_size(attention, tile);
-  return attention.sequences * (attention.heads() / pack) * ceil_div(attention.typical_queries() * pack, tile.rows);
+  return attention.sequences * (attention.heads() / pack) *
+         ceil_div(attention.typical_queries() * pack, tile.rows);
 }
 
 Int TiledAttention::tiles_across() const {
@@ -80,7 +86,8 @@ Int TiledAttention::tiles_across() const {
 void TiledAttention::classify_tiles() {
   constexpr int kThreads = 128;
   constexpr Int kBlocksPerSm = 16;
-  // The longest of ragged sequences is unknown, and a class for every pair of tiles would be quadratic in the batch.
+  // The longest of ragged sequences is unknown, and a class for every pair of tiles would be quadratic in the
+  // batch.
   constexpr Int kMostListedIfRagged = 1024;
   const NodePtr& mask = attention_.mask;
   Int listed = ceil_div(attention_.most_keys(), tile_.keys);
@@ -91,7 +98,8 @@ void TiledAttention::classify_tiles() {
   for (const int axis : {0, 1}) classes_->layout.strides[axis] *= distinct[axis] > 1 ? 1 : 0;
 
   Dims blocks = {distinct[0] * distinct[2], distinct[1]};
-  blocks.push_back(std::min(ceil_div(kBlocksPerSm * candidate_.problem().target.nominal_sms, product_of(blocks)), listed));
+  blocks.push_back(
+      std::min(ceil_div(kBlocksPerSm * candidate_.problem().target.nominal_sms, product_of(blocks)), listed));
   LaunchBuilder builder(candidate_, "attention/classify_tiles", kThreads);
   builder.define("kTileN", tile_.keys);
   add_sequences(builder, "sequences");
@@ -126,8 +134,9 @@ void TiledAttention::add_sequences(LaunchBuilder& builder, const std::string& fi
   const Attention& attention = attention_;
   builder.define_type("Real", compute_dtype(attention.q.dtype));
   builder.define("kTileM", tile_.rows);
-  builder.define("kPacksHeads", tile_.packs_heads ? 1 : 0,
-                 tile_.packs_heads ? "the heads of a group share a tile, and so read their keys once" : nullptr);
+  builder.define(
+      "kPacksHeads", tile_.packs_heads ? 1 : 0,
+      tile_.packs_heads ? "the heads of a group share a tile, and so read their keys once" : nullptr);
   builder.define("kHasWindow", attention.window ? 1 : 0);
   builder.add_integer(field + ".count", attention.sequences);
   builder.add_integer(field + ".queries", attention.most_queries());
@@ -140,7 +149,8 @@ void TiledAttention::add_sequences(LaunchBuilder& builder, const std::string& fi
   add_optional(builder, field + ".query_offsets", "QueryOffsets", query_offsets_);
   add_optional(builder, field + ".key_offsets", "KeyOffsets", key_offsets_);
   const auto& keys = attention.key_segments;
-  add_optional(builder, field + ".lengths", "KeyLengths", keys && keys->room ? std::optional(keys->bounds) : std::nullopt);
+  add_optional(builder, field + ".lengths", "KeyLengths",
+               keys && keys->room ? std::optional(keys->bounds) : std::nullopt);
   add_optional(builder, field + ".pages", "Pages", attention.pages);
   builder.add_integer(field + ".page_count", attention.k.layout.shape[0]);
   builder.add_divisor(field + ".page_size", attention.k.layout.shape[2], 32);
@@ -152,7 +162,9 @@ void TiledAttention::add_results(LaunchBuilder& builder, const std::string& fiel
   // The stores of the two results differ in their rank.
   const auto add_epilogue = [&](const char* name, const char* type, int rank, int chunk) {
     Stores stores = problem.step.stores;
-    std::erase_if(stores, [&](const Store& store) { return store.target.layout.rank() != rank - (query_offsets_ ? 1 : 0); });
+    std::erase_if(stores, [&](const Store& store) {
+      return store.target.layout.rank() != rank - (query_offsets_ ? 1 : 0);
+    });
     if (stores.empty()) return add_absent(builder, field + name, type);
     Formula epilogue = Formula::of_epilogue(stores, problem.input_order());
     if (query_offsets_) {
@@ -172,9 +184,11 @@ void TiledAttention::add_order(LaunchBuilder& builder, const std::string& field)
   constexpr Int kCachedBytes = Int{16} << 20;
   const Int bytes_per_key = (attention_.head_size() * size_of(attention_.k.dtype)) +
                             (attention_.value_size() * size_of(attention_.v.dtype));
-  const Int key_heads = kCachedBytes / std::max<Int>(attention_.typical_keys(), 1) / std::max<Int>(bytes_per_key, 1);
+  const Int key_heads =
+      kCachedBytes / std::max<Int>(attention_.typical_keys(), 1) / std::max<Int>(bytes_per_key, 1);
   const Int most_rows = std::max<Int>(key_heads, 1) * attention_.group() / pack_size(attention_, tile_);
-  const Int groups = builder.add_tile_scheduler(field + ".scheduler", {1}, {batches() * packs(), tiles_across()}, {1, 1}, most_rows);
+  const Int groups = builder.add_tile_scheduler(field + ".scheduler", {1},
+                                                {batches() * packs(), tiles_across()}, {1, 1}, most_rows);
   builder.add_divisor(field + ".packs", packs());
   builder.add_integer(field + ".is_reversed", groups % 2);
 }
