@@ -175,6 +175,33 @@ TEST_CASE("a formula's index must be in range only for keys that a query sees") 
   run_to_fault("o, l = " + call.text + ", return_lse=True)", call.inputs, {}, {"an index is out of range"});
 }
 
+TEST_CASE("rows that only fill a tile report no index") {
+  const HostArray ones = filled(f16, {1, 1, 1, 8}, 1);
+  check_program("o = attention(q, q, q, score=lambda s, b, h, i, j: r[cast(1 / s, i32)])",
+                {{"q", ones}, {"r", filled(f32, {1}, 2)}}, "o", ones);
+}
+
+TEST_CASE("a computed table, or computed sinks, are not rounded to halves") {
+  const Inputs inputs = {{"q", filled(f16, {1, 1, 1, 4}, 0)}, {"x", filled(f16, {1}, 2048)}};
+  check_program(
+      "_t = x * 100; _o, l = attention(q, q, q, score=lambda s, b, h, i, j: _t[j], return_lse=True)", inputs,
+      "l", filled(f32, {1, 1, 1}, 204800));
+  check_program("_o, l = attention(q, q, q, sinks=x + 0.75, return_lse=True)", inputs, "l",
+                filled(f32, {1, 1, 1}, 2048.75));
+}
+
+TEST_CASE("a mask within a window takes workspace in proportion to the window") {
+  check_attention({.queries = {2},
+                   .keys = {900},
+                   .window = 500,
+                   .keywords = "mask=lambda b, h, i, j: j // 100 % 3 == 0",
+                   .score = [](double s, Int, Int, Int, Int j) { return j / 100 % 3 == 0 ? s : -HUGE_VAL; }});
+  const Signature signature =
+      signature_from("o = attention(q, q, q, window=1024, mask=lambda b, h, i, j: (j + h) % 4 > 0)",
+                     {"q=bf16[1,32,1048576,128]"});
+  CHECK(plan(signature, target_for(90)).workspace_bytes < 16 << 20);
+}
+
 TEST_CASE("pointwise work on either result is attention's epilogue") {
   const std::vector<std::string> arguments = {"q=bf16[2,8,999,64]", "k=bf16[2,2,999,64]",
                                               "g=bf16[2,8,999,64]"};
@@ -217,6 +244,7 @@ TEST_CASE("attention refuses what it cannot mean") {
       {"q[:, :3], k, k", ErrorCode::shape, "not a multiple"},
       {"q, k, k[:, :, :6]", ErrorCode::shape, "only in their last axis"},
       {"cast(q, i32), k, k", ErrorCode::dtype, "must be real"},
+      {"q, k, k, return_lse=True", ErrorCode::dtype, "a tuple of 2"},
       {"q, k, k, window=0", ErrorCode::argument, "1 or more"},
       {"q, k, k, lengths=n[:1]", ErrorCode::shape, "2 sequences"},
       {"q, k, k, pages=x", ErrorCode::dtype, "i32 or i64"},

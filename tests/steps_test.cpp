@@ -15,7 +15,7 @@ namespace {
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static)
 struct HasTraits {
-  static constexpr Traits kTraits = {Traits::Epilogue::never};
+  static constexpr Traits kTraits = {};
 };
 struct HasNames {
   std::vector<std::string> names() const;

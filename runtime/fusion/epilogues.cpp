@@ -115,15 +115,15 @@ bool can_move(const Program& program, std::size_t from, std::size_t to) {
   return true;
 }
 
-void fuse_epilogues(Program& program, Traits::Epilogue when) {
+void fuse_epilogues(Program& program, Round round) {
   if (program.steps.size() < 2) return;
   const Uses uses(program);
   // From the back, so that a step never moves past an anchor that reads it.
   for (std::size_t i = program.steps.size(); i-- > 0;) {
     const Step& producer = program.steps[i];
     // Once row programs are formed, several stores are those of steps that were merged.
-    const bool is_merged = when == Traits::Epilogue::after_rows && producer.stores.size() > 1;
-    if (producer.traits().epilogue != when || is_merged) continue;
+    const bool is_merged = round == Round::after_rows && producer.stores.size() > 1;
+    if (producer.traits().epilogue != round || is_merged) continue;
     std::map<std::size_t, int> buffers_by_reader;
     for (const Store& store : producer.stores) {
       const std::optional<std::size_t> reader = uses.only_reader(program, store.target.buffer);

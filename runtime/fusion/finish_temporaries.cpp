@@ -74,7 +74,7 @@ std::map<int, FirstUse> first_uses(Program& program) {
     if (has_own_loads) std::ranges::for_each(views_of(step.anchor), keep);
     for (const Store& store : step.stores) {
       std::ranges::for_each(with_indices(store.target.index), keep);
-      const bool is_formula = step.traits().epilogue != Traits::Epilogue::never || !has_own_loads;
+      const bool is_formula = step.traits().epilogue || !has_own_loads;
       if (!is_formula || step.traits().is_opaque || !store.column_reducer.empty()) keep(store.target);
     }
   }

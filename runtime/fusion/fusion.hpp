@@ -5,15 +5,12 @@
 
 namespace kiln {
 
-/// Of a pass that runs twice: before row programs are formed, and after.
-enum class Stage : std::uint8_t { before_rows, after_rows };
-
 /// Moves a step up to an earlier one whose kernel it could share, past those that it does not depend on.
 void bring_together(Program& program);
 
 /// Makes a reduction over a few elements pointwise work, where that lets it join its readers or suits its
 /// output. After row programs are formed, also where it can then join the other readers of its input.
-void unroll_short_reductions(Program& program, Stage stage);
+void unroll_short_reductions(Program& program, Round round);
 
 /// Merges neighbouring pointwise steps that have one shape and read the same memory.
 void merge_pointwise(Program& program);
@@ -53,7 +50,7 @@ void fuse_operands(Program& program);
 void pair_products(Program& program);
 
 /// Makes a pointwise step the epilogue of an anchor, if it alone reads one of its results.
-void fuse_epilogues(Program& program, Traits::Epilogue when);
+void fuse_epilogues(Program& program, Round round);
 
 /// Makes a reduction the epilogue of the product whose results only it reads.
 void reduce_in_products(Program& program);

@@ -168,7 +168,7 @@ void narrow_integers(Program& program) {
       if (attention->mask) formulas.push_back(&attention->mask);
     }
     for (NodePtr* formula : formulas) {
-      const std::vector<const Node*> nodes = nodes_of(*formula);
+      const Nodes nodes = nodes_of(*formula);
       if (std::ranges::none_of(nodes, is_wide_work) && std::ranges::none_of(nodes, compares)) continue;
       *formula = replace_nodes(*formula, Narrowing(elements_in(shape_of_work(step))));
     }

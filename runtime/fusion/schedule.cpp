@@ -112,7 +112,7 @@ void place_temporaries(Program& program) {
 
 void schedule(Program& program, const StepTest& can_hold_rows) {
   drop_unused(program);
-  unroll_short_reductions(program, Stage::before_rows);
+  unroll_short_reductions(program, Round::before_rows);
   drop_unused(program);
   fuse_operands(program);
   drop_unused(program);
@@ -121,17 +121,17 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   drop_unused(program);
   pair_products(program);
   drop_unused(program);
-  fuse_epilogues(program, Traits::Epilogue::before_rows);
+  fuse_epilogues(program, Round::before_rows);
   drop_unused(program);
   store_in_segment_reductions(program);
   merge_rows(program, can_hold_rows);
   drop_unused(program);
-  unroll_short_reductions(program, Stage::after_rows);
+  unroll_short_reductions(program, Round::after_rows);
   drop_unused(program);
   merge_pointwise(program);
   merge_online_softmax(program);
   drop_unused(program);
-  fuse_epilogues(program, Traits::Epilogue::after_rows);
+  fuse_epilogues(program, Round::after_rows);
   drop_unused(program);
   total_columns_in_rows(program, can_hold_rows);
   merge_siblings(program);
@@ -142,7 +142,7 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   drop_unused(program);
   hoist_broadcast_terms(program, can_hold_rows);
   merge_pointwise(program);
-  fuse_epilogues(program, Traits::Epilogue::after_rows);
+  fuse_epilogues(program, Round::after_rows);
   drop_unused(program);
   finish_temporaries(program);
   narrow_integers(program);

@@ -162,7 +162,7 @@ bool reduces_gathered_rows(const Reduction& reduction) {
 
 bool can_unroll(const Fold& fold) { return std::ranges::count(kUnrolled, fold.name(), &Function::name) > 0; }
 
-void unroll_short_reductions(Program& program, Stage stage) {
+void unroll_short_reductions(Program& program, Round round) {
   Uses uses(program);
   auto& readers = uses.readers;
   // From the back, so that what a step reads has its final readers by the time that its turn comes.
@@ -182,11 +182,11 @@ void unroll_short_reductions(Program& program, Stage stage) {
     const bool is_helped =
         std::ranges::any_of(own, [&](std::size_t reader) { return inlining.helps(program.steps[reader]); });
     const bool has_company =
-        stage == Stage::after_rows && std::ranges::any_of(views_of(value), [&](const View& view) {
+        round == Round::after_rows && std::ranges::any_of(views_of(value), [&](const View& view) {
           return distinct_bytes(view) >= results && readers[view.buffer].size() > 1;
         });
     const bool stands_alone = suits_output || has_company ||
-                              (stage == Stage::after_rows && has_busy_short_rows(program, *reduction, own));
+                              (round == Round::after_rows && has_busy_short_rows(program, *reduction, own));
     const Step apart = {Pointwise(), {{value, target}}, step.text};
     if ((stands_alone || is_helped) && uses.is_written_once(program, target.buffer) &&
         inline_in_readers(program, i, apart, inlining, own)) {

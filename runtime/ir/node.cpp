@@ -68,10 +68,10 @@ NodePtr convert_node(const NodePtr& node, DType type) {
                             : make_node({.form = Node::Form::convert, .type = type, .operands = {node}});
 }
 
-std::vector<const Node*> nodes_of(const Roots& roots) {
+Nodes nodes_of(Roots roots) {
   std::unordered_set<const Node*> seen;
-  std::vector<const Node*> order;
-  for (const NodePtr& root : roots) collect(root.get(), seen, order);
+  Nodes order = {{}, std::move(roots)};
+  for (const NodePtr& root : order.roots) collect(root.get(), seen, order);
   return order;
 }
 

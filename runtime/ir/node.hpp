@@ -51,9 +51,14 @@ NodePtr convert_node(const NodePtr& node, DType type);
 
 using Roots = std::vector<NodePtr>;
 
+/// It keeps its nodes alive, since a kind of step may make its roots on demand.
+struct Nodes : std::vector<const Node*> {
+  Roots roots;
+};
+
 /// Each node beneath the roots once, operands first.
-std::vector<const Node*> nodes_of(const Roots& roots);
-inline std::vector<const Node*> nodes_of(const NodePtr& root) { return nodes_of(Roots{root}); }
+Nodes nodes_of(Roots roots);
+inline Nodes nodes_of(const NodePtr& root) { return nodes_of(Roots{root}); }
 
 /// Without the indices of those that have a lookup.
 std::vector<View> views_of(const Roots& roots);

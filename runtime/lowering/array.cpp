@@ -114,6 +114,10 @@ View stored_view(Program& program, const Array& x, DType dtype) {
   return stored;
 }
 
+View unrounded_view(Program& program, const Array& x) {
+  return stored_view(program, x, is_plain_load(*cast(x, x.dtype).node) ? x.dtype : compute_dtype(x.dtype));
+}
+
 void note_promotion(Program& program, const Array& x, const Array& y) {
   const auto& [narrow, wide] = size_of(x.dtype) < size_of(y.dtype) ? std::tie(x, y) : std::tie(y, x);
   const auto is_real_tensor = [](const Array& a) { return !a.is_scalar && kind_of(a.dtype) == Kind::real; };

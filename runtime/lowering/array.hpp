@@ -55,6 +55,9 @@ Array copy_to_temporary(Program& program, const Array& x);
 View stored_view(Program& program, const Array& x, DType dtype);
 inline View stored_view(Program& program, const Array& x) { return stored_view(program, x, x.dtype); }
 
+/// The same in the dtype that `x` is stored in already, or else in that which it is computed in.
+View unrounded_view(Program& program, const Array& x);
+
 /// Adds `target[...] = value`, which reads all of its inputs before it writes.
 void store(Program& program, View target, Array value);
 

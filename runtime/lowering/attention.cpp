@@ -159,7 +159,7 @@ Object attention(Program& program, const AttentionArguments& given, std::string_
       fail(ErrorCode::shape, "sinks must have one logit for each of the {} heads", anchor.heads());
     }
     check_storable(sinks, dtype);
-    anchor.sinks = stored_view(program, sinks);
+    anchor.sinks = unrounded_view(program, sinks);
   }
   add_formulas(program, anchor, given);
 

@@ -45,14 +45,15 @@ Object element_of(Program& program, const Object& base, const Object& index) {
   }
   const std::size_t rank = base.array.shape.size();
   if (element.items.size() > rank) {
-    fail(ErrorCode::shape, "{} indices are too many for rank {}", element.items.size(), rank);
+    fail(ErrorCode::shape, "a tensor of rank {} takes as many indices, and not {}", rank,
+         element.items.size());
   }
   if (element.items.size() < rank) return element;
   std::vector<NodePtr> indices;
   indices.reserve(rank);
   for (const Object& item : element.items) indices.push_back(converted(item.array, i64));
-  const View table = stored_view(program, as_tensor(base.array));
-  return object_of({element_node(table, std::move(indices)), table.dtype});
+  const Array table = as_tensor(base.array);
+  return object_of({element_node(unrounded_view(program, table), std::move(indices)), table.dtype});
 }
 
 Array apply_lambda(Program& program, std::string_view name, const Object& lambda,

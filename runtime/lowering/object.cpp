@@ -18,7 +18,10 @@ const Array& Object::as_array() const {
     fail(ErrorCode::shape, "a lambda works on single elements, and {} has {} of its {} indices", quoted(),
          items.size(), array.shape.size());
   }
-  if (form != Form::array) fail(ErrorCode::dtype, "{} is not a tensor or a number", quoted());
+  if (form != Form::array) {
+    fail(ErrorCode::dtype, "{} is not a tensor or a number{}", quoted(),
+         form == Form::tuple ? formatted(", but a tuple of {}", items.size()) : "");
+  }
   return array;
 }
 

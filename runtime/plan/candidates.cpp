@@ -72,8 +72,7 @@ std::string choices_of(const Candidate& candidate) {
 // Of the pointwise work, which may be long.
 std::string formula_digest(const Step& step) {
   std::string text;
-  const Roots roots = roots_of(step);  // It owns the loads that a kind makes for its views.
-  for (const Node* node : nodes_of(roots)) {
+  for (const Node* node : nodes_of(roots_of(step))) {
     text += formatted("{}:{}", node->function != nullptr ? node->function->name : "", name_of(node->type));
     text += node->form == Node::Form::constant ? formatted("={} ", node->number.number().real()) : " ";
   }

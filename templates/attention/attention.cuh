@@ -18,6 +18,10 @@ struct Attention {
   KILN_DEVICE Interval key_tiles_of(const QueryTile& tile) const {
     return tiles_over<Config::kTileN>(sequences.seen_by_any(tile));
   }
+
+  KILN_DEVICE KeyTiles<Config> walk(const QueryTile& tile, Interval key_tiles) const {
+    return {classes, tile, key_tiles_of(tile).begin, key_tiles};
+  }
 };
 
 // The scheduler's rows are the packs of all sequences, and its columns are tiles of queries. A group of its

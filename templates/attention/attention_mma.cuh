@@ -57,7 +57,7 @@ struct AttentionMma {
   KILN_DEVICE void attend(const Share& share) const {
     const Context context = {attention, share.tile, attention.formulas.read_scale(), warp_row()};
     Slab slabs[kSlabs];
-    const KeyTiles<Config> key_tiles(attention.classes, share.tile, share.key_tiles);
+    const KeyTiles<Config> key_tiles = attention.walk(share.tile, share.key_tiles);
     if (key_tiles.exists()) accumulate(slabs, context, key_tiles);
     if constexpr (kWarpsAlongKeys > 1) {
       merge_warps(slabs[0], context);

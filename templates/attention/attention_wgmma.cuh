@@ -65,7 +65,7 @@ struct AttentionWgmma {
   }
 
   KILN_DEVICE KeyTiles<Config> key_tiles_of(const QueryTile& tile) const {
-    return {attention.classes, tile, attention.key_tiles_of(tile)};
+    return attention.walk(tile, attention.key_tiles_of(tile));
   }
 
   KILN_DEVICE static int plane(const Positions<int, 2>& planes, int batch, int head) {

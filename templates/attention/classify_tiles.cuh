@@ -22,15 +22,15 @@ struct ClassifyTiles {
     pdl_wait();
     const QueryTile tile = sequences.tile(int(own.axis[0]), int(own.axis[1]));
     const Interval key_tiles = tiles_over<kTileN>(sequences.seen_by_any(tile));
-    const int end = minimum(key_tiles.end, int(classes.listed));
+    const int end = minimum(key_tiles.end, key_tiles.begin + int(classes.listed));
 #pragma unroll 1
     for (int number = key_tiles.begin + int(own.axis[2]); number < end; number += int(blocks.row_length)) {
-      classify(tile, number);
+      classify(tile, number, classes.of(tile) + number - key_tiles.begin);
     }
   }
 
   // Warps take rows in turn, and lanes take keys. So work on a key alone is done once.
-  KILN_DEVICE void classify(const QueryTile& tile, int number) const {
+  KILN_DEVICE void classify(const QueryTile& tile, int number, u32* word) const {
     const int warp = thread_index() / kWarpSize;
     const int lane = thread_index() % kWarpSize;
     bool keeps_some = false;
@@ -51,7 +51,7 @@ struct ClassifyTiles {
     }
     const u32 found = (ballot(keeps_some) != 0 ? TileClasses::kKeepsSome : 0) |
                       (ballot(drops_some) != 0 ? TileClasses::kDropsSome : 0);
-    store_global_if(lane == 0, reinterpret_cast<u8*>(classes.word(tile, number)) + warp, Word<1>{u8(found)});
+    store_global_if(lane == 0, reinterpret_cast<u8*>(word) + warp, Word<1>{u8(found)});
   }
 };
 

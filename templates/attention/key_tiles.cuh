@@ -10,11 +10,11 @@ namespace kiln {
 struct TileClasses {
   enum : u32 { kKeepsSome = 0x01010101, kDropsSome = 0x02020202 };
 
-  Tensor<u32, 4> words;  // [sequence, pack, tile of queries, tile of keys]
+  Tensor<u32, 4> words;  // [sequence, pack, tile of queries, tile of keys from the first that it may see]
   i64 listed;            // Any later tiles of keys count as partly masked.
 
-  KILN_DEVICE u32* word(const QueryTile& tile, int key_tile) const {
-    return words.address(Coord<i64, 4>{tile.sequence, tile.pack, tile.number, key_tile});
+  KILN_DEVICE u32* of(const QueryTile& tile) const {
+    return words.address(Coord<i64, 4>{tile.sequence, tile.pack, tile.number, 0});
   }
 };
 
@@ -31,11 +31,13 @@ class KeyTiles {
   static constexpr bool kIsClassified = is_given<typename Config::Classes>;
 
  public:
-  KILN_DEVICE KeyTiles(const typename Config::Classes& classes, const QueryTile& tile, Interval tiles)
+  // `tiles` are some of those that `tile` may see, which start at `first_seen`.
+  KILN_DEVICE KeyTiles(const typename Config::Classes& classes, const QueryTile& tile, int first_seen,
+                       Interval tiles)
       : number_(tiles.begin), end_(tiles.end), batch_(tiles.begin - kWarpSize) {
     if constexpr (kIsClassified) {
-      words_ = classes.word(tile, 0);
-      listed_ = int(classes.listed);
+      words_ = classes.of(tile) - first_seen;
+      listed_ = first_seen + int(classes.listed);
       skip_empty();
     }
   }

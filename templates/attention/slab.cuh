@@ -58,7 +58,7 @@ class Slab {
     if (is_masked || !context.attention.sequences.seen_by_all(context.tile).covers(first_key, kKeys)) {
       apply_mask(scores, context, rows, own_key, bad_indices);
     }
-    has_bad_index_ |= (bad_indices[0] | bad_indices[1]) != 0;
+    has_bad_index_ |= (rows[0].exists && bad_indices[0] != 0) || (rows[1].exists && bad_indices[1] != 0);
     exponentiate(scores, context.late_scale() * kLog2E);
   }
 

@@ -195,7 +195,7 @@ def test_a_division_by_a_scalar_has_the_bits_of_any_other(dtype):
 
 
 def test_a_square_root_is_correctly_rounded(is_emulated):
-    """Its instructions are Kiln's own on a GPU, which takes every fraction under an odd and an even exponent."""
+    """Its instructions are Kiln's own. A GPU takes every fraction under an odd and an even exponent."""
     step = 1001 if is_emulated else 1
     fractions = np.arange(0, 2**24, step, np.uint32)
     others = np.random.default_rng(0).integers(0, 2**32, 2**24 // step, np.uint32)

@@ -128,7 +128,7 @@ def error_of(row: Row, results: Sequence[Any], references: Sequence[Any]) -> flo
         # An ulp of the result, or else the error of thousands of additions in f32, or of operands in tf32.
         tolerance = max(torch.finfo(result.dtype).eps, 4e-3 if "tf32" in row.program else 5e-5)
         typical = float(reference.abs().square().mean().sqrt())
-        # A drawn program may cancel entirely, as the mean of a row less its mean does. Only rounding errors are left.
+        # A drawn program may cancel to rounding errors, as the mean of a row less its mean does.
         floor = (
             1 / tolerance
             if row.family == PROGRAM_SWEEP and typical < 1e-5

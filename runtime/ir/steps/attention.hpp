@@ -7,7 +7,7 @@ namespace kiln {
 /// softmax(score(q k^T scale)) v, over the keys that each query sees. Its results are the output, and the log
 /// of the softmax's denominator.
 struct Attention {
-  static constexpr Traits kTraits = {Traits::Epilogue::before_rows};
+  static constexpr Traits kTraits = {Round::before_rows};
 
   /// Positions and counts of tiles are 32 bits wide on the device, and are added to each other.
   static constexpr Int kMostRows = Int{1} << 29;

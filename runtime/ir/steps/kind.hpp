@@ -33,12 +33,13 @@ struct Segments {
   bool operator==(const Segments&) const = default;
 };
 
-struct Traits {
-  /// When the pointwise step that reads the result may become this step's epilogue: before row programs are
-  /// formed, which could take that step; or after, if this kind may itself be part of one.
-  enum class Epilogue : std::uint8_t { never, before_rows, after_rows };
+/// Of fusion: before row programs are formed, and after.
+enum class Round : std::uint8_t { before_rows, after_rows };
 
-  Epilogue epilogue;
+struct Traits {
+  /// When the pointwise step that reads the result may become this step's epilogue, if ever: before row
+  /// programs, which could take that step; or after, if this kind may itself be part of one.
+  std::optional<Round> epilogue = {};
   /// Kiln cannot see inside it. It is never dropped, fused or tuned, and its work is unknown.
   bool is_opaque = false;
 };

@@ -6,7 +6,7 @@ namespace kiln {
 
 /// Copies segments into a padded batch. The result is [segments, max_length, trailing...].
 struct Pack {
-  static constexpr Traits kTraits = {Traits::Epilogue::before_rows};
+  static constexpr Traits kTraits = {Round::before_rows};
 
   Segments rows;
   NodePtr source;

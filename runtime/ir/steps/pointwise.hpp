@@ -6,7 +6,7 @@ namespace kiln {
 
 /// A step that is its stores and nothing else.
 struct Pointwise {
-  static constexpr Traits kTraits = {Traits::Epilogue::never};
+  static constexpr Traits kTraits = {};
 
   std::vector<std::string> names() const { return {}; }
   Roots roots() const { return {}; }

@@ -8,7 +8,7 @@ namespace kiln {
 
 /// A matrix product. The result is [batch..., m, n], of the type that `dtype` is computed in.
 struct Product {
-  static constexpr Traits kTraits = {Traits::Epilogue::before_rows};
+  static constexpr Traits kTraits = {Round::before_rows};
 
   View a;  ///< [batch..., m, k]
   View b;  ///< [batch..., n, k]

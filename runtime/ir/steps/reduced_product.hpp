@@ -7,7 +7,7 @@ namespace kiln {
 /// A reduction of a matrix product, which need never be stored. The reduction has the product's shape, and
 /// reduces its last axis at least. In the terms, a `result` node stands for the product.
 struct ReducedProduct {
-  static constexpr Traits kTraits = {Traits::Epilogue::never};
+  static constexpr Traits kTraits = {};
 
   Product product;
   Reduction reduction;

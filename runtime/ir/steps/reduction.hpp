@@ -26,7 +26,7 @@ struct Fold {
 
 /// The result has the axes of `shape` that are not reduced.
 struct Reduction {
-  static constexpr Traits kTraits = {Traits::Epilogue::after_rows};
+  static constexpr Traits kTraits = {Round::after_rows};
 
   Fold fold;
   Dims shape;

@@ -7,7 +7,7 @@ namespace kiln {
 /// Folds over the same rows, each of which gives a result and may use those before it. A target has `shape`,
 /// or else extent 1 along the reduced axes.
 struct RowProgram {
-  static constexpr Traits kTraits = {Traits::Epilogue::never};
+  static constexpr Traits kTraits = {};
 
   std::vector<Fold> folds;
   Dims shape;

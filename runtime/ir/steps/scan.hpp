@@ -6,7 +6,7 @@ namespace kiln {
 
 /// Inclusive prefix sums along one axis. The result has `shape`.
 struct Scan {
-  static constexpr Traits kTraits = {Traits::Epilogue::before_rows};
+  static constexpr Traits kTraits = {Round::before_rows};
 
   NodePtr term;
   Dims shape;

@@ -6,7 +6,7 @@ namespace kiln {
 
 /// The result is [segments, trailing...].
 struct SegmentReduction {
-  static constexpr Traits kTraits = {Traits::Epilogue::before_rows};
+  static constexpr Traits kTraits = {Round::before_rows};
 
   Segments rows;
   Fold fold;

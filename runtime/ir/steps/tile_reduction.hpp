@@ -8,7 +8,7 @@ namespace kiln {
 /// [tiles across, rows] for that of the rows, and [tiles down, columns] for that of the columns. A state is
 /// one term.
 struct TileReduction {
-  static constexpr Traits kTraits = {Traits::Epilogue::never};
+  static constexpr Traits kTraits = {};
   static constexpr Int kHeight = 64;
   static constexpr Int kWidth = 128;
 

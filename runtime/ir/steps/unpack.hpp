@@ -6,7 +6,7 @@ namespace kiln {
 
 /// Copies a padded batch into segments. The result is [rows, trailing...].
 struct Unpack {
-  static constexpr Traits kTraits = {Traits::Epilogue::before_rows};
+  static constexpr Traits kTraits = {Round::before_rows};
 
   Segments rows;
   NodePtr source;

@@ -12,7 +12,7 @@ namespace kiln {
 /// A kernel of the user's. The step has a store for each tensor that it may write, whose value is the old
 /// one.
 struct UserLaunch {
-  static constexpr Traits kTraits = {.epilogue = Traits::Epilogue::never, .is_opaque = true};
+  static constexpr Traits kTraits = {.is_opaque = true};
 
   using Triple = std::array<Int, 3>;
 

@@ -19,11 +19,13 @@ int shared_bytes_of(const Attention& attention, AttentionTile tile) {
   return (rows * kBoxRowBytes) + kBarrierBytes;
 }
 
-// A consumer's thread holds its sums, its scores, and the weights of the tile before.
+// A consumer's thread holds its sums, its scores, and the weights of the tile before. Formulas need registers
+// too, which the largest tiles do not leave.
 bool fits(const Attention& attention, AttentionTile tile, const Target& target) {
   const int held = (boxes_of(attention.value_size()) * kBoxColumns / 2) + (tile.keys * 3 / 4);
   const bool has_formulas = attention.score || attention.mask;
-  const int most_held = tile.rows > 128 ? (has_formulas ? 0 : 128) : has_formulas ? 176 : 196;
+  if (has_formulas && std::max(tile.rows, tile.keys) > 128) return false;
+  const int most_held = tile.rows > 128 ? 128 : has_formulas ? 176 : 196;
   const bool has_whole_pages = !attention.pages || std::has_single_bit(static_cast<unsigned>(tile.keys));
   return held <= most_held && has_whole_pages && shared_bytes_of(attention, tile) <= target.shared_bytes;
 }

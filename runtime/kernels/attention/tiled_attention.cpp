@@ -91,6 +91,7 @@ void TiledAttention::classify_tiles() {
   constexpr Int kMostListedIfRagged = 1024;
   const NodePtr& mask = attention_.mask;
   Int listed = ceil_div(attention_.most_keys(), tile_.keys);
+  if (attention_.window) listed = std::min(listed, ceil_div(*attention_.window + tile_.rows, tile_.keys) + 1);
   if (key_offsets_) listed = std::min(listed, kMostListedIfRagged);
   const Dims distinct = {attention_.key_segments || reads_variable(mask, "b") ? batches() : 1,
                          reads_variable(mask, "h") ? packs() : 1, tiles_across(), listed};

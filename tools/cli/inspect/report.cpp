@@ -19,8 +19,7 @@ void add_once(Json& list, std::string_view name) {
 // Those of its anchor, and then its pointwise functions.
 Json operations_in(const Step& step) {
   Json names = step.names();
-  const Roots roots = roots_of(step);  // It owns the loads that a kind makes for its views.
-  for (const Node* node : nodes_of(roots)) {
+  for (const Node* node : nodes_of(roots_of(step))) {
     if (node->view.lookup) add_once(names, "gather");
     if (node->function != nullptr) add_once(names, node->function->name);
   }

@@ -38,8 +38,7 @@ double tolerance_of(const Step& step) {
   const Effort effort = step.effort();
   const std::optional<Unit> unit = effort.tensor_unit;
   double tolerance = unit == Unit::tensor_tf32 || unit == Unit::tensor_fp8 ? 4e-3 : effort.tolerance;
-  const Roots roots = roots_of(step);  // It owns the loads that a kind makes for its views.
-  for (const Node* node : nodes_of(roots)) {
+  for (const Node* node : nodes_of(roots_of(step))) {
     if (node->form != Node::Form::load) tolerance = std::max(tolerance, tolerance_of(node->type));
   }
   return tolerance;
