@@ -72,7 +72,9 @@ bool move_into_reader(Program& program, std::size_t from, int buffer, std::size_
     step = fused(producer, results, *permuted);
   }
   if (!step) return false;
-  step->stores.insert(step->stores.end(), others.stores.begin(), others.stores.end());
+  others.stores.insert(others.stores.begin() + (&results - producer.stores.data()), step->stores.begin(),
+                       step->stores.end());
+  step->stores = std::move(others.stores);
   consumer = std::move(*step);
   producer.stores.clear();
   return true;
