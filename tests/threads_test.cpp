@@ -96,10 +96,16 @@ TEST_CASE("host memory stays bounded under ever new shapes") {
   const Tensor total = to_device(server, integers_of(i32, {0}));
   const Int shapes = is_full() || !is_emulated(settings()) ? 1'000'000 : 60'000;
   constexpr Int kEarlyShapes = 20'000;
+  const auto call = [&](Int n) {
+    server.run("total += x[:1]", {{"total", total}, {"x", x.broadcast_to({n})}});
+  };
+  // The compiler and the driver keep what they allocate for a process's first kernel.
+  call(1);
+  server.synchronize();
   const Int at_first = bytes_in_use();
   std::array<Int, 2> early_and_late = {};
-  for (Int n = 1; n <= shapes; ++n) {
-    server.run("total += x[:1]", {{"total", total}, {"x", x.broadcast_to({n})}});
+  for (Int n = 2; n <= shapes; ++n) {
+    call(n);
     Int& most = early_and_late.at(n <= kEarlyShapes ? 0 : 1);
     if (n % 128 == 0) most = std::max(most, bytes_in_use() - at_first);
   }

@@ -27,19 +27,22 @@ struct Attention {
 // The scheduler's rows are the packs of all sequences, and its columns are tiles of queries. A group of its
 // rows has as many keys as L2 holds. Under a causal mask, the tiles grow longer through one group and shorter
 // through the next, and the last group ends with the shortest.
+template <class Config>
 struct QueryOrder {
-  TileScheduler<1> scheduler;
+  using Index = typename Config::Index;
+
+  TileScheduler<1, Index> scheduler;
   Divisor packs;
   i64 is_reversed;
 
-  KILN_DEVICE i64 size() const { return scheduler.size(); }
+  KILN_DEVICE Index size() const { return scheduler.size(); }
 
-  template <class Config>
-  KILN_DEVICE QueryTile locate(const Sequences<Config>& sequences, i64 index) const {
+  KILN_DEVICE QueryTile locate(const Sequences<Config>& sequences, Index index) const {
     const auto tile = scheduler.locate(index);
-    const i64 sequence = packs.divide(tile.row);
-    const i64 column = is_reversed != 0 ? scheduler.across - 1 - tile.column : tile.column;
-    return sequences.tile(int(sequence * scheduler.across + column), int(tile.row - sequence * packs.value));
+    const int across = int(scheduler.across);
+    const int sequence = int(packs.divide(tile.row));
+    const int column = is_reversed != 0 ? across - 1 - int(tile.column) : int(tile.column);
+    return sequences.tile(sequence * across + column, int(tile.row) - sequence * int(packs.value));
   }
 };
 

@@ -13,7 +13,7 @@ struct AttentionGeneral {
   static constexpr int kColumnsPerLane = 8;
 
   Attention<Config> attention;
-  QueryOrder order;
+  QueryOrder<Config> order;
   i64 blocks;
   i64 head_size, value_size;
   Tensor<typename Config::Query, 4> q;

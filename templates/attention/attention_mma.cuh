@@ -21,7 +21,7 @@ struct AttentionMma {
   static constexpr int kKeysPerWarp = Config::kKeysPerWarp;
   static constexpr int kWarpsAlongKeys = Config::kTileN / kKeysPerWarp;
   static constexpr int kSlabs = Config::kTileM / 16 / (kThreads / kWarpSize / kWarpsAlongKeys);
-  static constexpr bool kSplits = !is_same<typename Config::Work, QueryOrder>;
+  static constexpr bool kSplits = !is_same<typename Config::Work, QueryOrder<Config>>;
 
   using Q = MmaTile<Half, Config::kTileM, Config::kHeadSize, kThreads>;
   using K = MmaTile<Key, Config::kTileN, Config::kHeadSize, kThreads>;
@@ -77,9 +77,9 @@ struct AttentionMma {
   KILN_DEVICE void accumulate(Slab (&slabs)[kSlabs], const Context& context,
                               KeyTiles<Config> key_tiles) const {
     const QueryTile& tile = context.tile;
-    queries().fetch([&](int within) -> const Half* {
+    queries().fetch([&](int within) -> RowSource<Half> {
       const Row row = attention.sequences.row(tile, within);
-      return row.exists ? q.address(Coord<i64, 4>{tile.sequence, row.head, row.query, 0}) : nullptr;
+      return {q.address(Coord<i64, 4>{tile.sequence, row.head, row.query, 0}), row.exists};
     });
     KeyTiles<Config> ahead = key_tiles;
 #pragma unroll 1
@@ -118,11 +118,11 @@ struct AttentionMma {
                          const KeyTiles<Config>& key_tiles) const {
     if (key_tiles.exists()) {
       const Interval in_use = attention.sequences.in_use(tile);
-      to.fetch([&](int within) -> const T* {
+      to.fetch([&](int within) -> RowSource<T> {
         const int key = key_tiles.first_key() + within;
         const KeyPlace place = attention.sequences.place_of(tile, key, in_use.has(key));
         const int batch = is_given<typename Config::Pages> ? place.batch : tile.sequence;
-        return place.batch >= 0 ? from.address(Coord<i64, 4>{batch, tile.key_head, place.key, 0}) : nullptr;
+        return {from.address(Coord<i64, 4>{batch, tile.key_head, place.key, 0}), place.batch >= 0};
       });
     }
     cp_async_commit_group();

@@ -28,7 +28,7 @@ struct AttentionWgmma {
   static constexpr int kOwnBarriers = kTurnBarriers + kConsumers;
 
   Attention<Config> attention;
-  QueryOrder order;
+  QueryOrder<Config> order;
   Positions<int, 2> planes_of_q, planes_of_k, planes_of_v;
   i64 box_rows;  // Of K and V: a tile's, or a shorter page's.
 
@@ -59,7 +59,7 @@ struct AttentionWgmma {
 #pragma unroll 1
     for (u32 first = 0, own = block_index(); first + own < u32(order.size());
          first += block_count(), own = block_count() - 1 - own) {
-      const QueryTile tile = order.locate(attention.sequences, first + own);
+      const QueryTile tile = order.locate(attention.sequences, int(first + own));
       if (tile.exists()) visit(tile);
     }
   }
@@ -148,7 +148,6 @@ struct AttentionWgmma {
       slab.rescale();
       fence_accumulators(slab.sums);
     }
-    stages.q.release_and_advance();
     wait_for_values(stages, context.tile, weighed_key, consumer);
     stages.start_sums(slab, weights);
     finish_sums(slab, stages);
@@ -159,11 +158,13 @@ struct AttentionWgmma {
   KILN_DEVICE static int weigh(Slab& slab, typename Slab::Scores& scores, Stages& stages,
                                const SlabContext<Config>& context, KeyTiles<Config>& key_tiles) {
     const int first_key = key_tiles.first_key();
+    const bool is_masked = key_tiles.is_masked();
     stages.k.release_and_advance();
-    fence_accumulators(scores);
-    slab.weigh(scores, context, 0, first_key, key_tiles.is_masked());
-    fence_accumulators(scores);
     key_tiles.advance();
+    if (!key_tiles.exists()) stages.q.release_and_advance();
+    fence_accumulators(scores);
+    slab.weigh(scores, context, 0, first_key, is_masked);
+    fence_accumulators(scores);
     if (key_tiles.exists()) stages.k.wait_until_full();
     return first_key;
   }

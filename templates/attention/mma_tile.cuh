@@ -7,6 +7,12 @@
 
 namespace kiln {
 
+template <class T>
+struct RowSource {
+  const T* address;
+  bool exists;  // If not, the row is zeros, and its address is never read.
+};
+
 // It has `Rows` rows of `Columns` elements. Each 128 bytes of them are a box, and the last is filled up with
 // zeros.
 template <class T, int Rows, int Columns, int Threads>
@@ -18,14 +24,14 @@ struct MmaTile {
 
   char* start;
 
-  // `find` gives the address of a row, or null for a row of zeros.
+  // `find` gives the RowSource of a row.
   template <class Find>
   KILN_DEVICE void fetch(Find find) const {
     constexpr int kLanesPerRow = kRowBytes / 16;
     constexpr int kRowsPerPass = Threads / kLanesPerRow;
     const int own_row = thread_index() / kLanesPerRow;
     const int own_byte = thread_index() % kLanesPerRow * 16;
-    const T* rows[Rows / kRowsPerPass];
+    RowSource<T> rows[Rows / kRowsPerPass];
 #pragma unroll
     for (int pass = 0; pass < Rows / kRowsPerPass; ++pass) rows[pass] = find(pass * kRowsPerPass + own_row);
 #pragma unroll
@@ -34,8 +40,8 @@ struct MmaTile {
       for (int box = 0; box < kBoxes; ++box) {
         const int byte = box * kRowBytes + own_byte;
         cp_async(start + (box * Rows + pass * kRowsPerPass) * kRowBytes + swizzled(own_row, own_byte),
-                 rows[pass] + byte / sizeof(T),
-                 rows[pass] != nullptr && ((box + 1) * kRowBytes <= kUsedBytes || byte < kUsedBytes));
+                 rows[pass].address + byte / sizeof(T),
+                 rows[pass].exists && ((box + 1) * kRowBytes <= kUsedBytes || byte < kUsedBytes));
       }
     }
   }

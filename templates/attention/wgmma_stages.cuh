@@ -34,13 +34,14 @@ struct WgmmaStages {
   using Half = typename Config::Query;
   using Slab = kiln::Slab<Config>;
   static constexpr int kStages = Config::kStages;
-  using Q = TileRing<Config::kTileM, Config::kHeadSize, 1>;
+  static constexpr int kQueryStages = Config::kQueryStages;
+  using Q = TileRing<Config::kTileM, Config::kHeadSize, kQueryStages>;
   using K = TileRing<Config::kTileN, Config::kHeadSize, kStages>;
   using V = TileRing<Config::kTileN, Config::kValueSize, kStages>;
 
   Q q{swizzled_shared_memory(), barriers()};
-  K k{q.start + Q::kBytes, barriers() + 2};
-  V v{k.start + K::kBytes, barriers() + 2 + 2 * kStages};
+  K k{q.start + Q::kBytes, barriers() + 2 * kQueryStages};
+  V v{k.start + K::kBytes, barriers() + 2 * (kQueryStages + kStages)};
 
   KILN_DEVICE static u64* barriers() {
     return reinterpret_cast<u64*>(swizzled_shared_memory() + Q::kBytes + K::kBytes + V::kBytes);

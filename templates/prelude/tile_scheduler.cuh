@@ -9,32 +9,32 @@
 
 namespace kiln {
 
-template <int BatchRank>
+template <int BatchRank, class Index = i64>
 struct TileScheduler {
   struct Tile {
-    Coord<i64, BatchRank> batch;
-    i64 row, column;
+    Coord<Index, BatchRank> batch;
+    Index row, column;
   };
 
-  Space<i64, BatchRank> batches;
+  Space<Index, BatchRank> batches;
   i64 count;
   i64 height, width;  // In elements. The rest count tiles.
   i64 down, across;
   Divisor per_matrix, per_group, group_height, last_group_height;
 
-  KILN_DEVICE i64 size() const { return count; }
-  KILN_DEVICE bool is_spare(i64 /*index*/) const { return false; }
+  KILN_DEVICE Index size() const { return Index(count); }
+  KILN_DEVICE bool is_spare(Index /*index*/) const { return false; }
 
-  KILN_DEVICE Tile locate(i64 index) const {
-    const i64 matrix = per_matrix.divide(index);
-    const i64 in_matrix = index - matrix * per_matrix.value;
-    const i64 group = per_group.divide(in_matrix);
-    const i64 in_group = in_matrix - group * per_group.value;
-    const i64 top = group * group_height.value;
-    const Divisor rows = top + group_height.value < down ? group_height : last_group_height;
-    const i64 column = rows.divide(in_group);
-    return {batches.locate(matrix), (top + in_group - column * rows.value) * height,
-            ((group & 1) == 0 ? column : across - 1 - column) * width};
+  KILN_DEVICE Tile locate(Index index) const {
+    const Index matrix = per_matrix.divide(index);
+    const Index in_matrix = index - matrix * Index(per_matrix.value);
+    const Index group = per_group.divide(in_matrix);
+    const Index in_group = in_matrix - group * Index(per_group.value);
+    const Index top = group * Index(group_height.value);
+    const Divisor rows = top + Index(group_height.value) < Index(down) ? group_height : last_group_height;
+    const Index column = rows.divide(in_group);
+    return {batches.locate(matrix), (top + in_group - column * Index(rows.value)) * Index(height),
+            ((group & 1) == 0 ? column : Index(across) - 1 - column) * Index(width)};
   }
 };
 

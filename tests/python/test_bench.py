@@ -1,6 +1,7 @@
 """The benchmark's rows, its reports, and the checks that it makes before timing."""
 
 import json
+import re
 import sys
 from xml.etree import ElementTree
 
@@ -65,6 +66,11 @@ def test_the_sweep_has_the_sizes_and_the_variety_that_the_docs_say(published):
     assert [row.description for row in rows] == [row["case"] for row in drawn]
     assert sum(bool(row.offsets) for row in rows) > 30
     assert sum(row.tensors["x"][1][-1] % 2 for row in rows) > 30
+
+
+def test_every_row_uses_all_its_arguments():
+    for row in ROWS:
+        assert {*row.tensors, *row.scalars} <= set(re.findall(r"\w+", row.program)), row.name
 
 
 def test_what_a_program_assigns():

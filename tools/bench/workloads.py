@@ -84,7 +84,9 @@ class Row:
 
     @property
     def segment_rows(self) -> int:
-        """What `lengths` adds up to."""
+        """What `lengths` adds up to. A row of attention says so in its name, as in 32x4096."""
+        if self.is_attention:
+            return math.prod(map(int, re.findall(r"\d+", self.name)[:2]))
         return int(self.scalars["rows"]) if "rows" in self.scalars else self.tensors["x"][1][0]
 
     @cached_property

@@ -16,6 +16,10 @@ constexpr AttentionTile kTall = {128, 64, true};
 
 Int rows_of_sequence(const Attention& attention) { return attention.typical_queries() * attention.group(); }
 
+Int widest_head(const Attention& attention) {
+  return std::max(attention.head_size(), attention.value_size());
+}
+
 AttentionTile tile_for_few_rows(const Attention& attention) {
   return rows_of_sequence(attention) <= kDecoding.rows ? kDecoding : kMiddling;
 }
@@ -69,14 +73,15 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   CandidateBuilder candidate(problem);
   const TiledAttention tiled(candidate, attention, tile);
   LaunchBuilder builder(candidate, "attention/attention_mma", kWarps * kWarpSize);
-  builder.set_blocks_per_sm(kBlocksPerSm);
+  // Decoding leaves a third of the registers free, so that the next kernel's blocks can wait on the SM.
+  builder.set_blocks_per_sm(kBlocksPerSm + (is_decoding && widest_head(attention) <= 128 ? 1 : 0));
   builder.define("kHeadSize", attention.head_size());
   builder.define("kValueSize", attention.value_size());
   builder.define("kValueColumns", value_columns);
   builder.define("kKeysPerWarp", is_decoding ? tile.keys / kWarps : tile.keys,
                  is_decoding ? "the rows fill one warp, so the warps share out the keys" : nullptr);
   builder.define("kStages", stages, "as many as leave room for two blocks on an SM");
-  builder.define_type("Work", splits ? "Splits<Config>" : "QueryOrder");
+  builder.define_type("Work", splits ? "Splits<Config>" : "QueryOrder<Config>");
   tiled.add_to(builder, 4);
 
   const Int blocks = splits ? Int{kBlocksPerSm} * problem.target.nominal_sms : tiled.slots() * tiled.packs();
@@ -118,14 +123,13 @@ Candidates plan_attention_mma(const Problem& problem, const Attention& attention
   const AttentionTile tile = tile_for_few_rows(attention);
   const bool splits = gains_from_splits(attention, problem.target);
   Candidates candidates = {build(problem, attention, tile, splits), build(problem, attention, tile, !splits)};
-  // Wider heads leave no registers for a second slab.
-  if (rows_of_sequence(attention) > tile.rows &&
-      std::max(attention.head_size(), attention.value_size()) <= 128) {
-    const bool is_best = !splits && TiledAttention::typical_tiles(attention, kTall) >=
-                                        Int{kBlocksPerSm} * problem.target.nominal_sms;
-    candidates.insert(is_best ? candidates.begin() : candidates.end(),
-                      build(problem, attention, kTall, false));
-  }
+  // Heads above 128 leave no registers for a second slab, and those up to 64 leave enough for twice the keys.
+  if (rows_of_sequence(attention) <= tile.rows || widest_head(attention) > 128) return candidates;
+  AttentionTile tall = kTall;
+  if (widest_head(attention) <= 64 && attention.typical_keys() > Int{4} * tall.keys) tall.keys *= 2;
+  const bool is_best = !splits && TiledAttention::typical_tiles(attention, tall) >=
+                                      Int{kBlocksPerSm} * problem.target.nominal_sms;
+  candidates.insert(is_best ? candidates.begin() : candidates.end(), build(problem, attention, tall, false));
   return candidates;
 }
 

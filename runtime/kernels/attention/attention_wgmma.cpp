@@ -6,17 +6,30 @@
 namespace kiln {
 namespace {
 
-constexpr int kStages = 2;
 constexpr int kBoxColumns = 64;
 
 int boxes_of(Int columns) { return static_cast<int>(ceil_div(columns, kBoxColumns)); }
 
-int shared_bytes_of(const Attention& attention, AttentionTile tile) {
-  constexpr int kBarrierBytes = 16 * (1 + (2 * kStages));
+struct Stages {
+  int of_queries = 1;
+  int of_keys = 2;  // And as many of values.
+};
+
+int shared_bytes_of(const Attention& attention, AttentionTile tile, Stages stages = {}) {
+  constexpr int kBarrierBytes = 16;
   const int key_boxes = boxes_of(attention.head_size());
-  const int rows =
-      (tile.rows * key_boxes) + (kStages * tile.keys * (key_boxes + boxes_of(attention.value_size())));
-  return (rows * kBoxRowBytes) + kBarrierBytes;
+  const int query_bytes = (tile.rows * key_boxes * kBoxRowBytes) + kBarrierBytes;
+  const int key_bytes =
+      (tile.keys * (key_boxes + boxes_of(attention.value_size())) * kBoxRowBytes) + (2 * kBarrierBytes);
+  return (stages.of_queries * query_bytes) + (stages.of_keys * key_bytes);
+}
+
+// Spare room lets the producer run further into the next tile of queries, which short sequences need.
+Stages stages_for(const Attention& attention, AttentionTile tile, const Target& target) {
+  for (const Stages stages : {Stages{2, 4}, Stages{2, 2}}) {
+    if (shared_bytes_of(attention, tile, stages) <= target.shared_bytes) return stages;
+  }
+  return {};
 }
 
 // A consumer's thread holds its sums, its scores, and the weights of the tile before. Formulas need registers
@@ -37,10 +50,11 @@ double estimate(const Attention& attention, AttentionTile tile, const Target& ta
   constexpr Int kKeysPerStart = 128;
   const Int keys = attention.typical_keys();
   const Int queries = attention.typical_queries();
-  // On average, a causal tile of queries ends halfway through a tile of keys.
-  const Int seen = !attention.is_causal ? round_up(keys, tile.keys)
-                                        : std::max<Int>(keys - (queries / 2), 0) + (tile.rows / 2) +
-                                              (tile.keys == tile.rows ? 0 : tile.keys / 2);
+  // On average, a causal tile of queries ends halfway through a tile of keys. A window also starts so.
+  const Int margin = tile.keys == tile.rows ? 0 : tile.keys / 2;
+  Int seen = round_up(keys, tile.keys);
+  if (attention.is_causal) seen = std::max<Int>(keys - (queries / 2), 0) + (tile.rows / 2) + margin;
+  if (attention.window) seen = std::min(seen, *attention.window + tile.rows + (2 * margin));
   const Int waves = ceil_div(TiledAttention::typical_tiles(attention, tile), target.nominal_sms);
   return elements_in({waves, tile.rows}) * (tile.rows > 128 ? 0.9 : 1) *
          ((elements_in({seen, tile.keys + kKeysPerTile}) / tile.keys) + kKeysPerStart);
@@ -57,10 +71,15 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   builder.define("kValueSize", attention.value_size());
   builder.define("kValueColumns", Int{kBoxColumns} * boxes_of(attention.value_size()));
   builder.define("kKeysPerWarp", tile.keys);
-  builder.define("kStages", kStages);
+  const Stages stages = stages_for(attention, tile, problem.target);
+  builder.define("kQueryStages", stages.of_queries);
+  builder.define("kStages", stages.of_keys);
   builder.define("kHasUnusedKeys", attention.key_segments || attention.window ? 1 : 0);
   tiled.add_to(builder, 4);
-  tiled.add_order(builder, "order");
+  // Blocks are dealt their tiles in advance. Causal tiles even out only if their lengths change little from
+  // one wave to the next: with groups of one wave, the same blocks would get all the long ones.
+  constexpr Int kWavesPerGroup = 4;
+  tiled.add_order(builder, "order", attention.is_causal ? kWavesPerGroup * problem.target.nominal_sms : 1);
   const auto box_rows =
       static_cast<int>(attention.pages ? std::min<Int>(attention.k.layout.shape[2], tile.keys) : tile.keys);
   const auto add_operand = [&](const char* field, const View& operand, int rows) {
@@ -73,7 +92,7 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   builder.add_integer("box_rows", box_rows);
   const std::string name = formatted("{}x{}", tile.rows, tile.keys);
   builder.finish({name_of(attention.q.dtype), name}, tiled.slots() * tiled.packs(),
-                 shared_bytes_of(attention, tile));
+                 shared_bytes_of(attention, tile, stages));
   return candidate.finish(formatted("wgmma on tiles of {}, whose consumers play ping-pong", name));
 }
 

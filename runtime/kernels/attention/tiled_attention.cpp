@@ -180,14 +180,18 @@ void TiledAttention::add_results(LaunchBuilder& builder, const std::string& fiel
   add_epilogue(".lse", "LseFormula", 3, 1);
 }
 
-void TiledAttention::add_order(LaunchBuilder& builder, const std::string& field) const {
+void TiledAttention::add_order(LaunchBuilder& builder, const std::string& field, Int fewest_tiles) const {
   // A third of an H100's L2, whose two halves may each hold a copy.
   constexpr Int kCachedBytes = Int{16} << 20;
   const Int bytes_per_key = (attention_.head_size() * size_of(attention_.k.dtype)) +
                             (attention_.value_size() * size_of(attention_.v.dtype));
   const Int key_heads =
       kCachedBytes / std::max<Int>(attention_.typical_keys(), 1) / std::max<Int>(bytes_per_key, 1);
-  const Int most_rows = std::max<Int>(key_heads, 1) * attention_.group() / pack_size(attention_, tile_);
+  const Int packs_per_group = attention_.group() / pack_size(attention_, tile_);
+  const Int most_rows =
+      std::max(std::max<Int>(key_heads, 1) * packs_per_group, ceil_div(fewest_tiles, tiles_across()));
+  // Only the general kernel, which has no tiles of keys, may have 2^31 tiles of queries.
+  builder.define_index(tile_.keys > 0);
   const Int groups = builder.add_tile_scheduler(field + ".scheduler", {1},
                                                 {batches() * packs(), tiles_across()}, {1, 1}, most_rows);
   builder.add_divisor(field + ".packs", packs());

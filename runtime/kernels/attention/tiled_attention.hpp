@@ -30,7 +30,9 @@ class TiledAttention {
 
   void add_sequences(LaunchBuilder& builder, const std::string& field) const;
   void add_results(LaunchBuilder& builder, const std::string& field, int width) const;
-  void add_order(LaunchBuilder& builder, const std::string& field) const;
+
+  /// Each of its raster groups has at least `fewest_tiles`.
+  void add_order(LaunchBuilder& builder, const std::string& field, Int fewest_tiles = 1) const;
 
  private:
   Int batches() const { return attention_.q.layout.shape[0]; }
