@@ -279,9 +279,9 @@ TEST_CASE("attention in C++") {
   const Expr halved = to_device(runtime(), bias) / 2;
   const AttentionOptions options = {
       .causal = true,
-      .score = [&](const Expr& s, auto, const Expr& h, auto,
+      .score = [&](const Expr& s, const Expr&, const Expr& h, const Expr&,
                    const Expr& j) { return (s / 2) + (2 * take(take(halved, h), j)); },
-      .mask = [](auto, auto, const Expr& i, const Expr& j) { return (i + j) % 3 != 0; },
+      .mask = [](const Expr&, const Expr&, const Expr& i, const Expr& j) { return (i + j) % 3 != 0; },
       .lengths = tensor("n")};
   check_close(to_host(runtime(), runtime().eval(attention(tensor("q"), tensor("k"), tensor("v"), options))),
               call.output, tolerance_of_attention(f32));

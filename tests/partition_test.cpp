@@ -66,8 +66,9 @@ TEST_CASE("products in pieces give the same bits on those SMs, while the rest of
     const Inputs inputs = {{"a", random(bf16, {m, k})}, {"b", random(bf16, {n, k})}};
     const Options options = {.candidate = candidate_that(piece, program, inputs)};
     Arguments arguments;
-    for (const Input& input : inputs)
+    for (const Input& input : inputs) {
       arguments.push_back({input.name, to_device(runtime(), std::get<HostArray>(input.value))});
+    }
     runtime().synchronize();
     for (const Stream& stream : {runtime().create_stream(), partition.stream()}) {
       const auto bytes = [&] {

@@ -297,8 +297,9 @@ Expr attention(const Expr& q, const Expr& k, const Expr& v, const AttentionOptio
     const Expr score = options.score(parameter("s"), b, h, i, j);
     keywords.emplace_back("score", argument("lambda s, b, h, i, j: $", {score}));
   }
-  if (options.mask)
+  if (options.mask) {
     keywords.emplace_back("mask", argument("lambda b, h, i, j: $", {options.mask(b, h, i, j)}));
+  }
   if (options.lengths) keywords.emplace_back(ExprNode::argument_for(*options.lengths));
   if (options.query_lengths) {
     const auto [keyword, bounds] = ExprNode::argument_for(*options.query_lengths);

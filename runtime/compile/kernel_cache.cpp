@@ -33,8 +33,9 @@ bool asks_for(const std::string& source, std::string_view line) {
 std::vector<const char*> options_for(const std::string& source) {
   const char* contraction = asks_for(source, kContractionLine) ? "--fmad=true" : "--fmad=false";
   std::vector options = {"--std=c++17", contraction, "--ptxas-options=-v"};
-  if (asks_for(source, kFastMathLine))
+  if (asks_for(source, kFastMathLine)) {
     options.insert(options.begin() + 1, {"--use_fast_math", "-DKILN_FAST_MATH"});
+  }
   if (asks_for(source, kDependentLaunchLine)) options.push_back("-DKILN_DEPENDENT_LAUNCH");
   if (asks_for(source, kLineInfoLine)) options.push_back("--generate-line-info");
   return options;

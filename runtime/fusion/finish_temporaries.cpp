@@ -48,8 +48,9 @@ std::map<int, FirstUse> first_uses(Program& program) {
   const auto note = [&](const View& view, const Node& function, const Step& reader) {
     if (!is_temporary(view)) return;
     FirstUse& use = uses.try_emplace(view.buffer, FirstUse{function}).first->second;
-    if (use.function && !are_equal(applied(*use.function, function.operands[0]), make_node(function)))
+    if (use.function && !are_equal(applied(*use.function, function.operands[0]), make_node(function))) {
       use = {};
+    }
     use.is_repeated |=
         elements_in(shape_of_work(reader)) > elements_in(program.buffers[view.buffer].layout.shape);
   };
@@ -89,10 +90,12 @@ bool move_first_uses(Program& program) {
     const auto& [index, use] = entry;
     const Buffer& buffer = program.buffers[index];
     if (!use.function || !buffer.windows.empty()) return true;
-    if (use.function->form == Node::Form::convert)
+    if (use.function->form == Node::Form::convert) {
       return size_of(use.function->type) >= size_of(buffer.dtype);
-    if (!use.is_repeated || use.function->type != buffer.dtype || !uses.is_written_once(program, index))
+    }
+    if (!use.is_repeated || use.function->type != buffer.dtype || !uses.is_written_once(program, index)) {
       return true;
+    }
     const Step& writer = program.steps[uses.writers.at(index).front()];
     Roots epilogue = roots_of(writer.stores);
     epilogue.insert(epilogue.end(), writer.stores.size(), make_node(*use.function));
@@ -126,8 +129,9 @@ bool move_first_uses(Program& program) {
 void finish_temporaries(Program& program) {
   // Enough for rsqrt(sum / count + eps), and a cast.
   constexpr int kMostFunctions = 4;
-  for (int moved = 0; program.steps.size() > 1 && moved < kMostFunctions && move_first_uses(program);)
+  for (int moved = 0; program.steps.size() > 1 && moved < kMostFunctions && move_first_uses(program);) {
     ++moved;
+  }
 }
 
 }  // namespace kiln

@@ -43,8 +43,9 @@ class Group {
     if (std::ranges::any_of(stores_, is_whole)) return true;
     const Int length = element_count(rows_.shape) / element_count(row_shape());
     if (rows_.folds.size() == 1 ||
-        (length <= kLongestShortAxis && std::ranges::all_of(rows_.folds, can_unroll)))
+        (length <= kLongestShortAxis && std::ranges::all_of(rows_.folds, can_unroll))) {
       return false;
+    }
     if (std::ranges::count(nodes_of(rows_.roots()), Node::Form::result, &Node::form) > 0) return true;
     int state_bytes = 0;
     for (const Fold& fold : rows_.folds) state_bytes += fold.state_bytes;

@@ -49,7 +49,7 @@ void fuse_operands(Program& program) {
     bool has_fused = false;
     NodePtr& term = sum->fold.operands.front();
     term = replace_loads(term, [&](const View& view) {
-      const NodePtr as_it_is = load_node(view);
+      NodePtr as_it_is = load_node(view);
       if (uses.only_reader(program, view.buffer) != i) return as_it_is;
       const std::size_t writer = uses.writers.at(view.buffer).front();
       const Step& producer = program.steps[writer];

@@ -109,8 +109,9 @@ View stored_view(Program& program, const Array& x, DType dtype) {
   // A computed value is a new node once what it reads is written, but a tensor stays the same node.
   if (x.node->form == Node::Form::load) return copy_to_temporary(program, rounded).node->view;
   View& stored = program.stored[{x.node, dtype}];
-  if (stored.layout.shape != x.shape || x.shape.empty())
+  if (stored.layout.shape != x.shape || x.shape.empty()) {
     stored = copy_to_temporary(program, rounded).node->view;
+  }
   return stored;
 }
 

@@ -18,8 +18,9 @@ DType result_dtype(const AttentionArguments& given) {
   DType dtype = as_tensor(given.q.as_array()).dtype;
   for (const Object* operand : {&given.q, &given.k, &given.v}) {
     const DType own = operand->as_array().dtype;
-    if (kind_of(own) != Kind::real)
+    if (kind_of(own) != Kind::real) {
       fail(ErrorCode::dtype, "q, k and v must be real, and {} is not", operand->quoted());
+    }
     dtype = promote(dtype, is_fp8(own) ? dtype : own);
   }
   return dtype;
@@ -54,8 +55,9 @@ void check_operands(const AttentionArguments& given) {
   if (v.size() != k.size() || !std::equal(k.begin(), k.end() - 1, v.begin())) {
     fail(ErrorCode::shape, "k and v may differ only in their last axis");
   }
-  if (q.back() != k.back())
+  if (q.back() != k.back()) {
     fail(ErrorCode::shape, "q and k differ in their last axis: {} and {}", q.back(), k.back());
+  }
   if (k[1] == 0 ? q[1] != 0 : q[1] % k[1] != 0) {
     fail(ErrorCode::shape, "the {} heads of q are not a multiple of the {} of k; heads lie along axis 1",
          q[1], k[1]);

@@ -64,8 +64,9 @@ struct AttentionGeneral {
 #pragma unroll
     for (int i = 0; i < kColumnsPerLane; ++i) {
       const i64 column = first_column + i * kWarpSize;
-      if (column < value_size)
+      if (column < value_size) {
         attention.results.template store<1>(tile, row, column, true, {sums[i]}, factor);
+      }
     }
   }
 

@@ -210,8 +210,9 @@ struct AttentionMma {
     sync_block();
     if (warp() > 0) {
 #pragma unroll
-      for (int i = 0; i < kWords; ++i)
+      for (int i = 0; i < kWords; ++i) {
         exchange[((warp() - 1) * kWords + i) * kWarpSize] = bits_as<u32>(slab, i);
+      }
     }
     sync_block();
 #pragma unroll 1

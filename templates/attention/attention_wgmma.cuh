@@ -186,8 +186,9 @@ struct AttentionWgmma {
     for (int byte = thread_index() % kWarpgroup * 16; byte < Stages::V::kBoxBytes; byte += kWarpgroup * 16) {
       if (in_use.has(first_key + byte / kRowBytes)) continue;
 #pragma unroll
-      for (int box = 0; box < Stages::V::kBoxes; ++box)
+      for (int box = 0; box < Stages::V::kBoxes; ++box) {
         *reinterpret_cast<Word<16>*>(stages.v.box(box) + byte) = {};
+      }
     }
     fence_proxy_async();
     bar_sync<kWarpgroup>(kOwnBarriers + consumer);

@@ -35,8 +35,9 @@ class Fetcher {
 
   KILN_DEVICE void fetch(char* stage, int k, int plane, u64* barrier) const {
 #pragma unroll
-    for (int part = 0; part < Parts; ++part)
+    for (int part = 0; part < Parts; ++part) {
       fetch_part(stage + part * Layout::kBytes, map_[2 * part], k, plane, barrier);
+    }
   }
 
  private:

@@ -37,9 +37,10 @@ struct GemmMma {
 #pragma unroll
       for (int i = 0; i < kWarpM / 16; ++i) from_a.load_fragment(a[i], stage, 16 * i, slice);
 #pragma unroll
-      for (int j = 0; j < kWarpN / 16; ++j)
+      for (int j = 0; j < kWarpN / 16; ++j) {
         from_b.load_fragment(b[j], stage + start_of(kParts > 1 ? warp_column() / kColumns : 0), 16 * j,
                              slice);
+      }
     }
 
     KILN_DEVICE void multiply_into(Accumulators& accumulators) const {

@@ -125,8 +125,9 @@ struct GemmSplitK {
       Word<4 * kWidth> chunk = {};
       if (exists) chunk = *reinterpret_cast<const Word<4 * kWidth>*>(accumulators + part * kColumns);
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i)
+      for (int i = 0; i < kWidth; ++i) {
         totals.parts[part][i] = add(totals.parts[part][i], bits_as<Accumulator>(chunk, i));
+      }
     }
   }
 };

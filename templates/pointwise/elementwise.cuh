@@ -113,8 +113,9 @@ struct Elementwise {
     const auto cut = cut_of(at);
     const Index number = Index(wrapping(at.last()) / kWidth);
     at.last() = cut.edge(number);
-    if (number < cut.edges && (kIsOneRow || chunk < space.size()))
+    if (number < cut.edges && (kIsOneRow || chunk < space.size())) {
       formula.store(at, formula.template load<1>(at));
+    }
   }
 };
 

@@ -36,8 +36,9 @@ class Rows {
   }
 
   Int number(Int b, Int head, Int row) const {
-    if (layout_ == Keys::ragged)
+    if (layout_ == Keys::ragged) {
       return position_of(shape(), {first_row() + total_of(lengths_, b) + row, head});
+    }
     if (layout_ != Keys::paged) return position_of(shape(), {b, head, row});
     return position_of(shape(), {page(b, row / given_.page_size), head, row % given_.page_size});
   }
@@ -143,8 +144,9 @@ AttentionCall::AttentionCall(const AttentionCase& given) : text("attention(q, k,
     text += formatted(", {}={}", keyword, input.name);
     inputs.push_back(input);
   };
-  if (given.has_ragged_queries)
+  if (given.has_ragged_queries) {
     add(given.has_offsets ? "query_offsets" : "query_lengths", {"m", queries.bounds()});
+  }
   if (given.layout != Keys::dense) {
     add(given.has_offsets && given.layout == Keys::ragged ? "offsets" : "lengths", {"n", keys.bounds()});
   }

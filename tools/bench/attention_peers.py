@@ -61,7 +61,7 @@ FUSED = {"cudnn": _fused(SDPBackend.CUDNN_ATTENTION), "flash": _fused(SDPBackend
 def flex() -> Callable[..., Any]:
     """For one row. Its block mask is made at the first call, and is not timed."""
     compiled = torch.compile(flex_attention.flex_attention, dynamic=False)
-    block_masks = []
+    block_masks: list[Any] = []
 
     def attention(
         q: Any, k: Any, v: Any, *, causal: bool = False, window: int | None = None, score: Formula = None,

@@ -56,8 +56,9 @@ void end_phase_if_complete(Mbarrier& barrier) {
 
 const Offer* exchange_among(unsigned mask, const char* instruction, const Offer& offer) {
   const int lane = this_thread().index % kWarpSize;
-  if ((mask >> lane & 1) == 0)
+  if ((mask >> lane & 1) == 0) {
     refuse("is at {} with the mask {:#x}, which lacks its own lane", instruction, mask);
+  }
   Convergence& lanes = convergence_of(mask);
   auto& offers = lanes.offers[lanes.phase % 2];
   offers[lane] = offer;

@@ -15,8 +15,9 @@ std::uint64_t chosen_seed = 0;
 
 void present(const std::string& name) {
   const auto* found = std::ranges::find(emulator::kCards, parse_target(name).arch, &emulator::Card::arch);
-  if (found == emulator::kCards.end())
+  if (found == emulator::kCards.end()) {
     fail(ErrorCode::argument, "the emulator presents sm_80 or sm_90, and not {}", name);
+  }
   if (chosen_card != nullptr && chosen_card != found) {
     fail(ErrorCode::argument, "the emulator already presents sm_{} in this process", chosen_card->arch);
   }
@@ -31,8 +32,9 @@ const char* cuda::kilnEmulatorPresent(const char* arch) {
   try {
     chosen_seed = environment::emulator_seed();
     if (arch != nullptr) present(arch);
-    if (chosen_card == nullptr)
+    if (chosen_card == nullptr) {
       within([] { return "KILN_EMULATOR_ARCH"; }, [] { present(environment::emulator_arch()); });
+    }
     return nullptr;
   } catch (const Error& error) {
     return (problem = error.what()).c_str();

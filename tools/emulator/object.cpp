@@ -45,8 +45,9 @@ std::string compiler_command() {
 std::string without_comments(std::string text) {
   for (std::size_t at = 0; (at = text.find_first_of("\"/", at)) != std::string::npos; ++at) {
     if (text[at] == '"') {
-      for (++at; at < text.size() && text[at] != '"' && text[at] != '\n'; ++at)
+      for (++at; at < text.size() && text[at] != '"' && text[at] != '\n'; ++at) {
         at += text[at] == '\\' ? 1 : 0;
+      }
     } else if (const char next = text[at + 1]; next == '/' || next == '*') {
       const std::size_t end =
           std::min(text.find(next == '/' ? "\n" : "*/", at + 2), text.size() - 1) + (next == '*' ? 1 : 0);
@@ -63,8 +64,9 @@ std::string without_extern_shared(std::string_view text) {
   static const auto& declaration = *new std::regex(
       R"(\b(?:extern\b((?:\s|volatile|__device__|(?:__align__|alignas)\([^;{}]{1,40}?\)){1,40})__shared__|__shared__\s+extern))"
       R"(\b([^;{}\[]{1,200}?)\b(\w+)\s*\[\s*\]([^;{}]{0,100});)");
-  if (text.find("extern") == std::string_view::npos || text.find("__shared__") == std::string_view::npos)
+  if (text.find("extern") == std::string_view::npos || text.find("__shared__") == std::string_view::npos) {
     return std::string(text);
+  }
   return std::regex_replace(without_comments(std::string(text)), declaration,
                             "$1 static $2 (&$3)[]$4 = kiln::emulator::DynamicShared();");
 }

@@ -50,8 +50,9 @@ const char* why_not_tensor_cores(const Attention& attention, const Target& targe
 // `operand`, or a copy of it whose rows are contiguous and aligned.
 View with_aligned_rows(CandidateBuilder& candidate, const View& operand) {
   const Program& program = candidate.problem().program;
-  if (operand.layout.strides.back() == 1 && run_alignment(program, operand, 3) == kWidestAccess)
+  if (operand.layout.strides.back() == 1 && run_alignment(program, operand, 3) == kWidestAccess) {
     return operand;
+  }
   const View source = without_repeats(operand, 1);
   const View copy = candidate.scratch(operand.dtype, source.layout.shape);
   candidate.add_step({Pointwise(), {{load_node(source), copy}}},

@@ -29,8 +29,9 @@ void add_formula(LaunchBuilder& builder, const std::string& field, const char* t
                            element_count(shape) > 0
                                ? table
                                : builder.candidate().scratch(table.dtype, Dims(shape.size(), 1)));
-        for (std::size_t i = 0; i < shape.size(); ++i)
+        for (std::size_t i = 0; i < shape.size(); ++i) {
           builder.add_integer(formatted("{}.extents[{}]", name, i), shape[i]);
+        }
         return formatted("Table<{}, {}>", name_of(table.dtype), shape.size());
       });
 }

@@ -104,8 +104,9 @@ class Occupation {
   // of results, which leave in bursts.
   double streaming() const {
     Int scattered = 0;
-    if (pipeline_.cluster_size == 1 && shape_.n * shape_.parts_of_b() > pipeline_.tile_n)
+    if (pipeline_.cluster_size == 1 && shape_.n * shape_.parts_of_b() > pipeline_.tile_n) {
       scattered += distinct_bytes(shape_.a);
+    }
     if (!neighbours_share_b() && shape_.tiles_down(pipeline_.tile_m) > 1) {
       scattered += distinct_bytes(shape_.b) * shape_.parts_of_b();
     }

@@ -70,8 +70,9 @@ Candidates plan_on_tensor_cores(const Problem& problem, ProductShape shape, Offe
   }
   if (shape.unit == Unit::tensor_fp8) shape.unit = Unit::tensor_half;
   Candidates candidates = plan_gemm_mma(repacker.rest(), shape);
-  if (offer == Offer::all && !candidates.empty())
+  if (offer == Offer::all && !candidates.empty()) {
     append(candidates, plan_with_tail(repacker.rest(), shape, plan_gemm_mma));
+  }
   return candidates;
 }
 
@@ -138,8 +139,9 @@ std::vector<View> ProductShape::parts_of(const View& operand) const {
 }
 
 std::string_view ProductShape::element_name() const {
-  if (precision == Precision::exact)
+  if (precision == Precision::exact) {
     return name_of(unit == Unit::tensor_fp8 || unit == Unit::tensor_int8 ? a.dtype : dtype);
+  }
   return precision == Precision::tf32 ? "tf32" : "split";
 }
 
@@ -201,8 +203,9 @@ void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int 
     builder.add_formula("product.epilogue.formula", "EpilogueFormula", shape.epilogue, {width});
   }
   builder.add_tensor("product.a", shape.a);
-  for (int i = 0; const View& part : shape.parts_of(shape.b))
+  for (int i = 0; const View& part : shape.parts_of(shape.b)) {
     builder.add_tensor(formatted("product.b[{}]", i++), part);
+  }
 }
 
 Candidates plan_piece(const Problem& problem, const ProductShape& shape) {

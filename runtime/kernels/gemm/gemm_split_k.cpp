@@ -100,8 +100,9 @@ Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, 
     sharings.resize(std::min(sharings.size(), kCandidatesPerTile));
     chosen.insert(chosen.end(), sharings.begin(), sharings.end());
   }
-  if (offer == Offer::best && !chosen.empty())
+  if (offer == Offer::best && !chosen.empty()) {
     chosen = {std::ranges::min(chosen, {}, &Sharing::microseconds)};
+  }
   Candidates candidates;
   for (const Sharing& sharing : chosen) candidates.push_back(build(problem, oriented, sharing));
   return candidates;

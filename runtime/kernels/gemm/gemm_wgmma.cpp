@@ -140,8 +140,9 @@ Candidates plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Of
     estimated = {std::ranges::min(estimated, {}, &std::pair<double, Pipeline>::first)};
   }
   Candidates candidates;
-  for (const auto& [microseconds, pipeline] : estimated)
+  for (const auto& [microseconds, pipeline] : estimated) {
     candidates.push_back(build(problem, shape, pipeline, microseconds));
+  }
   return candidates;
 }
 

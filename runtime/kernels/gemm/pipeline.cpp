@@ -49,8 +49,9 @@ std::optional<View> readable(const ProductShape& shape, const View& operand, boo
 
 Candidates plan_as_read(const Problem& problem, const ProductShape& shape, Offer offer) {
   Candidates candidates = plan_gemm_wgmma(problem, shape, offer);
-  if (!shape.segments && shape.row_fold == nullptr)
+  if (!shape.segments && shape.row_fold == nullptr) {
     append(candidates, plan_gemm_split_k(problem, shape, offer));
+  }
   return candidates;
 }
 
@@ -124,8 +125,9 @@ Candidates plan_for_hopper(const Problem& problem, ProductShape shape, Offer off
   for (const bool copies_a : {false, true}) {
     for (const bool copies_b : {false, true}) {
       if ((copies_a && !may_gain_from_copy(shape, shape.a)) ||
-          (copies_b && !may_gain_from_copy(shape, shape.b)))
+          (copies_b && !may_gain_from_copy(shape, shape.b))) {
         continue;
+      }
       append(candidates, plan_with_copies(problem, shape, copies_a, copies_b, offer));
     }
   }

@@ -58,8 +58,9 @@ Knobs knobs_of(const ReducedProduct& /*reduced*/) { return {}; }
 
 Candidates plan_step(const Problem& problem, const ReducedProduct& reduced) {
   Candidates candidates;
-  if (auto fused = problem.is_general ? std::nullopt : in_strips(problem, reduced))
+  if (auto fused = problem.is_general ? std::nullopt : in_strips(problem, reduced)) {
     candidates.push_back(std::move(*fused));
+  }
   candidates.push_back(apart(problem, reduced));
   return ranked(std::move(candidates));
 }

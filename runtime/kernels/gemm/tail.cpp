@@ -37,8 +37,9 @@ Candidates plan_with_tail(const Problem& problem, const ProductShape& shape, con
   if (shape.segments || shape.k < kShortestK) return {};
   const Int tiles = shape.tiles(kHeight, kWidth);
   const Int in_whole_waves = tiles / sms * sms;
-  if (in_whole_waves == 0 || in_whole_waves == tiles || tiles / sms > kMostWaves || 2 * (tiles % sms) > sms)
+  if (in_whole_waves == 0 || in_whole_waves == tiles || tiles / sms > kMostWaves || 2 * (tiles % sms) > sms) {
     return {};
+  }
 
   const Int down = ceil_div(shape.m, kHeight);
   const Int across = ceil_div(shape.n * shape.parts_of_b(), kWidth);

@@ -125,8 +125,9 @@ int within_l1(const Formula& formula, int width) {
   const double elements = elements_in(formula.outputs.front().layout.shape);
   double bytes = 0;
   for (const auto* views : {&formula.inputs, &formula.outputs}) {
-    for (const View& view : *views)
+    for (const View& view : *views) {
       bytes += view.buffer == kPositions ? 0 : static_cast<double>(distinct_bytes(view));
+    }
   }
   const auto cycles_per_element = [&] {
     double cycles = 0;
@@ -139,8 +140,9 @@ int within_l1(const Formula& formula, int width) {
   };
   // Below this, the instructions of narrower chunks take longer.
   constexpr double kFewestCycles = 0.5;
-  while (width > 2 && cycles_per_element() > std::max(kCyclesPerByte * bytes / elements, kFewestCycles))
+  while (width > 2 && cycles_per_element() > std::max(kCyclesPerByte * bytes / elements, kFewestCycles)) {
     width /= 2;
+  }
   return width;
 }
 

@@ -14,8 +14,9 @@ std::optional<Candidate> plan_outer(const Problem& problem, Formula formula, int
   const View& output = formula.outputs.front();
   Dims shape = output.layout.shape;
   const auto is_scatter = [](const View& view) { return view.lookup.has_value(); };
-  if (shape.size() < 2 || shape.end()[-2] < kFewestRows || std::ranges::any_of(formula.outputs, is_scatter))
+  if (shape.size() < 2 || shape.end()[-2] < kFewestRows || std::ranges::any_of(formula.outputs, is_scatter)) {
     return {};
+  }
 
   // Each element at the ends of a row needs the thread of a chunk.
   const bool peels = peeled_width > width && shape.back() >= Int{2} * peeled_width * peeled_width;
@@ -32,8 +33,9 @@ std::optional<Candidate> plan_outer(const Problem& problem, Formula formula, int
     }
   }
   if (shared_loads < kLeastLoadsPerElement * chunking.width || shared_loads > kMostSharedLoads ||
-      chunking.width == 1)
+      chunking.width == 1) {
     return {};
+  }
 
   constexpr int kMostBytes = 128;
   const int unroll =

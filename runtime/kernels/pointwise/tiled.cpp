@@ -129,8 +129,9 @@ Padding padding_for(const Tile& tile, int element_bytes) {
 // where all come from shared memory.
 Int chunks_held(const Program& program, const Formula& formula, const Tile& tile) {
   constexpr int kRegisters = 48;
-  if (std::ranges::count(formula.inputs, kStagedBuffer, &View::buffer) == std::ssize(formula.inputs))
+  if (std::ranges::count(formula.inputs, kStagedBuffer, &View::buffer) == std::ssize(formula.inputs)) {
     return tile.volume();
+  }
   const int width = tile.width;
   int registers = 0;
   for (const View& input : formula.inputs) {
