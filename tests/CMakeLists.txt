@@ -59,6 +59,11 @@ if(KILN_BUILD_PYTHON)
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200
                          ENVIRONMENT_MODIFICATION "PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
   endforeach()
-  # The longest start first.
-  set_tests_properties(python-cmake_package python-wheel PROPERTIES COST 100)
 endif()
+
+# The longest start first, so that no core waits for one at the end.
+foreach(name gemm_hopper planning python-cmake_package python-wheel python-whole_programs)
+  if(TEST ${name})
+    set_tests_properties(${name} PROPERTIES COST 100)
+  endif()
+endforeach()
