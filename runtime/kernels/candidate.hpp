@@ -52,4 +52,9 @@ struct Candidate {
 /// Best first.
 using Candidates = std::vector<Candidate>;
 
+/// Moves `more` to the end.
+inline void append(Candidates& candidates, Candidates more) {
+  std::ranges::move(more, std::back_inserter(candidates));
+}
+
 }  // namespace kiln

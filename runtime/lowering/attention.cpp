@@ -46,8 +46,7 @@ void check_operands(const AttentionArguments& given) {
   if (k.size() != 4 && (k.size() != 3 || given.lengths.is_none() || !given.pages.is_none())) {
     fail(ErrorCode::shape,
          "k must be [batch, key heads, keys, D]; with pages, [pages, key heads, page size, D]; or with "
-         "lengths "
-         "alone, it may be [rows, key heads, D]");
+         "lengths alone, it may be [rows, key heads, D]");
   }
   if (k.size() == 4 && given.lengths.keyword == kOffsets) {
     fail(ErrorCode::argument, "offsets are for ragged keys, of rank 3; give lengths");

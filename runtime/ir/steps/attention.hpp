@@ -41,6 +41,9 @@ struct Attention {
   Int typical_queries() const;
   Int typical_keys() const;
 
+  /// Those that share a key head: each of these queries, for each head of the group.
+  Int typical_rows() const { return typical_queries() * group(); }
+
   std::vector<std::string> names() const { return {"attention"}; }
   Roots roots() const;
   std::vector<Segments> segments() const;

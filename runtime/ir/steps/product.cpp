@@ -16,12 +16,20 @@ Effort Product::effort(const Stores& stores) const {
                        static_cast<double>(a.layout.shape.back()) * (second_b ? 2 : 1);
   const double operations =
       ((kind_of(dtype) == Kind::complex ? 8 : 2) * terms) + formula_operations({}, 0, stores);
-  if (!grouping) return {operations, tensor_unit()};
-  // The matrix of an empty segment is not read.
-  return {operations,
-          tensor_unit(),
-          {b, second_b.value_or(b)},
-          elements_in({grouping->rows}) / elements_in({grouping->count})};
+  Effort effort = effort_of(operations);
+  if (grouping) {
+    // The matrix of an empty segment is not read.
+    effort.partly_read = {b, second_b.value_or(b)};
+    effort.share_read = elements_in({grouping->rows}) / elements_in({grouping->count});
+  }
+  return effort;
+}
+
+Effort Product::effort_of(double operations) const {
+  const std::optional<Unit> unit = tensor_unit();
+  // The general kernel multiplies in f32, and the tensor cores keep fewer bits of these.
+  const bool is_coarse = unit == Unit::tensor_tf32 || unit == Unit::tensor_fp8;
+  return {.operations = operations, .tensor_unit = unit, .tolerance = is_coarse ? 4e-3 : 0};
 }
 
 std::optional<Reduction> Product::as_sum() const {

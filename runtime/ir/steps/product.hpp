@@ -30,6 +30,9 @@ struct Product {
   Roots roots() const;
   Effort effort(const Stores& stores) const;
 
+  /// Of a step that holds this product, and takes these operations in all.
+  Effort effort_of(double operations) const;
+
   /// The same as a sum over [batch..., m, n, k]. Nothing for segments, for narrow integers, or if that is an
   /// axis too many.
   std::optional<Reduction> as_sum() const;

@@ -27,7 +27,7 @@ struct ReducedProduct {
   std::vector<Segments> segments() const { return {}; }
   Effort effort(const Stores& stores) const {
     const double terms = elements_in(reduction.shape) * static_cast<double>(product.a.layout.shape.back());
-    return {(2 * terms) + reduction.effort(stores).operations, product.tensor_unit()};
+    return product.effort_of((2 * terms) + reduction.effort(stores).operations);
   }
 };
 

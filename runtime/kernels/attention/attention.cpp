@@ -65,12 +65,8 @@ View with_aligned_rows(CandidateBuilder& candidate, const View& operand) {
 // within 2 ulp, which is less than the error of the sum that gave the score.
 NodePtr with_quick_quotients(const NodePtr& score) {
   static constexpr Function kQuickDivide = {"divide", 2, "quick_divide({x}, {y})", Kind::real, Kind::real};
-  const auto is_score = [](const Node* node) {
-    return node->form == Node::Form::variable && node->text == "s";
-  };
   return replace_nodes(score, [&](const Node& node, const NodePtr& copy) {
-    if (!node.calls("divide") || node.type != f32 || node.operands.size() < 2 ||
-        std::ranges::none_of(nodes_of(copy), is_score)) {
+    if (!node.calls("divide") || node.type != f32 || node.operands.size() < 2 || !reads_variable(copy, "s")) {
       return copy;
     }
     return make_node({.form = Node::Form::call,
@@ -100,12 +96,11 @@ Candidates plan_step(const Problem& problem, const Attention& attention) {
   constexpr Int kFewestQueries = 48;
   Candidates first = plan_attention_wgmma(copies.rest(), aligned);
   Candidates second = plan_attention_mma(copies.rest(), aligned);
-  const Int rows = attention.typical_queries() * attention.group();
-  if (attention.typical_queries() < kFewestQueries || rows <= 64 ||
+  if (attention.typical_queries() < kFewestQueries || attention.typical_rows() <= 64 ||
       gains_from_splits(attention, problem.target)) {
     std::swap(first, second);
   }
-  std::ranges::move(second, std::back_inserter(first));
+  append(first, std::move(second));
   return first;
 }
 

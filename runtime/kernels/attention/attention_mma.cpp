@@ -14,14 +14,12 @@ constexpr AttentionTile kDecoding = {16, 64, true};
 constexpr AttentionTile kMiddling = {64, 64, true};
 constexpr AttentionTile kTall = {128, 64, true};
 
-Int rows_of_sequence(const Attention& attention) { return attention.typical_queries() * attention.group(); }
-
 Int widest_head(const Attention& attention) {
   return std::max(attention.head_size(), attention.value_size());
 }
 
 AttentionTile tile_for_few_rows(const Attention& attention) {
-  return rows_of_sequence(attention) <= kDecoding.rows ? kDecoding : kMiddling;
+  return attention.typical_rows() <= kDecoding.rows ? kDecoding : kMiddling;
 }
 
 int tile_bytes(const View& operand, int rows) {
@@ -113,7 +111,7 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
 // The merge costs a launch, in which a block gets through about four tiles of keys.
 bool gains_from_splits(const Attention& attention, const Target& target) {
   const AttentionTile tile = tile_for_few_rows(attention);
-  const bool may_be_uneven = attention.key_segments && rows_of_sequence(attention) <= tile.rows;
+  const bool may_be_uneven = attention.key_segments && attention.typical_rows() <= tile.rows;
   const Int keys = attention.typical_keys();
   return keys > Int{4} * tile.keys && keys >= 4 * attention.typical_queries() &&
          (may_be_uneven || TiledAttention::typical_tiles(attention, tile) < target.nominal_sms);
@@ -124,7 +122,7 @@ Candidates plan_attention_mma(const Problem& problem, const Attention& attention
   const bool splits = gains_from_splits(attention, problem.target);
   Candidates candidates = {build(problem, attention, tile, splits), build(problem, attention, tile, !splits)};
   // Heads above 128 leave no registers for a second slab, and those up to 64 leave enough for twice the keys.
-  if (rows_of_sequence(attention) <= tile.rows || widest_head(attention) > 128) return candidates;
+  if (attention.typical_rows() <= tile.rows || widest_head(attention) > 128) return candidates;
   AttentionTile tall = kTall;
   if (widest_head(attention) <= 64 && attention.typical_keys() > Int{4} * tall.keys) tall.keys *= 2;
   const bool is_best = !splits && TiledAttention::typical_tiles(attention, tall) >=

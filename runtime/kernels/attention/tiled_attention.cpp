@@ -43,13 +43,13 @@ void add_formulas(LaunchBuilder& builder, const std::string& field, const NodePt
   add_formula(builder, field + ".mask", "Mask", mask);
 }
 
+}  // namespace
+
 bool reads_variable(const NodePtr& root, std::string_view name) {
   return std::ranges::any_of(nodes_of(root), [&](const Node* node) {
     return node->form == Node::Form::variable && node->text == name;
   });
 }
-
-}  // namespace
 
 View for_any_sequence(View view) {
   if (view.layout.shape[0] == 1) view.layout.strides[0] = 0;

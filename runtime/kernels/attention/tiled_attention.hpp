@@ -46,6 +46,8 @@ class TiledAttention {
   std::optional<View> query_offsets_, key_offsets_, classes_;
 };
 
+bool reads_variable(const NodePtr& root, std::string_view name);
+
 /// `view`, with a stride of 0 for a batch of one. Kernels then index it by the sequence, whatever that is.
 View for_any_sequence(View view);
 

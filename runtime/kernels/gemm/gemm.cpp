@@ -84,10 +84,6 @@ Candidates plan_portably(const Problem& problem, const ProductShape& shape, Offe
 
 }  // namespace
 
-void append(Candidates& candidates, Candidates more) {
-  std::ranges::move(more, std::back_inserter(candidates));
-}
-
 Candidates ranked(Candidates candidates) {
   std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
   return candidates;

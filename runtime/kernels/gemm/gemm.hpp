@@ -75,9 +75,6 @@ enum class Offer : bool { all, best };
 
 using ShapePlanner = std::function<Candidates(const Problem&, const ProductShape&)>;
 
-/// Moves `more` to the end.
-void append(Candidates& candidates, Candidates more);
-
 /// By their estimates.
 Candidates ranked(Candidates candidates);
 

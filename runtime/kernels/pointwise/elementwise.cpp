@@ -212,7 +212,7 @@ Candidates plan_step(const Problem& problem, const Pointwise& /*pointwise*/) {
     candidates.push_back(in_chunks_of(
         problem, *slabs, "rows are gathered more than once, so slabs of columns take turns in L2"));
   }
-  std::ranges::move(for_odd_rows(problem, formula, width), std::back_inserter(candidates));
+  append(candidates, for_odd_rows(problem, formula, width));
   candidates.push_back(in_chunks_of(
       problem, formula,
       formatted("the dtypes and the output's alignment allow chunks of {}{}", width,

@@ -34,10 +34,7 @@ double tolerance_of(DType dtype) {
 }
 
 double tolerance_of(const Step& step) {
-  // The general kernel multiplies in f32, and the tensor cores keep fewer bits of these.
-  const Effort effort = step.effort();
-  const std::optional<Unit> unit = effort.tensor_unit;
-  double tolerance = unit == Unit::tensor_tf32 || unit == Unit::tensor_fp8 ? 4e-3 : effort.tolerance;
+  double tolerance = step.effort().tolerance;
   for (const Node* node : nodes_of(roots_of(step))) {
     if (node->form != Node::Form::load) tolerance = std::max(tolerance, tolerance_of(node->type));
   }
