@@ -60,14 +60,14 @@ struct AttentionMma {
     const KeyTiles<Config> key_tiles = attention.walk(share.tile, share.key_tiles);
     if (key_tiles.exists()) accumulate(slabs, context, key_tiles);
     if constexpr (kWarpsAlongKeys > 1) {
-      merge_warps(slabs[0], context);
-      if (warp() > 0) return;
-    }
+      merge_warps(slabs[0], context, share);
+    } else {
 #pragma unroll
-    for (int slab = 0; slab < kSlabs; ++slab) {
-      if (share.place < 0) slabs[slab].write(context, slab, FinalWriter<Config>());
-      if constexpr (kSplits) {
-        if (share.place >= 0) slabs[slab].write(context, slab, PartWriter<Config>{work.parts, share.place});
+      for (int slab = 0; slab < kSlabs; ++slab) {
+        if (share.place < 0) slabs[slab].write(context, slab, FinalWriter<Config>());
+        if constexpr (kSplits) {
+          if (share.place >= 0) slabs[slab].write(context, slab, PartWriter<Config>{work.parts, share.place});
+        }
       }
     }
   }
@@ -203,24 +203,27 @@ struct AttentionMma {
     }
   }
 
-  // The first warp takes in the others, through the idle stages.
-  KILN_DEVICE static void merge_warps(Slab& slab, const Context& context) {
-    constexpr int kWords = sizeof(Slab) / 4;
-    u32* const exchange = reinterpret_cast<u32*>(dynamic_shared_memory()) + thread_index() % kWarpSize;
+  // Through the idle stages. A short context is bound by the instructions that a warp runs one after another,
+  // so all the threads share out the rows that exist.
+  KILN_DEVICE void merge_warps(const Slab& slab, const Context& context, const Share& share) const {
+    constexpr int kChunksPerRow = Config::kValueSize / 4;
+    auto& exchange = *reinterpret_cast<SlabExchange<Config, kWarpsAlongKeys>*>(dynamic_shared_memory());
     sync_block();
-    if (warp() > 0) {
-#pragma unroll
-      for (int i = 0; i < kWords; ++i) {
-        exchange[((warp() - 1) * kWords + i) * kWarpSize] = bits_as<u32>(slab, i);
-      }
-    }
+    slab.write(context, 0, exchange);
     sync_block();
 #pragma unroll 1
-    for (int other = 0; other < (warp() == 0 ? kWarpsAlongKeys - 1 : 0); ++other) {
-      u32 words[kWords];
-#pragma unroll
-      for (int i = 0; i < kWords; ++i) words[i] = exchange[(other * kWords + i) * kWarpSize];
-      slab.merge(bits_as<Slab>(words), context);
+    for (int chunk = thread_index(); chunk < share.tile.rows.size() * kChunksPerRow; chunk += kThreads) {
+      const int within = chunk / kChunksPerRow;
+      const int column = chunk % kChunksPerRow * 4;
+      const Partial total = exchange.total(within, column);
+      if (share.place < 0) {
+        FinalWriter<Config>()
+            .begin_row(context, within, total.denominator, column == 0)
+            .store(column, true, total.sums);
+      } else if constexpr (kSplits) {
+        const PartWriter<Config> writer = {work.parts, share.place};
+        writer.begin_row(context, within, total.denominator, column == 0).store(column, true, total.sums);
+      }
     }
   }
 };

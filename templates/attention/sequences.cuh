@@ -21,6 +21,7 @@ constexpr bool is_given = !is_same<T, Absent>;
 struct Interval {
   int begin, end;
 
+  KILN_DEVICE int size() const { return end - begin; }
   KILN_DEVICE bool has(int x) const { return x >= begin && x < end; }
   KILN_DEVICE bool covers(int first, int count) const { return first >= begin && first + count <= end; }
 };

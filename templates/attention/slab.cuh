@@ -74,32 +74,18 @@ class Slab {
     }
   }
 
-  // Takes in the same rows, over other keys.
-  KILN_DEVICE void merge(const Slab& other, const Context& context) {
-    const f32 rate = context.late_scale() * kLog2E;
-    f32 of_other[2];
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      raise_max(half, other.maxima_[half], rate);
-      of_other[half] = quick_exp2((other.maxima_[half] - shift(half)) * rate);
-      totals_[half] += other.totals_[half] * of_other[half];
-    }
-    rescale();
-#pragma unroll
-    for (int i = 0; i < Config::kValueColumns / 2; ++i) sums[i] += other.sums[i] * of_other[half_of(i)];
-    has_bad_index_ |= other.has_bad_index_;
-  }
-
-  // Gives `writer` each row's denominator, and then its sums four columns at a time.
+  // Gives `writer` each row's denominator, and then its sums four columns at a time. One lane leads each row.
   template <class Writer>
-  KILN_DEVICE void write(const Context& context, int slab, const Writer& writer) const {
+  KILN_DEVICE void write(const Context& context, int slab, Writer&& writer) const {
     if (has_bad_index_) context.attention.sequences.faults.report(Fault::index_out_of_range);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       f32 total = totals_[half];
       total += exchange_in_warp(total, 1);
       total += exchange_in_warp(total, 2);
-      const auto row = writer.begin_row(context, slab, half, {maxima_[half] * context.late_scale(), total});
+      const auto row =
+          writer.begin_row(context, context.within(slab, half), {maxima_[half] * context.late_scale(), total},
+                           thread_index() % 4 == 0);
 #pragma unroll
       for (int first = 0; first < Config::kValueSize; first += 16) {
         f32 chunk[4];
@@ -219,11 +205,10 @@ struct FinalWriter {
     }
   };
 
-  KILN_DEVICE RowWriter begin_row(const SlabContext<Config>& context, int slab, int half,
-                                  Denominator<f32> denominator) const {
-    const Row row = context.row(slab, half);
-    return {context, row,
-            context.attention.results.normalise(context.tile, row, denominator, thread_index() % 4 == 0)};
+  KILN_DEVICE RowWriter begin_row(const SlabContext<Config>& context, int within,
+                                  Denominator<f32> denominator, bool is_leader) const {
+    const Row row = context.attention.sequences.row(context.tile, within);
+    return {context, row, context.attention.results.normalise(context.tile, row, denominator, is_leader)};
   }
 };
 

@@ -5,7 +5,7 @@
 // it.
 #pragma once
 
-#include "attention/slab.cuh"
+#include "attention/partial.cuh"
 #include "prelude/block_scan.cuh"
 
 namespace kiln {
@@ -26,6 +26,11 @@ struct Parts {
   KILN_DEVICE static int place_of(int first_block, int part) {
     return 2 * (first_block + part) + (part == 0);
   }
+
+  KILN_DEVICE Partial load(int place, int within, int column) const {
+    const auto chunk = sums.load<4>(Coord<int, 3>{place, within, column});
+    return {denominators.load<1>(Coord<int, 2>{place, within})[0], {chunk[0], chunk[1], chunk[2], chunk[3]}};
+  }
 };
 
 template <class Config>
@@ -42,11 +47,10 @@ struct PartWriter {
     }
   };
 
-  KILN_DEVICE RowWriter begin_row(const SlabContext<Config>& context, int slab, int half,
-                                  Denominator<f32> denominator) const {
-    const GuardedCoord<i64, 2> row = {{place, context.within(slab, half)}, context.row(slab, half).exists};
-    parts.denominators.template store<1>(GuardedCoord<i64, 2>{row, row.exists && thread_index() % 4 == 0},
-                                         {denominator});
+  KILN_DEVICE RowWriter begin_row(const SlabContext<Config>& context, int within,
+                                  Denominator<f32> denominator, bool is_leader) const {
+    const GuardedCoord<i64, 2> row = {{place, within}, within < context.tile.rows.size()};
+    parts.denominators.template store<1>(GuardedCoord<i64, 2>{row, row.exists && is_leader}, {denominator});
     return {parts, row};
   }
 };
@@ -58,6 +62,7 @@ struct Share {
   int place;  // Of its part. It is negative if the block has all the keys.
 };
 
+// The line is shorter than 2^30 units.
 template <class Config>
 struct Splits {
   i64 blocks, slots, packs;
@@ -67,25 +72,25 @@ struct Splits {
   template <class Visit>
   KILN_DEVICE void for_each(const Attention<Config>& attention, Visit visit) const {
     const Stretch own = find_stretch(attention);
-    const i64 begin = block_index() * own.length;
-    const i64 end = begin + own.length;
+    const int begin = block_index() * own.length;
+    const int end = begin + own.length;
     Span span = {};
-    i64 at = own.start_of_slot;
+    int at = own.start_of_slot;
 #pragma unroll 1
     for (int slot = own.slot; slot < int(slots) && at < end; ++slot) {
-      const i64 units = units_of(attention, slot);
-      const int first_pack = at < begin ? int((begin - at) / units) : 0;
+      const int units = units_of(attention, slot);
+      const int first_pack = at < begin ? quotient(begin - at, units) : 0;
       at += first_pack * units;
 #pragma unroll 1
       for (int pack = first_pack; pack < int(packs) && at < end; ++pack, at += units) {
         const QueryTile tile = attention.sequences.tile(slot, pack);
         if (!tile.exists()) continue;
         const int before = attention.key_tiles_of(tile).begin - 1;
-        const Interval key_tiles = {before + int(maximum(begin - at, 1ll)),
-                                    before + int(minimum(end - at, units))};
+        const Interval key_tiles = {before + maximum(begin - at, 1), before + minimum(end - at, units)};
         const bool began_earlier = at < begin;
         const bool goes_on = at + units > end;
-        if (goes_on && !began_earlier) span = {slot, pack, int((at + units - 1 - begin) / own.length) + 1, 0};
+        if (goes_on && !began_earlier)
+          span = {slot, pack, quotient(at + units - 1 - begin, own.length) + 1, 0};
         const int place = began_earlier ? Parts::place_of(block_index() - 1, 1)
                           : goes_on     ? Parts::place_of(block_index(), 0)
                                         : -1;
@@ -95,38 +100,40 @@ struct Splits {
     parts.spans.template store<1>(GuardedCoord<i64, 1>{{block_index()}, thread_index() == 0}, {span});
   }
 
+  KILN_DEVICE static int quotient(int x, int y) { return int(u32(x) / u32(y)); }
+
   struct Stretch {
-    i64 length;
+    int length;
     int slot;  // In which it starts.
-    i64 start_of_slot;
+    int start_of_slot;
   };
 
   // A tile of queries takes one unit of the line to start, and one for each tile of keys.
-  KILN_DEVICE static i64 units_of(const Attention<Config>& attention, int slot) {
+  KILN_DEVICE static int units_of(const Attention<Config>& attention, int slot) {
     const Interval key_tiles = attention.key_tiles_of(attention.sequences.tile(slot, 0));
-    return 1 + key_tiles.end - key_tiles.begin;
+    return 1 + key_tiles.size();
   }
 
   // Each thread measures a run of slots. The one whose run holds the block's start then looks for it.
   KILN_DEVICE Stretch find_stretch(const Attention<Config>& attention) const {
     const int run = (int(slots) + Config::kThreads - 1) / Config::kThreads;
     const int first = thread_index() * run;
-    i64 own = 0;
+    int own = 0;
 #pragma unroll 1
     for (int slot = first; slot < minimum(first + run, int(slots)); ++slot) {
-      own += packs * units_of(attention, slot);
+      own += int(packs) * units_of(attention, slot);
     }
-    const Prefix<i64> prefix = prefix_in_block<Config::kThreads>(Sum<i64>(), own);
-    const i64 length = (prefix.total + blocks - 1) / blocks;
-    const i64 begin = block_index() * length;
+    const Prefix<int> prefix = prefix_in_block<Config::kThreads>(Sum<int>(), own);
+    const int length = quotient(prefix.total + int(blocks) - 1, int(blocks));
+    const int begin = block_index() * length;
     if (begin >= prefix.total) return {length, int(slots), begin};
 
     __shared__ Stretch found;
-    i64 at = prefix.before;
+    int at = prefix.before;
 #pragma unroll 1
     for (int slot = first; at <= begin && begin < prefix.before + own; ++slot) {
       found = {length, slot, at};
-      at += packs * units_of(attention, slot);
+      at += int(packs) * units_of(attention, slot);
     }
     sync_block();
     return found;

@@ -48,12 +48,22 @@ void add_merge(CandidateBuilder& candidate, const TiledAttention& tiled, const P
   Dims shape = parts.sums.layout.shape;
   shape[0] = parts.spans.layout.shape[0];
   LaunchBuilder builder(candidate, "attention/merge_splits", kThreads);
+  builder.define_index(true);
   builder.define("kLanes", lanes);
+  builder.define("kLoadsInFlight", 5,
+                 "eight key heads of one sequence have up to 34 parts each, which is then one round");
   tiled.add_sequences(builder, "sequences");
   tiled.add_results(builder, "results", 4);
   parts.add_to(builder, "parts");
   builder.add_space("chunks", shape, 4);
   builder.finish({"f32"}, ceil_div(product_of(shape) / 4 * lanes, kThreads));
+}
+
+// Whether the line of splits.cuh is short enough for 32-bit arithmetic, whatever the lengths are.
+bool can_split(const Attention& attention, AttentionTile tile) {
+  const Int most_tiles =
+      TiledAttention::typical_tiles(attention, tile) + (2 * (attention.sequences + 1) * attention.heads());
+  return elements_in({most_tiles, 1 + ceil_div(attention.most_keys(), tile.keys)}) < 0x1p30;
 }
 
 Candidate build(const Problem& problem, const Attention& attention, AttentionTile tile, bool splits) {
@@ -65,8 +75,8 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   const int stage_bytes = tile_bytes(attention.k, tile.keys) + tile_bytes(attention.v, tile.keys);
   const int room = (problem.target.shared_bytes / kBlocksPerSm) - kReservedBytes - query_bytes;
   const int stages = std::clamp(room / stage_bytes, 1, is_decoding ? kMostStages : 2);
-  const int merged_bytes =
-      is_decoding ? (kWarps - 1) * kWarpSize * (static_cast<int>(value_columns / 2) + 8) * 4 : 0;
+  const int exchange_bytes =
+      is_decoding ? kWarps * tile.rows * (static_cast<int>(value_columns) + 16 + 2) * 4 : 0;
 
   CandidateBuilder candidate(problem);
   const TiledAttention tiled(candidate, attention, tile);
@@ -99,7 +109,7 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   builder.add_tensor("v", attention.v);
   const std::string name = formatted("{}x{}", tile.rows, tile.keys);
   builder.finish({name_of(attention.q.dtype), name}, blocks,
-                 std::max(query_bytes + (stages * stage_bytes), merged_bytes));
+                 std::max(query_bytes + (stages * stage_bytes), exchange_bytes));
   if (parts) add_merge(candidate, tiled, *parts, is_decoding ? 8 : 1);
   return candidate.finish(
       formatted("mma.sync on tiles of {}, with {}", name,
@@ -113,14 +123,15 @@ bool gains_from_splits(const Attention& attention, const Target& target) {
   const AttentionTile tile = tile_for_few_rows(attention);
   const bool may_be_uneven = attention.key_segments && attention.typical_rows() <= tile.rows;
   const Int keys = attention.typical_keys();
-  return keys > Int{4} * tile.keys && keys >= 4 * attention.typical_queries() &&
+  return can_split(attention, tile) && keys > Int{4} * tile.keys && keys >= 4 * attention.typical_queries() &&
          (may_be_uneven || TiledAttention::typical_tiles(attention, tile) < target.nominal_sms);
 }
 
 Candidates plan_attention_mma(const Problem& problem, const Attention& attention) {
   const AttentionTile tile = tile_for_few_rows(attention);
   const bool splits = gains_from_splits(attention, problem.target);
-  Candidates candidates = {build(problem, attention, tile, splits), build(problem, attention, tile, !splits)};
+  Candidates candidates = {build(problem, attention, tile, splits)};
+  if (can_split(attention, tile)) candidates.push_back(build(problem, attention, tile, !splits));
   // Heads above 128 leave no registers for a second slab, and those up to 64 leave enough for twice the keys.
   if (attention.typical_rows() <= tile.rows || widest_head(attention) > 128) return candidates;
   AttentionTile tall = kTall;
