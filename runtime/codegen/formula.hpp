@@ -12,13 +12,17 @@ enum class InputOrder : bool { largest_first, as_used };
 /// views' axes, which the code does not depend on. prelude/tensor.cuh says how kernels call it.
 class Formula {
  public:
+  /// Which of the inputs that only a row program's stores need are loaded before its passes.
+  enum class Holding : bool { unshared, all };
+
   /// These have `apply`; `store`; a `store` that takes an anchor's results; and what row_program.cuh calls.
   /// The totals of a row program's columns are its first outputs, the last of them first.
   static Formula of_value(const Roots& roots, const Dims& shape, InputOrder order,
                           std::string_view pattern = "{}");
   static Formula of_stores(const std::vector<Store>& stores, InputOrder order);
   static Formula of_epilogue(const std::vector<Store>& stores, InputOrder order);
-  static Formula of_rows(const RowProgram& rows, const std::vector<Store>& stores);
+  static Formula of_rows(const RowProgram& rows, const std::vector<Store>& stores,
+                         Holding holding = Holding::unshared);
 
   /// This has a `store` that also gives a chunk of the fold's terms.
   static Formula of_terms(const Fold& fold, const std::vector<Store>& stores, const Dims& shape,

@@ -73,7 +73,7 @@ std::vector<View> held_views(const RowProgram& rows, const std::vector<Store>& s
 
 }  // namespace
 
-Formula Formula::of_rows(const RowProgram& rows, const std::vector<Store>& stores) {
+Formula Formula::of_rows(const RowProgram& rows, const std::vector<Store>& stores, Holding holding) {
   std::vector<Store> whole;
   std::vector<Store> per_row;
   for (const Store& store : stores) {
@@ -83,7 +83,8 @@ Formula Formula::of_rows(const RowProgram& rows, const std::vector<Store>& store
       whole.insert(whole.begin(), {store.value, broadcast_to(selected(store.target, 0, 0), rows.shape)});
     }
   }
-  Formula formula(rows.shape, held_views(rows, whole));
+  Formula formula(rows.shape,
+                  holding == Holding::all ? views_of(roots_of({rows, whole})) : held_views(rows, whole));
   const auto passes = static_cast<int>(rows.folds.size());
   RowValues values(formula, {rows, stores}, passes);
 

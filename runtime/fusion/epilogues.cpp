@@ -105,9 +105,8 @@ bool stores_bare_result(const Program& program, const Step& step) {
   return step.stores.size() == 1 && is_bare_result(program, step.stores.front());
 }
 
-bool can_move(const Program& program, std::size_t from, std::size_t to) {
+bool can_move(const Program& program, const std::vector<View>& inputs, std::size_t from, std::size_t to) {
   if (to - from > kFarthestMove) return false;
-  const auto inputs = views_of(program.steps[from].anchor);
   for (std::size_t i = from + 1; i <= to; ++i) {
     for (const Store& store : program.steps[i].stores) {
       const auto is_overwritten = [&](const View& input) { return program.may_overlap(input, store.target); };

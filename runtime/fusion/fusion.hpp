@@ -55,6 +55,9 @@ void fuse_epilogues(Program& program, Round round);
 /// Makes a reduction the epilogue of the product whose results only it reads.
 void reduce_in_products(Program& program);
 
+/// Makes a row program or a pointwise step the prologue of the products of few rows that alone read it.
+void fuse_prologues(Program& program);
+
 // These make formulas cheaper.
 
 /// Computes in 32 bits the integers that are known to fit, such as positions.
@@ -89,9 +92,14 @@ struct Uses {
 constexpr std::size_t kFarthestMove = 64;
 constexpr Int kMostPassed = 8;
 
-/// Whether the anchor of step `from` would find its inputs unchanged in step `to`, by that step's own stores
-/// too.
-bool can_move(const Program& program, std::size_t from, std::size_t to);
+/// Whether work of step `from` that reads `inputs` would find them unchanged in step `to`, by that step's own
+/// stores too.
+bool can_move(const Program& program, const std::vector<View>& inputs, std::size_t from, std::size_t to);
+
+/// The same, for the step's anchor.
+inline bool can_move(const Program& program, std::size_t from, std::size_t to) {
+  return can_move(program, views_of(program.steps[from].anchor), from, to);
+}
 
 /// Whether one tensor is a large part of what each reads, and of a byte for each element of `shape`.
 bool share_large_input(const Roots& x, const Roots& y, const Dims& shape);

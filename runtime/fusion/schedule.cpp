@@ -148,6 +148,8 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   narrow_integers(program);
   reduce_in_products(program);
   drop_unused(program);
+  fuse_prologues(program);
+  drop_unused(program);
   place_temporaries(program);
 }
 

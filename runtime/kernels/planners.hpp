@@ -26,6 +26,9 @@ Knobs knobs_of(const Scan& scan);
 Candidates plan_step(const Problem& problem, const Product& product);
 Knobs knobs_of(const Product& product);
 
+Candidates plan_step(const Problem& problem, const ProductWithPrologue& fused);
+Knobs knobs_of(const ProductWithPrologue& fused);
+
 Candidates plan_step(const Problem& problem, const ReducedProduct& reduced);
 Knobs knobs_of(const ReducedProduct& reduced);
 

@@ -44,6 +44,10 @@ struct Terms {
   }
 };
 
+// Picks one of the reductions of a row program's formula.
+template <int Number>
+struct Pass {};
+
 // For reducers whose state is one term.
 template <class Reducer, class T, bool IgnoresRepeats>
 struct Plain {  // NOLINT(bugprone-crtp-constructor-accessibility): reducers are aggregates.

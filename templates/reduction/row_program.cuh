@@ -11,9 +11,6 @@
 
 namespace kiln {
 
-template <int Number>
-struct Pass {};
-
 // Where a row is held. With any other value, each pass reads it again.
 constexpr int kInRegisters = 0;
 constexpr int kInSharedMemory = 1;

@@ -32,6 +32,8 @@ NUMPY = {
     "relu": lambda x: np.maximum(x, 0),
     "silu": lambda x: x * np.exp(-np.logaddexp(0, -x)),
     "cast": lambda x, dtype: x,
+    "rms_norm": lambda x, weight: x / np.sqrt(np.mean(x * x, -1, keepdims=True)) * weight,
+    "layer_norm": lambda x, weight: (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True) * weight,
     **dict.fromkeys(DTYPES),
 }
 

@@ -25,6 +25,8 @@ std::vector<Signature> assortment() {
       signature_from("c = matmul(a, a, precision='split') + a", {"a=f32[2048,2048]"}),
       signature_from("c = swiglu(a @ b.T); d = reglu(a[:16] @ b)",
                      {"a=bf16[2048,2048]", "b=bf16[2048,2048]"}),
+      signature_from("y = swiglu(layer_norm(x, g) @ w.T)",
+                     {"x=bf16[2,2048]", "g=bf16[2048]", "w=bf16[8192,2048]"}),
       signature_from("c = matmul(a, a.T, dtype=i32); d = z @ z", {"a=i8[2048,1024]", "z=c128[512,512]"}),
       signature_from("y = argmax(a @ b.T + v, 1)", {"a=f16[1024,128]", "b=f16[9001,128]", "v=f32[9001]"}),
       signature_from("y = a * b[::3] + b[1::3]", {"a=f32[999,1]", "b=f32[999]"}),

@@ -13,6 +13,13 @@ struct RowProgram {
   Dims shape;
   std::vector<bool> reduced;
 
+  /// Rows along the last axis, for work that is only pointwise.
+  static RowProgram of_no_folds(const Dims& shape) {
+    RowProgram rows = {{}, shape, std::vector<bool>(shape.size())};
+    rows.reduced.back() = true;
+    return rows;
+  }
+
   std::vector<std::string> names() const {
     std::vector<std::string> all(folds.size());
     std::ranges::transform(folds, all.begin(), &Fold::name);

@@ -6,6 +6,7 @@
 #include "runtime/ir/steps/pack.hpp"
 #include "runtime/ir/steps/pointwise.hpp"
 #include "runtime/ir/steps/product.hpp"
+#include "runtime/ir/steps/product_with_prologue.hpp"
 #include "runtime/ir/steps/reduced_product.hpp"
 #include "runtime/ir/steps/reduction.hpp"
 #include "runtime/ir/steps/row_program.hpp"
@@ -20,8 +21,8 @@ namespace kiln {
 template <StepKind... Kinds>
 using OneOf = std::variant<Kinds...>;
 
-using Anchor = OneOf<Pointwise, Reduction, RowProgram, TileReduction, Scan, Product, ReducedProduct,
-                     Attention, Pack, Unpack, SegmentReduction, UserLaunch>;
+using Anchor = OneOf<Pointwise, Reduction, RowProgram, TileReduction, Scan, Product, ProductWithPrologue,
+                     ReducedProduct, Attention, Pack, Unpack, SegmentReduction, UserLaunch>;
 
 struct Step {
   Anchor anchor;

@@ -133,6 +133,20 @@ double streaming_microseconds(double bytes, const Target& target) {
   return target.costs->launch + (bytes / target.costs->memory_bytes);
 }
 
+// An SM has two blocks, each with two batches in flight, and the prologue comes first. With so many
+// loads in flight, an SM can draw twice its share.
+double few_rows_microseconds(Int tiles, Int k, double prologue_instructions, const Target& target) {
+  constexpr Int kBatchK = 1024;
+  constexpr double kBytesPerK = 32;
+  const Costs& costs = *target.costs;
+  const Int of_busiest_sm = ceil_div(tiles, target.nominal_sms);
+  const double bytes =
+      std::max(real(tiles), real(of_busiest_sm) / (2 * costs.sm_share)) * real(k) * kBytesPerK;
+  const double waiting = real(ceil_div(of_busiest_sm, 2) * ceil_div(k, 2 * kBatchK)) * costs.batch;
+  return std::max(streaming_microseconds(bytes, target), costs.launch + waiting) +
+         (prologue_instructions / costs.sm_instructions);
+}
+
 Candidate finish_portable(CandidateBuilder& candidate, const ProductShape& shape, const PortableTile& tile,
                           double microseconds_per_result, std::string_view cores) {
   const Target& target = candidate.problem().target;

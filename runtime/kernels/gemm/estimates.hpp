@@ -19,6 +19,9 @@ struct PortableTile {
 Candidate finish_portable(CandidateBuilder& candidate, const ProductShape& shape, const PortableTile& tile,
                           double microseconds_per_result, std::string_view cores);
 
+/// `prologue_instructions` are those of all the threads of one block.
+double few_rows_microseconds(Int tiles, Int k, double prologue_instructions, const Target& target);
+
 double persistent_microseconds(const ProductShape& shape, const Pipeline& pipeline, bool has_light_epilogue,
                                const Target& target);
 double split_k_microseconds(const ProductShape& shape, const Pipeline& pipeline, int splits,

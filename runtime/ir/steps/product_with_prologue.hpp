@@ -1,0 +1,50 @@
+#pragma once
+
+#include "runtime/ir/steps/product.hpp"
+#include "runtime/ir/steps/row_program.hpp"
+
+namespace kiln {
+
+/// A product of few rows whose A need never be stored.
+struct ProductWithPrologue {
+  static constexpr Traits kTraits = {};
+
+  /// Each block of a kernel works out all of A, and holds it in shared memory.
+  static constexpr Int kMostRows = 8;
+  static constexpr Int kMostElements = 16384;
+
+  /// These give A, in row-major order. The rows lie along the last axis, and there may be no folds.
+  RowProgram rows;
+  NodePtr value;
+  Product product;  ///< Only the dtype and the shape of its A count.
+
+  /// Whether a product's extents and dtypes are those of this kind, and all its rows share one B.
+  static bool suits(const Product& product);
+
+  std::vector<std::string> names() const {
+    std::vector<std::string> all = rows.names();
+    std::ranges::copy(product.names(), std::back_inserter(all));
+    return all;
+  }
+
+  Roots prologue_roots() const {
+    Roots all = rows.roots();
+    all.push_back(value);
+    return all;
+  }
+
+  Roots roots() const {
+    Roots all = prologue_roots();
+    all.push_back(load_node(product.b));
+    if (product.second_b) all.push_back(load_node(*product.second_b));
+    return all;
+  }
+
+  std::vector<Segments> segments() const { return {}; }
+  Effort effort(const Stores& stores) const {
+    const double of_prologue = rows.effort({{value, {.layout = contiguous_layout(rows.shape)}}}).operations;
+    return product.effort_of(product.effort(stores).operations + of_prologue);
+  }
+};
+
+}  // namespace kiln

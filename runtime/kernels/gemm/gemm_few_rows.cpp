@@ -1,0 +1,122 @@
+// A product of few rows, whose blocks each work out A: by its prologue, or else by copying it.
+#include "base/formatted.hpp"
+#include "runtime/kernels/gemm/estimates.hpp"
+
+namespace kiln {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kBlocksPerSm = 2;
+constexpr int kChunk = 8;
+
+// Collapses the axes before the last, and returns their extents.
+Dims collapsed_rows(const Views& views) {
+  const Layout& layout = views.front()->layout;
+  if (layout.rank() == 1) add_axis(views, 0, 1);
+  const int rank = collapse(views, 0, layout.rank() - 1);
+  return {layout.shape.begin(), layout.shape.begin() + rank};
+}
+
+// Returns its bytes of shared memory.
+int add_prologue(LaunchBuilder& builder, Formula& formula, int passes) {
+  const Dims rows = collapsed_rows(views_in({&formula}));
+  const Int k = formula.outputs.front().layout.shape.back();
+  const Int pitch = round_up(k / kChunk, 8) + 4;
+  builder.define("kPrologueRank", std::ssize(rows));
+  builder.define("kPasses", passes);
+  builder.add_space("prologue.rows", rows);
+  builder.add_integer("prologue.k", k);
+  builder.add_integer("prologue.pitch", pitch);
+  builder.add_integer("prologue.lane_bits",
+                      std::countr_zero(kThreads / std::bit_ceil<std::uint64_t>(product_of(rows))));
+  builder.add_formula("prologue.formula", "PrologueFormula", formula,
+                      [&](const std::string& field, const View& view) {
+                        if (&view != formula.outputs.data())
+                          return builder.add_operand(field, view, {kChunk});
+                        builder.add_integer(field, 0);
+                        return std::string("Staged");
+                      });
+  return static_cast<int>(product_of(rows) * pitch * kWidestAccess);
+}
+
+std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWithPrologue& fused) {
+  const Product& product = fused.product;
+  std::vector<View> parts = {product.b};
+  if (product.second_b) parts.push_back(*product.second_b);
+  for (View& part : parts) remove_axes({&part}, 0, part.layout.rank() - 2);
+  const View staged = {kScratchBuffer, product.dtype, contiguous_layout(fused.rows.shape)};
+  Formula prologue = Formula::of_rows(fused.rows, {{fused.value, staged}}, Formula::Holding::all);
+  Formula epilogue = Formula::of_epilogue(problem.step.stores, problem.input_order());
+  const Int n = parts.front().layout.shape.front();
+  const auto is_aligned = [&](const View& part) {
+    return run_alignment(problem.program, part, 1) == kWidestAccess;
+  };
+  if (problem.is_general || !problem.target.features.has_mma || !std::ranges::all_of(parts, is_aligned) ||
+      n >= Int{1} << 30 || !fits_32_bits(views_in({&prologue})) || !fits_32_bits(views_in({&epilogue}))) {
+    return std::nullopt;
+  }
+  const Int tiles = ceil_div(n * std::ssize(parts), 16);
+  const Int blocks = std::min(tiles, Int{kBlocksPerSm} * problem.target.nominal_sms);
+
+  CandidateBuilder candidate(problem);
+  LaunchBuilder builder(candidate, "gemm/gemm_few_rows", kThreads);
+  builder.set_blocks_per_sm(kBlocksPerSm);
+  builder.define_index(true);
+  builder.define_type("Half", product.dtype);
+  builder.define("kPartsOfB", std::ssize(parts));
+  builder.define("kSlices", 4, "two batches of a block are then 64 KB, which cover the prologue");
+  const int shared_bytes = add_prologue(builder, prologue, static_cast<int>(fused.rows.folds.size()));
+  builder.add_integer("n", n);
+  builder.add_integer("blocks", blocks);
+  for (int i = 0; const View& part : parts) builder.add_tensor(formatted("b[{}]", i++), part);
+  const Dims result_rows = collapsed_rows(views_in({&epilogue}));
+  builder.define("kRowRank", std::ssize(result_rows));
+  builder.add_space("result_rows", result_rows);
+  builder.add_formula("epilogue", "EpilogueFormula", epilogue, {1});
+  builder.finish({name_of(product.dtype)}, blocks, shared_bytes);
+
+  const double instructions = elements_in(fused.rows.shape) * (instructions_in(fused.prologue_roots()) + 1);
+  return candidate.finish(
+      "each block works out the few rows of A, and streams 16 rows of B at a time to the tensor cores",
+      few_rows_microseconds(tiles, product.a.layout.shape.back(), instructions, problem.target));
+}
+
+Candidate apart(const Problem& problem, const ProductWithPrologue& fused) {
+  CandidateBuilder candidate(problem);
+  Product product = fused.product;
+  const View stored = candidate.scratch(product.dtype, fused.rows.shape);
+  product.a = {stored.buffer, stored.dtype, reshape(stored.layout, product.a.layout.shape).value()};
+  const Stores stores = {{fused.value, stored}};
+  if (fused.rows.folds.empty()) {
+    candidate.add_step({Pointwise(), stores},
+                       [](const Problem& first) { return plan_step(first, Pointwise()); });
+  } else {
+    candidate.add_step({fused.rows, stores},
+                       [&](const Problem& first) { return plan_step(first, fused.rows); });
+  }
+  const auto [reason, microseconds] =
+      candidate.add_step({product, problem.step.stores, problem.step.text},
+                         [&](const Problem& rest) { return plan_step(rest, product); });
+  return candidate.finish("the first operand is stored, and " + reason,
+                          microseconds + problem.target.costs->launch);
+}
+
+}  // namespace
+
+Candidates plan_gemm_few_rows(const Problem& problem, const Product& product) {
+  if (!ProductWithPrologue::suits(product)) return {};
+  const Dims& shape = product.a.layout.shape;
+  std::optional<Candidate> copying =
+      in_one_launch(problem, {RowProgram::of_no_folds(shape), load_node(product.a), product});
+  return copying ? Candidates{std::move(*copying)} : Candidates();
+}
+
+Knobs knobs_of(const ProductWithPrologue& /*fused*/) { return {}; }
+
+Candidates plan_step(const Problem& problem, const ProductWithPrologue& fused) {
+  Candidates candidates = {apart(problem, fused)};
+  if (auto one = in_one_launch(problem, fused)) candidates.push_back(std::move(*one));
+  return ranked(std::move(candidates));
+}
+
+}  // namespace kiln

@@ -1,0 +1,138 @@
+// A product of up to 8 rows of halves, which is bound by reading B. Each block first works out all of A in
+// shared memory, so a norm or an activation before the product needs no launch. Its first loads of B are in
+// flight meanwhile.
+//
+// The operands are swapped: 16 rows of B go from global memory straight into the A fragments of mma.sync. A
+// sum may take its terms in any order, so a lane's 16 bytes stand for whichever K the fragment expects. The
+// warps of a block share out K, and add up their accumulators in a fixed order.
+#pragma once
+
+#include "gemm/prologue.cuh"
+
+namespace kiln {
+
+template <class Config>
+struct GemmFewRows {
+  using Half = typename Config::Half;
+  static constexpr int kParts = Config::kPartsOfB;
+  static constexpr int kWarps = Config::kThreads / kWarpSize;
+
+  // In a product of pairs, the lower 8 rows of a tile come from the second B.
+  static constexpr int kTileN = 16 / kParts;
+
+  // A quad's four chunks are a slice of K. In a batch, each warp takes kSlices that follow each other.
+  static constexpr int kSlices = Config::kSlices;
+  static constexpr int kSliceK = 32;
+  static constexpr int kBatchK = kWarps * kSlices * kSliceK;
+
+  Prologue<Config> prologue;
+  i64 n, blocks;
+  Tensor<Half, 2, 16> b[kParts];             // Indexed by (n, k).
+  Space<int, Config::kRowRank> result_rows;  // The epilogue is indexed by these, and n.
+  typename Config::EpilogueFormula epilogue;
+
+  struct Place {
+    int column, k;
+  };
+
+  struct Batch {
+    Word<16> upper[kSlices], lower[kSlices];
+  };
+
+  using WarpSums = f32[kWarps][8][16];  // [warp, row of A, row of B]
+
+  KILN_DEVICE static int lane() { return thread_index() % kWarpSize; }
+
+  KILN_DEVICE static int own_k(Place place, int slice) {
+    return place.k + (thread_index() / kWarpSize * kSlices + slice) * kSliceK + lane() % 4 * 8;
+  }
+
+  KILN_DEVICE Place after(Place place) const {
+    if (place.k + kBatchK < int(prologue.k)) return {place.column, place.k + kBatchK};
+    return {place.column + int(blocks) * kTileN, 0};
+  }
+
+  // Two batches are always in flight, also while a tile ends.
+  KILN_DEVICE void run() const {
+    prefetch_parameters(*this);
+    Place place = {block_index() * kTileN, 0};
+    pdl_wait();
+    const auto first_inputs = prologue.load_first();
+    Batch even = load(place);
+    Batch odd = load(after(place));
+    prologue.run(first_inputs);
+
+    f32 accumulators[4] = {};
+    const auto step = [&](Batch& batch) {
+      multiply(accumulators, batch, place);
+      const Place next = after(place);
+      batch = load(after(next));
+      if (next.k == 0) finish_tile(accumulators, place.column);
+      place = next;
+      return place.column < int(n);
+    };
+    while (step(even) && step(odd)) {
+    }
+  }
+
+  KILN_DEVICE Batch load(Place place) const {
+    const int upper = minimum(place.column + lane() / 4, int(n) - 1);
+    const int lower = kParts == 2 ? upper : minimum(upper + 8, int(n) - 1);
+    Batch batch = {};
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      const int k = own_k(place, slice);
+      if (k >= int(prologue.k) || place.column >= int(n)) continue;
+      batch.upper[slice] = load_global<16>(b[0].address(Coord<i64, 2>{upper, k}));
+      batch.lower[slice] = load_global<16>(b[kParts - 1].address(Coord<i64, 2>{lower, k}));
+    }
+    return batch;
+  }
+
+  KILN_DEVICE void multiply(f32 (&accumulators)[4], const Batch& batch, Place place) const {
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      const Word<16> a = prologue.chunk(lane() / 4, own_k(place, slice));
+      const auto& upper = batch.upper[slice].parts;
+      const auto& lower = batch.lower[slice].parts;
+#pragma unroll
+      for (int i = 0; i < 4; i += 2) {
+        mma_sync<Half>(accumulators, {upper[i], lower[i], upper[i + 1], lower[i + 1]}, a.parts[i],
+                       a.parts[i + 1]);
+      }
+    }
+  }
+
+  // A thread finishes one result.
+  KILN_DEVICE void finish_tile(f32 (&accumulators)[4], int first_column) const {
+    __shared__ WarpSums sums;
+    const int row = thread_index() / kTileN;
+    const int within = thread_index() % kTileN;
+    const bool exists = row < result_rows.size() && first_column + within < int(n);
+    const auto at =
+        join(result_rows.locate(exists ? row : 0), Coord<int, 1>{first_column + (exists ? within : 0)});
+    typename Config::EpilogueFormula::template Inputs<1> inputs = {};
+    if (exists) inputs = epilogue.template load<1>(at);
+
+    sync_block();
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      sums[thread_index() / kWarpSize][lane() % 4 * 2 + i % 2][i / 2 * 8 + lane() / 4] = accumulators[i];
+      accumulators[i] = 0;
+    }
+    sync_block();
+    if (!exists) return;
+    const auto total = [&](int part) {
+      return merge_pairwise<kWarps>(Sum<f32>(), [&](int warp) { return sums[warp][row][8 * part + within]; });
+    };
+    if constexpr (kParts == 1) {
+      const f32 result = total(0);
+      epilogue.store(at, inputs, &result);
+    } else {
+      const Pair<f32, f32> result = {total(0), total(1)};
+      epilogue.store(at, inputs, &result);
+    }
+  }
+};
+
+}  // namespace kiln
