@@ -19,6 +19,11 @@ constexpr Int floor_power_of_two(Int x) {
   return static_cast<Int>(std::bit_floor(static_cast<std::uint64_t>(std::max<Int>(x, 1))));
 }
 
+/// How many bits hold every number below `count`.
+constexpr int bits_below(Int count) {
+  return std::countr_zero(static_cast<std::uint64_t>(ceil_power_of_two(count)));
+}
+
 /// The largest power of two that divides both `x` and the power of two `limit`.
 constexpr int power_of_two_in(Int x, int limit) {
   return 1 << std::countr_zero(static_cast<std::uint64_t>(x | limit));

@@ -134,7 +134,7 @@ TEST_CASE_METHOD(Fixture, "C: a bad value is refused by name") {
                 "not on a CUDA GPU");
   check_refused([](DLTensor& t) { t.device.device_id = 1; }, KILN_ERROR_ARGUMENT, "'x' is on GPU 1");
   check_refused([](DLTensor& t) { t.device.device_id = -1; }, KILN_ERROR_NO_DEVICE, "no GPU -1");
-  check_refused([](DLTensor& t) { t.dtype.code = kDLUInt; }, KILN_ERROR_DTYPE, "no dtype uint32");
+  check_refused([](DLTensor& t) { t.dtype.code = kDLBfloat; }, KILN_ERROR_DTYPE, "no dtype bfloat32");
   check_refused([](DLTensor& t) { t.dtype.lanes = 4; }, KILN_ERROR_DTYPE, "4 lanes");
   check_refused([](DLTensor& t) { t.ndim = -1; }, KILN_ERROR_LIMIT, "rank -1");
   check_refused([](DLTensor& t) { t.shape = nullptr; }, KILN_ERROR_ARGUMENT, "shape is a null pointer");

@@ -115,8 +115,8 @@ TEST_CASE("column-major and damaged .npy files") {
   check_error([&] { read("{'descr': '|u1', 'fortran_order': False, 'shape': (7,), }", "abc"); },
               ErrorCode::io, {"x.npy", "7 bytes"});
   CHECK(read(R"({"descr": ">f4", "fortran_order": False, "shape": ()})", "abcd").bytes == "dcba");
-  check_error([&] { read("{'descr': '<u4', 'fortran_order': False, 'shape': (), }", "abcd"); },
-              ErrorCode::dtype, {"'<u4'"});
+  check_error([&] { read("{'descr': '<U1', 'fortran_order': False, 'shape': (), }", "abcd"); },
+              ErrorCode::dtype, {"'<U1'"});
   check_error([&] { read("{}", "abcd"); }, ErrorCode::io, {"'descr'"});
   check_error([&] { read_npy(folder / "absent.npy"); }, ErrorCode::io, {"absent.npy"});
 }

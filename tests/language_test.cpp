@@ -217,7 +217,6 @@ TEST_CASE("bad programs are refused") {
       {"y = x[s]", dtype, "'s' must be an integer"},
       {"y = x[x]", dtype, "an index tensor must hold integers"},
       {"y = x[i > 0]", dtype, "to mask, use where"},
-      {"y = x[i, i]", argument, "only one tensor"},
       {"x[i][0] = 1", argument, "in its last subscript"},
       {"x[i][i] = 1", argument, "in its last subscript"},
       {"y = segment_sum(x)", argument, "is missing 'lengths'"},

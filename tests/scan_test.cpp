@@ -1,21 +1,22 @@
 #include <limits>
 
 #include "base/formatted.hpp"
+#include "runtime/core/layout.hpp"
 #include "tests/support/harness.hpp"
 
 namespace kiln::test {
 namespace {
 
 HostArray scanned(const HostArray& x, DType dtype, int axis, bool is_reversed) {
-  return tabulate(dtype, x.shape, [&](Index index) {
-    Number total = 0;
-    const Int own = index[axis];
-    for (index[axis] = is_reversed ? own : 0; index[axis] <= (is_reversed ? x.shape[axis] - 1 : own);
-         ++index[axis]) {
-      total += element(x, index);
-    }
-    return total;
-  });
+  const Int stride = contiguous_layout(x.shape).strides[axis] * (is_reversed ? -1 : 1);
+  std::vector<Number> totals(x.size());
+  HostArray sums(dtype, x.shape);
+  for (Int step = 0; step < x.size(); ++step) {
+    const Int i = is_reversed ? x.size() - 1 - step : step;
+    const bool is_first = step / std::abs(stride) % x.shape[axis] == 0;
+    sums.set(i, totals[i] = x.at(i) + (is_first ? 0 : totals[i - stride]));
+  }
+  return sums;
 }
 
 TEST_CASE("cumsum runs along any axis, in both directions") {
@@ -26,6 +27,13 @@ TEST_CASE("cumsum runs along any axis, in both directions") {
           formatted("y = cumsum(x, {}, reverse={})", axis - 3, is_reversed ? "True" : "False");
       check_program(program, {{"x", x}}, "y", scanned(x, i64, axis, is_reversed));
     }
+  }
+}
+
+TEST_CASE("the tiles of a long scan look back, across several levels") {
+  for (const Dims& shape : std::vector<Dims>{{20000, 32}, {300001}}) {
+    const HostArray x = small_integers(f32, shape);
+    check_program("y = cumsum(x, 0)", {{"x", x}}, "y", scanned(x, f32, 0, false));
   }
 }
 

@@ -46,7 +46,7 @@ static_assert(!kCanBeListed<KindOf<HasTraits, HasNames, HasRoots, HasSegments>>)
 
 TEST_CASE("a step with several results keeps the stores of those that are read") {
   Program program;
-  const Scan scan = {constant(1.0).node, {8}, 0, false};
+  const Scan scan = {{"Sum", "f64", 8, {constant(1.0).node}}, {8}, 0, false};
   const std::vector<Result> results = {{f32, f32, {8}}, {i64, i64, {2}}, {f32, f32, {3}}};
   const std::vector<Array> values = add_anchor(program, scan, results, {});
   for (const Array& value : {values[1], values[2]}) {

@@ -42,7 +42,7 @@ awk '/^[0-9]+\/[0-9]+ Test: / { file = $3 }
 
 if $sanitize; then
   for tool in memcheck racecheck; do
-    for file in attention elementwise fallback functions gemm gemm_hopper lengths lookup mailbox pack reduce rows scan \
+    for file in attention elementwise fallback functions gemm gemm_hopper lengths lookup mailbox order pack reduce rows scan \
       segment_matmul segments statements tiled user_functions user_kernels; do echo "$tool" "$file"; done
   done | xargs -L 1 -P "$(nproc)" bash -o pipefail -c \
     'compute-sanitizer --tool "$0" --error-exitcode 1 build/bin/kiln-tests -# "[#$1_test]" 2>&1 | sed "s/^/$0 $1: /"'

@@ -22,6 +22,9 @@ enum class DType : std::uint8_t {
   f64,
   c64,
   c128,
+  u16,
+  u32,
+  u64,
 };
 
 using enum DType;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "kiln/scalar.hpp"
 #include "kiln/tensor.hpp"
@@ -88,6 +89,7 @@ KILN_UNARY(log2) KILN_UNARY(logical_not) KILN_UNARY(negative) KILN_UNARY(positiv
 KILN_UNARY(reciprocal) KILN_UNARY(round) KILN_UNARY(rsqrt) KILN_UNARY(sigmoid) KILN_UNARY(sign)
 KILN_UNARY(signbit) KILN_UNARY(sin) KILN_UNARY(sinh) KILN_UNARY(sqrt) KILN_UNARY(square) KILN_UNARY(tan)
 KILN_UNARY(tanh) KILN_UNARY(trunc)
+KILN_UNARY(erfc) KILN_UNARY(erfinv) KILN_UNARY(exp2) KILN_UNARY(lgamma)
 
 KILN_UNARY(gelu) KILN_UNARY(gelu_grad) KILN_UNARY(gelu_tanh) KILN_UNARY(gelu_tanh_grad) KILN_UNARY(qgelu)
 KILN_UNARY(qgelu_grad) KILN_UNARY(silu) KILN_UNARY(silu_grad) KILN_UNARY(relu) KILN_UNARY(relu_grad)
@@ -118,7 +120,6 @@ KILN_API Expr where(const Expr& condition, const Expr& x, const Expr& y);
 using OptionalExpr = std::optional<Expr>;
 
 KILN_API Expr clip(const Expr& x, const OptionalExpr& min = {}, const OptionalExpr& max = {});
-KILN_API Expr cumsum(const Expr& x, std::optional<std::int64_t> axis = {}, bool reverse = false);
 KILN_API Expr softmax(const Expr& x, std::int64_t axis = -1);
 KILN_API Expr log_softmax(const Expr& x, std::int64_t axis = -1);
 KILN_API Expr rms_norm(const Expr& x, const OptionalExpr& weight = {}, const OptionalExpr& eps = {});
@@ -166,6 +167,71 @@ KILN_API Expr segment_mean(const Expr& x, const Lengths& lengths);
 KILN_API Expr segment_max(const Expr& x, const Lengths& lengths);
 KILN_API Expr segment_matmul(const Expr& x, const Expr& w, const Lengths& lengths,
                              Precision precision = Precision::exact);
+
+KILN_API Expr bitcast(const Expr& x, DType dtype);
+KILN_API Expr unpack_bits(const Expr& q, std::int64_t bits);
+KILN_API Expr pack_bits(const Expr& x, std::int64_t bits);
+
+/// Where there is none, a function takes all the elements in row-major order.
+using OptionalAxis = std::optional<std::int64_t>;
+
+KILN_API Expr concat(std::vector<Expr> tensors, std::int64_t axis = 0);
+KILN_API Expr stack(std::vector<Expr> tensors, std::int64_t axis = 0);
+KILN_API Expr roll(const Expr& x, std::int64_t shift, OptionalAxis axis = {});
+KILN_API Expr repeat(const Expr& x, std::int64_t count, OptionalAxis axis = {});
+KILN_API Expr swapaxes(const Expr& x, std::int64_t axis1, std::int64_t axis2);
+KILN_API Expr full(const Dims& shape, const Expr& value, DType dtype);
+inline Expr zeros(const Dims& shape, DType dtype = f32) { return full(shape, false, dtype); }
+KILN_API Expr take_along_axis(const Expr& x, const Expr& indices, std::int64_t axis = -1);
+
+/// `widths` has what goes before and after each axis, or one pair for all.
+KILN_API Expr pad(const Expr& x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths,
+                  const OptionalExpr& value = {});
+
+using OptionalLengths = std::optional<Lengths>;
+
+KILN_API Expr cumsum(const Expr& x, OptionalAxis axis = {}, bool reverse = false,
+                     const OptionalLengths& lengths = {});
+KILN_API Expr cumprod(const Expr& x, OptionalAxis axis = {}, bool reverse = false,
+                      const OptionalLengths& lengths = {});
+KILN_API Expr cummax(const Expr& x, OptionalAxis axis = {}, bool reverse = false,
+                     const OptionalLengths& lengths = {});
+KILN_API Expr cummin(const Expr& x, OptionalAxis axis = {}, bool reverse = false,
+                     const OptionalLengths& lengths = {});
+KILN_API Expr logcumsumexp(const Expr& x, OptionalAxis axis = {}, bool reverse = false,
+                           const OptionalLengths& lengths = {});
+KILN_API Expr linear_scan(const Expr& a, const Expr& b, std::int64_t axis, bool reverse = false,
+                          const OptionalLengths& lengths = {});
+
+KILN_API Expr sort(const Expr& x, std::int64_t axis = -1, bool descending = false);
+KILN_API Expr argsort(const Expr& x, std::int64_t axis = -1, bool descending = false);
+
+/// The values, and their indices.
+KILN_API std::pair<Expr, Expr> topk(const Expr& x, std::int64_t k, std::int64_t axis = -1,
+                                    bool largest = true);
+
+enum class Side : bool { left, right };
+KILN_API Expr searchsorted(const Expr& a, const Expr& v, Side side = Side::left);
+KILN_API Expr flatnonzero(const Expr& x, std::int64_t size, std::int64_t fill = -1);
+
+KILN_API Expr scatter_add(const Expr& x, const Expr& index, const Expr& values, std::int64_t axis = 0);
+KILN_API Expr scatter_max(const Expr& x, const Expr& index, const Expr& values, std::int64_t axis = 0);
+KILN_API Expr scatter_min(const Expr& x, const Expr& index, const Expr& values, std::int64_t axis = 0);
+KILN_API Expr bincount(const Expr& x, std::int64_t length, const OptionalExpr& weights = {});
+
+KILN_API Expr random_bits(const Expr& seed, const Dims& shape, const OptionalExpr& offset = {});
+KILN_API Expr uniform(const Expr& seed, const Dims& shape, const OptionalExpr& offset = {});
+KILN_API Expr normal(const Expr& seed, const Dims& shape, const OptionalExpr& offset = {});
+
+/// The keywords of the language's `sample`.
+struct SampleOptions {
+  OptionalExpr offset = {};
+  OptionalExpr temperature = {};
+  OptionalExpr top_k = {};
+  OptionalExpr top_p = {};
+};
+
+KILN_API Expr sample(const Expr& logits, const Expr& seed, const SampleOptions& options = {});
 
 /// The keywords of the language's `attention`.
 struct AttentionOptions {

@@ -5,7 +5,6 @@
 
 #include "base/fail.hpp"
 #include "runtime/api/expr_node.hpp"
-#include "runtime/core/layout.hpp"
 #include "runtime/ir/user_code.hpp"
 
 namespace kiln {
@@ -102,45 +101,6 @@ class ProgramWriter {
   std::pmr::map<const ExprNode*, std::string> names_{&arena_};
 };
 
-std::string pattern_of_call(std::string_view name, std::size_t operands) {
-  std::string pattern(name);
-  pattern += '(';
-  for (std::size_t i = 0; i < operands; ++i) pattern += i == 0 ? "$" : ", $";
-  pattern += ')';
-  return pattern;
-}
-
-using Keyword = std::pair<std::string, OptionalExpr>;
-
-Expr call_with_keywords(std::string_view name, std::vector<Expr> operands,
-                        const std::vector<Keyword>& keywords) {
-  std::string pattern = pattern_of_call(name, operands.size());
-  pattern.pop_back();
-  for (const auto& [keyword, value] : keywords) {
-    if (!value) continue;
-    pattern += formatted(", {}=$", keyword);
-    operands.push_back(*value);
-  }
-  return ExprNode::make(pattern + ")", std::move(operands));
-}
-
-// The lengths come after `operands`, and `keywords` after them.
-Expr call_on_segments(std::string_view name, std::vector<Expr> operands, const Lengths& lengths,
-                      std::string_view keywords = {}, const std::vector<Expr>& values = {}) {
-  std::string pattern = formatted("{}(", name);
-  for (std::size_t i = 0; i < operands.size(); ++i) pattern += "$, ";
-  const auto [keyword, bounds] = ExprNode::argument_for(lengths);
-  pattern += formatted("{}=${})", keyword, keywords);
-  operands.push_back(bounds);
-  operands.insert(operands.end(), values.begin(), values.end());
-  return ExprNode::make(std::move(pattern), std::move(operands));
-}
-
-std::string_view keyword_for(Precision precision) {
-  if (precision == Precision::exact) return "";
-  return precision == Precision::tf32 ? ", precision='tf32'" : ", precision='split'";
-}
-
 }  // namespace
 
 Expr ExprNode::make(std::string pattern, std::vector<Expr> operands, bool calls_user) {
@@ -171,145 +131,5 @@ std::pair<std::string, Arguments> ExprNode::write_program(const Expr& value, con
 
 Expr::Expr(const Tensor& tensor) : node_(std::make_shared<const ExprNode>(ExprNode{tensor, {}, {}})) {}
 Expr::Expr(Scalar scalar) : node_(std::make_shared<const ExprNode>(ExprNode{scalar, {}, {}})) {}
-
-Expr detail::function_call(std::string_view name, std::vector<Expr> operands) {
-  std::string pattern = pattern_of_call(name, operands.size());
-  return ExprNode::make(std::move(pattern), std::move(operands));
-}
-
-Expr detail::reduction(std::string_view name, const Expr& x, const Dims& axes, bool keepdims) {
-  return ExprNode::make(
-      formatted("{}($, ({}), keepdims={})", name, joined(axes, ", "), keepdims ? "True" : "False"), {x});
-}
-
-Expr cast(const Expr& x, DType dtype) {
-  return ExprNode::make(formatted("cast($, {})", name_of(dtype)), {x});
-}
-
-Expr where(const Expr& condition, const Expr& x, const Expr& y) {
-  return detail::function_call("where", {condition, x, y});
-}
-
-Expr clip(const Expr& x, const OptionalExpr& min, const OptionalExpr& max) {
-  return call_with_keywords("clip", {x}, {{"min", min}, {"max", max}});
-}
-
-Expr cumsum(const Expr& x, std::optional<std::int64_t> axis, bool reverse) {
-  return ExprNode::make(
-      formatted("cumsum($, {}, {})", axis ? std::to_string(*axis) : "None", reverse ? "True" : "False"), {x});
-}
-
-Expr softmax(const Expr& x, std::int64_t axis) {
-  return ExprNode::make(formatted("softmax($, {})", axis), {x});
-}
-
-Expr log_softmax(const Expr& x, std::int64_t axis) {
-  return ExprNode::make(formatted("log_softmax($, {})", axis), {x});
-}
-
-Expr rms_norm(const Expr& x, const OptionalExpr& weight, const OptionalExpr& eps) {
-  return call_with_keywords("rms_norm", {x}, {{"weight", weight}, {"eps", eps}});
-}
-
-Expr layer_norm(const Expr& x, const OptionalExpr& weight, const OptionalExpr& bias,
-                const OptionalExpr& eps) {
-  return call_with_keywords("layer_norm", {x}, {{"weight", weight}, {"bias", bias}, {"eps", eps}});
-}
-
-Expr clamped_swiglu(const Expr& x, const OptionalExpr& limit, const OptionalExpr& alpha,
-                    const OptionalExpr& offset) {
-  return call_with_keywords("clamped_swiglu", {x}, {{"limit", limit}, {"alpha", alpha}, {"offset", offset}});
-}
-
-Expr matmul(const Expr& a, const Expr& b, Precision precision) {
-  return ExprNode::make(formatted("matmul($, ${})", keyword_for(precision)), {a, b});
-}
-
-Expr matmul(const Expr& a, const Expr& b, DType dtype) {
-  return ExprNode::make(formatted("matmul($, $, dtype={})", name_of(dtype)), {a, b});
-}
-
-Expr call(std::string_view name, std::vector<Expr> operands) {
-  check_user_name(name, "a function");
-  std::string pattern = pattern_of_call(name, operands.size());
-  return ExprNode::make(std::move(pattern), std::move(operands), true);
-}
-
-Expr take(const Expr& x, const Expr& index, std::int64_t axis) {
-  checked_axis(axis, kMaxRank);
-  std::string whole_axes;
-  for (Int i = 0; i < (axis < 0 ? -1 - axis : axis); ++i) whole_axes += ":, ";
-  return ExprNode::make(formatted(fmt::runtime(axis < 0 ? "$[..., $, {}]" : "$[{}$]"), whole_axes),
-                        {x, index});
-}
-
-Expr pack_segments(const Expr& x, const Lengths& lengths, std::int64_t max_length, const OptionalExpr& pad,
-                   bool exact) {
-  std::vector<Expr> values = {max_length};
-  if (pad) values.push_back(*pad);
-  return call_on_segments("pack_segments", {x}, lengths,
-                          formatted(", max_length=${}{}", pad ? ", pad=$" : "", exact ? ", exact=True" : ""),
-                          values);
-}
-
-Expr unpack_segments(const Expr& p, const Lengths& lengths, std::int64_t rows) {
-  return call_on_segments("unpack_segments", {p}, lengths, ", rows=$", {rows});
-}
-
-Expr segment_mask(const Lengths& lengths, std::int64_t max_length) {
-  return call_on_segments("segment_mask", {}, lengths, ", max_length=$", {max_length});
-}
-
-Expr segment_repeat(const Expr& v, const Lengths& lengths, std::int64_t rows) {
-  return call_on_segments("segment_repeat", {v}, lengths, ", rows=$", {rows});
-}
-
-Expr segment_sum(const Expr& x, const Lengths& lengths) {
-  return call_on_segments("segment_sum", {x}, lengths);
-}
-Expr segment_mean(const Expr& x, const Lengths& lengths) {
-  return call_on_segments("segment_mean", {x}, lengths);
-}
-Expr segment_max(const Expr& x, const Lengths& lengths) {
-  return call_on_segments("segment_max", {x}, lengths);
-}
-
-Expr segment_matmul(const Expr& x, const Expr& w, const Lengths& lengths, Precision precision) {
-  return call_on_segments("segment_matmul", {x, w}, lengths, keyword_for(precision));
-}
-
-Expr attention(const Expr& q, const Expr& k, const Expr& v, const AttentionOptions& options) {
-  const auto parameter = [](const char* name) {
-    return ExprNode::in_place(ExprNode::Form::in_lambda, name, {});
-  };
-  const auto argument = [](const char* pattern, std::vector<Expr> operands) {
-    return ExprNode::in_place(ExprNode::Form::argument, pattern, std::move(operands));
-  };
-  std::vector<Keyword> keywords = {
-      {"scale", options.scale}, {"sinks", options.sinks}, {"pages", options.pages}};
-  if (options.causal) keywords.emplace_back("causal", argument("True", {}));
-  if (options.window) keywords.emplace_back("window", *options.window);
-  const Expr b = parameter("b");
-  const Expr h = parameter("h");
-  const Expr i = parameter("i");
-  const Expr j = parameter("j");
-  if (options.score) {
-    const Expr score = options.score(parameter("s"), b, h, i, j);
-    keywords.emplace_back("score", argument("lambda s, b, h, i, j: $", {score}));
-  }
-  if (options.mask) {
-    keywords.emplace_back("mask", argument("lambda b, h, i, j: $", {options.mask(b, h, i, j)}));
-  }
-  if (options.lengths) keywords.emplace_back(ExprNode::argument_for(*options.lengths));
-  if (options.query_lengths) {
-    const auto [keyword, bounds] = ExprNode::argument_for(*options.query_lengths);
-    keywords.emplace_back(formatted("query_{}", keyword), bounds);
-  }
-  return call_with_keywords("attention", {q, k, v}, keywords);
-}
-
-Expr dequantize_mx(const Expr& q, const Expr& s, std::int64_t axis) {
-  return ExprNode::make(formatted("dequantize_mx($, $, {})", axis), {q, s});
-}
 
 }  // namespace kiln

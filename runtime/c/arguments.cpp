@@ -48,6 +48,9 @@ Scalar scalar_of(const DLTensor& scalar) {
     case boolean: return read_element<std::uint8_t>(scalar) != 0;
     case i8: return read_element<std::int8_t>(scalar);
     case u8: return read_element<std::uint8_t>(scalar);
+    case u16: return read_element<std::uint16_t>(scalar);
+    case u32: return read_element<std::uint32_t>(scalar);
+    case u64: return read_element<std::uint64_t>(scalar);
     case i16: return read_element<std::int16_t>(scalar);
     case i32: return read_element<std::int32_t>(scalar);
     case i64: return read_element<std::int64_t>(scalar);

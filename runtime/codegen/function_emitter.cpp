@@ -114,7 +114,12 @@ std::string FunctionEmitter::name_of(const Node& node) {
 
 std::string FunctionEmitter::compute(const Node& node) {
   if (node.form == Node::Form::constant) return literal(node.number);
-  if (node.is_passed()) return formatted("s{}", formula_.add_scalar(node));
+  if (node.is_passed()) {
+    std::string name = formatted("s{}", formula_.add_scalar(node));
+    // The compiler reads a member again after each call, and so repeats all the work that follows from it.
+    preamble.push_back(formatted("const auto {0} = this->{0};", name));
+    return name;
+  }
   std::vector<std::string> operands;
   operands.reserve(node.operands.size());
   for (const NodePtr& operand : node.operands) operands.push_back(name_of(*operand));

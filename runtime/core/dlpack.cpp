@@ -13,7 +13,7 @@ using detail::TensorState;
 DLDataType type_of(DType dtype) {
   constexpr std::array<std::uint8_t, 4> kCodeOfKind = {kDLBool, kDLInt, kDLFloat, kDLComplex};
   std::uint8_t code = kCodeOfKind.at(static_cast<std::size_t>(kind_of(dtype)));
-  if (dtype == u8) code = kDLUInt;
+  if (is_unsigned(dtype)) code = kDLUInt;
   if (dtype == bf16) code = kDLBfloat;
   if (dtype == f8e4m3) code = kDLFloat8_e4m3fn;
   if (dtype == f8e5m2) code = kDLFloat8_e5m2;

@@ -17,7 +17,7 @@ struct Row {
 };
 
 // In the order of DType.
-constexpr std::array<Row, 14> kRows = {{
+constexpr std::array<Row, 17> kRows = {{
     {"bool", 1, Kind::truth},
     {"i8", 1, Kind::integer},
     {"u8", 1, Kind::integer},
@@ -32,6 +32,9 @@ constexpr std::array<Row, 14> kRows = {{
     {"f64", 8, Kind::real},
     {"c64", 8, Kind::complex},
     {"c128", 16, Kind::complex},
+    {"u16", 2, Kind::integer},
+    {"u32", 4, Kind::integer},
+    {"u64", 8, Kind::integer},
 }};
 
 // Not "float" or "int", which NumPy and PyTorch take for different widths.
@@ -39,6 +42,9 @@ constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, DType>>({
                                                                                 {"bool_", boolean},
                                                                                 {"int8", i8},
                                                                                 {"uint8", u8},
+                                                                                {"uint16", u16},
+                                                                                {"uint32", u32},
+                                                                                {"uint64", u64},
                                                                                 {"int16", i16},
                                                                                 {"short", i16},
                                                                                 {"int32", i32},
@@ -120,10 +126,9 @@ DType parse_dtype(std::string_view name) {
 }
 
 void check_range(std::int64_t value, DType dtype) {
-  if (dtype == i64) return;
-  const std::int64_t count = std::int64_t{1} << (8 * size_of(dtype));
-  const std::int64_t least = dtype == u8 ? 0 : -count / 2;
-  if (value < least || value >= least + count) {
+  const int bits = (8 * size_of(dtype)) - (is_unsigned(dtype) ? 0 : 1);
+  const std::int64_t beyond = value >> std::min(bits, 63);
+  if (beyond != 0 && (beyond != -1 || is_unsigned(dtype))) {
     fail(ErrorCode::argument, "{} does not fit in {}", value, name_of(dtype));
   }
 }
@@ -139,9 +144,18 @@ DType promote(DType x, DType y) {
   if (x == y) return x;
   if (kind_of(x) < kind_of(y)) std::swap(x, y);
   if (kind_of(x) != kind_of(y)) return x == c64 && y == f64 ? c128 : x;
-  if (size_of(x) != size_of(y)) return size_of(x) > size_of(y) ? x : y;
-  // i8 with u8, or f16 with bf16: neither holds the other.
-  return kind_of(x) == Kind::integer ? i16 : f32;
+  if (is_unsigned(x) != is_unsigned(y)) {
+    if (is_unsigned(y)) std::swap(x, y);
+    if (x == u64) fail(ErrorCode::dtype, "no dtype holds both u64 and {}; cast one of them", name_of(y));
+    x = x == u8 ? i16 : x == u16 ? i32 : i64;
+  }
+  if (x == y || size_of(x) != size_of(y)) return size_of(x) > size_of(y) ? x : y;
+  // Neither of f16 and bf16 holds the other.
+  return f32;
+}
+
+DType sum_dtype(DType dtype) {
+  return kind_of(dtype) > Kind::integer || dtype == u64 ? promote(dtype, dtype) : i64;
 }
 
 DType promote_with_scalar(DType tensor, Kind scalar) {

@@ -25,6 +25,7 @@ std::vector<std::string_view> dtype_spellings();
 /// Like find_dtype_as_typed, but throws an error that lists the dtypes.
 DType parse_dtype(std::string_view name);
 
+inline bool is_unsigned(DType dtype) { return dtype == u8 || dtype == u16 || dtype == u32 || dtype == u64; }
 inline bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
 inline bool is_fp8(DType dtype) { return dtype == f8e4m3 || dtype == f8e5m2; }
 
@@ -37,8 +38,11 @@ void check_range(std::int64_t value, DType dtype);
 /// What a scalar of this kind becomes when no tensor decides: bool, i64, f32 or c64.
 DType default_dtype(Kind kind);
 
-/// fp8 counts as bf16, even beside itself.
+/// fp8 counts as bf16, even beside itself. It throws for u64 with a signed integer.
 DType promote(DType x, DType y);
+
+/// Of a sum or a product of many.
+DType sum_dtype(DType dtype);
 
 /// A scalar can raise a tensor's kind, but never widens it within its kind.
 DType promote_with_scalar(DType tensor, Kind scalar);

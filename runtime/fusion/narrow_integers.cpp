@@ -20,7 +20,7 @@ constexpr Range kOf32Bits = {std::numeric_limits<int>::min(), std::numeric_limit
 
 std::optional<Range> range_of_leaf(const Node& node) {
   if (node.form == Node::Form::convert && kind_of(node.operands[0]->type) <= Kind::integer &&
-      size_of(node.operands[0]->type) <= 4) {
+      size_of(node.operands[0]->type) <= 4 && node.operands[0]->type != u32) {
     const int bits = 8 * size_of(node.operands[0]->type);
     return bits == 32 ? kOf32Bits : Range{-(Int{1} << bits), Int{1} << bits};
   }

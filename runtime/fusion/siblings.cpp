@@ -4,16 +4,11 @@
 namespace kiln {
 namespace {
 
-Stores of_member(Stores stores, const std::string& member) {
-  for (Store& store : stores) {
-    store.value = replace_leaves(store.value, [&](const Node& leaf) -> NodePtr {
-      if (leaf.form != Node::Form::result) return nullptr;
-      Node part = leaf;
-      part.text = member + leaf.text;
-      return make_node(std::move(part));
-    });
-  }
-  return stores;
+Stores of_member(const Stores& stores, const std::string& member) {
+  return with_results(stores, [&](Node part) {
+    part.text = member + part.text;
+    return make_node(std::move(part));
+  });
 }
 
 // Results are stored while other blocks still read. So the second's epilogue alone may read what the first

@@ -78,6 +78,10 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"log10", 1, "log10({x})", real, complex, kPowers},
     {"logaddexp", 2, "log_add_exp({x}, {y})", real, real, kPowers},
     {"erf", 1, "erf({x})", real, real},
+    {"erfc", 1, "erfc({x})", real, real},
+    {"erfinv", 1, "erfinv({x})", real, real},
+    {"lgamma", 1, "lgamma({x})", real, real},
+    {"exp2", 1, "exp2({x})", real, real},
 
     {"sin", 1, "sin({x})", real, complex, kTrigonometry},
     {"cos", 1, "cos({x})", real, complex, kTrigonometry},

@@ -63,6 +63,21 @@ NodePtr load_node(const View& view) {
   return make_node({.form = Node::Form::load, .type = view.dtype, .view = view});
 }
 
+NodePtr call_node(const Function& function, DType type, std::vector<NodePtr> operands) {
+  return make_node(
+      {.form = Node::Form::call, .type = type, .operands = std::move(operands), .function = &function});
+}
+
+NodePtr result_node(DType type) { return make_node({.form = Node::Form::result, .type = type}); }
+
+NodePtr reporter_node(std::string_view text) {
+  return make_node({.form = Node::Form::reporter, .type = i64, .text = std::string(text)});
+}
+
+NodePtr scalar_node(Int value) {
+  return make_node({.form = Node::Form::scalar, .type = i64, .number = value});
+}
+
 NodePtr convert_node(const NodePtr& node, DType type) {
   return node->type == type ? node
                             : make_node({.form = Node::Form::convert, .type = type, .operands = {node}});

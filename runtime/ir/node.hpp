@@ -45,6 +45,12 @@ struct Node {
 
 NodePtr make_node(Node node);
 NodePtr load_node(const View& view);
+NodePtr call_node(const Function& function, DType type, std::vector<NodePtr> operands);
+NodePtr result_node(DType type);
+NodePtr reporter_node(std::string_view text);
+
+/// An integer that is passed at launch.
+NodePtr scalar_node(Int value);
 
 /// `node` itself, if it already has that type.
 NodePtr convert_node(const NodePtr& node, DType type);

@@ -121,7 +121,9 @@ void check_user_name(std::string_view name, std::string_view what) {
          name.substr(0, 2 * kLongestName), what, kLongestName);
   }
   static const auto& keywords = *new std::vector(words_in(kCppKeywords));
-  if (std::ranges::count(keywords, name) > 0 || find_dtype(name) || name == "kiln") {
+  // Definitions could take the names of the wide unsigned dtypes before those were dtypes.
+  const bool is_dtype = find_dtype(name).value_or(u16) < u16;
+  if (std::ranges::count(keywords, name) > 0 || is_dtype || name == "kiln") {
     fail(ErrorCode::name, "'{}' cannot name {}, since it has a meaning in C++ or in Kiln", name, what);
   }
 }

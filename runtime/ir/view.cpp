@@ -11,7 +11,26 @@ View looked_up(const View& table, int axis, const View& index, std::string text)
     for (int i = axis + 1; i < table.layout.rank(); ++i) padded = insert_axis(padded, padded.rank());
     return broadcast_to(padded, layout.shape);
   });
-  return {table.buffer, table.dtype, layout, Lookup{table.layout, axis, std::move(text)}, {aligned}};
+  return {table.buffer,
+          table.dtype,
+          layout,
+          Lookup{table.layout, table.layout.shape[axis], table.layout.strides[axis], std::move(text)},
+          {aligned}};
+}
+
+// Guards nest through their indices: an index that reads 0 is out of range.
+View guarded(const View& view, int axis, Int start, Int extent) {
+  View whole = relaid(view, [&](Layout layout) {
+    layout.offset -= start * layout.strides[axis];
+    layout.shape[axis] = extent;
+    return layout;
+  });
+  if (view.buffer == kPositions) return whole;
+  View& innermost = whole.lookup ? whole.index.front() : whole;
+  innermost.lookup = {.table = view.layout, .extent = view.layout.shape[axis], .stride = 0, .is_guard = true};
+  innermost.index = {{kPositions, i64, {whole.layout.shape, Dims(whole.layout.shape.size()), 1 - start}}};
+  innermost.index.front().layout.strides[axis] = 1;
+  return whole;
 }
 
 View relaid(View view, const Relayout& change) {
@@ -69,7 +88,8 @@ Layout apparent_layout(const View& view) {
   const auto bounded = [](Int stride) { return std::min(std::abs(stride), Int{1} << 30); };
   const Dims steps = apparent_layout(view.index.front()).strides;
   for (int axis = 0; axis < layout.rank(); ++axis) {
-    layout.strides[axis] += bounded(steps[axis]) * std::max<Int>(bounded(view.lookup->stride()), 1);
+    if (view.lookup->is_guard && layout.strides[axis] != 0) continue;
+    layout.strides[axis] += bounded(steps[axis]) * std::max<Int>(bounded(view.lookup->stride), 1);
   }
   return layout;
 }

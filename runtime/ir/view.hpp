@@ -9,12 +9,14 @@ namespace kiln {
 
 /// What an index tensor picks from.
 struct Lookup {
-  Layout table;
-  int axis;
-  std::string text;  ///< For fault reports. Without it, an index that is out of range is no fault.
+  Layout table;  ///< All the elements that it can reach.
+  Int extent;
+  Int stride;
+  std::string text = {};  ///< For fault reports. Without it, an index that is out of range is no fault.
 
-  Int extent() const { return table.shape[axis]; }
-  Int stride() const { return table.strides[axis]; }
+  /// The index is a position, and moves nothing. The view reads 0 unless that is from 1 to `extent`.
+  bool is_guard = false;
+
   bool operator==(const Lookup&) const = default;
 };
 
@@ -39,6 +41,10 @@ constexpr Int kLongestShortAxis = 8;
 
 /// The axes of `index` take the place of the table's `axis`.
 View looked_up(const View& table, int axis, const View& index, std::string text);
+
+/// `view` as the piece from `start` on of an axis of `extent`. It may have one guard already, and no other
+/// lookup.
+View guarded(const View& view, int axis, Int start, Int extent);
 
 using Relayout = std::function<Layout(const Layout&)>;
 

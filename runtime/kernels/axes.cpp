@@ -21,7 +21,7 @@ int width_in_phase(const Program& program, const View& view, const View& leader,
     width = std::min({width, base_alignment(program, view) / size_of(view.dtype),
                       base_alignment(program, leader) / size_of(leader.dtype)});
   }
-  if (view.lookup) width = power_of_two_in(view.lookup->stride(), width);
+  if (view.lookup) width = power_of_two_in(view.lookup->stride, width);
   width = power_of_two_in(view.layout.offset - leader.layout.offset, width);
   for (int i = 0; i + 1 < view.layout.rank(); ++i) {
     if (view.layout.shape[i] > 1) {
@@ -106,7 +106,7 @@ int pad_axes(const Views& views, int begin, int count, int wanted) {
 
 int run_alignment(const Program& program, const View& view, int axis) {
   int alignment = power_of_two_in(view.layout.offset * size_of(view.dtype), base_alignment(program, view));
-  if (view.lookup) alignment = power_of_two_in(view.lookup->stride() * size_of(view.dtype), alignment);
+  if (view.lookup) alignment = power_of_two_in(view.lookup->stride * size_of(view.dtype), alignment);
   for (int i = 0; i < view.layout.rank(); ++i) {
     if (i == axis || view.layout.shape[i] <= 1) continue;
     alignment = power_of_two_in(view.layout.strides[i] * size_of(view.dtype), alignment);
@@ -131,6 +131,24 @@ int whole_width(const Program& program, const View& view, int most) {
   }
   return std::min(vector_width(program, view, {most}),
                   width_class(power_of_two_in(length, most), most, view.dtype));
+}
+
+bool counts_from_multiples(const Program& program, const Layout& positions, Chunking chunking, int multiple) {
+  const int last = positions.rank() - 1;
+  const View* leader = chunking.leader;
+  return positions.strides[last] == 1 && chunking.width % multiple == 0 &&
+         run_alignment(program, {kPositions, u8, positions}, last) >= multiple &&
+         (leader == nullptr || run_alignment(program, *leader, last) >= multiple * size_of(leader->dtype));
+}
+
+bool has_guards_between_chunks(const Program& program, const View& view, Chunking chunking) {
+  if (!view.lookup) return true;
+  Layout from_zero = view.index.front().layout;
+  from_zero.offset -= 1;
+  const bool is_between =
+      from_zero.strides.back() == 0 || (view.lookup->extent % chunking.width == 0 &&
+                                        counts_from_multiples(program, from_zero, chunking, chunking.width));
+  return is_between && has_guards_between_chunks(program, view.index.front(), chunking);
 }
 
 int full_width(const std::vector<View>& views) {

@@ -50,6 +50,12 @@ int vector_width(const Program& program, const View& view, Chunking chunking);
 /// The same for chunks of up to `most` elements that must also divide the rows.
 int whole_width(const Program& program, const View& view, int most);
 
+/// Whether each chunk of these positions counts up from a multiple of `multiple`.
+bool counts_from_multiples(const Program& program, const Layout& positions, Chunking chunking, int multiple);
+
+/// Whether each chunk of a guarded view lies all inside its piece, or all outside.
+bool has_guards_between_chunks(const Program& program, const View& view, Chunking chunking);
+
 /// The width at which the widest of the views fills an instruction.
 int full_width(const std::vector<View>& views);
 

@@ -1,6 +1,7 @@
 #include "runtime/kernels/candidate_builder.hpp"
 
 #include "runtime/core/dtype.hpp"
+#include "runtime/kernels/planners.hpp"
 
 namespace kiln {
 
@@ -25,6 +26,12 @@ CandidateBuilder::Estimate CandidateBuilder::add_step(
   candidate_.launches = std::move(best.launches);
   candidate_.scratch_bytes = best.scratch_bytes;
   return {std::move(best.reason), best.microseconds};
+}
+
+CandidateBuilder::Estimate CandidateBuilder::add_step(const Step& step) {
+  return add_step(step, [](const Problem& problem) {
+    return std::visit([&](const auto& kind) { return plan_step(problem, kind); }, problem.step.anchor);
+  });
 }
 
 void CandidateBuilder::explain(std::string_view reason, double microseconds) {

@@ -24,6 +24,9 @@ class CandidateBuilder {
   /// Adds the launches of a helper step, such as a copy: the first candidate that `planner` gives.
   Estimate add_step(const Step& step, const std::function<Candidates(const Problem&)>& planner);
 
+  /// The same with the planner of the step's kind.
+  Estimate add_step(const Step& step);
+
   /// Adds to the candidate's reason and to its estimate.
   void explain(std::string_view reason, double microseconds = 0);
 

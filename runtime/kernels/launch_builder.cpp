@@ -90,11 +90,12 @@ void LaunchBuilder::add_fault_reporter(Field field, const std::string& text) {
   parameters.sites.push_back(text);
 }
 
-void LaunchBuilder::add_mailbox(Field field, Int slots, int bytes) {
-  const View place = candidate_.scratch(u8, {slots, slot_bytes(bytes)});
+View LaunchBuilder::add_mailbox(Field field, Int slots, int bytes) {
+  View place = candidate_.scratch(u8, {slots, slot_bytes(bytes)});
   begin(field + ".slots").add_relocation(Content::address, place.buffer, place.layout.offset);
   begin(field + ".tag").add_relocation(Content::tag);
   add_fault_reporter(field + ".faults");
+  return place;
 }
 
 void LaunchBuilder::add_tensor(Field field, const View& view) {
@@ -116,11 +117,16 @@ std::string LaunchBuilder::add_operand(Field field, const View& view, Chunking c
   const std::string table = add_strided(field + ".table", view, chunking);
   const View& index = view.index.front();
   const std::string indices = add_operand(field + ".indices", index, chunking);
-  add_integer(field + ".extent", view.lookup->extent());
-  add_integer(field + ".stride", view.lookup->stride());
+  add_integer(field + ".extent", view.lookup->extent);
+  launch_.kernel.headers.insert("prelude/lookup.cuh");
+  if (view.lookup->is_guard) {
+    const bool is_shared =
+        !problem_.is_general && has_guards_between_chunks(problem_.program, view, chunking);
+    return formatted("Guarded<{}, {}, {}>", table, indices, is_shared);
+  }
+  add_integer(field + ".stride", view.lookup->stride);
   const bool reports = !view.lookup->text.empty();
   reports ? add_fault_reporter(field + ".faults", view.lookup->text) : add_integer(field + ".faults", 0);
-  launch_.kernel.headers.insert("prelude/lookup.cuh");
   const bool is_shared = !problem_.is_general && apparent_layout(index).strides.back() == 0;
   return formatted("Lookup<{}, {}, {}, {}>", table, indices, is_shared,
                    reports ? "FaultReporter" : "NoReporter");
@@ -129,7 +135,12 @@ std::string LaunchBuilder::add_operand(Field field, const View& view, Chunking c
 std::string LaunchBuilder::add_strided(Field field, const View& view, Chunking chunking) {
   add_tensor(field, view);
   const Layout& layout = view.layout;
-  if (view.buffer == kPositions) return formatted("Positions<{}, {}>", name_of(view.dtype), layout.rank());
+  if (view.buffer == kPositions) {
+    // Only random numbers have positions of u64, and gain from this.
+    const bool is_in_fours = view.dtype == u64 && !problem_.is_general &&
+                             counts_from_multiples(problem_.program, layout, chunking, 4);
+    return formatted("Positions<{}, {}{}>", name_of(view.dtype), layout.rank(), is_in_fours ? ", true" : "");
+  }
   std::string access = "kStrided";
   if (!problem_.is_general && layout.strides.back() == 0) access = "kBroadcast";
   if (!problem_.is_general && layout.strides.back() != 0) {

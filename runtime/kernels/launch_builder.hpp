@@ -59,8 +59,8 @@ class LaunchBuilder {
   /// Its reports name `text`, or without that the step's anchor.
   void add_fault_reporter(Field field, const std::string& text = {});
 
-  /// Takes scratch for `slots` messages of `bytes` each.
-  void add_mailbox(Field field, Int slots, int bytes);
+  /// Takes scratch for `slots` messages of `bytes` each, and returns it.
+  View add_mailbox(Field field, Int slots, int bytes);
 
   /// A tensor of a type that the template spells out.
   void add_tensor(Field field, const View& view);

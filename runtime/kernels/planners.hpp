@@ -23,6 +23,18 @@ Knobs knobs_of(const TileReduction& tiles);
 Candidates plan_step(const Problem& problem, const Scan& scan);
 Knobs knobs_of(const Scan& scan);
 
+Candidates plan_step(const Problem& problem, const Sort& sort);
+Knobs knobs_of(const Sort& sort);
+
+Candidates plan_step(const Problem& problem, const Search& search);
+Knobs knobs_of(const Search& search);
+
+Candidates plan_step(const Problem& problem, const Histogram& histogram);
+Knobs knobs_of(const Histogram& histogram);
+
+Candidates plan_step(const Problem& problem, const Draw& draw);
+Knobs knobs_of(const Draw& draw);
+
 Candidates plan_step(const Problem& problem, const Product& product);
 Knobs knobs_of(const Product& product);
 

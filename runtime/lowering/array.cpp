@@ -17,10 +17,6 @@ Array scalar_array(Node::Form form, const Scalar& number, std::optional<int> par
   return array;
 }
 
-bool is_plain_load(const Node& node) {
-  return node.form == Node::Form::load && node.view.buffer != kPositions && !node.view.lookup;
-}
-
 }  // namespace
 
 Array array_of(const View& view) { return {load_node(view), view.dtype, view.layout.shape}; }
@@ -56,6 +52,16 @@ Array fitted(Program& program, const Array& x, const Dims& shape) {
   return fits_one_kernel(x.node, shape) ? x : copy_to_temporary(program, x);
 }
 
+Array kept_small(Program& program, const Array& x) {
+  constexpr std::size_t kMostNodes = 128;
+  constexpr std::size_t kMostViews = 4;
+  const Nodes nodes = nodes_of(x.node);
+  const std::size_t size =
+      with_indices(views_of(x.node)).size() + (std::ranges::count_if(nodes, &Node::is_passed) / 8);
+  if (nodes.size() <= kMostNodes && size <= kMostViews) return x;
+  return {load_node(stored_view(program, x, x.node->type)), x.dtype, x.shape, x.is_scalar};
+}
+
 Array viewed(Program& program, const Array& x, const Relayout& view) {
   const Dims shape = view(contiguous_layout(x.shape)).shape;
   element_count(shape);
@@ -72,22 +78,33 @@ Array reshaped(Program& program, const Array& x, const Dims& shape) {
   return viewed(program, source, [&](const Layout& layout) { return reshape(layout, shape).value(); });
 }
 
-Array gathered(Program& program, const Array& x, int axis, const Array& index, std::string_view text) {
-  // A conversion keeps 0 at 0, so it can come after the gather.
-  const auto can_wait = [](const Node* node) {
-    return node->form == Node::Form::convert || is_plain_load(*node);
-  };
-  Array table = as_tensor(x);
-  if (!std::ranges::all_of(nodes_of(table.node), can_wait)) table = copy_to_temporary(program, table);
+Array flattened(Program& program, const Array& x) { return reshaped(program, x, {element_count(x.shape)}); }
 
-  // An index may be a gather itself, but no deeper, so that any three values fit one kernel.
-  const bool is_stored = index.node->form == Node::Form::load && with_indices({index.node->view}).size() <= 2;
-  const View picks =
-      broadcast_to((is_stored ? index : copy_to_temporary(program, index)).node->view, index.shape);
-  const View view =
-      looked_up(broadcast_to(views_of(table.node).front(), x.shape), axis, picks, std::string(text));
-  return {replace_loads(table.node, [&](const View&) { return load_node(view); }), table.dtype,
-          view.layout.shape};
+Array broadcast(Program& program, const Array& x, const Dims& shape) {
+  return viewed(program, x, [&](const Layout& layout) { return broadcast_to(layout, shape); });
+}
+
+Array sliced(Program& program, const Array& x, int axis, Int start, Int stop, Int step) {
+  return viewed(program, x, [&](const Layout& layout) { return slice(layout, axis, start, stop, step); });
+}
+
+Array with_axis(Program& program, const Array& x, int axis, Int extent) {
+  return viewed(program, x, [&](const Layout& layout) {
+    Layout longer = insert_axis(layout, axis);
+    longer.shape[axis] = extent;
+    return longer;
+  });
+}
+
+Array positions_along(const Dims& shape, int axis) {
+  Layout layout = {Dims(shape.size(), 1), Dims(shape.size())};
+  layout.shape[axis] = shape[axis];
+  layout.strides[axis] = 1;
+  return array_of({kPositions, i64, layout});
+}
+
+bool is_plain_load(const Node& node) {
+  return node.form == Node::Form::load && node.view.buffer != kPositions && !node.view.lookup;
 }
 
 View add_temporary(Program& program, DType dtype, const Dims& shape) {
@@ -133,6 +150,17 @@ void note_promotion(Program& program, const Array& x, const Array& y) {
                                 std::ranges::max(of_wide, {}, distinct_bytes), narrow.dtype, wide.dtype});
 }
 
+void check_writable(const View& target) {
+  if (const Layout& whole = target.lookup ? target.lookup->table : target.layout; overlaps_itself(whole)) {
+    fail(ErrorCode::argument, "cannot write to a tensor whose elements overlap (shape {}, strides {})",
+         to_string(whole.shape), to_string(whole.strides));
+  }
+}
+
+void check_ordered(const Array& x) {
+  if (kind_of(x.dtype) == Kind::complex) fail(ErrorCode::dtype, "complex numbers have no order");
+}
+
 void check_storable(const Array& value, DType dtype) {
   if (kind_of(value.dtype) > kind_of(dtype)) {
     fail(ErrorCode::dtype, "cannot store {0} in {1} without cast(..., {1})", name_of(value.dtype),
@@ -143,10 +171,7 @@ void check_storable(const Array& value, DType dtype) {
 void store(Program& program, View target, Array value) {
   check_storable(value, target.dtype);
   if (value.host && value.host->is_computed) value = cast(value, target.dtype);
-  if (const Layout& whole = target.lookup ? target.lookup->table : target.layout; overlaps_itself(whole)) {
-    fail(ErrorCode::argument, "cannot write to a tensor whose elements overlap (shape {}, strides {})",
-         to_string(whole.shape), to_string(whole.strides));
-  }
+  check_writable(target);
   for (View& index : target.index) {
     if (!program.may_overlap(index, target)) continue;
     const Array picks = array_of(without_repeats(index, 0));

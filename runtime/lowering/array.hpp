@@ -15,6 +15,7 @@ struct Array {
 
   std::optional<HostScalar> host = {};
 
+  int rank() const { return static_cast<int>(shape.size()); }
   bool is_integer_scalar() const { return host && dtype == i64 && shape.empty(); }
 };
 
@@ -36,14 +37,27 @@ Array as_tensor(const Array& x);
 /// `x`, computed into a temporary first if a kernel over `shape` could not hold it.
 Array fitted(Program& program, const Array& x, const Dims& shape);
 
+/// The same, unless it takes so little of a kernel that several such fit one.
+Array kept_small(Program& program, const Array& x);
+
 /// Applies a view to every tensor beneath `x`.
 Array viewed(Program& program, const Array& x, const Relayout& view);
 
 /// Goes through a temporary where the strides cannot express the new shape.
 Array reshaped(Program& program, const Array& x, const Dims& shape);
 
-/// `x[..., index, ...]`, which reads 0 where an index is out of range. `text` is as in Lookup.
-Array gathered(Program& program, const Array& x, int axis, const Array& index, std::string_view text);
+Array flattened(Program& program, const Array& x);
+Array broadcast(Program& program, const Array& x, const Dims& shape);
+Array sliced(Program& program, const Array& x, int axis, Int start, Int stop, Int step = 1);
+
+/// With a new axis, along which it repeats.
+Array with_axis(Program& program, const Array& x, int axis, Int extent);
+
+/// Each element's index along one axis of `shape`.
+Array positions_along(const Dims& shape, int axis);
+
+/// Whether it reads memory, with no lookup.
+bool is_plain_load(const Node& node);
 
 /// A new contiguous temporary.
 View add_temporary(Program& program, DType dtype, const Dims& shape);
@@ -63,6 +77,12 @@ void store(Program& program, View target, Array value);
 
 /// Adds to the program's promotions, if one of the two promotes the other.
 void note_promotion(Program& program, const Array& x, const Array& y);
+
+/// Throws if two of its elements may be one.
+void check_writable(const View& target);
+
+/// Throws if it is complex.
+void check_ordered(const Array& x);
 
 /// Throws if `value` would lose its kind in `dtype`.
 void check_storable(const Array& value, DType dtype);

@@ -3,41 +3,18 @@
 #include "base/spelling.hpp"
 #include "runtime/lowering/anchors.hpp"
 #include "runtime/lowering/attention.hpp"
-#include "runtime/lowering/binding.hpp"
+#include "runtime/lowering/call.hpp"
 #include "runtime/lowering/definitions.hpp"
 #include "runtime/lowering/microscaling.hpp"
-#include "runtime/lowering/object.hpp"
 #include "runtime/lowering/pointwise.hpp"
 #include "runtime/lowering/reductions.hpp"
-#include "runtime/lowering/segments.hpp"
 #include "runtime/syntax/advice.hpp"
 
 namespace kiln {
 namespace {
 
-struct Call {
-  Program& program;
-  std::string_view text;
-  std::vector<Object> arguments;  ///< By parameter; None where one is left out.
-
-  const Array& array(int i) const { return arguments[i].as_array(); }
-  Dims integers(int i) const { return arguments[i].as_integers(program); }
-  Int integer(int i) const { return arguments[i].as_integer(program); }
-  Bounds bounds(int i) const { return {array(i), arguments[i].keyword == kOffsets, text}; }
-  bool has(int i) const { return !arguments[i].is_none(); }
-};
-
-struct Builtin {
-  std::string_view name;
-  std::vector<std::string_view> parameters;
-  std::size_t required;
-  Array (*lower)(const Call&);
-  Object (*lower_tuple)(const Call&) = nullptr;
-};
-
 ReducedAxes reduced_axes(const Call& call) {
-  return {call.has(1) ? std::optional(call.integers(1)) : std::nullopt,
-          call.has(2) && call.arguments[2].as_truth(), call.text};
+  return {call.has(1) ? std::optional(call.integers(1)) : std::nullopt, call.truth(2), call.text};
 }
 
 // Python's max(x, y) takes two values, where NumPy's takes an axis.
@@ -60,21 +37,10 @@ Array lower_reduction(const Call& call) {
 }
 
 Array lower_variance(const Call& call) {
-  return variance(call.program, call.array(0), reduced_axes(call), call.has(3) ? call.array(3) : constant(0));
+  return variance(call.program, call.array(0), reduced_axes(call), call.array_or(3, 0));
 }
 
 Array lower_deviation(const Call& call) { return apply(call.program, "sqrt", {lower_variance(call)}); }
-
-// Without an axis it runs over all the elements in row-major order, as NumPy's does.
-Array lower_cumsum(const Call& call) {
-  Array x = as_tensor(call.array(0));
-  if (!call.has(1) || x.shape.empty()) x = reshaped(call.program, x, {element_count(x.shape)});
-  const int axis = call.has(1) ? checked_axis(call.integer(1), static_cast<int>(x.shape.size())) : 0;
-  const DType dtype = kind_of(x.dtype) <= Kind::integer ? i64 : promote(x.dtype, x.dtype);
-  const DType type = compute_dtype(dtype);
-  const Scan scan = {convert_node(x.node, type), x.shape, axis, call.has(2) && call.arguments[2].as_truth()};
-  return add_anchor(call.program, scan, {type, dtype, x.shape}, call.text);
-}
 
 // A slice of all the integers, so its bounds count like extents.
 Array lower_arange(const Call& call) {
@@ -131,9 +97,8 @@ Object lower_attention(const Call& call) {
 }
 
 Array lower_pack(const Call& call) {
-  return pack_segments(call.program, call.array(0), call.bounds(1), call.integer(2),
-                       call.has(3) ? call.array(3) : constant(0),
-                       call.has(4) && call.arguments[4].as_truth());
+  return pack_segments(call.program, call.array(0), call.bounds(1), call.integer(2), call.array_or(3, 0),
+                       call.truth(4));
 }
 
 Array lower_mask(const Call& call) { return segment_mask(call.program, call.bounds(0), call.integer(1)); }
@@ -174,17 +139,14 @@ Array lower_permute(const Call& call) {
                 [&](const Layout& layout) { return permute(layout, call.integers(1)); });
 }
 
-Array lower_broadcast(const Call& call) {
-  return viewed(call.program, call.array(0),
-                [&](const Layout& layout) { return broadcast_to(layout, call.integers(1)); });
-}
+Array lower_broadcast(const Call& call) { return broadcast(call.program, call.array(0), call.integers(1)); }
 
 Array lower_reshape(const Call& call) {
   return reshaped(call.program, call.array(0), resolve_reshape(call.array(0).shape, call.integers(1)));
 }
 
-const std::vector<Builtin>& all_builtins() {
-  static const auto& builtins = *new std::vector<Builtin>{
+Builtins core_builtins() {
+  return {
       {"sum", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::sum>},
       {"mean", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::mean>},
       {"max", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::max>},
@@ -197,7 +159,6 @@ const std::vector<Builtin>& all_builtins() {
       {"logsumexp", {"x", "axis", "keepdims"}, 1, lower_reduction<Reducer::logsumexp>},
       {"var", {"x", "axis", "keepdims", "correction"}, 1, lower_variance},
       {"std", {"x", "axis", "keepdims", "correction"}, 1, lower_deviation},
-      {"cumsum", {"x", "axis", "reverse"}, 1, lower_cumsum},
       {"arange", {"start", "stop", "step"}, 1, lower_arange},
       {"matmul", {"a", "b", "precision", "dtype"}, 2, lower_matmul},
       {"attention",
@@ -221,6 +182,17 @@ const std::vector<Builtin>& all_builtins() {
       {"broadcast_to", {"x", "shape"}, 2, lower_broadcast},
       {"reshape", {"x", "shape"}, 2, lower_reshape},
   };
+}
+
+const Builtins& all_builtins() {
+  static const auto& builtins = *[] {
+    auto* all = new Builtins;
+    for (const auto family : {core_builtins, bit_builtins, shape_builtins, scan_builtins, order_builtins,
+                              scatter_builtins, random_builtins}) {
+      std::ranges::move(family(), std::back_inserter(*all));
+    }
+    return all;
+  }();
   return builtins;
 }
 
@@ -249,7 +221,7 @@ Object call(Program& program, std::string_view name, const std::vector<Object>& 
   if (const Builtin* builtin = find_builtin(name)) {
     const Call bound = {program, text,
                         bind_arguments({name, builtin->parameters, builtin->required}, arguments)};
-    return builtin->lower != nullptr ? object_of(builtin->lower(bound)) : builtin->lower_tuple(bound);
+    return builtin->lower != nullptr ? object_of(builtin->lower(bound)) : builtin->lower_object(bound);
   }
   const Function* function = find_function(name);
   // Definitions come last, since the first look among them parses them all.

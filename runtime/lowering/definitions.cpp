@@ -31,6 +31,10 @@ constexpr auto kRows = std::to_array<Row>({
      "x = _real(x); d = x - mean(x, -1, keepdims=True); y = d * rsqrt(mean(d * d, -1, keepdims=True) + eps);"
      "y *= weight; y += bias"},
 
+    {"flatnonzero(x, size, fill=-1)",
+     "x = reshape(x, -1); p = searchsorted(cumsum(x != 0), arange(_count(size)), 'right'); p = where(p < "
+     "x.shape[0], p, fill)"},
+
     {"geglu(x)", "a, b = _halves(x); y = gelu_tanh(a) * b"},
     {"qgeglu(x)", "a, b = _halves(x); y = qgelu(a) * b"},
     {"swiglu(x)", "a, b = _halves(x); y = silu(a) * b"},
@@ -64,6 +68,11 @@ Array real(const Object& x) {
 }
 
 Array epsilon(const Object& x) { return constant(real(x).dtype == f64 ? 0x1p-52 : 0x1p-23); }
+
+Object count(Program& program, const Object& size) {
+  if (size.as_integer(program) < 0) fail(ErrorCode::shape, "size cannot be negative");
+  return size;
+}
 
 // What a softmax subtracts. An empty axis has no largest element, but then there is no result either.
 Object row_max(Program& program, const Object& x, Object axis) {
@@ -149,6 +158,7 @@ class Expansion final : Scope {
     if (name == "_ordered") return object_of(ordered(arguments[0]));
     if (name == "_real") return object_of(real(arguments[0]));
     if (name == "_epsilon") return object_of(epsilon(arguments[0]));
+    if (name == "_count") return count(program(), arguments[0]);
     if (name == "_row_max") return row_max(program(), arguments[0], arguments[1]);
     if (name == "_halves") return halves(program(), arguments[0]);
     return call(program(), name, arguments, text);

@@ -183,7 +183,7 @@ class Lowering final : Scope {
       if (temporaries_.find(name) != nullptr) give_own_buffer(name);
       const Object target = evaluate(place);
       located(place.back().span, {target, value},
-              [&] { write_in_place(find_variable(name)->array, target, array); });
+              [&] { write_in_place(find_variable(name)->array, target, value); });
     }
   }
 
@@ -208,17 +208,23 @@ class Lowering final : Scope {
     temporaries_.set(program(), name, copy_to_temporary(program(), value));
   }
 
-  void write_in_place(const Array& whole, const Object& target, const Array& value) {
+  void write_in_place(const Array& whole, const Object& target, const Object& value) {
     const Node& node = *target.as_array().node;
     if (node.form != Node::Form::load) fail(ErrorCode::argument, "only a tensor can be assigned to");
     const int base = program().base_of(node.view.buffer);
     // In NumPy, whatever follows it would name part of a copy.
     if (node.view.lookup &&
         (node.view.lookup->text != target.text || base != views_of(whole.node).front().buffer)) {
-      fail(ErrorCode::argument, "a target can have one index tensor, in its last subscript");
+      fail(ErrorCode::argument, "a target's index tensors must be in its last subscript");
     }
     temporaries_.protect_from(program(), node.view);
-    store(program(), node.view, value);
+    if (const auto& [tensor, update] = value.update;
+        update && tensor == broadcast_to(node.view, target.array.shape)) {
+      check_writable(node.view);
+      update();
+    } else {
+      store(program(), node.view, value.array);
+    }
     program().assigned.insert(base);
   }
 

@@ -58,8 +58,13 @@ Object object_of(Array array) { return {.form = Form::array, .array = std::move(
 
 Object attribute(Program& program, const Object& base, std::string_view name) {
   if (name == "T") return object_of(viewed(program, base.as_array(), transpose));
+  if (name == "mT") {
+    if (base.as_array().rank() < 2) fail(ErrorCode::shape, ".mT needs rank 2 or more");
+    return object_of(viewed(program, base.array,
+                            [](const Layout& layout) { return transposed({.layout = layout}).layout; }));
+  }
   if (name != "shape") {
-    fail(ErrorCode::name, "a tensor has .T and .shape, but no '{}'{}", name, advice_on_attribute(name));
+    fail(ErrorCode::name, "a tensor has .T, .mT and .shape, but no '{}'{}", name, advice_on_attribute(name));
   }
   Object shape = {.form = Form::tuple};
   for (const Int extent : base.as_array().shape) shape.items.push_back(object_of(launch_scalar(extent)));

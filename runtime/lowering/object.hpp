@@ -36,6 +36,9 @@ struct Object {
   /// Of a lambda. It must be called before its statement ends.
   std::function<Object(const std::vector<Object>&)> invoke = {};
 
+  /// Of an array that is a tensor with a few elements changed: that tensor, and how to change them in place.
+  std::pair<View, std::function<void()>> update = {};
+
   bool is_none() const { return form == Form::none; }
 
   /// `text`, shortened for a message.

@@ -51,7 +51,8 @@ Types types_of(const Function& function, const std::vector<Array>& operands, boo
   const DType dtype = promoted_dtype(function, promoted, is_scalar);
   const DType computed = compute_dtype(dtype);
   // An integer scalar enters with all its bits, so that u8 // 300 is not u8 // 44.
-  const DType wide = kind_of(dtype) == integer && (x.is_scalar || y.is_scalar) ? i64 : computed;
+  const DType wide =
+      kind_of(dtype) == integer && dtype != u64 && (x.is_scalar || y.is_scalar) ? i64 : computed;
   switch (function.typing) {
     case Typing::promoted: break;
     case Typing::uniform:
@@ -71,14 +72,15 @@ Types types_of(const Function& function, const std::vector<Array>& operands, boo
   return {wide, wide, dtype};
 }
 
-NodePtr call_node(const Function& function, const std::vector<Array>& operands, const Types& types) {
+NodePtr typed_call(const Function& function, const std::vector<Array>& operands, const Types& types) {
   Node call = {.form = Node::Form::call, .type = types.node, .function = &function};
   for (const Array& operand : operands) {
     const bool is_condition = function.typing == Typing::selection && call.operands.empty();
     const bool saturates = function.typing == Typing::ordering && operand.dtype == i64 &&
-                           kind_of(types.operands) == integer && types.operands != i64;
-    call.operands.push_back(saturates ? call_node(kSaturate, {operand}, {i64, types.operands, types.operands})
-                                      : converted(operand, is_condition ? boolean : types.operands));
+                           kind_of(types.operands) == integer && size_of(types.operands) < 8;
+    call.operands.push_back(saturates
+                                ? typed_call(kSaturate, {operand}, {i64, types.operands, types.operands})
+                                : converted(operand, is_condition ? boolean : types.operands));
   }
   const NodePtr node = make_node(std::move(call));
   return kind_of(types.result) == integer ? convert_node(node, types.result) : node;
@@ -170,6 +172,17 @@ std::optional<HostScalar> on_host(Program& program, const Function& function,
   return program.arithmetic.call(function.on_host, scalars);
 }
 
+// No dtype holds both a u64 and a negative scalar. Any u64 is above such a scalar, as 1 is above 0.
+void order_beside_u64(Program& program, Typing typing, std::vector<Array>& operands) {
+  if ((typing != Typing::predicate && typing != Typing::ordering) || operands.size() != 2) return;
+  Array& scalar = operands[operands[0].is_scalar ? 0 : 1];
+  Array& tensor = operands[operands[0].is_scalar ? 1 : 0];
+  if (tensor.dtype != u64 || !scalar.is_scalar || scalar.dtype != i64) return;
+  const Array is_negative = apply(program, "less", {scalar, constant(0)});
+  scalar = apply(program, "where", {is_negative, constant(0), cast(scalar, u64)});
+  if (typing == Typing::predicate) tensor = apply(program, "where", {is_negative, constant(1), tensor});
+}
+
 // The function of the base alone that raises it to this power, if there is one.
 const Function* fixed_power(double exponent, Kind kind) {
   if (exponent == 1) return find_function("positive");
@@ -193,6 +206,7 @@ double literal_of(const Array& x) {
 }
 
 Array apply(Program& program, const Function& function, std::vector<Array> operands) {
+  order_beside_u64(program, function.typing, operands);
   const bool is_scalar = std::ranges::all_of(operands, &Array::is_scalar);
   Types types = types_of(function, operands, is_scalar);
   const double exponent = function.is_builtin("pow") ? literal_of(operands[1]) : NAN;
@@ -222,13 +236,13 @@ Array apply(Program& program, const Function& function, std::vector<Array> opera
       std::ranges::find_if(kOfHalves, [&](const Function& form) { return function.is_builtin(form.name); });
   if (of_halves != kOfHalves.end() && compute_dtype(types.result) != types.result) cheaper = of_halves;
   const Function& called = cheaper != nullptr ? *cheaper : function;
-  result.node = call_node(called, operands, types);
+  result.node = typed_call(called, operands, types);
   while (!fits_one_kernel(result.node, result.shape)) {
     Array& largest = *std::ranges::max_element(operands, {}, [](const Array& a) {
       return nodes_of(a.node).size() + with_indices(views_of(a.node)).size();
     });
     largest = copy_to_temporary(program, largest);
-    result.node = call_node(called, operands, types);
+    result.node = typed_call(called, operands, types);
   }
   if (program.may_contract) {
     result.node = contracted(program, result.node);

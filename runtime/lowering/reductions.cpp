@@ -29,24 +29,22 @@ class Reducing {
     }
   }
 
-  Array accumulated(std::string_view reducer) {
-    return fold(reducer, x_, is_integral(x_) ? i64 : promote(x_.dtype, x_.dtype));
-  }
+  Array accumulated(std::string_view reducer) { return fold(reducer, x_, sum_dtype(x_.dtype)); }
 
   Array mean() {
     if (!is_integral(x_)) return divided(accumulated("Sum"), launch_scalar(count_));
     // A sum of i64 wraps, which would make its mean meaningless.
-    const Array total = cast(fold("Sum", x_, x_.dtype == i64 ? f64 : i64), f64);
+    const Array total = cast(fold("Sum", x_, size_of(x_.dtype) == 8 ? f64 : i64), f64);
     return cast(divided(total, launch_scalar(count_)), f32);
   }
 
   Array extreme(std::string_view reducer) {
-    check_ordered();
+    check_extreme();
     return fold(reducer, x_, x_.dtype);
   }
 
   Array place_of_extreme(std::string_view reducer) {
-    check_ordered();
+    check_extreme();
     const DType type = compute_dtype(x_.dtype);
     const NodePtr place = places();
     const Fold placed = {reducer,
@@ -99,9 +97,9 @@ class Reducing {
 
   Array divided(const Array& x, const Array& y) { return apply(program_, "divide", {x, y}); }
 
-  void check_ordered() const {
+  void check_extreme() const {
     if (count_ == 0) fail(ErrorCode::shape, "an empty axis has no largest or smallest element");
-    if (kind_of(x_.dtype) == Kind::complex) fail(ErrorCode::dtype, "complex numbers have no order");
+    check_ordered(x_);
   }
 
   // Each element's position, in row-major order, among those that it is reduced with.

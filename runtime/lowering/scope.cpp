@@ -1,6 +1,7 @@
 #include "runtime/lowering/scope.hpp"
 
 #include <limits>
+#include <numbers>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -84,6 +85,7 @@ Object Scope::invoke(const Term& lambda, const std::vector<Object>& arguments) {
 Object Scope::look_up(const std::string& name) const {
   if (auto variable = find_name(name)) return std::move(*variable);
   if (const auto dtype = find_dtype_as_typed(name)) return {.form = Object::Form::dtype, .dtype = *dtype};
+  if (name == "pi") return object_of(constant(std::numbers::pi));
   if (name == "inf") return object_of(constant(std::numeric_limits<double>::infinity()));
   if (name == "nan") return object_of(constant(std::numeric_limits<double>::quiet_NaN()));
   fail(ErrorCode::name, "'{}' is not an argument, and nothing has been assigned to it{}", name,

@@ -1,7 +1,10 @@
 #include "runtime/lowering/segments.hpp"
 
+#include <limits>
+
 #include "base/fail.hpp"
 #include "runtime/lowering/anchors.hpp"
+#include "runtime/lowering/indexing.hpp"
 #include "runtime/lowering/pointwise.hpp"
 
 namespace kiln {
@@ -44,8 +47,7 @@ Dims with_head(Dims head, const Dims& shape, int dropped) {
 
 // As i64, with a report of any that is negative.
 Array checked(Program& program, const Array& x, std::string_view text) {
-  const NodePtr reporter = make_node({.form = Node::Form::reporter, .type = i64, .text = std::string(text)});
-  return apply(program, kChecked, {cast(x, i64), {reporter, i64}});
+  return apply(program, kChecked, {cast(x, i64), {reporter_node(text), i64}});
 }
 
 Array lengths_of(Program& program, const Bounds& bounds) {
@@ -65,8 +67,10 @@ Array unpacked(Program& program, const Array& x, const Bounds& bounds, Int max_l
   return add_anchor(program, anchor, {x.node->type, x.dtype, with_head({rows}, x.shape, 2)}, bounds.text);
 }
 
-Array folded(Program& program, std::string_view reducer, const Array& input, const Bounds& bounds,
-             DType dtype) {
+}  // namespace
+
+Array segment_fold(Program& program, std::string_view reducer, const Array& input, const Bounds& bounds,
+                   DType dtype) {
   const Array x = with_rows(input);
   const DType type = compute_dtype(dtype);
   const SegmentReduction anchor = {
@@ -75,8 +79,6 @@ Array folded(Program& program, std::string_view reducer, const Array& input, con
       x.shape};
   return add_anchor(program, anchor, {type, dtype, with_head({anchor.rows.count}, x.shape, 1)}, bounds.text);
 }
-
-}  // namespace
 
 Segments stored_segments(Program& program, const Bounds& bounds, Int rows) {
   const Int count = count_of(bounds);
@@ -132,16 +134,21 @@ Array segment_repeat(Program& program, const Array& input, const Bounds& bounds,
   return gathered(program, v, 0, owners, {});
 }
 
+Array places_in_segments(Program& program, const Bounds& bounds, Int rows) {
+  const DType dtype = rows < std::numeric_limits<int>::max() ? i32 : i64;
+  return unpacked(program, array_of({kPositions, dtype, {{count_of(bounds), rows}, {0, 1}, 1}}), bounds, rows,
+                  rows);
+}
+
 Array segment_sum(Program& program, const Array& input, const Bounds& bounds) {
-  const DType dtype = as_tensor(input).dtype;
-  return folded(program, "Sum", input, bounds, kind_of(dtype) <= Kind::integer ? i64 : promote(dtype, dtype));
+  return segment_fold(program, "Sum", input, bounds, sum_dtype(as_tensor(input).dtype));
 }
 
 Array segment_mean(Program& program, const Array& input, const Bounds& bounds) {
   const bool is_integral = kind_of(input.dtype) <= Kind::integer;
   // A sum of i64 wraps, which would make its mean meaningless.
-  Array total =
-      input.dtype == i64 ? folded(program, "Sum", input, bounds, f64) : segment_sum(program, input, bounds);
+  Array total = is_integral && size_of(input.dtype) == 8 ? segment_fold(program, "Sum", input, bounds, f64)
+                                                         : segment_sum(program, input, bounds);
   if (is_integral) total = cast(total, f64);
   Dims shape(total.shape.size(), 1);
   shape[0] = total.shape[0];
@@ -150,8 +157,8 @@ Array segment_mean(Program& program, const Array& input, const Bounds& bounds) {
 }
 
 Array segment_max(Program& program, const Array& input, const Bounds& bounds) {
-  if (kind_of(input.dtype) == Kind::complex) fail(ErrorCode::dtype, "complex numbers have no order");
-  return folded(program, "Max", input, bounds, as_tensor(input).dtype);
+  check_ordered(input);
+  return segment_fold(program, "Max", input, bounds, as_tensor(input).dtype);
 }
 
 Array segment_matmul(Program& program, const Array& x, const Array& w, const Bounds& bounds,

@@ -3,7 +3,7 @@
 
 #include "base/fail.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/lowering/object.hpp"
+#include "runtime/lowering/indexing.hpp"
 #include "runtime/lowering/windows.hpp"
 
 namespace kiln {
@@ -57,9 +57,9 @@ Layout picked(Program& program, const Layout& layout, int axis, const Object& in
                                    : select(layout, axis, index.as_integer(program));
 }
 
-// The axes that a subscript first leaves whole: that of its index tensor, and those of its launch indices.
+// The axes that a subscript first leaves whole: those of its index tensors, and those of its launch indices.
 struct WholeAxes {
-  int of_tensor = 0;
+  std::set<int> of_tensors;
   std::map<int, const Object*, std::greater<>> of_positions;
 };
 
@@ -83,7 +83,7 @@ Layout indexed(Program& program, Layout layout, const Indices& indices, WholeAxe
     } else if (index.is_none()) {
       layout = insert_axis(layout, axis++);
     } else if (is_tensor(index)) {
-      whole.of_tensor = axis++;
+      whole.of_tensors.insert(axis++);
     } else if (can_keep_axes && position_of(program, index)) {
       whole.of_positions[axis++] = &index;
     } else {
@@ -94,17 +94,18 @@ Layout indexed(Program& program, Layout layout, const Indices& indices, WholeAxe
   return layout;
 }
 
-// NumPy puts the index tensor's axes first if anything stands between it and an integer.
+// NumPy puts the index tensors' axes first if anything stands between two of them, or between one and an
+// integer.
 bool are_apart(const Indices& indices) {
   const auto is_array = [](const Object& index) { return index.form == Form::array; };
   const auto gap = std::find_if_not(std::ranges::find_if(indices, is_array), indices.end(), is_array);
   return std::any_of(gap, indices.end(), is_array);
 }
 
-Layout with_axis_first(const Layout& layout, int axis) {
+Layout with_axes_first(const Layout& layout, const Dims& axes) {
   Dims order(layout.rank());
   std::iota(order.begin(), order.end(), 0);
-  std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
+  std::ranges::stable_partition(order, [&](Int axis) { return std::ranges::count(axes, axis) > 0; });
   return permute(layout, order);
 }
 
@@ -119,31 +120,25 @@ Object subscript(Program& program, Object& base, const Object& index, std::strin
   WholeAxes whole;
   Array view = viewed(program, base.as_array(),
                       [&](const Layout& layout) { return indexed(program, layout, indices, whole); });
-  int axis = whole.of_tensor;
+  Dims axes(whole.of_tensors.begin(), whole.of_tensors.end());
   for (const auto& left : whole.of_positions) {
     const Relayout frozen = [&](const Layout& layout) {
       return picked(program, layout, left.first, *left.second);
     };
     auto moving = indexed_at_launch(program, view, left.first, position_of(program, *left.second).value());
     view = moving ? std::move(*moving) : viewed(program, view, frozen);
-    if (left.second->form != Form::slice && left.first < axis) --axis;
+    for (Int& axis : axes) axis -= left.second->form != Form::slice && left.first < axis ? 1 : 0;
   }
-  const auto tensor = std::ranges::find_if(indices, is_tensor);
-  if (tensor == indices.end()) return object_of(view);
-
-  if (std::any_of(tensor + 1, indices.end(), is_tensor)) {
-    fail(ErrorCode::argument,
-         "a subscript can hold only one tensor; reshape, and compute one index from both");
+  std::vector<Array> tensors;
+  for (const Object& item : indices) {
+    if (is_tensor(item)) tensors.push_back(as_index(program, item));
   }
-  if (kind_of(tensor->array.dtype) != Kind::integer) {
-    fail(ErrorCode::dtype, "an index tensor must hold integers, and {} is {}{}", tensor->quoted(),
-         name_of(tensor->array.dtype), tensor->array.dtype == boolean ? "; to mask, use where" : "");
-  }
-  if (are_apart(indices)) {
-    view = viewed(program, view, [&](const Layout& layout) { return with_axis_first(layout, axis); });
-    axis = 0;
-  }
-  return object_of(gathered(program, view, axis, tensor->array, text));
+  if (tensors.empty()) return object_of(view);
+  if (are_apart(indices))
+    view = viewed(program, view, [&](const Layout& layout) { return with_axes_first(layout, axes); });
+  const int axis = are_apart(indices) ? 0 : static_cast<int>(axes.front());
+  return object_of(tensors.size() == 1 ? gathered(program, view, axis, tensors.front(), text)
+                                       : gathered(program, view, axis, tensors, text));
 }
 
 }  // namespace kiln

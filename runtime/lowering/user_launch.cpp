@@ -121,10 +121,10 @@ class Launcher {
   }
 
   DType dtype_of(const KernelArgument& declared) const {
+    if (const auto found = launch_.types.find(declared.type); found != launch_.types.end())
+      return found->second;
     if (const auto dtype = find_dtype(declared.type)) return *dtype;
-    const auto found = launch_.types.find(declared.type);
-    if (found == launch_.types.end()) fail(ErrorCode::dtype, "its type {} must be a dtype", declared.type);
-    return found->second;
+    fail(ErrorCode::dtype, "its type {} must be a dtype", declared.type);
   }
 
   UserLaunch::Argument pass(const KernelArgument& declared, const Object& given) {

@@ -135,7 +135,7 @@ std::string StepCandidates::shape_class() const {
   for (View& view : views) {
     const int fastest = fastest_axis(view);
     const bool is_aligned = run_alignment(program_, view, fastest) == kWidestAccess;
-    if (view.lookup) view.layout.shape.push_back(view.lookup->extent());
+    if (view.lookup) view.layout.shape.push_back(view.lookup->extent);
     for (Int& extent : view.layout.shape) extent = bucket_of(extent);
     tensors.push_back(formatted("{} along {}{}", to_string(view.dtype, view.layout.shape), fastest,
                                 is_aligned ? "" : " unaligned"));

@@ -53,6 +53,15 @@ constexpr auto kFunctions = std::to_array<Advice>({
     {"squeeze", "x[0], or x[:, 0]"},
     {"flip", "x[::-1]"},
     {"take index_select embedding", "x[index]"},
+    {"cat concatenate hstack vstack", "concat((a, b), axis)"},
+    {"repeat_interleave", "repeat(x, count, axis)"},
+    {"gather", "take_along_axis(x, indices, axis)"},
+    {"index_add", "scatter_add(x, index, values, axis)"},
+    {"ones", "full(shape, 1.0)"},
+    {"rand random", "uniform(seed, shape)"},
+    {"randn", "normal(seed, shape)"},
+    {"multinomial categorical", "sample(logits, seed)"},
+    {"nonzero", "flatnonzero(x, size)"},
     {"len size", "x.shape[0]"},
     {"range", "arange(stop)"},
     {"copy clone contiguous detach", "x itself, since an output is always a new tensor"},
@@ -91,12 +100,10 @@ constexpr auto kAttributes = std::to_array<Advice>({
     {"newaxis", "None"},
     {"real", "real(x)"},
     {"imag", "imag(x)"},
-    {"pi", "3.141592653589793"},
     {"e", "exp(1)"},
     {"dtype", "the dtype itself, such as f16"},
     {"ndim", "the rank itself"},
     {"size", "the product of x.shape[0], x.shape[1] and so on"},
-    {"mT", "permute(x, axes)"},
 });
 
 bool is_among(std::string_view word, std::string_view words) {
@@ -129,7 +136,7 @@ std::string advice_on_method(std::string_view owner, std::string_view name) {
 }
 
 std::string advice_on_attribute(std::string_view name) {
-  const bool is_constant = name == "inf" || name == "nan" || find_dtype_as_typed(name);
+  const bool is_constant = name == "inf" || name == "nan" || name == "pi" || find_dtype_as_typed(name);
   return is_constant ? write(name) : look_up(kAttributes, name);
 }
 

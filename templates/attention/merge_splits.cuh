@@ -14,13 +14,13 @@ struct MergeSplits {
   Sequences<Config> sequences;
   Results<Config> results;
   Parts parts;
-  Space<int, 3, 4> chunks;  // [block, row, column]
+  Space<int, 3, 4> chunks;  // [span, row, column]
 
   KILN_DEVICE void run() const {
     const int number = (block_index() * Config::kThreads + thread_index()) / kLanes;
-    const auto [block, within, column] = chunks.locate(minimum(number, chunks.size() - 1)).axis;
+    const auto [listed, within, column] = chunks.locate(minimum(number, chunks.size() - 1)).axis;
     pdl_wait();
-    const Span span = parts.spans.template load<1>(Coord<i64, 1>{block})[0];
+    const Span span = parts.spans.template load<1>(Coord<i64, 1>{listed})[0];
     const QueryTile tile = sequences.tile(span.slot, span.pack);
     const int count = number < chunks.size() && within < tile.rows.size() ? span.parts : 0;
     if (ballot(count > 0) == 0) return;
@@ -33,7 +33,8 @@ struct MergeSplits {
 #pragma unroll
       for (int i = 0; i < kLoadsInFlight; ++i) {
         const int part = first + i * kLanes;
-        partials[i + 1] = parts.load(Parts::place_of(block, minimum(part, count - 1)), within, column);
+        partials[i + 1] =
+            parts.load(Parts::place_of(span.first_block, minimum(part, count - 1)), within, column);
         if (part >= count) partials[i + 1].denominator.max = lowest<f32>();
       }
       total = merged(partials);

@@ -10,15 +10,15 @@
 
 namespace kiln {
 
-// The tile of queries that starts in a block's stretch and goes on beyond it.
+// A tile of queries, and the blocks that share it.
 struct alignas(16) Span {
   int slot, pack;
-  int parts;  // 0 if there is none.
-  int unused;
+  int first_block;
+  int parts;  // 0 unless there are several.
 };
 
 struct Parts {
-  Tensor<Span, 1> spans;                     // [block]
+  Tensor<Span, 1> spans;  // Of each tile if they are fewer than the blocks, and else of each block's last.
   Tensor<Denominator<f32>, 2> denominators;  // [part, row]
   Tensor<f32, 3, 16> sums;                   // [part, row, column]
 
@@ -84,20 +84,29 @@ struct Splits {
 #pragma unroll 1
       for (int pack = first_pack; pack < int(packs) && at < end; ++pack, at += units) {
         const QueryTile tile = attention.sequences.tile(slot, pack);
+        const bool began_earlier = at < begin;
+        const bool goes_on = at + units > end;
+        if (!began_earlier) {
+          const int count = quotient(at + units - 1 - begin, own.length) + 1;
+          span = {slot, pack, block_index(), goes_on && tile.exists() ? count : 0};
+          if (lists_tiles()) list(slot * int(packs) + pack, span);
+        }
         if (!tile.exists()) continue;
         const int before = attention.key_tiles_of(tile).begin - 1;
         const Interval key_tiles = {before + maximum(begin - at, 1), before + minimum(end - at, units)};
-        const bool began_earlier = at < begin;
-        const bool goes_on = at + units > end;
-        if (goes_on && !began_earlier)
-          span = {slot, pack, quotient(at + units - 1 - begin, own.length) + 1, 0};
         const int place = began_earlier ? Parts::place_of(block_index() - 1, 1)
                           : goes_on     ? Parts::place_of(block_index(), 0)
                                         : -1;
         visit(Share{tile, key_tiles, place});
       }
     }
-    parts.spans.template store<1>(GuardedCoord<i64, 1>{{block_index()}, thread_index() == 0}, {span});
+    if (!lists_tiles()) list(block_index(), span);
+  }
+
+  KILN_DEVICE bool lists_tiles() const { return slots * packs < blocks; }
+
+  KILN_DEVICE void list(int number, Span span) const {
+    parts.spans.template store<1>(GuardedCoord<i64, 1>{{number}, thread_index() == 0}, {span});
   }
 
   KILN_DEVICE static int quotient(int x, int y) { return int(u32(x) / u32(y)); }

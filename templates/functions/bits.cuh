@@ -23,6 +23,21 @@ KILN_DEVICE T shift_right(T x, T count) {
   return wrapping(count) < 8 * sizeof(T) ? T(x >> count) : T(x < 0 ? -1 : 0);
 }
 
+// Part `number` of the bits of a wider value. A choice among them keeps the value in registers.
+template <class To, class From>
+KILN_DEVICE To part_of_bits(From whole, i32 number) {
+  To part = bits_as<To>(whole);
+#pragma unroll
+  for (int i = 1; i < int(sizeof(From) / sizeof(To)); ++i) part = number == i ? bits_as<To>(whole, i) : part;
+  return part;
+}
+
+template <class To, class From, class... Others>
+KILN_DEVICE To joined_bits(From first, Others... others) {
+  const From parts[] = {first, others...};
+  return bits_as<To>(parts);
+}
+
 template <class T>
 KILN_DEVICE T next_after(T x, T toward) {
   if constexpr (is_float<T>) {

@@ -12,7 +12,7 @@ KILN_DEVICE auto magnitude(T x) {
   } else if constexpr (is_float<T>) {
     return fabs(x);
   } else {
-    return i64(x) < 0 ? negative(x) : x;
+    return is_signed<T> && i64(x) < 0 ? negative(x) : x;
   }
 }
 

@@ -27,7 +27,7 @@ KILN_OUTLINED T general_power(T x, T y) {
     return x == T{} && y.re > 0 ? T{} : exp(y * log(x));
   } else {
     // A negative power is a fraction, which truncates to 0 unless x is 1 or -1.
-    if (i64(y) < 0) return x == 1 || i64(x) == -1 ? by_squaring(x, y & 1) : T(0);
+    if (is_signed<T> && i64(y) < 0) return x == 1 || i64(x) == -1 ? by_squaring(x, y & 1) : T(0);
     return by_squaring(x, y);
   }
 }

@@ -56,17 +56,20 @@ struct GemmFewRows {
   KILN_DEVICE void run() const {
     prefetch_parameters(*this);
     Place place = {block_index() * kTileN, 0};
-    pdl_wait();
-    const auto first_inputs = prologue.load_first();
+    pdl_wait(/*launches_dependents=*/false);
+    // The prologue's loads would otherwise queue behind those of B.
+    const auto held = prologue.load();
     Batch even = load(place);
     Batch odd = load(after(place));
-    prologue.run(first_inputs);
+    prologue.stage(held);
 
     f32 accumulators[4] = {};
     const auto step = [&](Batch& batch) {
       multiply(accumulators, batch, place);
       const Place next = after(place);
       batch = load(after(next));
+      // Any sooner, and the next kernel's blocks would crowd onto the SMs that have room.
+      if (next.column >= int(n)) pdl_launch_dependents();
       if (next.k == 0) finish_tile(accumulators, place.column);
       place = next;
       return place.column < int(n);

@@ -1,5 +1,5 @@
 // The A of a product of few rows, which a block works out in shared memory. Its formula is that of a row
-// program, with any number of passes. A is small, so each pass reads its inputs again from the caches.
+// program, with any number of passes. The block holds its inputs in registers.
 #pragma once
 
 #include "prelude/block_reduce.cuh"
@@ -28,13 +28,17 @@ template <class Config>
 struct Prologue {
   using Formula = typename Config::PrologueFormula;
   using Row = typename Formula::Row;
-  using Inputs = typename Formula::template Inputs<8>;
+  static constexpr int kChunks = Config::kPrologueChunks;
 
   Space<int, Config::kPrologueRank> rows;
   i64 k;          // A multiple of 8.
   i64 pitch;      // In chunks. It puts neighbouring rows into different banks.
   i64 lane_bits;  // Of the threads that share a row.
   Formula formula;
+
+  struct Held {
+    typename Formula::template Inputs<8> chunks[kChunks];
+  };
 
   struct SameRow {
     const Row& row;
@@ -53,54 +57,50 @@ struct Prologue {
 
   KILN_DEVICE Lanes lanes() const { return {1 << int(lane_bits)}; }
   KILN_DEVICE int own_row() const { return thread_index() >> int(lane_bits); }
-  KILN_DEVICE int first_column() const { return own_row() < rows.size() ? 8 * lanes().own() : int(k); }
+  KILN_DEVICE int column_of(int u) const { return 8 * (u * lanes().count + lanes().own()); }
+  KILN_DEVICE bool has(int u) const { return own_row() < rows.size() && column_of(u) < int(k); }
 
-  KILN_DEVICE PrologueCoord<Config::kPrologueRank + 1> at(int column) const {
-    return {join(rows.locate(own_row()), Coord<int, 1>{column}), staged(own_row(), column)};
+  KILN_DEVICE PrologueCoord<Config::kPrologueRank + 1> at(int u) const {
+    return {join(rows.locate(own_row()), Coord<int, 1>{column_of(u)}), staged(own_row(), column_of(u))};
   }
 
-  // These would otherwise queue behind the loads of B.
-  KILN_DEVICE Inputs load_first() const {
-    return first_column() < int(k) ? formula.template load<8>(at(first_column())) : Inputs{};
+  KILN_DEVICE Held load() const {
+    Held held = {};
+#pragma unroll
+    for (int u = 0; u < kChunks; ++u) {
+      if (has(u)) held.chunks[u] = formula.template load<8>(at(u));
+    }
+    return held;
   }
 
   // The whole block calls this.
-  KILN_DEVICE void run(const Inputs& first) const {
+  KILN_DEVICE void stage(const Held& held) const {
     Row row = {};
-    reduce(Pass<0>(), first, row);
-    for_each_chunk(
-        first, [&](int column, const Inputs& inputs) { formula.store(at(column), inputs, SameRow{row}); });
+    reduce(Pass<0>(), held, row);
+#pragma unroll
+    for (int u = 0; u < kChunks; ++u) {
+      if (has(u)) formula.store(at(u), held.chunks[u], SameRow{row});
+    }
     sync_block();
   }
 
-  template <class Visit>
-  KILN_DEVICE void for_each_chunk(Inputs inputs, Visit visit) const {
-#pragma unroll 1
-    for (int column = first_column(); column < int(k);) {
-      const int next = column + 8 * lanes().count;
-      const Inputs ahead = formula.template load<8>(at(next < int(k) ? next : column));
-      visit(column, inputs);
-      column = next;
-      inputs = ahead;
-    }
-  }
-
   template <int Number>
-  KILN_DEVICE void reduce(Pass<Number> pass, const Inputs& first, Row& row) const {
+  KILN_DEVICE void reduce(Pass<Number> pass, const Held& held, Row& row) const {
     if constexpr (Number < Config::kPasses) {
       const auto reducer = formula.reducer(pass);
       using State = decltype(reducer.identity());
       State total[] = {reducer.identity()};
-      for_each_chunk(first, [&](int /*column*/, const Inputs& inputs) {
+#pragma unroll
+      for (int u = 0; u < kChunks; ++u) {
         Terms<typename decltype(reducer)::Term, 1, 8, true> terms = {{}, {true}};
 #pragma unroll
-        for (int i = 0; i < 8; ++i) terms.values[i] = formula.term(pass, inputs, i, row);
-        total[0] = reducer.fold(total[0], terms);
-      });
+        for (int i = 0; i < 8; ++i) terms.values[i] = formula.term(pass, held.chunks[u], i, row);
+        if (has(u)) total[0] = reducer.fold(total[0], terms);
+      }
       __shared__ State exchange[Config::kThreads];
       reduce_across_lanes<Config::kThreads>(reducer, total, lanes(), exchange, lanes().count);
       formula.settle(pass, row, reducer.finalize(total[0]));
-      reduce(Pass<Number + 1>(), first, row);
+      reduce(Pass<Number + 1>(), held, row);
     }
   }
 };

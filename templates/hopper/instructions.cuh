@@ -15,7 +15,6 @@ KILN_DEVICE char* swizzled_shared_memory() {
 // The shuffle tells the compiler that a warp's lanes agree, so that it can use uniform registers.
 KILN_DEVICE int warp_index() { return __shfl_sync(~0u, thread_index() / 32, 0); }
 KILN_DEVICE int lane_index() { return thread_index() & 31; }
-KILN_DEVICE void sync_warp() { __syncwarp(); }
 
 // True in one lane of the warp, and always in the same one.
 KILN_DEVICE bool elect_sync() {

@@ -48,9 +48,11 @@ KILN_DEVICE f32 to_odd_f32(From value) {
     const bool rounded_outward = value > 0 ? nearest > value : nearest < value;
     return bits_as<f32>((bits_as<u32>(nearest) - rounded_outward) | 1);
   } else {
+    using Wide = typename Choose<is_same<From, u64>, u64, i64>::Type;
     constexpr i64 kExactInF64 = 1ll << 53;
-    i64 wide = value;
-    if ((wide > kExactInF64 || wide < -kExactInF64) && (wide & 0x7ff) != 0) wide = (wide & ~0x7ffll) | 0x800;
+    Wide wide = value;
+    const bool is_long = wide > Wide(kExactInF64) || (is_signed<Wide> && i64(wide) < -kExactInF64);
+    if (is_long && (wide & 0x7ff) != 0) wide = (wide & ~Wide(0x7ff)) | 0x800;
     return to_odd_f32(f64(wide));
   }
 }

@@ -9,9 +9,25 @@ namespace kiln {
 KILN_DEVICE int thread_index() { return threadIdx.x; }
 KILN_DEVICE int block_index() { return blockIdx.x; }
 KILN_DEVICE void sync_block() { __syncthreads(); }
+KILN_DEVICE void sync_warp() { __syncwarp(); }
 KILN_DEVICE u32 shuffle_xor(u32 value, int lane_mask) { return __shfl_xor_sync(~0u, value, lane_mask); }
 KILN_DEVICE u32 ballot(bool is_set) { return __ballot_sync(~0u, is_set); }
 KILN_DEVICE int trailing_zeros(u32 bits) { return __ffs(int(bits)) - 1; }
+KILN_DEVICE u32 count_bits(u32 bits) { return __popc(bits); }
+
+// A vote for each bit takes a fixed time, where match.any takes longer for each value that the warp has.
+KILN_DEVICE u32 lanes_with_same_byte(u32 byte) {
+  u32 lanes = ~0u;
+#pragma unroll
+  for (int bit = 0; bit < 8; ++bit) {
+    const bool is_set = (byte >> bit & 1) != 0;
+    lanes &= ballot(is_set) ^ (is_set ? 0 : ~0u);
+  }
+  return lanes;
+}
+
+// Atomically. Returns what the counter held.
+KILN_DEVICE u32 add_in_shared(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }
 
 KILN_DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 

@@ -114,4 +114,38 @@ struct Lookup {
   }
 };
 
+// A piece of a longer axis, as in a concatenation. It reads 0 unless the index is from 1 to `extent`. If
+// IsShared, no chunk lies across either end.
+template <class Table, class Indices, bool IsShared>
+struct Guarded {
+  Table table;
+  Indices indices;
+  i64 extent;
+
+  template <int N>
+  using Chunk = typename Choose<IsShared, typename Table::template Chunk<N>, Singles<Table, N>>::Type;
+
+  template <int Width, class At, class Index>
+  KILN_DEVICE Cut<Index, Width> cut(At at, Index length) const {
+    return table.template cut<Width>(at, length);
+  }
+
+  template <int N, class Index, int Rank>
+  KILN_DEVICE Chunk<N> load(Coord<Index, Rank> at) const {
+    const auto picks = indices.template load<(IsShared ? 1 : N)>(at);
+    Chunk<N> chunk = {};
+    if constexpr (IsShared) {
+      if (has(picks[0])) chunk = table.template load<N>(at);
+    } else {
+#pragma unroll
+      for (int i = 0; i < N; ++i, ++at.last()) {
+        if (has(picks[i])) chunk.elements[i] = table.template load<1>(at);
+      }
+    }
+    return chunk;
+  }
+
+  KILN_DEVICE bool has(i64 index) const { return u64(index - 1) < u64(extent); }
+};
+
 }  // namespace kiln

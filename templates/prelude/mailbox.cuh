@@ -3,7 +3,8 @@
 //
 // A message is 8 bytes of a value and a tag that is random for each launch, so a slot's old contents pass for
 // a message only once in 2^62 times. Each 8-byte half is written atomically and carries half of the tag, so
-// no fence is needed. A graph replays its tag, so the reader of a message erases it.
+// no fence is needed. A graph replays its tag, so the reader of a message erases it. Where a message has
+// several readers, an earlier launch clears the slots instead.
 //
 // Readers spin. They must have higher block numbers than their writers, so that the writers start first.
 #pragma once
@@ -34,16 +35,23 @@ struct Mailbox {
 
   // False if it gave up. Slots that are not wanted must still exist.
   template <class Index, int N>
-  KILN_DEVICE bool receive(const Index (&slot)[N], const bool (&is_wanted)[N], T (&values)[N]) const {
+  KILN_DEVICE bool read(const Index (&slot)[N], const bool (&is_wanted)[N], T (&values)[N]) const {
     int tries = 0;
     while (!look(slot, is_wanted, values) && ++tries < MostTries) {
     }
+    if (tries == MostTries) faults.report(Fault::shared_workspace);
+    return tries < MostTries;
+  }
+
+  // The same for a message's only reader.
+  template <class Index, int N>
+  KILN_DEVICE bool receive(const Index (&slot)[N], const bool (&is_wanted)[N], T (&values)[N]) const {
+    const bool has_come = read(slot, is_wanted, values);
 #pragma unroll
     for (int i = 0; i < N * kMessages; ++i) {
       if (is_wanted[i / kMessages]) store_volatile(message(slot[i / kMessages], i % kMessages), {});
     }
-    if (tries == MostTries) faults.report(Fault::shared_workspace);
-    return tries < MostTries;
+    return has_come;
   }
 
   // Whether all that is wanted has come.

@@ -104,7 +104,7 @@ KILN_DEVICE T floor_remainder(T x, T y) {
     rest = truncated_remainder(x, y);
     if (rest == 0) return copysign(T(0), y);
   } else {
-    if (y == 0 || i64(y) == -1) return 0;
+    if (y == 0 || (is_signed<T> && i64(y) == -1)) return 0;
     rest = x % y;
   }
   return rest != 0 && (i64(rest < T(0)) != i64(y < T(0))) ? T(rest + y) : rest;
@@ -120,6 +120,7 @@ KILN_DEVICE T floor_divide(T x, T y) {
     return quotient == 0 ? copysign(T(0), x / y) : rint(quotient);
   } else {
     if (y == 0) return 0;
+    if constexpr (!is_signed<T>) return x / y;
     if (i64(y) == -1) return negative(x);
     return T(x / y - (x % y != 0 && (i64(x) < 0) != (i64(y) < 0)));
   }

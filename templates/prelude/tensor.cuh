@@ -175,8 +175,9 @@ struct Tensor {
   }
 };
 
-// A tensor that lies nowhere: each element's value is its offset.
-template <class T, int Rank>
+// A tensor that lies nowhere: each element's value is its offset. If IsInFours, each chunk counts up from a
+// multiple of 4, and the compiler is told so.
+template <class T, int Rank, bool IsInFours = false>
 struct Positions {
   i64 origin;
   i64 strides[Rank];
@@ -185,7 +186,10 @@ struct Positions {
   struct Chunk {
     T first, stride;
 
-    KILN_DEVICE T operator[](int i) const { return first + i * stride; }
+    KILN_DEVICE T operator[](int i) const {
+      if constexpr (IsInFours && N % 4 == 0) return ((first + i / 4 * 4) & ~T(3)) | i % 4;
+      return first + i * stride;
+    }
   };
 
   template <int N, class Index>

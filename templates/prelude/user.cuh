@@ -29,7 +29,7 @@ namespace kiln_user {
 // NOLINTBEGIN(misc-unused-using-decls)
 using kiln::bf16, kiln::c128, kiln::c64, kiln::convert, kiln::f16, kiln::f32, kiln::f64, kiln::f8e4m3,
     kiln::f8e5m2;
-using kiln::i16, kiln::i32, kiln::i64, kiln::i8, kiln::u8;
+using kiln::i16, kiln::i32, kiln::i64, kiln::i8, kiln::u16, kiln::u32, kiln::u64, kiln::u8;
 // NOLINTEND(misc-unused-using-decls)
 
 }  // namespace kiln_user

@@ -69,6 +69,8 @@ template <class T>
 constexpr bool is_float = is_same<T, f32> || is_same<T, f64>;
 template <class T>
 constexpr bool is_complex = is_same<T, c64> || is_same<T, c128>;
+template <class T>
+constexpr bool is_signed = is_same<T, i8> || is_same<T, i16> || is_same<T, i32> || is_same<T, i64>;
 
 // What one memory instruction moves.
 template <int Bytes>

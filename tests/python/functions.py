@@ -9,6 +9,30 @@ import numpy as np
 
 erf = np.vectorize(math.erf, otypes="d")
 erfc = np.vectorize(math.erfc, otypes="d")
+lgamma = np.vectorize(lambda x: math.inf if x > 3e305 else math.lgamma(x), otypes="d")
+
+
+def erfinv(x):
+    """By bisection on a logarithmic scale."""
+    size = np.abs(x).astype("d")
+    low, high = np.log(size / 2), np.full(size.shape, np.log(7))
+    for _ in range(70):
+        middle = (low + high) / 2
+        is_short = np.where(size < 0.5, erf(np.exp(middle)) < size, erfc(np.exp(middle)) > 1 - size)
+        low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+    root = np.exp(high)
+    root += (
+        np.where(size < 0.5, size - erf(root), erfc(root) - (1 - size))
+        * np.exp(root**2)
+        * math.sqrt(math.pi)
+        / 2
+    )
+    return np.copysign(
+        np.select(
+            [size < 1e-9, size < 1, size == 1], [np.abs(x) * math.sqrt(math.pi) / 2, root, np.inf], np.nan
+        ),
+        x,
+    )
 
 
 def sigmoid(x):
@@ -95,7 +119,8 @@ REAL = {
     "asin(x)": (np.arcsin, 2), "acos(x)": (np.arccos, 2), "atan(x)": (np.arctan, 2),
     "sinh(x)": (np.sinh, 3), "cosh(x)": (np.cosh, 2), "tanh(x)": (np.tanh, 2),
     "asinh(x)": (np.arcsinh, 3), "acosh(x)": (np.arccosh, 4), "atanh(x)": (np.arctanh, 3),
-    "sigmoid(x)": (sigmoid, 8),
+    "sigmoid(x)": (sigmoid, 8), "erfc(x)": (lambda x: erfc(x.astype("d")), 6), "exp2(x)": (np.exp2, 2),
+    "erfinv(x)": (erfinv, 5), "lgamma(floor(abs(x)) + 3)": (lambda x: lgamma(np.floor(np.abs(x)).astype("d") + 3), 12),
 }  # fmt: skip
 
 

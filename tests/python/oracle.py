@@ -11,9 +11,11 @@ import functions
 STORED = {
     "f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f64": np.float64,
     "i32": np.int32, "i64": np.int64, "i8": np.int8, "u8": np.uint8, "i16": np.int16,
-    "bool": np.bool_, "c64": np.complex64, "c128": np.complex128,
-    "f8e4m3": ml_dtypes.float8_e4m3fn, "f8e5m2": ml_dtypes.float8_e5m2,
+    "u16": np.uint16, "u32": np.uint32, "bool": np.bool_, "c64": np.complex64, "c128": np.complex128,
+    "f8e4m3": ml_dtypes.float8_e4m3fn, "f8e5m2": ml_dtypes.float8_e5m2, "u64": np.uint64,
 }  # fmt: skip
+# u64 does not combine with every dtype.
+DRAWN = [dtype for dtype in STORED if dtype != "u64"]
 FP8 = ("f8e4m3", "f8e5m2")
 NOT_IN_NUMPY = ("bf16", *FP8)
 COMPUTED = STORED | dict.fromkeys(("f16", *NOT_IN_NUMPY), np.float32)
@@ -211,6 +213,60 @@ def product(a, b):
     return Value(
         f"({a.text} @ {b.text})", dtype, np.asarray(as_computed(a.data, dtype) @ as_computed(b.data, dtype))
     )
+
+
+def philox(seed, shape, offset=0):
+    """The words of Philox4x32-10, in arithmetic that wraps at 64 bits."""
+    places = np.arange(np.prod(shape, dtype=int), dtype=np.uint64) + np.uint64(offset % 2**64)
+    low = 2**32 - 1
+    words = [places >> 2 & low, places >> 34, places * 0, places * 0]
+    for step in range(10):
+        first, second = words[0] * 0xD2511F53, words[2] * 0xCD9E8D57
+        keys = (seed + step * 0x9E3779B9) & low, ((seed >> 32) + step * 0xBB67AE85) & low
+        words = [
+            second >> 32 ^ words[1] ^ keys[0],
+            second & low,
+            first >> 32 ^ words[3] ^ keys[1],
+            first & low,
+        ]
+    return np.choose((places % 4).astype(int), words).astype(np.uint32).reshape(shape)
+
+
+def concat(pieces, axis):
+    dtype = pieces[0].dtype
+    for piece in pieces:
+        dtype = dtype if piece.dtype == dtype else promote(replace(piece, dtype=dtype), piece)
+    data = np.concatenate([as_computed(piece.data, dtype) for piece in pieces], axis)
+    return Value(f"concat([{', '.join(piece.text for piece in pieces)}], {axis})", dtype, data)
+
+
+def scan(name, x, axis, reverse):
+    """A cumsum is of tame terms, or of integers."""
+    dtype = x.dtype if name != "cumsum" else "i64" if x.kind <= INTEGER else widened_dtype(x.dtype)
+    combine = {"cumsum": np.add, "cummax": np.maximum, "cummin": np.minimum}[name]
+    flips = (axis,) * reverse
+    data = np.flip(combine.accumulate(np.flip(as_computed(x.data, dtype), flips), axis), flips)
+    return Value(f"{name}({x.text}, {axis}, {reverse})", dtype, as_computed(data, dtype))
+
+
+def topk(x, k, axis, largest):
+    """Its values and its indices."""
+    ranks = np.unique(x.data, return_inverse=True)[1].reshape(x.data.shape)
+    order = np.take(np.argsort(-ranks if largest else ranks, axis, kind="stable"), range(k), axis).astype(
+        np.int64
+    )
+    text = f"topk({x.text}, {k}, {axis}, {largest})"
+    return Value(f"{text}[0]", x.dtype, np.take_along_axis(x.data, order, axis)), Value(
+        f"{text}[1]", "i64", order
+    )
+
+
+def scatter(name, x, index, values, axis):
+    """`values` has the dtype of x. Where they are added, both are tame."""
+    data = x.data.copy()
+    combine = {"add": np.add, "max": np.maximum, "min": np.minimum}[name]
+    combine.at(np.moveaxis(data, axis, 0), index.data, np.moveaxis(values.data, axis, 0))
+    return Value(f"scatter_{name}({x.text}, {index.text}, {values.text}, {axis})", x.dtype, data)
 
 
 # In these, `bounds` has the lengths as its data, and as its text a keyword that may pass offsets.

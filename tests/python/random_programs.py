@@ -10,7 +10,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import oracle
-from oracle import COMPLEX, INTEGER, REAL, STORED, Value
+from oracle import COMPLEX, DRAWN, INTEGER, REAL, Value
 from random_arguments import random_argument
 
 EXTENTS = [3, 1, 2, 8, 5, 0, 16, 17, 33, 64, 130, 257, 1024, 4099]
@@ -24,7 +24,7 @@ class Program:
         self.most_elements = most_elements
         # One empty extent empties most of a program, so few programs have any.
         self.least_extent = self.choose([1, 1, 1, 0, 1, 1, 1, 1])
-        self.usual_dtype = self.choose(STORED)
+        self.usual_dtype = self.choose(DRAWN)
         self.statements = []
         self.buffers = []
         self.tensors = {}
@@ -96,7 +96,7 @@ class Program:
 
     def new_tensor(self, shape, dtype=None):
         name = f"x{len(self.tensors)}"
-        dtype = dtype or (self.usual_dtype if self.choose([True, True, False]) else self.choose(STORED))
+        dtype = dtype or (self.usual_dtype if self.choose([True, True, False]) else self.choose(DRAWN))
         self.tensors[name] = random_argument(self.draw, shape, dtype, self.buffers)
         return name
 
@@ -140,6 +140,8 @@ class Program:
         forms = [self.leaf, self.binary, self.binary, self.unary, self.cast, self.viewed, self.temporary]
         forms += [self.where, self.counted, self.reduction, self.row_program, self.product, self.pack]
         forms += [self.gather, self.by_segments, self.siblings, self.all_pairs, self.strands]
+        forms += [self.random_bits, self.two_indices]
+        forms += [self.concat, self.scan, self.topk, self.scatter] if shape else []
         return self.choose(forms)(shape, depth - 1)
 
     def tame(self, value):
@@ -179,7 +181,7 @@ class Program:
         return oracle.where(condition, x, self.scalar() if self.choose([True, False]) else self.leaf(shape))
 
     def cast(self, shape, depth):
-        return oracle.cast(self.expression(shape, depth), self.choose(STORED))
+        return oracle.cast(self.expression(shape, depth), self.choose(DRAWN))
 
     def temporary(self, shape, depth):
         return self.name_value(self.expression(shape, depth))
@@ -321,6 +323,50 @@ class Program:
         picks = self.generator().integers(-extent, extent, shape[first:end])
         text = f"{x.text}[{':, ' * first}{self.new_constant(picks)}]"
         return Value(text, x.dtype, np.asarray(np.take(x.data, picks, first)))
+
+    def two_indices(self, shape, depth):
+        x = self.expression((5, 3), depth)
+        rows = self.generator().integers(-5, 5, shape)
+        columns = self.generator().integers(-3, 3, self.broadcastable(shape))
+        text = f"{x.text}[{self.new_constant(rows)}, {self.new_constant(columns)}]"
+        return Value(text, x.dtype, np.asarray(x.data[rows, columns]))
+
+    def random_bits(self, shape, depth):
+        offset = self.choose([0, 4, 7])
+        text = f"random_bits({self.new_integer(5)}, {shape}{f', {offset}' if offset else ''})"
+        return Value(text, "u32", oracle.philox(5, shape, offset))
+
+    def along(self, shape):
+        """An axis, and a function that gives the shape another extent there."""
+        axis = self.choose(range(len(shape)))
+        return axis, lambda extent: (*shape[:axis], extent, *shape[axis + 1 :])
+
+    def concat(self, shape, depth):
+        axis, resized = self.along(shape)
+        cuts = sorted(shape[axis] * self.choose(range(5)) // 4 for _ in range(self.choose([1, 1, 2, 4])))
+        extents = np.diff([0, *cuts, shape[axis]]).tolist()
+        pieces = [self.expression(resized(extent), depth if len(cuts) < 2 else -1) for extent in extents]
+        # A piece is converted once, to the type of the whole.
+        is_mixed = len({piece.kind for piece in pieces}) > 1
+        return oracle.concat([self.tame(piece) if is_mixed else piece for piece in pieces], axis)
+
+    def scan(self, shape, depth):
+        name, x = self.choose(["cumsum", "cummax", "cummin"]), self.expression(shape, depth)
+        x = self.tame(x) if name == "cumsum" else self.real(x)
+        return oracle.scan(name, x, self.along(shape)[0], self.choose([False, True]))
+
+    def topk(self, shape, depth):
+        axis, resized = self.along(shape)
+        x = self.expression(resized(max(shape[axis], self.extent(resized(1)))), depth)
+        return oracle.topk(self.real(x), shape[axis], axis, self.choose([True, False]))[self.choose([0, 1])]
+
+    def scatter(self, shape, depth):
+        axis, resized = self.along(shape)
+        count = self.extent(resized(1)) if shape[axis] else 0
+        picks = self.generator().integers(-shape[axis], max(shape[axis], 1), count)
+        name, x = self.choose(["add", "max", "min"]), self.tame(self.real(self.expression(shape, depth)))
+        values = self.tame(oracle.cast(self.expression(resized(count), depth), x.dtype))
+        return oracle.scatter(name, x, Value(self.new_constant(picks), "i64", picks), values, axis)
 
     def by_segments(self, shape, depth):
         if not shape:

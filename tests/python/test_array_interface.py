@@ -80,7 +80,7 @@ def test_a_read_only_array_is_never_written():
     ("changes", "code", "message"),
     [
         ({"typestr": ">i8"}, "dtype", "no dtype '>i8'"),
-        ({"typestr": "<u4"}, "dtype", "no dtype '<u4'"),
+        ({"typestr": "<m8"}, "dtype", "no dtype '<m8'"),
         ({"typestr": "|V2"}, "dtype", "no dtype"),
         ({"strides": (6,)}, "argument", "not multiples"),
         ({"mask": object()}, "argument", "mask"),

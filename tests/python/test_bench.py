@@ -45,6 +45,16 @@ def test_every_row_is_published_or_listed_as_missing(published):
     assert len(dots) == sum(not row["name"].startswith("sweep/") for row in published["rows"])
 
 
+def test_a_run_of_one_family_replaces_it_and_names_its_commit(published):
+    rows = [row | {"kiln_us": 1} for row in published["rows"] if row["name"].startswith("map/")]
+    run = {"commit": "abc1234", "seed": 99, "rows": rows, "missing": [], "failed": [], "host": {}}
+    merged = report.updated(published, run)
+    assert [row["name"] for row in merged["rows"]] == [row["name"] for row in published["rows"]]
+    assert [row for row in merged["rows"] if row not in published["rows"]] == rows
+    assert (merged["seed"], merged["host"]) == (published["seed"], published["host"])
+    assert report.tables(merged).count("abc1234") == 1
+
+
 def test_a_losing_row_is_shown_against_its_best_peer(published):
     row = {"name": "map/slow", "kiln_us": 40, "kiln_no_pdl_us": 41, "floor_us": 8, "bytes": 10**8}
     text = report.tables(published | {"rows": [row | {"peers_us": {"torch": 50, "cupy": 10}}]})

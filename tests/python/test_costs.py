@@ -3,7 +3,7 @@
 import json
 import re
 
-from support import BUILD, EMULATOR, run
+from support import BUILD, EMULATOR, ROOT, run
 
 
 def fit(timings, arch, rounds):
@@ -25,3 +25,10 @@ def test_a_card_that_waits_longer_for_its_loads_is_fitted_so(disk, tmp_path):
     assert last_error < first_error / 2
     assert after["batch"] > before["batch"]
     assert after["tensor_clocks"] == before["tensor_clocks"]
+
+
+def test_the_constants_of_an_h100_choose_well_among_its_own_timings():
+    printed, _ = fit(ROOT / "tools/costs/h100.json", "sm_90", 0)
+    matched, steps = map(int, re.search(r"over (\d+) of (\d+) steps", printed).groups())
+    assert matched > 0.9 * steps > 60
+    assert float(re.search(r"regret ([\d.]+)%", printed)[1]) < 4

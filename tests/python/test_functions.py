@@ -16,7 +16,7 @@ from support import ROOT
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 REALS = ["f32", "f64", "f16", "bf16"]
-INTEGERS = ["i8", "u8", "i16", "i32", "i64"]
+INTEGERS = ["i8", "u8", "i16", "i32", "i64", "u32", "u64"]
 
 
 def awkward_reals(dtype):
@@ -111,7 +111,8 @@ def test_complex_numbers(dtype):
 def test_integers(dtype):
     limits = np.iinfo(STORED[dtype])
     sizes = [0, 1, 2, 3, 7, 8, 15, 16, 31, 32, 63, 64, 100, limits.max, limits.max // 3]
-    values = np.array([*sizes, *(-size for size in sizes), limits.min]).astype(STORED[dtype])
+    signed = [*sizes, *(-size for size in sizes), limits.min]
+    values = np.array([value % 2**64 for value in signed], np.uint64).astype(STORED[dtype])
     x, y = (grid.ravel() for grid in np.meshgrid(values, values))
     table = functions.COMMON | functions.ORDERED | functions.INTEGER
     for (expression, function), actual in zip(

@@ -83,8 +83,16 @@ def test_a_promotion_or_a_formula_of_few_rows_needs_no_copy(disk, program, argum
     [
         ("y = rms_norm(x, g) @ w.T", "x=f16[1,2056] g=f16[2056] w=f16[2003,2056]", 1),
         ("y = layer_norm(x[:, :, 1:], g) @ w.T + r", "x=f16[2,3,73] g=f16[72] w=f16[4500,72] r=f16[4500]", 1),
-        ("_h = rms_norm(x, g) @ w.T; y = silu(_h[:, :41]) * _h[:, 41:]", "x=f16[8,136] g=f16[136] w=f16[82,136]", 1),
-        ("_n = rms_norm(x, g); q = _n @ a.T; k = _n @ b.T", "x=f16[3,64] g=f16[64] a=f16[96,64] b=f16[9,64]", 2),
+        (
+            "_h = rms_norm(x, g) @ w.T; y = silu(_h[:, :41]) * _h[:, 41:]",
+            "x=f16[8,136] g=f16[136] w=f16[82,136]",
+            1,
+        ),
+        (
+            "_n = rms_norm(x, g); q = _n @ a.T; k = _n @ b.T",
+            "x=f16[3,64] g=f16[64] a=f16[96,64] b=f16[9,64]",
+            2,
+        ),
         ("y = (silu(a) * b.T) @ w.T", "a=f16[5,520] b=f16[520,5] w=f16[300,520]", 1),
         # Other blocks would still be reading the rows that the epilogue writes.
         ("x += rms_norm(x, g) @ w.T", "x=f16[1,256] g=f16[256] w=f16[256,256]", 2),

@@ -33,8 +33,8 @@ def test_asarray_converts():
     check_same(kiln.asarray([1000.0, np.nan], "u8"), np.array([255, 0], np.uint8))
     check_same(kiln.asarray(np.array([7], np.uint32), "i64"), np.array([7]))
     assert kiln.asarray(True).dtype == "bool"
-    with raises("dtype", "unknown dtype 'uint32'"):
-        kiln.asarray(np.zeros(1, np.uint32))
+    with raises("dtype", "unknown dtype 'float128'"):
+        kiln.asarray(np.zeros(1, np.longdouble))
     with pytest.raises(OverflowError):
         kiln.asarray([300], "u8")
 

@@ -96,9 +96,10 @@ def test_the_packages_own_programs_keep_their_meaning(here, tmp_path):
     assert run(sys.executable, "-c", script, env=here | {"KILN_CACHE_DIR": tmp_path}) == "[2.]\n"
 
 
-def test_the_example(here, tmp_path):
+@pytest.mark.parametrize("name", ["own_kernels", "k_means"])
+def test_the_examples(here, tmp_path, name):
     env = here | {"KILN_CACHE_DIR": tmp_path}
-    assert "agree" in run(sys.executable, ROOT / "examples/own_kernels.py", env=env)
+    assert "agree" in run(sys.executable, ROOT / f"examples/{name}.py", env=env)
 
 
 def test_bad_definitions_are_refused_with_their_cause(project):

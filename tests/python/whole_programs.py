@@ -1,6 +1,7 @@
 """Runs a program on drawn arguments, and the same text in NumPy."""
 
 import functools
+import re
 
 import numpy as np
 
@@ -36,6 +37,17 @@ NUMPY = {
     "layer_norm": lambda x, weight: (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True) * weight,
     **dict.fromkeys(DTYPES),
 }
+
+
+def evaluate(program, candidate=0, **arguments):
+    """From NumPy's arrays to NumPy's. Arguments that the program does not name are left out."""
+    values = {
+        name: kiln.asarray(value) if isinstance(value, np.ndarray) else value
+        for name, value in arguments.items()
+        if re.search(rf"\b{name}\b", program)
+    }
+    result = kiln.eval(program, kiln.Options(candidate=candidate), **values)
+    return result.numpy() if isinstance(result, kiln.Tensor) else [tensor.numpy() for tensor in result]
 
 
 def check(program, arguments, candidates=(0, 1, 99)):

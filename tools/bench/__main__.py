@@ -29,6 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--commit", help="the commit to name in the results, where git cannot tell")
     parser.add_argument("--seed", type=int, default=SEED, help="of program-sweep and gemm-sweep")
     parser.add_argument("--render", action="store_true", help="only render the docs from the stored results")
+    parser.add_argument("--publish", type=Path, help="only put these results, of whole families, in the docs")
     return parser.parse_args()
 
 
@@ -42,7 +43,12 @@ def current_commit() -> str:
 
 def main() -> int:
     arguments = parse_arguments()
-    if arguments.render:
+    if arguments.publish:
+        run = json.loads(arguments.publish.read_text())
+        path = report.path_for(run["device"])
+        merged = report.updated(json.loads(path.read_text()), run) if path.exists() else run
+        path.write_text(json.dumps(merged, indent=1) + "\n")
+    if arguments.render or arguments.publish:
         report.write_docs()
         return 0
     try:

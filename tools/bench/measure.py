@@ -11,7 +11,7 @@ import torch
 
 import kiln
 from bench import data, host, peers, timing
-from bench.workloads import Row
+from bench.workloads import PROGRAM_SWEEP, Row
 
 LAUNCH_FLOOR_US = 1.5
 PEER_ALLOWANCE = 16  # Eager peers round between operations, and some add in halves.
@@ -71,17 +71,35 @@ class Trial:
         if self.row.family in ("gemm-split", "attention-prefill"):
             self.relative_errors[name] = float(f"{data.relative_error(results[0], self.references[0]):.2g}")
 
+    def _allowance(self) -> float:
+        """A drawn program may cancel most of its bits. PyTorch in single precision shows how many."""
+        if self.row.family != PROGRAM_SWEEP:
+            return 1
+        inputs = {
+            name: value.float() if torch.is_tensor(value) and value.is_floating_point() else value
+            for name, value in self._fresh_inputs().items()
+        }
+        dtypes = [data.DTYPES[self.outputs[name].dtype] for name in self.row.assigned]
+        results = map(torch.Tensor.to, peers.reference_of(self.row)(**inputs), dtypes)
+        error = data.error_of(self.row, list(results), self.references)
+        # Rounding to the result's dtype explains an error of up to a half.
+        return 1 if error <= 0.5 else min(4 * error, PEER_ALLOWANCE)
+
     def enter_kiln(self, name: str, operation: kiln.Operation) -> None:
         values = self._fresh_inputs() | self._new_outputs()
         operation.launch(**values)
         kiln.synchronize()
-        self._check(name, [values[written] for written in self.row.assigned], 1)
+        self._check(name, [values[written] for written in self.row.assigned], self._allowance())
         sets = [inputs | self._new_outputs() for inputs in self.sets]
         self.contenders[name] = timing.Contender(operation.launch, sets, self.round_us)
 
     def enter_peer(self, name: str, function: peers.Function) -> None:
-        results = function(**peers.arguments_for(name, self._fresh_inputs()))
-        self._check(name, [torch.from_dlpack(result) for result in results], PEER_ALLOWANCE)
+        inputs = self._fresh_inputs()
+        if name == "cub":
+            inputs["x"] = inputs["x"].clone()
+        results = function(**peers.arguments_for(name, inputs))
+        if self.row.has_one_right_result:
+            self._check(name, [torch.from_dlpack(result) for result in results], PEER_ALLOWANCE)
         sets = [peers.arguments_for(name, inputs) for inputs in self.sets]
         self.contenders[name] = timing.Contender(function, sets, self.round_us)
 

@@ -13,7 +13,7 @@ import torch._inductor.config
 from torch._inductor.compile_fx import compile_fx
 from torch.nn import functional
 
-from bench import attention_peers, segment_peers
+from bench import array_peers, attention_peers, segment_peers
 from bench.workloads import Row
 
 # Takes the arguments by name, and returns what the program assigns.
@@ -111,6 +111,7 @@ TORCH = {
     "matmul": _matmul,
     "attention": attention_peers.reference,
     **segment_peers.OF_ANY_LENGTHS,
+    **array_peers.TORCH,
     "contiguous": lambda x: x.contiguous(),
     **{
         name: getattr(torch, name)
@@ -149,6 +150,7 @@ _CROSS_ENTROPY = "y = logsumexp(x, -1) - sum(where(arange(x.shape[1]) == t[:, No
 AS_USERS_WRITE = {
     _CROSS_ENTROPY: "y = logsumexp(x, -1) - x.gather(1, t[:, None])[:, 0]",
     "y = x @ w.T": "y = x @ cast(w.T, x.dtype)",
+    **array_peers.AS_USERS_WRITE,
 }
 
 
@@ -163,7 +165,7 @@ def _function_of(row: Row, text: str, names: dict[str, Any]) -> Function:
 
 def reference_of(row: Row) -> Function:
     """It raises NameError, when called, for a function that TORCH has yet to be given."""
-    return _function_of(row, row.program, TORCH)
+    return _function_of(row, row.program, TORCH | array_peers.REFERENCE)
 
 
 _only_compiling = threading.Event()
@@ -210,18 +212,21 @@ def peers_of(row: Row) -> dict[str, Function]:
     eager = _function_of(row, by_hand, names | {"library": torch})
     if row.is_bare_product:
         return {"cublas": eager}
+    # PyTorch sorts a long vector with CUB too.
+    if row.family == "scan" and len(row.tensors["x"][1]) == 1:
+        return {"torch": eager, "cub": _function_of(row, text, CUPY | array_peers.CUB)}
     if not row.has_compiled_peer:
         return {"torch": eager}
     compiled = torch.compile(_function_of(row, text, names), backend=_inductor, dynamic=False, fullgraph=True)
     peers = {"torch": eager, "compile": compiled}
     # CuPy has neither segments nor fp8, and fuses no program.
-    if row.fill is None and row.family != "grouped" and "program" not in row.family:
+    if row.fill is None and row.family not in ("grouped", "random") and "program" not in row.family:
         peers["cupy"] = _function_of(row, by_hand, CUPY | {"library": cupy})
     return peers
 
 
 def arguments_for(peer: str, values: dict[str, Any]) -> dict[str, Any]:
-    if peer != "cupy":
+    if peer not in ("cupy", "cub"):
         return values
     return {
         name: cupy.from_dlpack(value) if torch.is_tensor(value) else value for name, value in values.items()

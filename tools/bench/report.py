@@ -15,6 +15,7 @@ PEERS = {
     "torch": "PyTorch",
     "compile": "torch.compile",
     "cupy": "CuPy",
+    "cub": "CUB",
     "cublas": "cuBLAS",
     "cudnn": "cuDNN",
     "flash": "FlashAttention-2",
@@ -219,20 +220,41 @@ def _tuning_table(groups: Results) -> str:
     return _table(["Kernels", "Steps", "Untuned over tuned time, geometric mean", "Highest"], lines)
 
 
+def updated(published: Results, run: Results) -> Results:
+    """With what the run has measured in place of the same. `commits` says where each part was measured."""
+    names = {row["name"] for row in run["rows"] + run["missing"] + run["failed"]}
+    lists = {
+        key: [row for row in published[key] if row["name"] not in names] + run[key]
+        for key in ("rows", "missing", "failed")
+    }
+    order = list(_families(published) | _families(run))
+    lists["rows"].sort(key=lambda row: order.index(row["name"].partition("/")[0]))
+    sections = {key: run[key] for key in ("tuning", "host") if run.get(key)}
+    commits = _commits(published) | _commits(run)
+    seed = {"seed": run["seed"]} if _families(run).keys() & {PROGRAM_SWEEP, GEMM_SWEEP} else {}
+    return published | lists | sections | seed | {"commits": commits}
+
+
+def _commits(results: Results) -> dict[str, str]:
+    parts = [*_families(results), *(key for key in ("tuning", "host") if results.get(key))]
+    return {part: results.get("commits", {}).get(part, results["commit"]) for part in parts}
+
+
 def tables(results: Results) -> str:
     software = ", ".join(f"{name} {version}" for name, version in results["software"].items())
     parts = [
-        f"Measured at commit `{results['commit']}` on an {results['device']}, with {software}. "
+        f"Measured on an {results['device']}, with {software}. "
         f"A large copy moved {results['copy_bytes_per_us'] / 1e6:.2f} TB/s."
         + (f" Programs and products were drawn from the seed {results['seed']}." if "seed" in results else "")
     ]
+    commits = _commits(results)
     if _speed_ups(results):
         parts.append(_summary(results))
     for name, rows in _families(results).items():
         table_of = {SWEEP: _sweep_tables, PROGRAM_SWEEP: _losses_table, GEMM_SWEEP: _losses_table}.get(
             name, _family_table
         )
-        parts.append(f"### {name}\n\n{table_of(rows)}")
+        parts.append(f"### {name}\n\nAt commit `{commits[name]}`.\n\n{table_of(rows)}")
     for key, title in (("failed", "Rows that failed"), ("missing", "Rows that Kiln cannot run")):
         if results[key]:
             lines = [
@@ -241,9 +263,9 @@ def tables(results: Results) -> str:
             ]
             parts.append(f"### {title}\n\n{_table(['Row', 'Why'], lines, text_columns=2)}")
     if results.get("tuning"):
-        parts.append(f"### Tuning\n\n{_tuning_table(results['tuning'])}")
+        parts.append(f"### Tuning\n\nAt commit `{commits['tuning']}`.\n\n{_tuning_table(results['tuning'])}")
     if results["host"]:
-        parts.append(f"### Host costs\n\n{_host_table(results['host'])}")
+        parts.append(f"### Host costs\n\nAt commit `{commits['host']}`.\n\n{_host_table(results['host'])}")
     return "\n\n".join(parts)
 
 

@@ -60,7 +60,13 @@ class Row:
 
     @property
     def has_compiled_peer(self) -> bool:
-        return not (self.is_bare_product or self.is_attention) and self.family not in (SWEEP, "gemm-grouped")
+        eager_only = (SWEEP, "gemm-grouped", "scan", "sort", "topk", "scatter", "histogram", "sample")
+        return not (self.is_bare_product or self.is_attention) and self.family not in eager_only
+
+    @property
+    def has_one_right_result(self) -> bool:
+        """Peers draw other random numbers, order ties in other ways, and add halves as halves."""
+        return self.family not in ("random", "sample", "topk") and "halves" not in self.name
 
     @property
     def description(self) -> str:
@@ -98,6 +104,8 @@ class Row:
                 for axis, index in enumerate(map(ast.unparse, getattr(node.slice, "elts", [node.slice]))):
                     if index in self.tensors:
                         found[index] = table, self.tensors[table][1][axis]
+        for table, index in re.findall(r"scatter_add\((\w+), (\w+),", self.program):
+            found[index] = table, self.tensors[table][1][0]
         return found
 
     @cached_property
@@ -121,7 +129,7 @@ class Row:
             ast.unparse(node.target)
             for node in ast.parse(self.program).body
             if isinstance(node, ast.AugAssign)
-        ]
+        ] + re.findall(r"(\w+) = scatter_add\(\1,", self.program)
 
     @cached_property
     def assigned(self) -> list[str]:

@@ -26,7 +26,7 @@ std::optional<Int> extent_indexed_by(const Program& program, int buffer) {
     for (const View& view : views) {
       // The values of an index that is itself a gather come from that one's table.
       if (!view.lookup || program.base_of(view.index.front().buffer) != buffer) continue;
-      shortest = std::min(shortest.value_or(view.lookup->extent()), view.lookup->extent());
+      shortest = std::min(shortest.value_or(view.lookup->extent), view.lookup->extent);
     }
   }
   return shortest;

@@ -75,6 +75,7 @@ Number HostArray::at(Int index) const {
     case f64: return read<double>(bytes, index);
     case c64: return read<std::complex<float>>(bytes, index);
     case c128: return read<Number>(bytes, index);
+    case u64: return static_cast<double>(read<std::uint64_t>(bytes, index));
     default: return static_cast<double>(integer(index));
   }
 }
@@ -84,7 +85,10 @@ Int HostArray::integer(Int index) const {
     case i8: return read<std::int8_t>(bytes, index);
     case i16: return read<std::int16_t>(bytes, index);
     case i32: return read<std::int32_t>(bytes, index);
+    case u64:
     case i64: return read<Int>(bytes, index);
+    case u16: return read<std::uint16_t>(bytes, index);
+    case u32: return read<std::uint32_t>(bytes, index);
     default: return read<std::uint8_t>(bytes, index);
   }
 }
@@ -116,7 +120,7 @@ HostArray random_array(DType dtype, const Dims& shape, unsigned seed) {
   HostArray array(dtype, shape);
   std::mt19937 random(seed);
   std::normal_distribution<double> normal;
-  std::uniform_int_distribution<Int> integers(dtype == u8 || dtype == boolean ? 0 : -100,
+  std::uniform_int_distribution<Int> integers(is_unsigned(dtype) || dtype == boolean ? 0 : -100,
                                               dtype == boolean ? 1 : 100);
   for (Int i = 0; i < std::min(array.size(), kPeriod); ++i) {
     if (kind_of(dtype) <= Kind::integer) {

@@ -10,6 +10,15 @@ Roots roots_of(const Stores& stores) {
   return roots;
 }
 
+Stores with_results(Stores stores, const std::function<NodePtr(const Node&)>& replacement) {
+  for (Store& store : stores) {
+    store.value = replace_leaves(store.value, [&](const Node& leaf) {
+      return leaf.form == Node::Form::result ? replacement(leaf) : nullptr;
+    });
+  }
+  return stores;
+}
+
 double elements_in(const Dims& shape) {
   return std::accumulate(shape.begin(), shape.end(), 1.0,
                          [](double count, Int extent) { return count * static_cast<double>(extent); });

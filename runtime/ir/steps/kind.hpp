@@ -82,6 +82,10 @@ concept StepKind = requires(const Kind& kind, const Stores& stores) {
 // What kinds share.
 
 Roots roots_of(const Stores& stores);
+
+/// With something else in place of each `result` node.
+Stores with_results(Stores stores, const std::function<NodePtr(const Node&)>& replacement);
+
 double elements_in(const Dims& shape);
 
 /// The functions in `roots` at each of `terms` places, and those that only the stores add at each result.

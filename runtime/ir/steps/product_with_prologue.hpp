@@ -9,9 +9,9 @@ namespace kiln {
 struct ProductWithPrologue {
   static constexpr Traits kTraits = {};
 
-  /// Each block of a kernel works out all of A, and holds it in shared memory.
+  /// Each block of a kernel works out all of A. For a larger one, a launch of its own is sooner.
   static constexpr Int kMostRows = 8;
-  static constexpr Int kMostElements = 16384;
+  static constexpr Int kMostElements = 8192;
 
   /// These give A, in row-major order. The rows lie along the last axis, and there may be no folds.
   RowProgram rows;

@@ -1,20 +1,21 @@
 #pragma once
 
-#include "runtime/ir/steps/kind.hpp"
+#include "runtime/ir/steps/reduction.hpp"
 
 namespace kiln {
 
-/// Inclusive prefix sums along one axis. The result has `shape`.
+/// An inclusive scan along one axis. The result has `shape`.
 struct Scan {
   static constexpr Traits kTraits = {Round::before_rows};
 
-  NodePtr term;
+  /// Its reducer may also be an operator of scan/operators.cuh, and each of its terms is a state.
+  Fold fold;
   Dims shape;
   int axis;
   bool is_reversed;
 
-  std::vector<std::string> names() const { return {"cumsum"}; }
-  Roots roots() const { return {term}; }
+  std::vector<std::string> names() const { return {"scan_" + fold.name()}; }
+  Roots roots() const { return fold.operands; }
   std::vector<Segments> segments() const { return {}; }
   Effort effort(const Stores& stores) const {
     return {elements_in(shape) + formula_operations(roots(), elements_in(shape), stores)};

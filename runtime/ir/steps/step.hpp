@@ -3,6 +3,8 @@
 #pragma once
 
 #include "runtime/ir/steps/attention.hpp"
+#include "runtime/ir/steps/draw.hpp"
+#include "runtime/ir/steps/histogram.hpp"
 #include "runtime/ir/steps/pack.hpp"
 #include "runtime/ir/steps/pointwise.hpp"
 #include "runtime/ir/steps/product.hpp"
@@ -11,7 +13,9 @@
 #include "runtime/ir/steps/reduction.hpp"
 #include "runtime/ir/steps/row_program.hpp"
 #include "runtime/ir/steps/scan.hpp"
+#include "runtime/ir/steps/search.hpp"
 #include "runtime/ir/steps/segment_reduction.hpp"
+#include "runtime/ir/steps/sort.hpp"
 #include "runtime/ir/steps/tile_reduction.hpp"
 #include "runtime/ir/steps/unpack.hpp"
 #include "runtime/ir/steps/user_launch.hpp"
@@ -21,8 +25,9 @@ namespace kiln {
 template <StepKind... Kinds>
 using OneOf = std::variant<Kinds...>;
 
-using Anchor = OneOf<Pointwise, Reduction, RowProgram, TileReduction, Scan, Product, ProductWithPrologue,
-                     ReducedProduct, Attention, Pack, Unpack, SegmentReduction, UserLaunch>;
+using Anchor =
+    OneOf<Pointwise, Reduction, RowProgram, TileReduction, Scan, Sort, Search, Histogram, Draw, Product,
+          ProductWithPrologue, ReducedProduct, Attention, Pack, Unpack, SegmentReduction, UserLaunch>;
 
 struct Step {
   Anchor anchor;

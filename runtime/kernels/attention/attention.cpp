@@ -55,8 +55,7 @@ View with_aligned_rows(CandidateBuilder& candidate, const View& operand) {
   }
   const View source = without_repeats(operand, 1);
   const View copy = candidate.scratch(operand.dtype, source.layout.shape);
-  candidate.add_step({Pointwise(), {{load_node(source), copy}}},
-                     [](const Problem& problem) { return plan_step(problem, Pointwise()); });
+  candidate.add_step({Pointwise(), {{load_node(source), copy}}});
   candidate.explain("an operand is copied to align its rows, and ");
   return broadcast_to(copy, operand.layout.shape);
 }

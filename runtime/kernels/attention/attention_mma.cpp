@@ -31,8 +31,8 @@ int tile_bytes(const View& operand, int rows) {
 struct Parts {
   View spans, denominators, sums;
 
-  Parts(CandidateBuilder& candidate, Int blocks, Int rows, Int columns)
-      : spans(candidate.scratch(c128, {blocks})),
+  Parts(CandidateBuilder& candidate, Int tiles, Int blocks, Int rows, Int columns)
+      : spans(candidate.scratch(c128, {std::min(tiles, blocks)})),
         denominators(candidate.scratch(c64, {2 * blocks, rows})),
         sums(candidate.scratch(f32, {2 * blocks, rows, columns})) {}
 
@@ -96,7 +96,8 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   std::optional<Parts> parts;
   if (splits) {
     const Int rows = attention.most_queries() * TiledAttention::pack_size(attention, tile);
-    parts.emplace(candidate, blocks, std::min<Int>(rows, tile.rows), attention.value_size());
+    parts.emplace(candidate, tiled.slots() * tiled.packs(), blocks, std::min<Int>(rows, tile.rows),
+                  attention.value_size());
     builder.add_integer("work.blocks", blocks);
     builder.add_integer("work.slots", tiled.slots());
     builder.add_integer("work.packs", tiled.packs());

@@ -225,7 +225,6 @@ Candidates plan_step(const Problem& problem, const Product& product) {
     candidates = plan_product_in_stretches(problem, product);
     append(candidates, plan_complex_product(problem, product));
     append(candidates, plan_product_as_sum(problem, product));
-    append(candidates, plan_gemm_few_rows(problem, product));
   }
   const bool has_wgmma = !problem.is_general && suits_hopper(problem.target, shape.unit);
   if (has_wgmma) append(candidates, plan_for_hopper(problem, shape, Offer::all));

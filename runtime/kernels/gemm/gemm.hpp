@@ -108,9 +108,6 @@ void add_grouped_tile_scheduler(LaunchBuilder& builder, const ProductShape& shap
 Candidates plan_gemm_mma(const Problem& problem, const ProductShape& shape);
 Candidates plan_gemm_fma(const Problem& problem, const ProductShape& shape);
 
-/// Nothing, unless the product has up to 8 rows of halves, and its B lies along K.
-Candidates plan_gemm_few_rows(const Problem& problem, const Product& product);
-
 Candidate plan_gemm_fold(const Problem& problem, const ProductShape& shape, const Fold& fold,
                          const Formula& term);
 

@@ -8,21 +8,16 @@ namespace {
 
 constexpr Function kSwapParts = {"swap_parts", 1, "{T}{{{x}.im, {x}.re}}", Kind::complex, Kind::complex};
 
-Candidates plan_copy(const Problem& problem) { return plan_step(problem, Pointwise()); }
-
 void add_pointwise(CandidateBuilder& candidate, const Stores& stores, Int bytes) {
-  candidate.add_step({Pointwise(), stores}, plan_copy);
+  candidate.add_step({Pointwise(), stores});
   candidate.explain("", streaming_microseconds(static_cast<double>(bytes), candidate.problem().target));
 }
 
 // `second` stands for that member of a Pair, and `first` for any other result.
 void add_epilogue(CandidateBuilder& candidate, const View& first, const View& second) {
-  Stores stores = candidate.problem().step.stores;
-  for (Store& store : stores) {
-    store.value = replace_leaves(store.value, [&](const Node& leaf) {
-      return leaf.form == Node::Form::result ? load_node(leaf.text == ".second" ? second : first) : nullptr;
-    });
-  }
+  const Stores stores = with_results(candidate.problem().step.stores, [&](const Node& result) {
+    return load_node(result.text == ".second" ? second : first);
+  });
   add_pointwise(candidate, stores, 2 * distinct_bytes(first));
 }
 
@@ -36,17 +31,11 @@ View as_reals(View view) {
   return view;
 }
 
-NodePtr call(const Function* function, const NodePtr& x) {
-  return make_node({.form = Node::Form::call, .type = x->type, .operands = {x}, .function = function});
-}
-
 }  // namespace
 
 std::string add_product(CandidateBuilder& candidate, const Product& product, const View& target) {
-  const NodePtr result = make_node({.form = Node::Form::result, .type = target.dtype});
   const auto [reason, microseconds] =
-      candidate.add_step({product, {{result, target}}, candidate.problem().step.text},
-                         [&](const Problem& problem) { return plan_step(problem, product); });
+      candidate.add_step({product, {{result_node(target.dtype), target}}, candidate.problem().step.text});
   candidate.explain("", microseconds);
   return reason;
 }
@@ -87,7 +76,8 @@ Candidates plan_complex_product(const Problem& problem, const Product& product) 
   };
   const NodePtr row = load_node(source);
   add_pointwise(candidate,
-                {{call(find_function("conj"), row), rows_from(0)}, {call(&kSwapParts, row), rows_from(1)}},
+                {{call_node(*find_function("conj"), dtype, {row}), rows_from(0)},
+                 {call_node(kSwapParts, dtype, {row}), rows_from(1)}},
                 3 * distinct_bytes(source));
 
   const View results = candidate.scratch(dtype, shape);

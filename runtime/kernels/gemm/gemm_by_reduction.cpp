@@ -31,8 +31,7 @@ Candidate in_stretches(const Problem& problem, const Product& product, Int lengt
   extents.insert(extents.begin(), count);
   CandidateBuilder candidate(problem);
   const View partial_sums = candidate.scratch(type, extents);
-  const Step first = {
-      product, {{make_node({.form = Node::Form::result, .type = type}), selected(partial_sums, 0, 0)}}};
+  const Step first = {product, {{result_node(type), selected(partial_sums, 0, 0)}}};
   ProductShape shape = collapsed_shape(product, Formula::of_epilogue(first.stores, problem.input_order()));
   add_axis(views_in({&shape.epilogue}, {&shape.a, &shape.b}), 0, count);
   shape.epilogue.outputs.front().layout.strides.front() = partial_sums.layout.strides.front();
@@ -52,8 +51,7 @@ Candidate in_stretches(const Problem& problem, const Product& product, Int lengt
 
 CandidateBuilder::Estimate add_reduction(CandidateBuilder& candidate, const Reduction& reduction) {
   const Step& whole = candidate.problem().step;
-  return candidate.add_step({reduction, whole.stores, whole.text},
-                            [&](const Problem& rest) { return plan_step(rest, reduction); });
+  return candidate.add_step({reduction, whole.stores, whole.text});
 }
 
 Candidates plan_product_as_sum(const Problem& problem, const Product& product) {

@@ -1,4 +1,4 @@
-// A product of few rows, whose blocks each work out A: by its prologue, or else by copying it.
+// A product of few rows with its prologue, in one launch or in two.
 #include "base/formatted.hpp"
 #include "runtime/kernels/gemm/estimates.hpp"
 
@@ -9,6 +9,9 @@ constexpr int kThreads = 256;
 constexpr int kBlocksPerSm = 2;
 constexpr int kChunk = 8;
 
+// Of the prologue's inputs, in each thread. Two batches of B take as many again.
+constexpr int kMostHeldBytes = 128;
+
 // Collapses the axes before the last, and returns their extents.
 Dims collapsed_rows(const Views& views) {
   const Layout& layout = views.front()->layout;
@@ -18,17 +21,17 @@ Dims collapsed_rows(const Views& views) {
 }
 
 // Returns its bytes of shared memory.
-int add_prologue(LaunchBuilder& builder, Formula& formula, int passes) {
+int add_prologue(LaunchBuilder& builder, Formula& formula, int passes, Int chunks) {
   const Dims rows = collapsed_rows(views_in({&formula}));
   const Int k = formula.outputs.front().layout.shape.back();
   const Int pitch = round_up(k / kChunk, 8) + 4;
   builder.define("kPrologueRank", std::ssize(rows));
+  builder.define("kPrologueChunks", chunks);
   builder.define("kPasses", passes);
   builder.add_space("prologue.rows", rows);
   builder.add_integer("prologue.k", k);
   builder.add_integer("prologue.pitch", pitch);
-  builder.add_integer("prologue.lane_bits",
-                      std::countr_zero(kThreads / std::bit_ceil<std::uint64_t>(product_of(rows))));
+  builder.add_integer("prologue.lane_bits", bits_below(kThreads) - bits_below(product_of(rows)));
   builder.add_formula("prologue.formula", "PrologueFormula", formula,
                       [&](const std::string& field, const View& view) {
                         if (&view != formula.outputs.data())
@@ -51,8 +54,12 @@ std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWith
   const auto is_aligned = [&](const View& part) {
     return run_alignment(problem.program, part, 1) == kWidestAccess;
   };
-  if (problem.is_general || !problem.target.features.has_mma || !std::ranges::all_of(parts, is_aligned) ||
-      n >= Int{1} << 30 || !fits_32_bits(views_in({&prologue})) || !fits_32_bits(views_in({&epilogue}))) {
+  const Int k = fused.rows.shape.back();
+  const Int chunks = ceil_power_of_two(
+      ceil_div(ceil_power_of_two(element_count(fused.rows.shape) / k) * k, Int{kThreads} * kChunk));
+  if (chunks * chunk_bytes_of(prologue.inputs, kChunk) > kMostHeldBytes || problem.is_general ||
+      !problem.target.features.has_mma || !std::ranges::all_of(parts, is_aligned) || n >= Int{1} << 30 ||
+      !fits_32_bits(views_in({&prologue})) || !fits_32_bits(views_in({&epilogue}))) {
     return std::nullopt;
   }
   const Int tiles = ceil_div(n * std::ssize(parts), 16);
@@ -65,7 +72,7 @@ std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWith
   builder.define_type("Half", product.dtype);
   builder.define("kPartsOfB", std::ssize(parts));
   builder.define("kSlices", 4, "two batches of a block are then 64 KB, which cover the prologue");
-  const int shared_bytes = add_prologue(builder, prologue, static_cast<int>(fused.rows.folds.size()));
+  const int shared_bytes = add_prologue(builder, prologue, static_cast<int>(fused.rows.folds.size()), chunks);
   builder.add_integer("n", n);
   builder.add_integer("blocks", blocks);
   for (int i = 0; const View& part : parts) builder.add_tensor(formatted("b[{}]", i++), part);
@@ -78,7 +85,7 @@ std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWith
   const double instructions = elements_in(fused.rows.shape) * (instructions_in(fused.prologue_roots()) + 1);
   return candidate.finish(
       "each block works out the few rows of A, and streams 16 rows of B at a time to the tensor cores",
-      few_rows_microseconds(tiles, product.a.layout.shape.back(), instructions, problem.target));
+      few_rows_microseconds(tiles, k, instructions, problem.target));
 }
 
 Candidate apart(const Problem& problem, const ProductWithPrologue& fused) {
@@ -88,28 +95,17 @@ Candidate apart(const Problem& problem, const ProductWithPrologue& fused) {
   product.a = {stored.buffer, stored.dtype, reshape(stored.layout, product.a.layout.shape).value()};
   const Stores stores = {{fused.value, stored}};
   if (fused.rows.folds.empty()) {
-    candidate.add_step({Pointwise(), stores},
-                       [](const Problem& first) { return plan_step(first, Pointwise()); });
+    candidate.add_step({Pointwise(), stores});
   } else {
-    candidate.add_step({fused.rows, stores},
-                       [&](const Problem& first) { return plan_step(first, fused.rows); });
+    candidate.add_step({fused.rows, stores});
   }
-  const auto [reason, microseconds] =
-      candidate.add_step({product, problem.step.stores, problem.step.text},
-                         [&](const Problem& rest) { return plan_step(rest, product); });
+  const auto [reason, microseconds] = candidate.add_step({product, problem.step.stores, problem.step.text});
+  // The first launch is a chain of latencies, and takes twice as long as the shortest.
   return candidate.finish("the first operand is stored, and " + reason,
-                          microseconds + problem.target.costs->launch);
+                          microseconds + (2 * problem.target.costs->launch));
 }
 
 }  // namespace
-
-Candidates plan_gemm_few_rows(const Problem& problem, const Product& product) {
-  if (!ProductWithPrologue::suits(product)) return {};
-  const Dims& shape = product.a.layout.shape;
-  std::optional<Candidate> copying =
-      in_one_launch(problem, {RowProgram::of_no_folds(shape), load_node(product.a), product});
-  return copying ? Candidates{std::move(*copying)} : Candidates();
-}
 
 Knobs knobs_of(const ProductWithPrologue& /*fused*/) { return {}; }
 

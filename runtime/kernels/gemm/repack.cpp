@@ -82,8 +82,7 @@ View Repacker::allocate(const View& like, DType dtype, bool k_major) {
 
 void Repacker::add_launches(const std::vector<Store>& stores, const View& source) {
   if (product_of(source.layout.shape) == 0) return;
-  candidate_.add_step({Pointwise(), stores},
-                      [](const Problem& copy) { return plan_step(copy, Pointwise()); });
+  candidate_.add_step({Pointwise(), stores});
   Int bytes = distinct_bytes(source);
   for (const Store& store : stores) bytes += distinct_bytes(store.target);
   candidate_.explain(std::exchange(has_copied_, true) ? "" : "operands are repacked for ",

@@ -93,7 +93,7 @@ std::optional<Formula> in_slabs(Formula formula) {
   const View* table = formula.leader();
   if (table == nullptr || !table->lookup || table->layout.strides.back() != 1) return std::nullopt;
   const View& index = table->index.front();
-  const Int rows = std::max<Int>(table->lookup->extent(), 1);
+  const Int rows = std::max<Int>(table->lookup->extent, 1);
   const Int length = table->layout.shape.back();
   const Int size = size_of(table->dtype);
   const auto fits_l2 = [&](Int columns) { return columns * size <= kCachedBytes / rows; };
@@ -133,14 +133,14 @@ int within_l1(const Formula& formula, int width) {
     double cycles = 0;
     for (const View& input : formula.inputs) {
       const Int stride = std::abs(input.layout.strides.back());
-      if (stride < 2 || stride > kLongestShortAxis || input.buffer == kPositions) continue;
+      if (stride < 2 || stride * size_of(input.dtype) >= kCacheLine || input.buffer == kPositions) continue;
       cycles += std::min(static_cast<double>(width * stride * size_of(input.dtype)) / kCacheLine, 1.0);
     }
     return cycles;
   };
-  // Below this, the instructions of narrower chunks take longer.
-  constexpr double kFewestCycles = 0.5;
-  while (width > 2 && cycles_per_element() > std::max(kCyclesPerByte * bytes / elements, kFewestCycles)) {
+  // Below this, the instructions of narrower chunks take longer. Single elements have the most.
+  const auto fewest_cycles = [&] { return width > 2 ? 0.5 : 2; };
+  while (width > 1 && cycles_per_element() > std::max(kCyclesPerByte * bytes / elements, fewest_cycles())) {
     width /= 2;
   }
   return width;
@@ -153,6 +153,14 @@ Candidate in_chunks_of(const Problem& problem, Formula formula, std::string_view
   const int unroll =
       Variation::apply(problem.variation.loads, chunks_in_flight(formula.inputs, width, bytes));
   return build(problem, formula, {width, unroll, fits_32_bits(views_in({&formula})), nullptr, peels}, reason);
+}
+
+// With few elements and many loads, the time is that of one thread's code.
+bool is_bound_by_latency(const Formula& formula) {
+  constexpr std::size_t kManyInputs = 8;
+  constexpr Int kFewElements = 1 << 15;
+  return formula.inputs.size() >= kManyInputs &&
+         product_of(formula.outputs.front().layout.shape) <= kFewElements;
 }
 
 // For rows that chunks of more than `width` do not divide.
@@ -203,6 +211,11 @@ Candidates plan_step(const Problem& problem, const Pointwise& /*pointwise*/) {
     candidates.insert(interleaving->beats_tiles() ? candidates.begin() : candidates.end(),
                       build(problem, interleaving->formula, policy,
                             "tensors take turns along a short axis, so a thread takes all of it"));
+  }
+  if (is_bound_by_latency(formula)) {
+    candidates.insert(candidates.begin(),
+                      build(problem, formula, {1, 1, fits_32_bits(views)},
+                            "elements are few and inputs many, so each thread takes one"));
   }
   const int width = store_width(program, formula);
   if (auto outer = plan_outer(problem, formula, width, store_width(program, formula, true))) {

@@ -63,7 +63,7 @@ Candidate build(const Problem& problem, const SegmentReduction& reduction, Walk 
   builder.define("kUnroll", policy.unroll, "rows that a thread loads before it uses the first");
   builder.define("kStoresRows", walk.stores_rows ? 1 : 0);
   builder.add_space("trailing", walk.trailing(), policy.width);
-  builder.add_integer("side_by_side_bits", std::countr_zero(static_cast<unsigned>(side_by_side)));
+  builder.add_integer("side_by_side_bits", bits_below(side_by_side));
   builder.add_integer("run_length", run_length);
   builder.add_integer("stretches", stretches);
   builder.add_divisor("stretch_length", run_length * runs_per_stretch);

@@ -20,7 +20,7 @@ void add_once(Json& list, std::string_view name) {
 Json operations_in(const Step& step) {
   Json names = step.names();
   for (const Node* node : nodes_of(roots_of(step))) {
-    if (node->view.lookup) add_once(names, "gather");
+    if (node->view.lookup) add_once(names, node->view.lookup->is_guard ? "concat" : "gather");
     if (node->function != nullptr) add_once(names, node->function->name);
   }
   for (const Store& store : step.stores) {

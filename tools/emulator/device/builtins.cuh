@@ -32,10 +32,13 @@ KILN_UNARY(ceil)
 KILN_UNARY(cos)
 KILN_UNARY(cosh)
 KILN_UNARY(erf)
+KILN_UNARY(erfc)
 KILN_UNARY(exp)
+KILN_UNARY(exp2)
 KILN_UNARY(expm1)
 KILN_UNARY(fabs)
 KILN_UNARY(floor)
+KILN_UNARY(lgamma)
 KILN_UNARY(log)
 KILN_UNARY(log10)
 KILN_UNARY(log1p)
@@ -62,3 +65,16 @@ inline double rsqrt(double x) { return 1 / __builtin_sqrtl(x); }
 inline float rsqrt(float x) { return rsqrt(double(x)); }
 inline double normcdf(double x) { return __builtin_erfcl(x * -0.70710678118654752440L) / 2; }
 inline float normcdf(float x) { return normcdf(double(x)); }
+
+// By Newton's method from 0, which never overshoots. erfc keeps the bits of the tail.
+inline double erfinv(double x) {
+  const long double size = fabs(x);
+  if (!(size < 1)) return x * (size == 1 ? __builtin_inf() : __builtin_nan(""));
+  long double root = 0;
+  for (int round = 0; round < 64; ++round) {
+    const long double gap = size < 0.5 ? size - __builtin_erfl(root) : __builtin_erfcl(root) - (1 - size);
+    root += gap * __builtin_expl(root * root) * 0.886226925452758013649L;
+  }
+  return copysign(double(root), x);
+}
+inline float erfinv(float x) { return erfinv(double(x)); }

@@ -6,10 +6,7 @@
 
 // NOLINTBEGIN: the names are NVIDIA's.
 KILN_UNARY(cbrt)
-KILN_UNARY(erfc)
 KILN_UNARY(exp10)
-KILN_UNARY(exp2)
-KILN_UNARY(lgamma)
 KILN_UNARY(nearbyint)
 KILN_UNARY(round)
 KILN_UNARY(tgamma)
@@ -39,7 +36,8 @@ inline void sincos(double x, double* sine, double* cosine) { *sine = sin(x), *co
 // clang-format off
 KILN_SINGLE(acos) KILN_SINGLE(acosh) KILN_SINGLE(asin) KILN_SINGLE(asinh) KILN_SINGLE(atan)
 KILN_SINGLE(atan2) KILN_SINGLE(atanh) KILN_SINGLE(cbrt) KILN_SINGLE(ceil) KILN_SINGLE(copysign)
-KILN_SINGLE(cos) KILN_SINGLE(cosh) KILN_SINGLE(erf) KILN_SINGLE(erfc) KILN_SINGLE(exp)
+KILN_SINGLE(cos) KILN_SINGLE(cosh) KILN_SINGLE(erf) KILN_SINGLE(erfc) KILN_SINGLE(erfinv)
+KILN_SINGLE(exp)
 KILN_SINGLE(exp10) KILN_SINGLE(exp2) KILN_SINGLE(expm1) KILN_SINGLE(fabs) KILN_SINGLE(fdim)
 KILN_SINGLE(floor) KILN_SINGLE(fma) KILN_SINGLE(fmax) KILN_SINGLE(fmin) KILN_SINGLE(fmod)
 KILN_SINGLE(hypot) KILN_SINGLE(lgamma) KILN_SINGLE(log) KILN_SINGLE(log10) KILN_SINGLE(log1p)

@@ -9,7 +9,6 @@ namespace kiln {
 inline char* swizzled_shared_memory() { return dynamic_shared_memory(); }
 inline int block_count() { return int(kiln_machine->blocks.x); }
 inline int lane_index() { return thread_index() % 32; }
-inline void sync_warp() { kiln_machine->exchange("a warp's barrier", {}); }
 
 inline int warp_index() {
   kiln_machine->exchange("a shuffle", {});

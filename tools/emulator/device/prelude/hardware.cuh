@@ -15,6 +15,7 @@ namespace kiln {
 inline int thread_index() { return kiln_machine->thread; }
 inline int block_index() { return kiln_machine->block; }
 inline void sync_block() { kiln_machine->barrier(0, 0, true); }
+inline void sync_warp() { kiln_machine->exchange("a warp's barrier", {}); }
 inline char* dynamic_shared_memory() { return kiln_shared_memory; }
 inline u32 shared_address(const void* pointer) { return kiln_machine->shared_address(pointer); }
 inline void pdl_wait(bool /*launches_dependents*/ = true) { kiln_machine->pdl_wait(); }
@@ -36,6 +37,16 @@ inline u32 ballot(bool is_set) {
 }
 
 inline int trailing_zeros(u32 bits) { return __builtin_ctz(bits); }
+inline u32 count_bits(u32 bits) { return __builtin_popcount(bits); }
+
+inline u32 lanes_with_same_byte(u32 byte) {
+  const emulator::Offer* lanes = kiln_machine->exchange("a match", {byte});
+  u32 bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= u32(lanes[lane].words[0] == byte) << lane;
+  return bits;
+}
+
+inline u32 add_in_shared(u32& counter, u32 amount) { return (counter += amount) - amount; }
 
 template <int Bytes>
 Word<Bytes> load_global(const void* from) {

@@ -1,0 +1,151 @@
+// Scatters that combine. The indices are sorted, which makes each place's values a segment. A reduction by
+// segments then adds them in a fixed order, and takes as long however they are skewed.
+#include <numeric>
+
+#include "base/fail.hpp"
+#include "runtime/lowering/anchors.hpp"
+#include "runtime/lowering/call.hpp"
+#include "runtime/lowering/indexing.hpp"
+#include "runtime/lowering/order.hpp"
+#include "runtime/lowering/pointwise.hpp"
+#include "runtime/lowering/scans.hpp"
+#include "runtime/lowering/shapes.hpp"
+
+namespace kiln {
+namespace {
+
+constexpr Function kCheckedBin = {
+    "checked", 4, "checked_bin<{T}>({operands})", Kind::integer, Kind::integer, "functions/indices.cuh"};
+
+struct Combiner {
+  std::string_view reducer;
+  std::string_view function;
+};
+
+constexpr Combiner kAdd = {"Sum", "add"};
+constexpr Combiner kMax = {"Max", "maximum"};
+constexpr Combiner kMin = {"Min", "minimum"};
+
+// As a vector, in which a bad index is `bins`.
+Array bins_of(Program& program, const Array& index, Int bins, bool counts_from_end, std::string_view text) {
+  const Array flat = kept_small(program, flattened(program, index));
+  const DType type = bins < Int{1} << 32 ? u32 : i64;
+  return {call_node(kCheckedBin, type,
+                    {convert_node(flat.node, i64), scalar_node(bins), scalar_node(counts_from_end ? bins : 0),
+                     reporter_node(text)}),
+          type, flat.shape};
+}
+
+// Moves the `count` axes that start at `from`, so that they start at `to`.
+Array with_axes_moved(Program& program, const Array& x, int from, int count, int to) {
+  Dims order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + std::min(from, to), order.begin() + (from > to ? from : from + count),
+              order.begin() + std::max(from, to) + count);
+  return viewed(program, x, [&](const Layout& layout) { return permute(layout, order); });
+}
+
+// A scatter along axis 0 of `table`.
+class Scatter {
+ public:
+  // `values` has a row for each of `bins`.
+  Scatter(Program& program, Combiner combiner, Array table, const Array& bins, const Array& values,
+          std::string_view text)
+      : program_(program), combiner_(combiner), table_(std::move(table)), text_(text) {
+    const auto [keys, order] = sorted(program, bins, 0, false, bins.shape[0], text, bits_below(rows() + 1));
+    keys_ = keys;
+    values_ = permuted(program, values, order);
+  }
+
+  /// A new tensor. Each of its rows is a segment.
+  Array result() const { return combined(table_, searched(program_, keys_, ramp(rows() + 1), false, text_)); }
+
+  /// Writes only the rows that are named. Each distinct index is a segment, and any spare segments come last.
+  void update_in_place() const {
+    const Int count = keys_.shape[0];
+    const auto call = [&](std::string_view name, std::vector<Array> operands) {
+      return apply(program_, name, std::move(operands));
+    };
+    const Array differs = call("not_equal", {keys_, rolled(program_, keys_, 0, 1)});
+    const Array numbers =
+        prefix_sums(program_, call("logical_and", {differs, ramp(count)}), keys_.dtype, text_);
+    const Int segments = std::min(count, rows());
+    const Array offsets = searched(program_, numbers, ramp(segments + 1), false, text_);
+    const Array starts = sliced(program_, offsets, 0, 0, segments);
+    const Array owners = call("where", {call("less", {starts, launch_scalar(count)}),
+                                        gathered(program_, keys_, 0, starts, {}), launch_scalar(rows())});
+    const Array named = gathered(program_, table_, 0, owners, {});
+    // No row is named twice, so each thread reads what it alone writes.
+    const NodePtr updated = combined(named, offsets).node;
+    program_.steps.push_back({{}, {{updated, named.node->view}}});
+  }
+
+ private:
+  Int rows() const { return table_.shape[0]; }
+  static Array ramp(Int count) { return positions_along({count}, 0); }
+
+  Array combined(const Array& rows, const Array& offsets) const {
+    const Array totals =
+        segment_fold(program_, combiner_.reducer, values_, {offsets, true, text_}, table_.dtype);
+    return {apply(program_, combiner_.function, {rows, totals}).node, table_.dtype, rows.shape};
+  }
+
+  Program& program_;
+  Combiner combiner_;
+  Array table_;
+  std::string_view text_;
+  Array keys_;
+  Array values_;
+};
+
+// With a row for each index. `values` broadcasts to the shape of x[..., index, ...].
+Array rows_of(Program& program, const Array& values, const Array& x, int axis, const Array& index) {
+  check_storable(values, x.dtype);
+  Dims shape = x.shape;
+  shape.insert(shape.erase(shape.begin() + axis), index.shape.begin(), index.shape.end());
+  const Array whole = broadcast(program, cast(values, compute_dtype(x.dtype)), shape);
+  shape = x.shape;
+  shape.erase(shape.begin() + axis);
+  shape.insert(shape.begin(), element_count(index.shape));
+  return reshaped(program, with_axes_moved(program, whole, axis, index.rank(), 0), shape);
+}
+
+Object lower_scatter(const Call& call, Combiner combiner) {
+  Program& program = call.program;
+  const Array x = as_tensor(call.array(0));
+  if (combiner.reducer != kAdd.reducer) check_ordered(x);
+  const Array index = as_index(program, call.arguments[1]);
+  const int axis = call.axis(3, x, 0);
+  const Array values = rows_of(program, call.array(2), x, axis, index);
+  const Scatter scatter(program, combiner, with_axes_moved(program, x, axis, 1, 0),
+                        bins_of(program, index, x.shape[axis], true, call.text), values, call.text);
+  Object result = object_of(with_axes_moved(program, scatter.result(), 0, 1, axis));
+  if (is_plain_load(*x.node))
+    result.update = {broadcast_to(x.node->view, x.shape), [scatter] { scatter.update_in_place(); }};
+  return result;
+}
+
+Array lower_bincount(const Call& call) {
+  Program& program = call.program;
+  const Array index = as_index(program, call.arguments[0]);
+  const Int length = call.integer(1);
+  if (length < 0) fail(ErrorCode::shape, "length is {}, and cannot be negative", length);
+  const Array bins = bins_of(program, index, length, false, call.text);
+  if (!call.has(2))
+    return add_anchor(program, Histogram{bins.node, bins.shape[0], length}, {i64, i64, {length}}, call.text);
+  const Array weights = as_tensor(call.array(2));
+  const Array zeros = broadcast(program, cast(constant(0), sum_dtype(weights.dtype)), {length});
+  return Scatter(program, kAdd, zeros, bins, rows_of(program, weights, zeros, 0, index), call.text).result();
+}
+
+}  // namespace
+
+Builtins scatter_builtins() {
+  const std::vector<std::string_view> parameters = {"x", "index", "values", "axis"};
+  return {{"scatter_add", parameters, 3, nullptr, [](const Call& call) { return lower_scatter(call, kAdd); }},
+          {"scatter_max", parameters, 3, nullptr, [](const Call& call) { return lower_scatter(call, kMax); }},
+          {"scatter_min", parameters, 3, nullptr, [](const Call& call) { return lower_scatter(call, kMin); }},
+          {"bincount", {"x", "length", "weights"}, 2, lower_bincount}};
+}
+
+}  // namespace kiln
