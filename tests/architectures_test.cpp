@@ -100,7 +100,11 @@ TEST_CASE("every template compiles with the NVRTC at hand") {
   std::erase_if(archs,
                 [&](int arch) { return arch < kOldestArch || (!is_full() && !sampled.contains(arch)); });
   // The oldest has the fallbacks, and Hopper its own kernels.
-  CHECK(check_compiler({}, archs, {75, 90}).size() == embedded_templates().size());
+  const std::set<std::string_view> used = check_compiler({}, archs, {75, 90});
+  for (const cuda::Header& header : embedded_templates()) {
+    INFO(header.name);
+    CHECK(used.contains(header.name));
+  }
 }
 
 TEST_CASE("every template compiles with the last NVRTC 12") {

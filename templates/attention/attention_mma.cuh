@@ -42,6 +42,7 @@ struct AttentionMma {
   KILN_DEVICE static int warp_key() { return warp() % kWarpsAlongKeys * kKeysPerWarp; }
 
   KILN_DEVICE void run() const {
+    prefetch_parameters(*this);
     pdl_wait();
     if constexpr (kSplits) {
       work.for_each(attention, [&](const Share& share) {

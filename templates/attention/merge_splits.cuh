@@ -17,6 +17,7 @@ struct MergeSplits {
   Space<int, 3, 4> chunks;  // [span, row, column]
 
   KILN_DEVICE void run() const {
+    prefetch_parameters(*this);
     const int number = (block_index() * Config::kThreads + thread_index()) / kLanes;
     const auto [listed, within, column] = chunks.locate(minimum(number, chunks.size() - 1)).axis;
     pdl_wait();

@@ -49,6 +49,7 @@ struct Draw {
   };
 
   KILN_DEVICE void run() const {
+    prefetch_parameters(*this);
     const Row row = rows.locate(block_index());
     const auto first = join(row, Coord<i64, 1>{});
     pdl_wait();

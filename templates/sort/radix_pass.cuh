@@ -55,6 +55,7 @@ struct RadixPass {
   KILN_DEVICE u32 digit_of(Key key) const { return u32(key >> int(shift)) % kDigits; }
 
   KILN_DEVICE void run() const {
+    prefetch_parameters(*this);
     const Index number = tiles.divide(Index(block_index()));
     const Index tile = block_index() - number * Index(tiles.value);
     const Row row = rows.locate(number);

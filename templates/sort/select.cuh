@@ -25,6 +25,7 @@ struct Select {
   SortedRows<Config> sorted;
 
   KILN_DEVICE void run() const {
+    prefetch_parameters(*this);
     const Index block = block_index();
     const Index reading_blocks = rows.size() * Index(stretches.value);
     const bool reads = block < reading_blocks;

@@ -120,7 +120,8 @@ REAL = {
     "sinh(x)": (np.sinh, 3), "cosh(x)": (np.cosh, 2), "tanh(x)": (np.tanh, 2),
     "asinh(x)": (np.arcsinh, 3), "acosh(x)": (np.arccosh, 4), "atanh(x)": (np.arctanh, 3),
     "sigmoid(x)": (sigmoid, 8), "erfc(x)": (lambda x: erfc(x.astype("d")), 6), "exp2(x)": (np.exp2, 2),
-    "erfinv(x)": (erfinv, 5), "lgamma(floor(abs(x)) + 3)": (lambda x: lgamma(np.floor(np.abs(x)).astype("d") + 3), 12),
+    "erfinv(x)": (erfinv, 5),
+    "lgamma(floor(abs(x)) + 3)": (lambda x: lgamma(np.floor(np.abs(x)).astype("d") + 3), 12),
 }  # fmt: skip
 
 

@@ -38,7 +38,8 @@ def test_the_bits_of_a_tensor_are_read_in_other_ways():
 
 def test_unsigned_dtypes_promote_and_compare_as_in_numpy():
     x = np.uint64([0, 5, 2**63 + 1, 2**64 - 1])
-    program = "a = x > -1; b = x == 2**64 - 1; c = maximum(x, n); d = x // 2; e = sum(x); f = cast(x, f32); g = mean(x)"
+    program = "a = x > -1; b = x == 2**64 - 1; c = maximum(x, n); d = x // 2;"
+    program += "e = sum(x); f = cast(x, f32); g = mean(x)"
     expected = [x >= 0, x == 2**64 - 1, x, x // 2, x.sum(), x.astype("f4"), np.float32(2**63 * 0.75)]
     for actual, wanted in zip(evaluate(program, x=x, n=-3), expected, strict=True):
         check_same(actual, wanted)
@@ -135,7 +136,8 @@ def test_each_scan_runs_both_ways_and_starts_again_with_each_segment(call, refer
 
 
 def test_the_corners_of_scans():
-    program = "m = cummax(x); h = linear_scan(a, b, 0); s = cumsum(x, lengths=n); z = linear_scan(a * 1e30 + 1e30, 0, 0)"
+    program = "m = cummax(x); h = linear_scan(a, b, 0); s = cumsum(x, lengths=n);"
+    program += "z = linear_scan(a * 1e30 + 1e30, 0, 0)"
     results = evaluate(
         program,
         x=np.float32([1, NAN, 3]),
@@ -164,7 +166,8 @@ def test_every_value_of_a_dtype_has_its_place_in_the_order(dtype):
 
 def test_the_corners_of_order():
     x = np.float32([3, NAN, 1, 3, -INF])
-    program = "a = argsort(x); b = argsort(x, descending=True); _v, c = topk(x, 5, largest=False); _v, d = topk(x, 0)"
+    program = "a = argsort(x); b = argsort(x, descending=True);"
+    program += "_v, c = topk(x, 5, largest=False); _v, d = topk(x, 0)"
     assert [list(each) for each in evaluate(program, x=x)] == [
         [4, 2, 0, 3, 1],
         [1, 0, 3, 2, 4],
@@ -189,7 +192,8 @@ def test_a_long_radix_sort_scans_its_counts():
 
 def test_the_corners_of_scatters():
     x, index, values = np.float32([0, 0, 0]), np.int32([2, 0, 2, -1]), np.float32([1, 2, 3, 4])
-    program = "a = scatter_add(x, i, v); b = scatter_min(x + 3, i, v); c = bincount(i % 3, 3, v); d = scatter_add(x, i[:0], 1)"
+    program = "a = scatter_add(x, i, v); b = scatter_min(x + 3, i, v);"
+    program += "c = bincount(i % 3, 3, v); d = scatter_add(x, i[:0], 1)"
     check_same(
         np.array(evaluate(program, x=x, i=index, v=values)),
         np.float32([[2, 0, 8], [2, 3, 1], [2, 0, 8], [0, 0, 0]]),

@@ -21,7 +21,8 @@ ROPE = (
 CASES = [
     ("short axis", DISTANCES + "y = sum(_d * _d, -1)", "a=f32[33,3] b=f32[64,3]"),
     ("short axis", "y = p @ m.T + t", "p=f32[1001,3] m=f32[3,3] t=f32[3]"),
-    ("short axis", "y = p @ m", "p=f16[1003,4] m=f16[4,2]"),
+    ("short axis", "y = p @ m", "p=f16[20003,4] m=f16[4,2]"),
+    ("elements are few", "y = p @ m", "p=f16[8,7] m=f16[7,7]"),
     (
         "short axis",
         "y = cast(permute(x, (0, 3, 1, 2)) / 255 - m[:, None, None], f16)",

@@ -212,9 +212,9 @@ def peers_of(row: Row) -> dict[str, Function]:
     eager = _function_of(row, by_hand, names | {"library": torch})
     if row.is_bare_product:
         return {"cublas": eager}
-    # PyTorch sorts a long vector with CUB too.
-    if row.family == "scan" and len(row.tensors["x"][1]) == 1:
-        return {"torch": eager, "cub": _function_of(row, text, CUPY | array_peers.CUB)}
+    # CUB comes last, since it scans its argument in place.
+    if row.family in ("scan", "sort") and len(row.tensors["x"][1]) == 1:
+        return {"torch": eager, "cub": _function_of(row, row.program, CUPY | array_peers.CUB)}
     if not row.has_compiled_peer:
         return {"torch": eager}
     compiled = torch.compile(_function_of(row, text, names), backend=_inductor, dynamic=False, fullgraph=True)

@@ -55,6 +55,9 @@ class Contender:
             end.synchronize()
             if was_held:
                 return float(1000 * start.elapsed_time(end) / launches)
+            # The driver's queue may be full, if each call launches many kernels.
+            if attempt > 1 and launches > 1:
+                self.launches = launches = launches // 2
         raise RuntimeError("it waits for the GPU, so it cannot be queued")
 
 

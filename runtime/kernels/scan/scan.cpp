@@ -5,6 +5,8 @@
 namespace kiln {
 namespace {
 
+constexpr int kThreads = 256;
+
 // The formulas, which scan forwards: along their last axis, or by columns along their first.
 struct Walk {
   Formula source;
@@ -20,6 +22,7 @@ struct Policy {
   int width = 1;
   int unroll = 4;
   int stride = 1;  // Between the lanes of a group.
+  int registers = 80;
 };
 
 Walk walk_for(const Problem& problem, const Scan& scan) {
@@ -54,8 +57,15 @@ Policy policy_for(const Problem& problem, const Scan& scan, const Walk& walk) {
   const int unroll = !walk.by_columns && walk.length() < kLongRow ? std::min(most, 2) : most;
   const Int side_by_side = kCacheLine / (width * size_of(walk.epilogue.outputs.front().dtype));
   const Int stride = std::min({ceil_power_of_two(walk.shape().back() / width), side_by_side, Int{kWarpSize}});
-  return {width, Variation::apply(problem.variation.loads, unroll),
-          walk.by_columns ? static_cast<int>(stride) : 1};
+  // A tile that looks back waits with no loads in flight. With many waves of them, larger ones wait less
+  // often.
+  constexpr Int kLargeBytes = 64 << 20;
+  const Int tile_length =
+      Int{unroll} * kThreads * (walk.by_columns ? 1 : width) / (walk.by_columns ? stride : 1);
+  const int scale =
+      walk.length() > tile_length && product_of(walk.shape()) >= kLargeBytes / state_bytes ? 2 : 1;
+  return {width, Variation::apply(problem.variation.loads, scale * unroll),
+          walk.by_columns ? static_cast<int>(stride) : 1, 80 * scale};
 }
 
 }  // namespace
@@ -65,7 +75,7 @@ Knobs knobs_of(const Scan& /*scan*/) { return {.threads = true, .loads = true, .
 Candidates plan_step(const Problem& problem, const Scan& scan) {
   Walk walk = walk_for(problem, scan);
   const Policy policy = problem.is_general ? Policy() : policy_for(problem, scan, walk);
-  const int threads = problem.variation.block(256);
+  const int threads = problem.variation.block(kThreads);
   const int columns = walk.by_columns ? policy.width : 1;
   const Int per_lane = Int{policy.unroll} * policy.width / columns;
   const Int lanes =
@@ -80,7 +90,7 @@ Candidates plan_step(const Problem& problem, const Scan& scan) {
   builder.note_choice("axis", scan.axis);
   builder.note_choice("width", policy.width);
   builder.note_choice("unroll", policy.unroll);
-  builder.allow_registers(80);
+  builder.allow_registers(policy.registers);
   builder.define_index(!problem.is_general && fits_32_bits(views_in({&walk.source, &walk.epilogue})));
   builder.define_type("Operator", scan.fold.type());
   builder.define("kByColumns", walk.by_columns ? 1 : 0,
