@@ -99,6 +99,11 @@ class Tensor(Holder):
         """With the axes reversed."""
         return self.permute(range(self.ndim)[::-1])
 
+    @property
+    def mT(self) -> Tensor:  # noqa: N802
+        """With the last two axes swapped."""
+        return self.permute([*range(self.ndim - 2), -1, -2])
+
     def permute(self, axes: Sequence[int]) -> Tensor:
         return wrap(self._array.permute(integers(axes)))
 

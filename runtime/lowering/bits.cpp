@@ -16,7 +16,9 @@ constexpr Function kInsert = {"pack_bits", 3, "u8({x} >> {z} | {y} << (8 - {z}))
 NodePtr small_constant(Int value) { return convert_node(constant(value).node, i32); }
 
 void check_last_axis(const Array& x, Int multiple) {
-  if (x.shape.empty()) fail(ErrorCode::shape, "the last axis changes its extent, so there must be one");
+  if (x.shape.empty()) {
+    fail(ErrorCode::shape, "the last axis changes its extent, and this {} has no axis", name_of(x.dtype));
+  }
   if (x.shape.back() % multiple != 0) {
     fail(ErrorCode::shape, "the last axis must have a multiple of {} elements, and has {}", multiple,
          x.shape.back());

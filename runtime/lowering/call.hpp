@@ -1,6 +1,7 @@
 // A call of a built-in function, and the tables of those. Each family of functions has its own.
 #pragma once
 
+#include "base/fail.hpp"
 #include "runtime/lowering/binding.hpp"
 #include "runtime/lowering/segments.hpp"
 
@@ -19,15 +20,19 @@ struct Call {
   bool truth(int i, bool usual = false) const { return has(i) ? arguments[i].as_truth() : usual; }
   Bounds bounds(int i) const { return {array(i), arguments[i].keyword == kOffsets, text}; }
 
+  bool says_none(int i) const { return !has(i) && !arguments[i].text.empty(); }
+
   int axis(int i, const Array& of, Int usual) const {
+    if (says_none(i)) fail(ErrorCode::argument, "the axis must be an integer, and cannot be None");
     return checked_axis(has(i) ? integer(i) : usual, of.rank());
   }
 
-  /// The first argument and the axis `i`. Without one, as in NumPy, all its elements in row-major order.
-  std::pair<Array, int> along_axis(int i) const {
+  /// The first argument and the axis `i`. For None, as in NumPy, all its elements in row-major order.
+  std::pair<Array, int> along_axis(int i, std::optional<Int> usual = {}) const {
     Array x = as_tensor(array(0));
-    if (!has(i) || x.shape.empty()) x = flattened(program, x);
-    return {x, axis(i, x, 0)};
+    if (says_none(i) || (!has(i) && !usual)) return {flattened(program, x), 0};
+    if (x.shape.empty() && !usual) x = flattened(program, x);
+    return {x, axis(i, x, usual.value_or(0))};
   }
 };
 

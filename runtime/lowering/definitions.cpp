@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "runtime/core/dtype.hpp"
+#include "runtime/lowering/indexing.hpp"
 #include "runtime/lowering/scope.hpp"
 
 namespace kiln {
@@ -33,7 +34,7 @@ constexpr auto kRows = std::to_array<Row>({
 
     {"flatnonzero(x, size, fill=-1)",
      "x = reshape(x, -1); p = searchsorted(cumsum(x != 0), arange(_count(size)), 'right'); p = where(p < "
-     "x.shape[0], p, fill)"},
+     "x.shape[0], p, _index(fill))"},
 
     {"geglu(x)", "a, b = _halves(x); y = gelu_tanh(a) * b"},
     {"qgeglu(x)", "a, b = _halves(x); y = qgelu(a) * b"},
@@ -159,6 +160,7 @@ class Expansion final : Scope {
     if (name == "_real") return object_of(real(arguments[0]));
     if (name == "_epsilon") return object_of(epsilon(arguments[0]));
     if (name == "_count") return count(program(), arguments[0]);
+    if (name == "_index") return object_of(as_index(program(), arguments[0]));
     if (name == "_row_max") return row_max(program(), arguments[0], arguments[1]);
     if (name == "_halves") return halves(program(), arguments[0]);
     return call(program(), name, arguments, text);

@@ -27,7 +27,7 @@ const Array& Object::as_array() const {
 
 bool Object::as_truth() const {
   if (form != Form::array || array.node->form != Node::Form::constant || array.dtype != boolean) {
-    fail(ErrorCode::dtype, "{} must be True or False", quoted());
+    fail(ErrorCode::dtype, "{} must be True or False, written in the program", quoted());
   }
   return array.node->number.integer() != 0;
 }

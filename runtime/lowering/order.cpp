@@ -4,6 +4,7 @@
 #include "base/fail.hpp"
 #include "runtime/lowering/anchors.hpp"
 #include "runtime/lowering/call.hpp"
+#include "runtime/lowering/pointwise.hpp"
 
 namespace kiln {
 namespace {
@@ -31,15 +32,13 @@ const Step* find_equal(const Program& program, const Sort& sort) {
 }
 
 Sorted whole_sort(const Call& call) {
-  const Array x = as_tensor(call.array(0));
-  const int axis = call.axis(1, x, -1);
+  const auto [x, axis] = call.along_axis(1, -1);
   return sorted(call.program, x, axis, call.truth(2), x.shape[axis], call.text);
 }
 
 Object lower_topk(const Call& call) {
-  const Array x = as_tensor(call.array(0));
+  const auto [x, axis] = call.along_axis(2, -1);
   const Int k = call.integer(1);
-  const int axis = call.axis(2, x, -1);
   if (k < 0 || k > x.shape[axis])
     fail(ErrorCode::shape, "k is {}, and must be from 0 to the extent of axis {}, {}", k, axis,
          x.shape[axis]);
@@ -82,7 +81,10 @@ Array searched(Program& program, const Array& table, const Array& values, bool i
   const Search search = {unrounded_view(program, table),
                          converted(fitted(program, values, values.shape), compute_dtype(type)), values.shape,
                          is_right};
-  return add_anchor(program, search, {i64, i64, values.shape}, text);
+  const Array places = add_anchor(program, search, {i64, i64, values.shape}, text);
+  if (!values.is_scalar || type != u64) return places;
+  // A negative scalar has wrapped, and belongs before any u64.
+  return apply(program, "where", {apply(program, "less", {values, constant(0)}), constant(0), places});
 }
 
 Builtins order_builtins() {

@@ -57,7 +57,10 @@ Array with_noise(const Call& call, const Array& logits, const Array& seeds, cons
   };
   const Array bits = {call_node(kBits, u32, {for_each_token(seeds).node, places_in({logits.shape.back()})}),
                       u32, logits.shape};
-  const Array scale = apply(program, "maximum", {for_each_token(temperature), constant(0)});
+  // The noise stays finite, so that it cannot lift a logit of -inf.
+  const Array is_warm = apply(program, "greater", {temperature, constant(0)});
+  const Array capped = apply(program, "minimum", {temperature, constant(1e30)});
+  const Array scale = for_each_token(apply(program, "where", {is_warm, capped, constant(0)}));
   const Array noise = apply(program, "multiply", {scale, distributed(kGumbel, bits)});
   return reduce(program, Reducer::argmax, apply(program, "add", {logits, noise}),
                 {Dims{-1}, false, call.text});

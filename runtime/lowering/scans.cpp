@@ -44,13 +44,25 @@ Array scanned(const Call& call, int first, Scan scan, DType dtype) {
 std::pair<Array, int> operand_of(const Call& call) {
   const Array x = as_tensor(call.array(0));
   if (!call.has(3) || x.shape.empty()) return call.along_axis(1);
-  return {kept_small(call.program, x), call.axis(1, x, 0)};
+  return {kept_small(call.program, x), call.has(1) ? call.axis(1, x, 0) : 0};
 }
 
-Array accumulate(const Call& call, std::string_view reducer) {
+Array lower_cumsum(const Call& call) {
   const auto [x, axis] = operand_of(call);
   const DType dtype = sum_dtype(x.dtype);
-  return scanned(call, 2, {plain_fold(reducer, x, dtype), x.shape, axis, false}, dtype);
+  return scanned(call, 2, {plain_fold("Sum", x, dtype), x.shape, axis, false}, dtype);
+}
+
+Array lower_cumprod(const Call& call) {
+  const auto [x, axis] = operand_of(call);
+  const DType dtype = sum_dtype(x.dtype);
+  const bool is_real = kind_of(dtype) == Kind::real;
+  Fold fold = plain_fold(is_real ? "RunningProd" : "Prod", x, dtype);
+  if (is_real) {
+    fold.state_bytes *= 2;
+    fold.term = fold.type() + "::state_of({})";
+  }
+  return scanned(call, 2, {fold, x.shape, axis, false}, dtype);
 }
 
 Array keep_extreme(const Call& call, std::string_view reducer) {
@@ -90,8 +102,8 @@ Array prefix_sums(Program& program, const Array& x, DType dtype, std::string_vie
 
 Builtins scan_builtins() {
   const std::vector<std::string_view> parameters = {"x", "axis", "reverse", "lengths"};
-  return {{"cumsum", parameters, 1, [](const Call& call) { return accumulate(call, "Sum"); }},
-          {"cumprod", parameters, 1, [](const Call& call) { return accumulate(call, "Prod"); }},
+  return {{"cumsum", parameters, 1, lower_cumsum},
+          {"cumprod", parameters, 1, lower_cumprod},
           {"cummax", parameters, 1, [](const Call& call) { return keep_extreme(call, "Max"); }},
           {"cummin", parameters, 1, [](const Call& call) { return keep_extreme(call, "Min"); }},
           {"logcumsumexp", parameters, 1, lower_logcumsumexp},

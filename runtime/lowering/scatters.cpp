@@ -15,7 +15,7 @@ namespace kiln {
 namespace {
 
 constexpr Function kCheckedBin = {
-    "checked", 4, "checked_bin<{T}>({operands})", Kind::integer, Kind::integer, "functions/indices.cuh"};
+    "checked_bin", 4, "checked_bin<{T}>({operands})", Kind::integer, Kind::integer, "functions/indices.cuh"};
 
 struct Combiner {
   std::string_view reducer;
@@ -58,7 +58,18 @@ class Scatter {
   }
 
   /// A new tensor. Each of its rows is a segment.
-  Array result() const { return combined(table_, searched(program_, keys_, ramp(rows() + 1), false, text_)); }
+  Array result() const {
+    const Array offsets = searched(program_, keys_, ramp(rows() + 1), false, text_);
+    const Array updated = combined(table_, offsets);
+    if (kind_of(table_.dtype) < Kind::real) return updated;
+    // An empty sum is +0, which would change a -0.
+    Dims of_rows(table_.rank(), 1);
+    of_rows[0] = rows();
+    const auto bounds = [&](Int first) {
+      return reshaped(program_, sliced(program_, offsets, 0, first, first + rows()), of_rows);
+    };
+    return apply(program_, "where", {apply(program_, "equal", {bounds(0), bounds(1)}), table_, updated});
+  }
 
   /// Writes only the rows that are named. Each distinct index is a segment, and any spare segments come last.
   void update_in_place() const {
@@ -110,13 +121,25 @@ Array rows_of(Program& program, const Array& values, const Array& x, int axis, c
   return reshaped(program, with_axes_moved(program, whole, axis, index.rank(), 0), shape);
 }
 
+// An integer that is beyond `dtype` must not wrap before it is compared.
+Array saturated(Program& program, const Array& values, DType dtype) {
+  if (kind_of(dtype) != Kind::integer || (values.dtype == dtype && !values.is_scalar)) return values;
+  check_storable(values, dtype);
+  const Int highest =
+      is_unsigned(dtype) ? -1 : std::numeric_limits<Int>::max() >> (64 - (8 * size_of(dtype)));
+  const Array raised = apply(program, "maximum", {values, cast(constant(~highest), dtype)});
+  return apply(program, "minimum", {raised, cast(constant(highest), dtype)});
+}
+
 Object lower_scatter(const Call& call, Combiner combiner) {
   Program& program = call.program;
   const Array x = as_tensor(call.array(0));
-  if (combiner.reducer != kAdd.reducer) check_ordered(x);
+  const bool compares = combiner.reducer != kAdd.reducer;
+  if (compares) check_ordered(x);
   const Array index = as_index(program, call.arguments[1]);
   const int axis = call.axis(3, x, 0);
-  const Array values = rows_of(program, call.array(2), x, axis, index);
+  const Array values =
+      rows_of(program, compares ? saturated(program, call.array(2), x.dtype) : call.array(2), x, axis, index);
   const Scatter scatter(program, combiner, with_axes_moved(program, x, axis, 1, 0),
                         bins_of(program, index, x.shape[axis], true, call.text), values, call.text);
   Object result = object_of(with_axes_moved(program, scatter.result(), 0, 1, axis));

@@ -79,14 +79,16 @@ std::vector<Array> pieces_in(const Object& tuple) {
 }
 
 Array lower_concat(const Call& call) {
-  const std::vector<Array> pieces = pieces_in(call.arguments[0]);
-  return joined(call.program, pieces, call.axis(1, pieces.front(), 0));
+  std::vector<Array> pieces = pieces_in(call.arguments[0]);
+  if (!call.says_none(1)) return joined(call.program, pieces, call.axis(1, pieces.front(), 0));
+  for (Array& piece : pieces) piece = flattened(call.program, piece);
+  return joined(call.program, pieces, 0);
 }
 
 Array lower_stack(const Call& call) {
   std::vector<Array> pieces = pieces_in(call.arguments[0]);
   const Dims shape = pieces.front().shape;
-  const int axis = checked_axis(call.has(1) ? call.integer(1) : 0, pieces.front().rank() + 1);
+  const int axis = call.axis(1, with_axis(call.program, pieces.front(), 0, 1), 0);
   for (Array& piece : pieces) {
     if (piece.shape != shape)
       fail(ErrorCode::shape, "{} and {} differ", to_string(shape), to_string(piece.shape));
@@ -180,9 +182,8 @@ Array lower_full(const Call& call) {
 }
 
 Array lower_take_along_axis(const Call& call) {
-  const Array x = as_tensor(call.array(0));
+  const auto [x, axis] = call.along_axis(2, -1);
   const Array index = as_index(call.program, call.arguments[1]);
-  const int axis = call.axis(2, x, -1);
   if (index.rank() != x.rank()) fail(ErrorCode::shape, "x and indices must have the same rank");
   Dims others = x.shape;
   others[axis] = 1;

@@ -148,6 +148,35 @@ def test_the_corners_of_scans():
     check_same(np.array(results), np.float32([[1, NAN, NAN], [2, 2, 7], [1, NAN, 3], [0, 0, 0]]))
 
 
+def test_a_running_product_stays_zero_though_its_later_terms_overflow():
+    x = np.float32([np.arange(300), np.arange(300) % 99 * -2, np.r_[0, np.full(298, 9), INF]])
+    with np.errstate(invalid="ignore"):
+        expected = np.cumprod(x, 1)
+    actual, by_segments = evaluate("y = cumprod(x, 1); z = cumprod(x.T, lengths=n)", x=x, n=np.int32([300]))
+    check_same(np.array([actual, by_segments.T]), np.array([expected, expected]))
+    check_same(np.signbit(actual[:2]), np.signbit(expected[:2]))
+
+
+def test_an_axis_of_none_flattens():
+    x, i = np.float32([[3, 1], [2, 0]]), np.int64([3, 0])
+    program = "a = argsort(x, None); b = concat((x, x.T), axis=None); c = take_along_axis(x, i, None);"
+    program += "d = topk(x, 2, None)[1]"
+    expected = [[3, 1, 2, 0], [3, 1, 2, 0, 3, 2, 1, 0], [0, 3], [0, 2]]
+    assert [each.tolist() for each in evaluate(program, x=x, i=i)] == expected
+
+
+def test_an_integer_beyond_a_dtype_does_not_wrap_before_it_is_compared():
+    program = "a = scatter_max(x, i, 300); b = scatter_min(x, i, -i - 1); c = scatter_min(w, i, n);"
+    program += "d = scatter_min(cast(x, i8), i, -200); e = searchsorted(w, n); f = searchsorted(w, 2**63)"
+    results = evaluate(program, x=np.uint8([100, 7]), w=np.uint64([1, 2**63 + 1]), i=np.int32([0]), n=-1)
+    assert [each.tolist() for each in results] == [[255, 7], [0, 7], [0, 2**63 + 1], [-128, 7], 0, 1]
+
+
+def test_a_scatter_leaves_the_bits_of_what_it_does_not_name():
+    y = evaluate("y = scatter_add(x, i, 0)", x=np.float32([-0.0, -0.0]), i=np.int32([1]))
+    assert list(np.signbit(y)) == [True, False]
+
+
 @pytest.mark.parametrize("dtype", ["f32", "f16", "f8e4m3", "f8e5m2", "i8", "u16", "i64", "u64", "bool"])
 def test_every_value_of_a_dtype_has_its_place_in_the_order(dtype):
     stored = np.dtype(STORED[dtype])
@@ -245,6 +274,10 @@ def test_a_scan_and_a_scatter_give_the_same_bits_each_time(library):
         ("topk(x, 4)[0]", "shape", "k is 4"),
         ("searchsorted(i, x, 'up')", "name", "side"),
         ("flatnonzero(x, -1)", "shape", "negative"),
+        ("flatnonzero(x, 2, 1.5)", "dtype", "must hold integers"),
+        ("stack((x, x), None)", "argument", "cannot be None"),
+        ("scatter_add(x, i, 1, None)", "argument", "cannot be None"),
+        ("scatter_max(cast(i, u64), i, i)", "dtype", "u64"),
         ("scatter_add(i, i, 0.5)", "dtype", "f64 in i32"),
         ("scatter_add(x, x, x)", "dtype", "must hold integers"),
         ("scatter_add(x, i, x)", "shape", "broadcast"),

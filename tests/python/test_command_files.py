@@ -174,3 +174,16 @@ def test_architectures_are_read_as_build_tools_write_them(disk):
         assert [op["arch"] for op in json.loads(done.stdout)["ops"]] == ["sm_80", "sm_90"]
         assert done.stderr == ""
     assert "check the architecture sm_99" in disk.command("prewarm", "y = 1", "--arch", "sm_99").stderr
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["y = scatter_add(x, i, 1)", "x=f32[5,2]", "i=i64[50]"],
+        ["y = bincount(i, 3)", "i=i32[50]"],
+        ["y = x[i, j]", "x=f32[50,2]", "i=i64[20]", "j=u8[20]"],
+    ],
+)
+def test_random_indices_stay_in_range(shell, words):
+    shell.json("run", *words, "--save", "out")
+    assert len(np.unique(np.load("out/y.npy"))) > 1

@@ -89,3 +89,10 @@ def test_each_row_may_have_its_own_settings_and_seed():
     assert list(evaluate(program, o=0, **some)) == list(tokens[:2:-1])
     assert np.all(evaluate(program, x=logits, o=1, **settings)[4:] != tokens[4:])
     assert list(evaluate("y = sample(x, 1, temperature=0)", x=logits)) == list(logits.argmax(1))
+
+
+@pytest.mark.parametrize("top_k", [0, 3])
+def test_no_temperature_draws_a_logit_of_minus_infinity(top_k):
+    logits = np.tile(np.float32([-np.inf, -np.inf, 0, -np.inf]), (24, 1))
+    temperatures = np.tile(np.float32([1e38, np.inf, np.nan]), 8)
+    assert set(evaluate(f"y = sample(x, 1, 0, t, {top_k})", x=logits, t=temperatures)) == {2}

@@ -26,6 +26,11 @@ def test_numpy_arrays_go_there_and_back(source, dtype):
     check_same(kiln.asarray(source.astype(dtype)), source.astype(dtype))
 
 
+def test_a_batch_of_matrices_is_transposed():
+    batch = np.arange(24).reshape(2, 3, 4)
+    check_same(kiln.asarray(batch).mT, batch.swapaxes(1, 2))
+
+
 def test_asarray_converts():
     check_same(kiln.asarray([[1, 2]], "f16"), np.array([[1, 2]], np.float16))
     check_same(kiln.asarray(A.astype(">f4")), A)

@@ -139,5 +139,9 @@ def error_of(row: Row, results: Sequence[Any], references: Sequence[Any]) -> flo
             # Its weights are rounded too, and a query with few keys has a far larger output than is typical.
             scale += 2 * reference.square().mean(-1, keepdim=True).sqrt()
         errors = ((widened(result) - reference).abs() / scale).nan_to_num(math.inf, math.inf)
+        if row.family == PROGRAM_SWEEP:
+            # A drawn program may overflow its dtype, and is then right to give infinity.
+            is_beyond = reference.abs() * (1 + tolerance) > torch.finfo(result.dtype).max
+            errors[is_beyond & (result == reference.sign() * math.inf)] = 0
         worst = max(worst, errors.max().item() / tolerance)
     return worst

@@ -17,16 +17,34 @@ std::optional<Segments> segments_bounded_by(const Program& program, int buffer) 
   return shortest;
 }
 
+bool reads(const Program& program, const NodePtr& node, int buffer) {
+  return std::ranges::any_of(views_of(node),
+                             [&](const View& view) { return program.base_of(view.buffer) == buffer; });
+}
+
+// These functions take an index, and then its extent.
+std::optional<int> index_operand_of(const Node& node) {
+  if (node.form != Node::Form::call) return std::nullopt;
+  if (node.function->name == "checked_bin") return 0;
+  return node.function->name == "flat_index" ? std::optional(1) : std::nullopt;
+}
+
 // The shortest axis that it picks from.
 std::optional<Int> extent_indexed_by(const Program& program, int buffer) {
   std::optional<Int> shortest;
+  const auto note = [&](Int extent) { shortest = std::min(shortest.value_or(extent), extent); };
   for (const Step& step : program.steps) {
+    for (const Node* node : nodes_of(roots_of(step))) {
+      const std::optional<int> index = index_operand_of(*node);
+      if (index && reads(program, node->operands[*index], buffer)) {
+        note(node->operands[*index + 1]->number.integer());
+      }
+    }
     std::vector<View> views = views_of(step);
     for (const Store& store : step.stores) views.push_back(store.target);
     for (const View& view : views) {
       // The values of an index that is itself a gather come from that one's table.
-      if (!view.lookup || program.base_of(view.index.front().buffer) != buffer) continue;
-      shortest = std::min(shortest.value_or(view.lookup->extent), view.lookup->extent);
+      if (view.lookup && program.base_of(view.index.front().buffer) == buffer) note(view.lookup->extent);
     }
   }
   return shortest;
@@ -35,9 +53,8 @@ std::optional<Int> extent_indexed_by(const Program& program, int buffer) {
 // Those of a mask have no rows to fill.
 bool is_checked_as_length(const Program& program, int buffer) {
   const auto checks_it = [&](const Node* node) {
-    const auto reads_it = [&](const View& view) { return program.base_of(view.buffer) == buffer; };
     return !node->operands.empty() && node->operands.back()->form == Node::Form::reporter &&
-           std::ranges::any_of(views_of(node->operands.front()), reads_it);
+           reads(program, node->operands.front(), buffer);
   };
   return std::ranges::any_of(program.steps, [&](const Step& step) {
     return std::ranges::any_of(nodes_of(roots_of(step)), checks_it);
