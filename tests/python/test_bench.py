@@ -34,15 +34,14 @@ def test_the_docs_are_rendered_from_the_published_results():
     assert stale == [], "run tools/bench.sh --render"
 
 
-def test_every_row_is_published_or_listed_as_missing(published):
-    names = [row["name"] for row in published["rows"] + published["missing"]]
-    # docs/performance.md says that these have no figures from an H100 yet.
-    newer = ("program", "program-sweep", "gemm-shape", "gemm-dtype", "gemm-program", "gemm-sweep")
-    assert sorted(names) == sorted(
-        row.name for row in ROWS if row.family not in newer and not row.is_attention
-    )
+def test_every_row_is_published_or_listed(published):
+    names = [row["name"] for key in ("rows", "missing", "failed") for row in published[key]]
+    assert sorted(names) == sorted(row.name for row in ROWS)
+    assert published["seed"] == workloads.SEED
     dots = ElementTree.parse(ROOT / "docs/benchmarks/h100.svg").findall("{*}circle")
-    assert len(dots) == sum(not row["name"].startswith("sweep/") for row in published["rows"])
+    assert len(dots) == sum(
+        bool(row["peers_us"]) and not row["name"].startswith("sweep/") for row in published["rows"]
+    )
 
 
 def test_a_run_of_one_family_replaces_it_and_names_its_commit(published):
