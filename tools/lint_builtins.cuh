@@ -18,6 +18,8 @@ unsigned __shfl_sync(unsigned lanes, unsigned value, int lane);
 unsigned __shfl_xor_sync(unsigned lanes, unsigned value, int distance);
 unsigned __ballot_sync(unsigned lanes, int is_set);
 int __ffs(int bits);
+int __popc(unsigned bits);
+unsigned atomicAdd(unsigned* counter, unsigned amount);
 void __syncwarp();
 unsigned long __cvta_generic_to_global(const void* pointer);
 unsigned long __cvta_generic_to_shared(const void* pointer);

@@ -72,8 +72,9 @@ Array lower_bitcast(const Call& call) {
 
 Int checked_bits(const Call& call) {
   const Int bits = call.integer(1);
-  if (bits != 1 && bits != 2 && bits != 4)
+  if (bits != 1 && bits != 2 && bits != 4) {
     fail(ErrorCode::argument, "bits must be 1, 2 or 4, and not {}", bits);
+  }
   return bits;
 }
 

@@ -25,8 +25,9 @@ const Step* find_equal(const Program& program, const Sort& sort) {
     const Step& step = program.steps[i];
     if (std::ranges::any_of(step.stores, is_input)) break;
     const auto* other = std::get_if<Sort>(&step.anchor);
-    if (other != nullptr && settings(*other) == settings(sort) && are_equal(other->term, sort.term))
+    if (other != nullptr && settings(*other) == settings(sort) && are_equal(other->term, sort.term)) {
       return &step;
+    }
   }
   return nullptr;
 }
@@ -39,9 +40,10 @@ Sorted whole_sort(const Call& call) {
 Object lower_topk(const Call& call) {
   const auto [x, axis] = call.along_axis(2, -1);
   const Int k = call.integer(1);
-  if (k < 0 || k > x.shape[axis])
+  if (k < 0 || k > x.shape[axis]) {
     fail(ErrorCode::shape, "k is {}, and must be from 0 to the extent of axis {}, {}", k, axis,
          x.shape[axis]);
+  }
   const auto [values, indices] = sorted(call.program, x, axis, call.truth(3, true), k, call.text);
   return {.form = Object::Form::tuple, .items = {object_of(values), object_of(indices)}};
 }
@@ -76,12 +78,13 @@ Array searched(Program& program, const Array& table, const Array& values, bool i
   check_ordered(values);
   DType type = values.is_scalar ? promote_with_scalar(table.dtype, kind_of(values.dtype))
                                 : promote(table.dtype, values.dtype);
-  if (values.is_scalar && kind_of(table.dtype) <= Kind::integer && type != u64)
+  if (values.is_scalar && kind_of(table.dtype) <= Kind::integer && type != u64) {
     type = kind_of(type) == Kind::real ? f64 : i64;
+  }
   const Search search = {unrounded_view(program, table),
                          converted(fitted(program, values, values.shape), compute_dtype(type)), values.shape,
                          is_right};
-  const Array places = add_anchor(program, search, {i64, i64, values.shape}, text);
+  Array places = add_anchor(program, search, {i64, i64, values.shape}, text);
   if (!values.is_scalar || type != u64) return places;
   // A negative scalar has wrapped, and belongs before any u64.
   return apply(program, "where", {apply(program, "less", {values, constant(0)}), constant(0), places});

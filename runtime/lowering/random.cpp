@@ -70,8 +70,9 @@ Array lower_sample(const Call& call) {
   Program& program = call.program;
   const Array logits = as_tensor(call.array(0));
   if (kind_of(logits.dtype) != Kind::real) fail(ErrorCode::dtype, "logits must be real");
-  if (logits.shape.empty() || logits.shape.back() == 0)
+  if (logits.shape.empty() || logits.shape.back() == 0) {
     fail(ErrorCode::shape, "logits need a last axis with a token at least");
+  }
   const Dims rows(logits.shape.begin(), logits.shape.end() - 1);
   const NodePtr row = call.array(1).shape.empty() ? places_in(rows) : converted(constant(0), u64);
   const Array seeds = {
@@ -84,8 +85,9 @@ Array lower_sample(const Call& call) {
   const bool has_fixed_k = !call.has(4) || call.array(4).is_integer_scalar();
   const Int k = has_fixed_k && call.has(4) ? call.integer(4) : 0;
   if (k < 0) fail(ErrorCode::argument, "top_k is {}, and cannot be negative; 0 keeps every token", k);
-  if (has_fixed_k && k == 0 && literal_of(call.array_or(5, 1)) >= 1)
+  if (has_fixed_k && k == 0 && literal_of(call.array_or(5, 1)) >= 1) {
     return with_noise(call, logits, seeds, {temperature, f32, rows});
+  }
   if (has_fixed_k) top_k = constant(0).node;
 
   const Int length = logits.shape.back();

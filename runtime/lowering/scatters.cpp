@@ -60,7 +60,7 @@ class Scatter {
   /// A new tensor. Each of its rows is a segment.
   Array result() const {
     const Array offsets = searched(program_, keys_, ramp(rows() + 1), false, text_);
-    const Array updated = combined(table_, offsets);
+    Array updated = combined(table_, offsets);
     if (kind_of(table_.dtype) < Kind::real) return updated;
     // An empty sum is +0, which would change a -0.
     Dims of_rows(table_.rank(), 1);
@@ -143,8 +143,9 @@ Object lower_scatter(const Call& call, Combiner combiner) {
   const Scatter scatter(program, combiner, with_axes_moved(program, x, axis, 1, 0),
                         bins_of(program, index, x.shape[axis], true, call.text), values, call.text);
   Object result = object_of(with_axes_moved(program, scatter.result(), 0, 1, axis));
-  if (is_plain_load(*x.node))
+  if (is_plain_load(*x.node)) {
     result.update = {broadcast_to(x.node->view, x.shape), [scatter] { scatter.update_in_place(); }};
+  }
   return result;
 }
 
@@ -154,8 +155,9 @@ Array lower_bincount(const Call& call) {
   const Int length = call.integer(1);
   if (length < 0) fail(ErrorCode::shape, "length is {}, and cannot be negative", length);
   const Array bins = bins_of(program, index, length, false, call.text);
-  if (!call.has(2))
+  if (!call.has(2)) {
     return add_anchor(program, Histogram{bins.node, bins.shape[0], length}, {i64, i64, {length}}, call.text);
+  }
   const Array weights = as_tensor(call.array(2));
   const Array zeros = broadcast(program, cast(constant(0), sum_dtype(weights.dtype)), {length});
   return Scatter(program, kAdd, zeros, bins, rows_of(program, weights, zeros, 0, index), call.text).result();

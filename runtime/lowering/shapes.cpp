@@ -90,8 +90,9 @@ Array lower_stack(const Call& call) {
   const Dims shape = pieces.front().shape;
   const int axis = call.axis(1, with_axis(call.program, pieces.front(), 0, 1), 0);
   for (Array& piece : pieces) {
-    if (piece.shape != shape)
+    if (piece.shape != shape) {
       fail(ErrorCode::shape, "{} and {} differ", to_string(shape), to_string(piece.shape));
+    }
     piece = with_axis(call.program, piece, axis, 1);
   }
   return joined(call.program, pieces, axis);
@@ -101,8 +102,9 @@ Array lower_roll(const Call& call) {
   Array x = as_tensor(call.array(0));
   const Dims shifts = call.integers(1);
   const Dims axes = call.has(2) ? call.integers(2) : Dims{0};
-  if (shifts.size() != 1 && shifts.size() != axes.size())
+  if (shifts.size() != 1 && shifts.size() != axes.size()) {
     fail(ErrorCode::shape, "there must be one shift, or one for each axis");
+  }
   const Dims shape = x.shape;
   if (!call.has(2)) x = flattened(call.program, x);
   for (std::size_t i = 0; i < axes.size(); ++i) {
@@ -117,8 +119,9 @@ std::vector<Dims> widths_of(const Call& call, int rank) {
   const bool is_nested = given.form == Object::Form::tuple && !given.items.empty() &&
                          given.items.front().form == Object::Form::tuple;
   std::vector<Dims> pairs;
-  for (const Object& pair : is_nested ? given.items : std::vector{given})
+  for (const Object& pair : is_nested ? given.items : std::vector{given}) {
     pairs.push_back(pair.as_integers(call.program));
+  }
   if (pairs.size() == 1) pairs.resize(rank, Dims(pairs.front()));
   const auto is_pair = [](const Dims& pair) { return pair.size() == 1 || pair.size() == 2; };
   if (std::ssize(pairs) != rank || !std::ranges::all_of(pairs, is_pair)) {
@@ -145,8 +148,9 @@ Array lower_pad(const Call& call) {
       shape[axis] = width;
       return filled(call.program, value, x.dtype, shape);
     };
-    if (std::ranges::max(pair) > 0)
+    if (std::ranges::max(pair) > 0) {
       x = joined(call.program, {border(pair.front()), x, border(pair.back())}, axis);
+    }
     ++axis;
   }
   return x;

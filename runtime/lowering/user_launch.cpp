@@ -121,8 +121,9 @@ class Launcher {
   }
 
   DType dtype_of(const KernelArgument& declared) const {
-    if (const auto found = launch_.types.find(declared.type); found != launch_.types.end())
+    if (const auto found = launch_.types.find(declared.type); found != launch_.types.end()) {
       return found->second;
+    }
     if (const auto dtype = find_dtype(declared.type)) return *dtype;
     fail(ErrorCode::dtype, "its type {} must be a dtype", declared.type);
   }

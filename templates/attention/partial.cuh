@@ -15,8 +15,9 @@ template <int N>
 KILN_DEVICE Partial merged(const Partial (&partials)[N]) {
   Partial whole;
 #pragma unroll
-  for (const Partial& one : partials)
+  for (const Partial& one : partials) {
     whole.denominator.max = maximum(whole.denominator.max, one.denominator.max);
+  }
   const f32 shift = OnlineSoftmax<f32, false>::shift_for(whole.denominator.max);
 #pragma unroll
   for (const Partial& one : partials) {

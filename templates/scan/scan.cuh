@@ -92,8 +92,9 @@ struct Scan {
     }
     States states[kRuns][kRunLength];
 #pragma unroll
-    for (int i = 0; i < kUnroll * kWidth; ++i)
+    for (int i = 0; i < kUnroll * kWidth; ++i) {
       element(states, i) = source.apply(inputs[i / kWidth], i % kWidth);
+    }
 
     States before_runs[kRuns];
     const States of_warp = scan_in_warp(states, before_runs);

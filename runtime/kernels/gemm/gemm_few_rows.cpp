@@ -34,8 +34,9 @@ int add_prologue(LaunchBuilder& builder, Formula& formula, int passes, Int chunk
   builder.add_integer("prologue.lane_bits", bits_below(kThreads) - bits_below(product_of(rows)));
   builder.add_formula("prologue.formula", "PrologueFormula", formula,
                       [&](const std::string& field, const View& view) {
-                        if (&view != formula.outputs.data())
+                        if (&view != formula.outputs.data()) {
                           return builder.add_operand(field, view, {kChunk});
+                        }
                         builder.add_integer(field, 0);
                         return std::string("Staged");
                       });

@@ -27,16 +27,17 @@ Candidate by_sorting(const Problem& problem, const Histogram& histogram) {
   const auto [bin, length, bins] = histogram;
   CandidateBuilder candidate(problem);
   const View sorted = candidate.scratch(bin->type, {length});
-  if (length > 0)
+  if (length > 0) {
     candidate.add_step(
         {Sort{bin, {length}, 0, false, length, bits_below(bins + 1)}, {{result_node(bin->type), sorted}}});
+  }
   const View starts = candidate.scratch(i64, {bins + 1});
   const NodePtr numbers = load_node({kPositions, i64, contiguous_layout({bins + 1})});
   candidate.add_step({Search{sorted, numbers, {bins + 1}, false}, {{result_node(i64), starts}}});
   const auto from = [&](Int first) {
     return load_node({starts.buffer, i64, slice(starts.layout, 0, first, first + bins, 1)});
   };
-  const NodePtr count = call_node(*find_function("subtract"), i64, {from(1), from(0)});
+  NodePtr count = call_node(*find_function("subtract"), i64, {from(1), from(0)});
   candidate.add_step(
       {Pointwise(), with_results(problem.step.stores, [&](const Node& /*result*/) { return count; })});
   return candidate.finish(problem.is_general ? kGeneralReason

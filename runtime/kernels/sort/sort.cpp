@@ -46,7 +46,8 @@ Candidate by_shortlists(const Problem& problem, const Sorting& sorting, int thre
                                                                    full_width(sorting.keys.inputs));
   const Int rows = product_of(sorting.rows);
   // More stretches fill the card, but one block has to take in all their shortlists.
-  const auto balanced = static_cast<Int>(std::sqrt(static_cast<double>(sorting.length / sorting.count) / 2));
+  const Int elements_per_entry = sorting.length / sorting.count;
+  const auto balanced = static_cast<Int>(std::sqrt(static_cast<double>(elements_per_entry) / 2));
   const Int wanted = std::clamp<Int>(kThreadsPerSm / threads * problem.target.nominal_sms / rows, 1,
                                      std::max<Int>(balanced, 1));
   const Int stretch_length = round_up(ceil_div(sorting.length, wanted), Int{threads} * elements);
@@ -136,8 +137,9 @@ Candidates plan_step(const Problem& problem, const Sort& sort) {
   if (padded <= kItems * kMostThreads && has_room_for(padded / kItems)) {
     candidates.push_back(in_registers(problem, sorting, kItems, ceil_div(padded, kItems), false));
   }
-  if (candidates.empty() || sorting.length > 2048)
+  if (candidates.empty() || sorting.length > 2048) {
     candidates.push_back(plan_radix_sort(problem, sorting, sort.bits));
+  }
   return candidates;
 }
 
