@@ -88,6 +88,12 @@ Array sliced(Program& program, const Array& x, int axis, Int start, Int stop, In
   return viewed(program, x, [&](const Layout& layout) { return slice(layout, axis, start, stop, step); });
 }
 
+Array as_column(Program& program, const Array& vector, int rank) {
+  Dims shape(rank, 1);
+  shape.front() = vector.shape.front();
+  return reshaped(program, vector, shape);
+}
+
 Array with_axis(Program& program, const Array& x, int axis, Int extent) {
   return viewed(program, x, [&](const Layout& layout) {
     Layout longer = insert_axis(layout, axis);

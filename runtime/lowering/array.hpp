@@ -50,6 +50,9 @@ Array flattened(Program& program, const Array& x);
 Array broadcast(Program& program, const Array& x, const Dims& shape);
 Array sliced(Program& program, const Array& x, int axis, Int start, Int stop, Int step = 1);
 
+/// A vector along the first of `rank` axes, so that each element broadcasts over one row.
+Array as_column(Program& program, const Array& vector, int rank);
+
 /// With a new axis, along which it repeats.
 Array with_axis(Program& program, const Array& x, int axis, Int extent);
 

@@ -22,9 +22,9 @@ struct Call {
 
   bool says_none(int i) const { return !has(i) && !arguments[i].text.empty(); }
 
-  int axis(int i, const Array& of, Int usual) const {
+  int axis(int i, int rank, Int usual) const {
     if (says_none(i)) fail(ErrorCode::argument, "the axis must be an integer, and cannot be None");
-    return checked_axis(has(i) ? integer(i) : usual, of.rank());
+    return checked_axis(has(i) ? integer(i) : usual, rank);
   }
 
   /// The first argument and the axis `i`. For None, as in NumPy, all its elements in row-major order.
@@ -32,7 +32,7 @@ struct Call {
     Array x = as_tensor(array(0));
     if (says_none(i) || (!has(i) && !usual)) return {flattened(program, x), 0};
     if (x.shape.empty() && !usual) x = flattened(program, x);
-    return {x, axis(i, x, usual.value_or(0))};
+    return {x, axis(i, x.rank(), usual.value_or(0))};
   }
 };
 

@@ -107,12 +107,8 @@ NodePtr contracted(const Program& program, const NodePtr& sum) {
         !std::ranges::all_of(views_of(term), is_given)) {
       continue;
     }
-    return make_node({.form = Node::Form::call,
-                      .type = sum->type,
-                      .operands = {product.operands.front(), product.operands.back(), term},
-                      .function = !subtracts  ? &kMultiplyAdd
-                                  : side == 0 ? &kMultiplySubtract
-                                              : &kSubtractProduct});
+    const Function& fused = !subtracts ? kMultiplyAdd : side == 0 ? kMultiplySubtract : kSubtractProduct;
+    return call_node(fused, sum->type, {product.operands.front(), product.operands.back(), term});
   }
   return sum;
 }
@@ -133,12 +129,8 @@ bool is_modest(const Node& node) {
 NodePtr by_reciprocal(const Node& quotient) {
   const NodePtr& x = quotient.operands[0];
   const NodePtr& divisor = quotient.operands[1];
-  const NodePtr inverse =
-      make_node({.form = Node::Form::call, .type = f32, .operands = {divisor}, .function = &kInvert});
-  return make_node({.form = Node::Form::call,
-                    .type = f32,
-                    .operands = {x, divisor, inverse},
-                    .function = is_modest(*x) ? &kDivideModest : &kDivide});
+  const NodePtr inverse = call_node(kInvert, f32, {divisor});
+  return call_node(is_modest(*x) ? kDivideModest : kDivide, f32, {x, divisor, inverse});
 }
 
 // Cheaper forms, whose errors are far below a half's last place.

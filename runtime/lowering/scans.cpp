@@ -23,10 +23,8 @@ Array scanned(const Call& call, int first, Scan scan, DType dtype) {
   if (!call.has(first + 1)) return add_anchor(program, scan, result, call.text);
   if (scan.axis != 0) fail(ErrorCode::shape, "segments lie along axis 0, and not along axis {}", scan.axis);
 
-  Dims of_rows(scan.shape.size(), 1);
-  of_rows[0] = scan.shape[0];
-  const Array places =
-      reshaped(program, places_in_segments(program, call.bounds(first + 1), scan.shape[0]), of_rows);
+  const Array places = as_column(program, places_in_segments(program, call.bounds(first + 1), scan.shape[0]),
+                                 static_cast<int>(scan.shape.size()));
   const Array opens =
       apply(program, "less_equal", {scan.is_reversed ? rolled(program, places, 0, -1) : places, constant(1)});
   Fold& fold = scan.fold;
@@ -44,7 +42,7 @@ Array scanned(const Call& call, int first, Scan scan, DType dtype) {
 std::pair<Array, int> operand_of(const Call& call) {
   const Array x = as_tensor(call.array(0));
   if (!call.has(3) || x.shape.empty()) return call.along_axis(1);
-  return {kept_small(call.program, x), call.has(1) ? call.axis(1, x, 0) : 0};
+  return {kept_small(call.program, x), call.has(1) ? call.axis(1, x.rank(), 0) : 0};
 }
 
 Array lower_cumsum(const Call& call) {
@@ -90,7 +88,7 @@ Array lower_linear_scan(const Call& call) {
   fold.operands = {converted(a, compute_dtype(dtype)), converted(b, compute_dtype(dtype))};
   fold.state_bytes *= 2;
   fold.term = fold.type() + "::State{{}, {}}";
-  return scanned(call, 3, {fold, term.shape, call.axis(2, term, 0), false}, dtype);
+  return scanned(call, 3, {fold, term.shape, call.axis(2, term.rank(), 0), false}, dtype);
 }
 
 }  // namespace

@@ -63,10 +63,8 @@ class Scatter {
     Array updated = combined(table_, offsets);
     if (kind_of(table_.dtype) < Kind::real) return updated;
     // An empty sum is +0, which would change a -0.
-    Dims of_rows(table_.rank(), 1);
-    of_rows[0] = rows();
     const auto bounds = [&](Int first) {
-      return reshaped(program_, sliced(program_, offsets, 0, first, first + rows()), of_rows);
+      return as_column(program_, sliced(program_, offsets, 0, first, first + rows()), table_.rank());
     };
     return apply(program_, "where", {apply(program_, "equal", {bounds(0), bounds(1)}), table_, updated});
   }
@@ -137,7 +135,7 @@ Object lower_scatter(const Call& call, Combiner combiner) {
   const bool compares = combiner.reducer != kAdd.reducer;
   if (compares) check_ordered(x);
   const Array index = as_index(program, call.arguments[1]);
-  const int axis = call.axis(3, x, 0);
+  const int axis = call.axis(3, x.rank(), 0);
   const Array values =
       rows_of(program, compares ? saturated(program, call.array(2), x.dtype) : call.array(2), x, axis, index);
   const Scatter scatter(program, combiner, with_axes_moved(program, x, axis, 1, 0),

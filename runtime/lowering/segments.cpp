@@ -150,9 +150,8 @@ Array segment_mean(Program& program, const Array& input, const Bounds& bounds) {
   Array total = is_integral && size_of(input.dtype) == 8 ? segment_fold(program, "Sum", input, bounds, f64)
                                                          : segment_sum(program, input, bounds);
   if (is_integral) total = cast(total, f64);
-  Dims shape(total.shape.size(), 1);
-  shape[0] = total.shape[0];
-  const Array mean = apply(program, "divide", {total, reshaped(program, lengths_of(program, bounds), shape)});
+  const Array mean =
+      apply(program, "divide", {total, as_column(program, lengths_of(program, bounds), total.rank())});
   return is_integral ? cast(mean, f32) : mean;
 }
 

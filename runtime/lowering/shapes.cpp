@@ -80,7 +80,7 @@ std::vector<Array> pieces_in(const Object& tuple) {
 
 Array lower_concat(const Call& call) {
   std::vector<Array> pieces = pieces_in(call.arguments[0]);
-  if (!call.says_none(1)) return joined(call.program, pieces, call.axis(1, pieces.front(), 0));
+  if (!call.says_none(1)) return joined(call.program, pieces, call.axis(1, pieces.front().rank(), 0));
   for (Array& piece : pieces) piece = flattened(call.program, piece);
   return joined(call.program, pieces, 0);
 }
@@ -88,7 +88,7 @@ Array lower_concat(const Call& call) {
 Array lower_stack(const Call& call) {
   std::vector<Array> pieces = pieces_in(call.arguments[0]);
   const Dims shape = pieces.front().shape;
-  const int axis = call.axis(1, with_axis(call.program, pieces.front(), 0, 1), 0);
+  const int axis = call.axis(1, pieces.front().rank() + 1, 0);
   for (Array& piece : pieces) {
     if (piece.shape != shape) {
       fail(ErrorCode::shape, "{} and {} differ", to_string(shape), to_string(piece.shape));
@@ -170,7 +170,7 @@ Array lower_swapaxes(const Call& call) {
   const Array& x = call.array(0);
   Dims order(x.rank());
   std::iota(order.begin(), order.end(), 0);
-  std::swap(order[call.axis(1, x, 0)], order[call.axis(2, x, 0)]);
+  std::swap(order[call.axis(1, x.rank(), 0)], order[call.axis(2, x.rank(), 0)]);
   return viewed(call.program, x, [&](const Layout& layout) { return permute(layout, order); });
 }
 

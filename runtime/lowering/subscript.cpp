@@ -134,10 +134,11 @@ Object subscript(Program& program, Object& base, const Object& index, std::strin
     if (is_tensor(item)) tensors.push_back(as_index(program, item));
   }
   if (tensors.empty()) return object_of(view);
+  auto axis = static_cast<int>(axes.front());
   if (are_apart(indices)) {
     view = viewed(program, view, [&](const Layout& layout) { return with_axes_first(layout, axes); });
+    axis = 0;
   }
-  const int axis = are_apart(indices) ? 0 : static_cast<int>(axes.front());
   return object_of(tensors.size() == 1 ? gathered(program, view, axis, tensors.front(), text)
                                        : gathered(program, view, axis, tensors, text));
 }
