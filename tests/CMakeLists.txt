@@ -51,14 +51,20 @@ if(KILN_BUILD_PYTHON)
   add_library(kiln_faulty_disk MODULE faulty_disk/faulty_disk.cpp)
   target_link_libraries(kiln_faulty_disk PRIVATE kiln_internal ${CMAKE_DL_LIBS})
 
+  function(kiln_add_python_test name file environment)
+    add_test(NAME ${name} COMMAND "${Python_EXECUTABLE}" -B -m pytest "${file}")
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200 ENVIRONMENT "${environment}"
+                         ENVIRONMENT_MODIFICATION "PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
+  endfunction()
+
   file(GLOB tests CONFIGURE_DEPENDS python/test_*.py)
   foreach(file IN LISTS tests)
     get_filename_component(stem "${file}" NAME_WE)
     string(REGEX REPLACE "^test_" "python-" name "${stem}")
-    add_test(NAME ${name} COMMAND "${Python_EXECUTABLE}" -B -m pytest "${file}")
-    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200
-                         ENVIRONMENT_MODIFICATION "PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
+    kiln_add_python_test(${name} "${file}" "")
   endforeach()
+  kiln_add_python_test(python-quantised-sm_90 "${CMAKE_CURRENT_SOURCE_DIR}/python/test_quantised.py"
+                       "KILN_EMULATOR_ARCH=sm_90;KILN_EMULATOR_SEED=1")
 endif()
 
 # The longest start first, so that no core waits for one at the end.

@@ -43,6 +43,12 @@ TEST_CASE("an expression runs the same kernels as its text") {
       {segment_matmul(x, w, n), "segment_matmul(x, w, n)"},
       {dequantize_mx(cast(n, f8e4m3), cast(sum(m, {0}, true), u8)),
        "dequantize_mx(cast(n, f8e4m3), cast(sum(m, 0, True), u8))"},
+      {dequantize(cast(abs(x), u8), sum(x, {1}, true), 0.5, 2),
+       "dequantize(cast(abs(x), u8), sum(x, 1, True), s, 2)"},
+      {scaled_matmul(cast(x, f8e4m3), cast(x, f8e5m2), x, x.transpose()),
+       "scaled_matmul(cast(x, f8e4m3), cast(x, f8e5m2), x, x.T)"},
+      {segment_matmul(cast(x, f8e4m3), cast(w, f8e4m3), n, x, w),
+       "segment_matmul(cast(x, f8e4m3), cast(w, f8e4m3), n, x_scales=x, w_scales=w)"},
       {take(take(x, n, -1), m), "x[..., n][m]"},
   };
   for (const auto& [expression, text] : rows) {

@@ -79,6 +79,15 @@ void check_formulas() {
                    }});
 }
 
+// Scores this small would lose all their digits to a tanh that is only near in absolute terms.
+TEST_CASE("a soft cap far above the scores leaves them as they are") {
+  check_attention({.queries = {70},
+                   .keys = {90},
+                   .keywords = "score=lambda s, b, h, i, j: c * tanh(s / c)",
+                   .tables = {{"c", Scalar(1e7)}},
+                   .score = [](double s, Int, Int, Int, Int) { return s; }});
+}
+
 TEST_CASE("attention on dense operands") { check_dense(); }
 TEST_CASE("attention on heads of several sizes") { check_head_sizes(); }
 TEST_CASE("attention on ragged and paged sequences") { check_ragged(); }

@@ -118,6 +118,18 @@ TEST_CASE_METHOD(Fixture, "C: byte offsets, strides and overlaps count, and a wo
   check_status(launch({to, from}, &to), KILN_ERROR_ARGUMENT, "workspace");
 }
 
+TEST_CASE_METHOD(Fixture, "C: the scales and the pairs of the MX formats arrive as bytes") {
+  const auto x = upload({0x04030201});
+  const auto y = upload({0});
+  Int length = 4;
+  for (const DLDataType type : {DLDataType{kDLFloat8_e8m0fnu, 8, 1}, DLDataType{kDLFloat4_e2m1fn, 4, 2}}) {
+    const DLTensor bytes = {x->dl_tensor.data, {kDLCUDA, 0}, 1, type, &length, nullptr, 0};
+    ok(prepare("y += sum(x)", {"x", "y"}, {bytes, y->dl_tensor}));
+    ok(launch({bytes, y->dl_tensor}));
+  }
+  CHECK(download(y->dl_tensor) == std::vector{20});
+}
+
 TEST_CASE_METHOD(Fixture, "C: a bad value is refused by name") {
   const auto x = upload({1, 2, 3});
   ok(prepare("x += 1", {"x"}, {x->dl_tensor}));

@@ -251,6 +251,11 @@ struct AttentionOptions {
 
 KILN_API Expr attention(const Expr& q, const Expr& k, const Expr& v, const AttentionOptions& options = {});
 
+KILN_API Expr dequantize(const Expr& q, const Expr& scales, const OptionalExpr& zeros = {},
+                         std::int64_t bits = 4);
+KILN_API Expr scaled_matmul(const Expr& a, const Expr& b, const Expr& a_scales, const Expr& b_scales);
+KILN_API Expr segment_matmul(const Expr& x, const Expr& w, const Lengths& lengths, const Expr& x_scales,
+                             const Expr& w_scales);
 KILN_API Expr dequantize_mx(const Expr& q, const Expr& s, std::int64_t axis = -1);
 
 }  // namespace kiln

@@ -327,6 +327,20 @@ Expr attention(const Expr& q, const Expr& k, const Expr& v, const AttentionOptio
   return call_with_keywords("attention", {q, k, v}, keywords);
 }
 
+Expr dequantize(const Expr& q, const Expr& scales, const OptionalExpr& zeros, std::int64_t bits) {
+  return call_with_keywords("dequantize", {q, scales}, {{"zeros", zeros}, {"bits", Expr(bits)}});
+}
+
+Expr scaled_matmul(const Expr& a, const Expr& b, const Expr& a_scales, const Expr& b_scales) {
+  return function_call("scaled_matmul", {a, b, a_scales, b_scales});
+}
+
+Expr segment_matmul(const Expr& x, const Expr& w, const Lengths& lengths, const Expr& x_scales,
+                    const Expr& w_scales) {
+  return call_on_segments("segment_matmul", {x, w}, lengths, ", x_scales=$, w_scales=$",
+                          {x_scales, w_scales});
+}
+
 Expr dequantize_mx(const Expr& q, const Expr& s, std::int64_t axis) {
   return ExprNode::make(formatted("dequantize_mx($, $, {})", axis), {q, s});
 }

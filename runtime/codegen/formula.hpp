@@ -34,7 +34,7 @@ class Formula {
   /// This has an `apply(a, b)` on elements of its two views, which its kernel loads and widens by itself.
   static Formula of_pair(const NodePtr& term, const View& a);
 
-  /// This has the `apply` of attention/formulas.cuh. Its inputs are the tables of its elements.
+  /// This has an `apply(variables, is_out_of_range)`. Its inputs are the tables of its elements.
   static Formula of_variables(const NodePtr& root);
 
   /// Like `of_stores`, but views that take turns along `axis` and leave no gap, as x[::2] and x[1::2] do,

@@ -35,6 +35,9 @@ std::uint64_t address_of(const DLTensor& tensor) {
 }  // namespace
 
 DType dtype_of(const DLDataType& type) {
+  // The scales of the MX formats, and pairs of their 4-bit values, are bytes to the language.
+  const bool is_mx = type.code == kDLFloat8_e8m0fnu || type.code == kDLFloat4_e2m1fn;
+  if (is_mx && type.bits * type.lanes == 8) return u8;
   for (const DType dtype : all_dtypes()) {
     const DLDataType known = type_of(dtype);
     if (type.code == known.code && type.bits == known.bits && type.lanes == known.lanes) return dtype;

@@ -50,6 +50,7 @@ using UserObject = struct OpaqueUserObject*;
   X(kMapOfTf32, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, 11)                           \
   X(kNotInterleaved, CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                          \
   X(kSwizzleOf128Bytes, CU_TENSOR_MAP_SWIZZLE_128B, 3)                          \
+  X(kL2FetchOf128Bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                  \
   X(kL2FetchOf256Bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, 3)                  \
   X(kFillWithZeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                       \
   X(kOnDevice, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                  \

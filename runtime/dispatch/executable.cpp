@@ -81,11 +81,14 @@ cuda::TensorMap encode(const cuda::Driver& driver, const Parameters::TensorMap& 
   const std::array<std::uint32_t, 3> box = {static_cast<std::uint32_t>(kBoxRowBytes / map.element_bytes),
                                             static_cast<std::uint32_t>(map.box_rows), 1};
   const std::array<std::uint32_t, 3> steps = {1, 1, 1};
+  // Where a box's rows lie across two cache lines, larger fetches cost up to an eighth of a product's time.
+  const int fetch =
+      map.byte_strides[0] % kBoxRowBytes == 0 ? cuda::kL2FetchOf256Bytes : cuda::kL2FetchOf128Bytes;
   cuda::TensorMap encoded;
   driver.check(driver.cuTensorMapEncodeTiled(&encoded, type, box.size(), std::bit_cast<void*>(address),
                                              map.extents.data(), map.byte_strides.data(), box.data(),
                                              steps.data(), cuda::kNotInterleaved, cuda::kSwizzleOf128Bytes,
-                                             cuda::kL2FetchOf256Bytes, cuda::kFillWithZeros),
+                                             fetch, cuda::kFillWithZeros),
                "describe a tensor to TMA");
   return encoded;
 }

@@ -52,6 +52,12 @@ void pair_products(Program& program);
 /// Makes a pointwise step the epilogue of an anchor, if it alone reads one of its results.
 void fuse_epilogues(Program& program, Round round);
 
+/// Has a product read the codes of its weights, if its kernel can decode them.
+void decode_in_products(Program& program);
+
+/// Has a pointwise step compute a temporary that it alone reads, if that is larger than what it is made of.
+void inline_expansions(Program& program);
+
 /// Makes a reduction the epilogue of the product whose results only it reads.
 void reduce_in_products(Program& program);
 
@@ -100,6 +106,13 @@ bool can_move(const Program& program, const std::vector<View>& inputs, std::size
 inline bool can_move(const Program& program, std::size_t from, std::size_t to) {
   return can_move(program, views_of(program.steps[from].anchor), from, to);
 }
+
+/// The pointwise store that fills a temporary in row-major order, if step `reader` could compute its value
+/// instead. Else null.
+const Store* formula_of(const Program& program, const Uses& uses, int buffer, std::size_t reader);
+
+/// The step as `decode_in_products` would leave it, if that would change it.
+std::optional<Step> as_packed_product(const Program& program, const Uses& uses, std::size_t number);
 
 /// Whether one tensor is a large part of what each reads, and of a byte for each element of `shape`.
 bool share_large_input(const Roots& x, const Roots& y, const Dims& shape);

@@ -1,22 +1,13 @@
 // Positions and integer scalars are i64 in the language, which takes a GPU two instructions to add or
 // compare, and dozens to divide. Once the extents are known, most turn out to fit in 32 bits.
-#include <limits>
-#include <unordered_map>
+#include <array>
 
 #include "runtime/fusion/fusion.hpp"
 #include "runtime/ir/functions.hpp"
+#include "runtime/ir/range.hpp"
 
 namespace kiln {
 namespace {
-
-// Both ends are included.
-struct Range {
-  Int low, high;
-
-  Int magnitude() const { return std::max(-low, high); }
-};
-
-constexpr Range kOf32Bits = {std::numeric_limits<int>::min(), std::numeric_limits<int>::max()};
 
 std::optional<Range> range_of_leaf(const Node& node) {
   if (node.form == Node::Form::convert && kind_of(node.operands[0]->type) <= Kind::integer &&
@@ -28,30 +19,20 @@ std::optional<Range> range_of_leaf(const Node& node) {
     const Extent extent = extent_of(node.view.layout);
     return Range{extent.begin, extent.end};
   }
-  if (node.form == Node::Form::variable) return Range{-node.number.integer(), node.number.integer()};
+  if (node.form == Node::Form::variable) {
+    // Only a query can stand before the first key.
+    return Range{node.text == "i" ? -node.number.integer() : 0, node.number.integer()};
+  }
   const bool is_known =
       node.form == Node::Form::constant || (node.form == Node::Form::scalar && !node.parameter && !node.term);
   return is_known ? std::optional(Range{node.number.integer(), node.number.integer()}) : std::nullopt;
 }
 
-// Of a function whose first and last integer operands lie in `x` and `y`.
-std::optional<Range> range_of_call(const Node& node, Range x, Range y) {
-  if (node.calls("add")) return Range{x.low + y.low, x.high + y.high};
-  if (node.calls("subtract")) return Range{x.low - y.high, x.high - y.low};
-  if (node.calls("multiply") || node.calls("square")) {
-    return Range{-x.magnitude() * y.magnitude(), x.magnitude() * y.magnitude()};
-  }
-  if (node.calls("floor_divide")) {
-    return y.low > 0 ? Range{std::min<Int>(x.low, 0), std::max<Int>(x.high, 0)}
-                     : Range{-x.magnitude(), x.magnitude()};
-  }
-  if (node.calls("remainder")) return Range{-y.magnitude(), y.magnitude()};
-  if (node.calls("negative") || node.calls("abs")) return Range{-x.magnitude(), x.magnitude()};
-  if (node.calls("minimum") || node.calls("maximum") || node.calls("where")) {
-    return Range{std::min(x.low, y.low), std::max(x.high, y.high)};
-  }
-  return std::nullopt;
-}
+// Without a sign to correct for, these take a third of the instructions.
+constexpr auto kUnsignedDivisions = std::to_array<Function>({
+    {"floor_divide", 2, "i32(u32({x}) / u32({y}))", Kind::integer, Kind::integer},
+    {"remainder", 2, "i32(u32({x}) % u32({y}))", Kind::integer, Kind::integer},
+});
 
 // An i64 node's value as an i32.
 struct Narrow {
@@ -66,7 +47,7 @@ class Narrowing {
   NodePtr operator()(const Node& node, const NodePtr& copy) {
     if (node.type == i64) {
       const std::optional<Narrow> narrow = narrowed(node, copy);
-      if (!narrow || narrow->range.low < kOf32Bits.low || narrow->range.high > kOf32Bits.high) return copy;
+      if (!narrow || !narrow->range.lies_in(kOf32Bits)) return copy;
       narrow_.emplace(&node, *narrow);
       return node.form == Node::Form::call || node.form == Node::Form::load ? convert_node(narrow->node, i64)
                                                                             : copy;
@@ -121,6 +102,9 @@ class Narrowing {
       ranges.push_back(operand->range);
     }
     const std::optional<Range> range = range_of_call(node, ranges.front(), ranges.back());
+    for (const Function& division : kUnsignedDivisions) {
+      if (node.calls(division.name) && ranges[0].low >= 0 && ranges[1].low > 0) call.function = &division;
+    }
     return range ? std::optional(Narrow{make_node(std::move(call)), *range}) : std::nullopt;
   }
 

@@ -1,5 +1,5 @@
 // A product of few rows is bound by memory, and runs as well as a sum of products. A sum takes any formula,
-// so weights that are decoded, and a vector that is cast or activated, need no launch of their own.
+// so weights that are scaled, and a vector that is cast or activated, need no launch of their own.
 #include "runtime/fusion/fusion.hpp"
 #include "runtime/fusion/read_through.hpp"
 
@@ -34,6 +34,27 @@ bool pays(const Program& program, const Product& product, const Store& stored, I
 
 }  // namespace
 
+const Store* formula_of(const Program& program, const Uses& uses, int buffer, std::size_t reader) {
+  if (!uses.is_written_once(program, buffer)) return nullptr;
+  const std::size_t writer = uses.writers.at(buffer).front();
+  const Step& step = program.steps[writer];
+  const auto stored =
+      std::ranges::find(step.stores, buffer, [](const Store& store) { return store.target.buffer; });
+  if (!step.is_pointwise() || stored == step.stores.end()) return nullptr;
+  const Layout& layout = stored->target.layout;
+  const bool fills = !stored->target.lookup && layout.offset == 0 && is_contiguous(layout) &&
+                     element_count(layout.shape) == element_count(program.buffers[buffer].layout.shape);
+  // The writer's own stores must leave its inputs too.
+  const std::vector<View> inputs = views_of(stored->value);
+  const auto is_spoilt = [&](const View& input) {
+    return std::ranges::any_of(step.stores,
+                               [&](const Store& store) { return program.may_overlap(input, store.target); });
+  };
+  return fills && std::ranges::none_of(inputs, is_spoilt) && can_move(program, inputs, writer, reader)
+             ? &*stored
+             : nullptr;
+}
+
 void fuse_operands(Program& program) {
   if (program.steps.size() < 3) return;
   const Uses uses(program);
@@ -42,6 +63,7 @@ void fuse_operands(Program& program) {
     const auto* product = std::get_if<Product>(&step.anchor);
     std::optional<Reduction> sum = product != nullptr ? product->as_sum() : std::nullopt;
     if (!sum || elements_in(sum->shape) == 0 || elements_in(sum->shape) > 0x1p48) continue;
+    if (as_packed_product(program, uses, i)) continue;
     const auto repeats_of = [&](const View& view) {
       return element_count(sum->shape) / (distinct_bytes(view) / size_of(view.dtype));
     };
@@ -51,18 +73,11 @@ void fuse_operands(Program& program) {
     term = replace_loads(term, [&](const View& view) {
       NodePtr as_it_is = load_node(view);
       if (uses.only_reader(program, view.buffer) != i) return as_it_is;
-      const std::size_t writer = uses.writers.at(view.buffer).front();
-      const Step& producer = program.steps[writer];
-      const Store& stored = producer.stores.front();
-      // Between the two steps, nothing may change what the formula reads.
-      const auto leaves_it = [&](const Step& passed) { return commute(program, passed, Step{{}, {stored}}); };
-      if (!producer.is_pointwise() || producer.stores.size() != 1 || stored.target.lookup ||
-          stored.target.layout != program.buffers[view.buffer].layout || i - writer > kFarthestMove ||
-          !std::all_of(&producer + 1, static_cast<const Step*>(&step), leaves_it) ||
-          !pays(program, *product, stored, repeats_of(view), fewest_repeats)) {
+      const Store* stored = formula_of(program, uses, view.buffer, i);
+      if (stored == nullptr || !pays(program, *product, *stored, repeats_of(view), fewest_repeats))
         return as_it_is;
-      }
-      const NodePtr value = read_through(convert_node(stored.value, view.dtype), producer.shape(), view);
+      const NodePtr value =
+          read_through(convert_node(stored->value, view.dtype), stored->target.layout.shape, view);
       has_fused |= value != nullptr;
       return value ? value : as_it_is;
     });

@@ -54,14 +54,19 @@ std::optional<Selection> selection_of(const Step& step, const Layout& view) {
   };
   select_from(selection.product.a, n_axis - 1);
   select_from(selection.product.b, n_axis);
-  const bool keeps_segments = !whole.grouping || (view.rank() == 2 && selection.product.a == whole.a);
-  return keeps_segments ? std::optional(std::move(selection)) : std::nullopt;
+  const bool keeps_rows = view.rank() == 2 && selection.product.a == whole.a;
+  if (!whole.scales.empty()) {
+    if (!keeps_rows || walk->moves.back().step != 1) return std::nullopt;
+    selection.product.scales.back().first += walk->start.back();
+  }
+  return keeps_rows || !whole.grouping ? std::optional(std::move(selection)) : std::nullopt;
 }
 
 bool can_pair(const Product& x, const Product& y) {
-  return x.a == y.a && x.dtype == y.dtype && x.precision == y.precision && x.grouping == y.grouping &&
-         x.b.dtype == y.b.dtype && x.b.layout.shape == y.b.layout.shape &&
-         x.b.layout.strides == y.b.layout.strides && x.b != y.b;
+  return x.a == y.a && x.scales.size() == y.scales.size() &&
+         (x.scales.empty() || x.scales.front() == y.scales.front()) && x.dtype == y.dtype &&
+         x.precision == y.precision && x.grouping == y.grouping && x.b.dtype == y.b.dtype &&
+         x.b.layout.shape == y.b.layout.shape && x.b.layout.strides == y.b.layout.strides && x.b != y.b;
 }
 
 // Each result is worked out for each view that has it, so views that overlap would repeat work.
@@ -95,6 +100,7 @@ std::optional<Step> paired(const Program& program, const Uses& uses, std::size_t
   }
   Product pair = first->product;
   pair.second_b = second->product.b;
+  if (!pair.scales.empty()) pair.scales.push_back(second->product.scales.back());
   Step step = {pair, {}, producer_of(views[0])->text};
   const auto in_order = [&](const View& view) {
     return relaid(broadcast_to(view, shape),

@@ -46,4 +46,44 @@ NodePtr read_through(const NodePtr& value, const Dims& shape, const View& view) 
   });
 }
 
+std::optional<Graph> read_through_split(Graph reader, const Store& stored) {
+  const View& target = stored.target;
+  // Planners add an axis or two.
+  constexpr std::size_t kHighestRank = kMaxRank - 2;
+  // One split at a time, until no view has an axis that passes a pitch of the store.
+  const auto splits = [&](const View& view) {
+    if (view.buffer != target.buffer || reader.shape.size() >= kHighestRank) return false;
+    const Layout layout = broadcast_to(view.layout, reader.shape);
+    for (int axis = 0; axis < layout.rank(); ++axis) {
+      for (const Int pitch : contiguous_layout(target.layout.shape).strides) {
+        const Int stride = layout.strides[axis];
+        const Int inner = stride > 0 && pitch % stride == 0 ? pitch / stride : 1;
+        if (inner == 1 || inner >= layout.shape[axis] || layout.shape[axis] % inner != 0) continue;
+        Dims shape = reader.shape;
+        shape[axis] /= inner;
+        shape.insert(shape.begin() + axis + 1, inner);
+        reader = {
+            replace_loads(reader.value,
+                          [&](const View& load) { return load_node(reshaped(load, layout.shape, shape)); }),
+            shape};
+        return true;
+      }
+    }
+    return false;
+  };
+  if (element_count(reader.shape) == 0) return std::nullopt;
+  while (std::ranges::any_of(views_of(reader.value), splits)) {
+  }
+  const NodePtr value = convert_node(stored.value, target.dtype);
+  reader.value = replace_loads(reader.value, [&](const View& view) {
+    const NodePtr inlined = view.buffer == target.buffer && !view.lookup
+                                ? read_through(value, target.layout.shape, broadcast_to(view, reader.shape))
+                                : nullptr;
+    return inlined ? inlined : load_node(view);
+  });
+  const bool is_gone =
+      std::ranges::count(with_indices(views_of(reader.value)), target.buffer, &View::buffer) == 0;
+  return is_gone ? std::optional(std::move(reader)) : std::nullopt;
+}
+
 }  // namespace kiln

@@ -1,7 +1,7 @@
 // Reads a temporary's producer in place of the temporary.
 #pragma once
 
-#include "runtime/ir/node.hpp"
+#include "runtime/ir/steps/kind.hpp"
 
 namespace kiln {
 
@@ -26,5 +26,14 @@ std::optional<Walk> walk_of(const Layout& view, const Dims& shape);
 /// The graph that is `value` as `view` reads it, where `value` fills a contiguous buffer of `shape`. Null if
 /// an axis of the view runs on from one axis of the buffer into the next, and the graph's strides do not.
 NodePtr read_through(const NodePtr& value, const Dims& shape, const View& view);
+
+struct Graph {
+  NodePtr value;
+  Dims shape;
+};
+
+/// `reader` with the value of `stored`, which fills a contiguous buffer, in place of all its loads from
+/// there. An axis that runs on through several of the store's is split into those.
+std::optional<Graph> read_through_split(Graph reader, const Store& stored);
 
 }  // namespace kiln

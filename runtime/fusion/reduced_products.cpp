@@ -19,7 +19,8 @@ bool suits_tiles(const Product& product, const Dims& shape) {
   constexpr Int kLeastSide = 64;
   constexpr Int kFewestResults = 1 << 18;
   return product.tensor_unit() >= Unit::tensor_tf32 && product.precision != Precision::split &&
-         !product.grouping && !product.second_b && std::min(shape.back(), shape.end()[-2]) >= kLeastSide &&
+         product.is_plain() && !product.grouping && !product.second_b &&
+         std::min(shape.back(), shape.end()[-2]) >= kLeastSide &&
          std::max(shape.back(), shape.end()[-2]) < (Int{1} << 30) && element_count(shape) >= kFewestResults;
 }
 

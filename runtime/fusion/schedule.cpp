@@ -123,6 +123,8 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   drop_unused(program);
   fuse_epilogues(program, Round::before_rows);
   drop_unused(program);
+  decode_in_products(program);
+  drop_unused(program);
   store_in_segment_reductions(program);
   merge_rows(program, can_hold_rows);
   drop_unused(program);
@@ -139,6 +141,8 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   store_in_reductions(program);
   drop_unused(program);
   skip_copies(program, can_hold_rows);
+  drop_unused(program);
+  inline_expansions(program);
   drop_unused(program);
   hoist_broadcast_terms(program, can_hold_rows);
   merge_pointwise(program);

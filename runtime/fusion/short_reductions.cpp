@@ -24,13 +24,15 @@ constexpr auto kUnrolled = std::to_array<Function>({
     {"variance", 0, "reduce_all<Variance<{T}>>({operands})", Kind::real, Kind::real, kHeader},
 });
 
-// With both sides long, a product with a short K still gains from its tiles, or from the tensor cores.
+// With both sides long, a K of whole chunks gains from the tensor cores. A shorter one would be repacked, and
+// mostly padding.
 std::optional<Reduction> short_reduction_in(const Step& step) {
+  constexpr Int kNarrowestTile = 32;
   if (const auto* product = std::get_if<Product>(&step.anchor)) {
-    const Dims& results = step.shape();
-    const bool is_thin = product->a.layout.shape.back() <= kLongestShortAxis &&
-                         std::min(results.back(), results.end()[-2]) <= kLongestShortAxis;
-    return is_thin ? product->as_sum() : std::nullopt;
+    const Int k = product->a.layout.shape.back();
+    const Int side = std::min(step.shape().back(), step.shape().end()[-2]);
+    const bool is_short = k < kLongestShortAxis || (k == kLongestShortAxis && side <= kNarrowestTile);
+    return is_short ? product->as_sum() : std::nullopt;
   }
   const auto* reduction = std::get_if<Reduction>(&step.anchor);
   return reduction != nullptr ? std::optional(*reduction) : std::nullopt;

@@ -39,9 +39,10 @@ std::optional<Step> with_stores(const Program& program, Anchor anchor, Stores fi
 std::optional<Step> merged(const Program& program, const Step& first, const Step& second) {
   const auto* product = std::get_if<Product>(&first.anchor);
   const auto* other = std::get_if<Product>(&second.anchor);
-  if (product != nullptr && other != nullptr && !product->grouping && !other->grouping &&
-      product->a == other->a && product->b == other->b && product->second_b == other->second_b &&
-      product->dtype == other->dtype && product->precision == other->precision) {
+  if (product != nullptr && other != nullptr && product->is_plain() && other->is_plain() &&
+      !product->grouping && !other->grouping && product->a == other->a && product->b == other->b &&
+      product->second_b == other->second_b && product->dtype == other->dtype &&
+      product->precision == other->precision) {
     return with_stores(program, first.anchor, first.stores, second.stores, first.text);
   }
   const auto* x = std::get_if<Reduction>(&first.anchor);

@@ -92,6 +92,13 @@ Nodes nodes_of(Roots roots) {
 
 std::vector<View> views_of(const Roots& roots) { return views_among(nodes_of(roots)); }
 
+Roots with_tables(Roots roots) {
+  for (const Node* node : nodes_of(roots)) {
+    if (node->form == Node::Form::element) roots.push_back(load_node(node->view));
+  }
+  return roots;
+}
+
 NodePtr replace_loads(const NodePtr& root, const std::function<NodePtr(const View&)>& replacement) {
   return replace_leaves(root, [&](const Node& leaf) {
     return leaf.form == Node::Form::load ? replacement(leaf.view) : nullptr;

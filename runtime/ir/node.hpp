@@ -21,8 +21,9 @@ struct Node {
     constant,  ///< Written into the source.
     result,    ///< What the kernel's anchor gives.
     reporter,  ///< Passed at launch, for a function that reports faults in `text`.
-    variable,  ///< The parameter `text` of a formula of attention. An integer lies within `number` of 0.
-    element,   ///< In such a formula: that of `view` at its operands. The view does not broadcast.
+    variable,  ///< What a kernel gives a formula as `text`. An integer of attention lies within `number` of
+               ///< 0.
+    element,   ///< In such a formula: that of `view`, a table, at its operands. The view does not broadcast.
     convert,
     call,
   };
@@ -69,6 +70,9 @@ inline Nodes nodes_of(const NodePtr& root) { return nodes_of(Roots{root}); }
 /// Without the indices of those that have a lookup.
 std::vector<View> views_of(const Roots& roots);
 inline std::vector<View> views_of(const NodePtr& root) { return views_of(Roots{root}); }
+
+/// Followed by a load of each table that they take elements of.
+Roots with_tables(Roots roots);
 
 /// A copy of the graph with each load replaced. Its other leaves are shared.
 NodePtr replace_loads(const NodePtr& root, const std::function<NodePtr(const View&)>& replacement);

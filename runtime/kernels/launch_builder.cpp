@@ -57,12 +57,12 @@ void LaunchBuilder::add_divisor(Field field, Int value, std::optional<int> bits)
   parameters.add(shift);
 }
 
-void LaunchBuilder::add_space(Field field, const Dims& shape, int width) {
+void LaunchBuilder::add_space(Field field, const Dims& shape, int width, std::optional<int> bits) {
   const Dims chunks = in_chunks(shape, width);
   add_integer(field + ".chunk_count", element_count(chunks));
   add_integer(field + ".row_length", shape.back());
   for (std::size_t i = 0; i < chunks.size(); ++i) {
-    add_divisor(formatted("{}.extents[{}]", field, i), chunks[i]);
+    add_divisor(formatted("{}.extents[{}]", field, i), chunks[i], bits);
   }
 }
 
@@ -193,12 +193,26 @@ void LaunchBuilder::add_formula(Field field, std::string_view type_name, const F
   for (int i = 0; const Node* scalar : formula.scalars) add_scalar(formatted("{}.s{}", field, i++), *scalar);
   // An empty struct still takes up room.
   if (types.empty() && formula.scalars.empty()) add_integer(field, 0);
-  launch_.kernel.formulas.push_back(formula.render(type_name, types));
+  std::string text = formula.render(type_name, types);
+  if (std::ranges::count(launch_.kernel.formulas, text) == 0)
+    launch_.kernel.formulas.push_back(std::move(text));
   work_ += formula.work;
   launch_.kernel.headers.insert(formula.headers.begin(), formula.headers.end());
   for (const detail::UserCodeState* code : formula.user_code) {
     if (std::ranges::count(launch_.kernel.user_code, code) == 0) launch_.kernel.user_code.push_back(code);
   }
+}
+
+void LaunchBuilder::add_formula(Field field, std::string_view type_name, const NodePtr& of_variables) {
+  add_formula(field, type_name, Formula::of_variables(of_variables), [&](Field name, const View& table) {
+    const Dims& shape = table.layout.shape;
+    // An index that is out of range loads the first element, so there must be one.
+    add_tensor(name + ".elements",
+               element_count(shape) > 0 ? table : candidate_.scratch(table.dtype, Dims(shape.size(), 1)));
+    for (std::size_t i = 0; i < shape.size(); ++i)
+      add_integer(formatted("{}.extents[{}]", name, i), shape[i]);
+    return formatted("Table<{}, {}>", name_of(table.dtype), shape.size());
+  });
 }
 
 void LaunchBuilder::finish(const std::vector<std::string_view>& traits, Int blocks, int shared_bytes) {

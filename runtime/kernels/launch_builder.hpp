@@ -49,7 +49,7 @@ class LaunchBuilder {
   void add_integer(Field field, Int value);
   /// For dividends of the index type, or of `bits`.
   void add_divisor(Field field, Int value, std::optional<int> bits = {});
-  void add_space(Field field, const Dims& shape, int width = 1);
+  void add_space(Field field, const Dims& shape, int width = 1, std::optional<int> bits = {});
 
   /// For `batches` of matrices that are `tiles` down and across, of `tile` elements each, in groups of up to
   /// `most_rows` rows of tiles. Returns how many groups a matrix has.
@@ -74,8 +74,12 @@ class LaunchBuilder {
   /// For a view that the template itself moves `bytes` at a time, where it could move `chunk_bytes`.
   void note_access(const View& view, int bytes, int chunk_bytes);
 
+  /// Formulas that are given one name must have the same code.
   void add_formula(Field field, std::string_view type_name, const Formula& formula, Chunking chunking);
   void add_formula(Field field, std::string_view type_name, const Formula& formula, const AddView& add);
+
+  /// A formula of single values, whose inputs are the tables of prelude/table.cuh.
+  void add_formula(Field field, std::string_view type_name, const NodePtr& of_variables);
 
   /// Adds the launch to the candidate. `traits` follow the template in the kernel's name.
   void finish(const std::vector<std::string_view>& traits, Int blocks, int shared_bytes = 0);

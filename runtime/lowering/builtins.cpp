@@ -114,14 +114,27 @@ Array lower_to_segments(const Call& call) {
 }
 
 Array lower_segment_matmul(const Call& call) {
+  if (call.has(5) != call.has(6))
+    fail(ErrorCode::argument, "give both x_scales and w_scales; either may be 1");
+  const auto scales = call.has(5) ? std::optional<Scales>({call.array(5), call.array(6)}) : std::nullopt;
+  if (scales && call.has(4))
+    fail(ErrorCode::argument, "a product with scales gives f32, and takes no dtype; cast its result");
   return lower_product(call, 4, [&](const Array& x, const Array& w) {
-    return segment_matmul(call.program, x, w, call.bounds(2), precision_of(call, 3));
+    return segment_matmul(call.program, x, w, call.bounds(2), precision_of(call, 3), scales);
   });
 }
 
+Array lower_scaled_matmul(const Call& call) {
+  if (call.array(0).rank() != 2 || call.array(1).rank() != 2)
+    fail(ErrorCode::shape, "a must be [M, K], and b [K, N]");
+  Product product =
+      scaled_product(call.program, call.array(0), call.array(1), {call.array(2), call.array(3)});
+  return add_product(call.program, product, f32, {call.array(0).shape[0], call.array(1).shape[1]}, call.text);
+}
+
 Object lower_quantize(const Call& call) {
-  const auto [values, scales] = quantize_mx(call.program, call.array(0), call.arguments[1].as_dtype(),
-                                            call.has(2) ? call.integer(2) : -1);
+  const auto [values, scales] =
+      quantize_mx(call.program, call.array(0), call.arguments[1], call.has(2) ? call.integer(2) : -1);
   return {.form = Object::Form::tuple, .items = {object_of(values), object_of(scales)}};
 }
 
@@ -174,7 +187,11 @@ Builtins core_builtins() {
       {"segment_sum", {"x", "lengths"}, 2, lower_to_segments<segment_sum>},
       {"segment_mean", {"x", "lengths"}, 2, lower_to_segments<segment_mean>},
       {"segment_max", {"x", "lengths"}, 2, lower_to_segments<segment_max>},
-      {"segment_matmul", {"x", "w", "lengths", "precision", "dtype"}, 3, lower_segment_matmul},
+      {"segment_matmul",
+       {"x", "w", "lengths", "precision", "dtype", "x_scales", "w_scales"},
+       3,
+       lower_segment_matmul},
+      {"scaled_matmul", {"a", "b", "a_scales", "b_scales"}, 4, lower_scaled_matmul},
       {"quantize_mx", {"x", "dtype", "axis"}, 2, nullptr, lower_quantize},
       {"dequantize_mx", {"q", "s", "axis"}, 2, lower_dequantize},
       {"cast", {"x", "dtype"}, 2, lower_cast},

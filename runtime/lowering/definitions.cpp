@@ -36,6 +36,10 @@ constexpr auto kRows = std::to_array<Row>({
      "x = reshape(x, -1); p = searchsorted(cumsum(x != 0), arange(_count(size)), 'right'); p = where(p < "
      "x.shape[0], p, _index(fill))"},
 
+    {"dequantize(q, scales, zeros=None, bits=4)",
+     "c = cast(_codes(q, bits), f32); z = 2 ** (bits - 1); z = _for_each(c, zeros, 'zeros');"
+     "y = _rounded((c - z) * _for_each(c, scales, 'scales'), scales)"},
+
     {"geglu(x)", "a, b = _halves(x); y = gelu_tanh(a) * b"},
     {"qgeglu(x)", "a, b = _halves(x); y = qgelu(a) * b"},
     {"swiglu(x)", "a, b = _halves(x); y = silu(a) * b"},
@@ -94,6 +98,42 @@ Object halves(Program& program, const Object& whole) {
   };
   const Int extent = x.shape.back();
   return {.form = Object::Form::tuple, .items = {part(0, extent / 2), part(extent / 2, extent)}};
+}
+
+Object codes(Program& program, const Object& q, const Object& bits) {
+  const Int count = bits.as_integer(program);
+  if (count != 1 && count != 2 && count != 4 && count != 8)
+    fail(ErrorCode::argument, "bits must be 1, 2, 4 or 8, and not {}", count);
+  if (q.as_array().dtype != u8) fail(ErrorCode::dtype, "q must be u8; bitcast it first");
+  if (q.array.shape.empty()) fail(ErrorCode::shape, "q needs rank 1 or more");
+  return count == 8 ? q : call(program, "unpack_bits", {object_of(q.array), object_of(bits.array)}, {});
+}
+
+// A group's value, for each of its codes. A last axis of 1 broadcasts as it is.
+Object for_each_code(Program& program, const Array& codes, const Object& values, std::string_view name) {
+  const Dims& shape = ordered(values).shape;
+  const Int groups = shape.empty() ? 1 : shape.back();
+  const auto broadcasts = [](Int own, Int whole) { return own == 1 || own == whole; };
+  const bool has_rows =
+      shape.empty() || (shape.size() <= codes.shape.size() &&
+                        std::equal(shape.rbegin() + 1, shape.rend(), codes.shape.rbegin() + 1, broadcasts));
+  if (!has_rows || (groups == 0 ? codes.shape.back() != 0 : codes.shape.back() % groups != 0)) {
+    fail(ErrorCode::shape,
+         "{} of shape {} do not tile weights of shape {}; their last axis must count equal groups along that "
+         "of the weights",
+         name, to_string(shape), to_string(codes.shape));
+  }
+  if (groups <= 1) return values;
+  return call(program, "repeat",
+              {object_of(values.array), object_of(launch_scalar(codes.shape.back() / groups)),
+               object_of(constant(-1))},
+              {});
+}
+
+Array rounded_like(const Array& x, const Array& scales) {
+  if (kind_of(scales.dtype) != Kind::real)
+    fail(ErrorCode::dtype, "scales must be real, and not {}", name_of(scales.dtype));
+  return cast(x, as_tensor(scales).dtype);
 }
 
 Definition read(const Row& row) {
@@ -163,6 +203,10 @@ class Expansion final : Scope {
     if (name == "_index") return object_of(as_index(program(), arguments[0]));
     if (name == "_row_max") return row_max(program(), arguments[0], arguments[1]);
     if (name == "_halves") return halves(program(), arguments[0]);
+    if (name == "_codes") return codes(program(), arguments[0], arguments[1]);
+    if (name == "_for_each")
+      return for_each_code(program(), arguments[0].array, arguments[1], arguments[2].string);
+    if (name == "_rounded") return object_of(rounded_like(arguments[0].array, arguments[1].array));
     return call(program(), name, arguments, text);
   }
 

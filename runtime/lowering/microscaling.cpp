@@ -11,8 +11,11 @@ namespace {
 constexpr Int kBlockSize = 32;
 
 constexpr std::string_view kHeader = "functions/microscaling.cuh";
-constexpr Function kScaleForE4m3 = {"mx_scale", 1, "mx_scale<f8e4m3>({x})", Kind::real, Kind::real, kHeader};
-constexpr Function kScaleForE5m2 = {"mx_scale", 1, "mx_scale<f8e5m2>({x})", Kind::real, Kind::real, kHeader};
+constexpr Function kScaleForE4m3 = {"mx_scale", 1, "mx_scale<8, 2>({x})", Kind::real, Kind::real, kHeader};
+constexpr Function kScaleForE5m2 = {"mx_scale", 1, "mx_scale<15, 2>({x})", Kind::real, Kind::real, kHeader};
+constexpr Function kScaleForE2m1 = {"mx_scale", 1, "mx_scale<2, 1>({x})", Kind::real, Kind::real, kHeader};
+constexpr Function kToE2m1 = {"to_e2m1", 1, "round_to_e2m1({x})", Kind::real, Kind::real, kHeader};
+constexpr Function kFromE2m1 = {"e2m1", 1, "e2m1_to_f32({x})", Kind::integer, Kind::integer, kHeader};
 constexpr Function kFactor = {"mx_factor", 1, "mx_factor({x})", Kind::integer, Kind::integer, kHeader};
 constexpr Function kReciprocal = {"mx_reciprocal", 1,      "mx_reciprocal({x})", Kind::integer,
                                   Kind::integer,   kHeader};
@@ -51,6 +54,11 @@ std::vector<Blocks> blocks_of(const Dims& shape, int axis) {
   return all;
 }
 
+// Two codes of fp4 share a byte.
+Array repacked(Program& program, std::string_view function, const Array& x) {
+  return call(program, function, {object_of(x), object_of(constant(4))}, {}).array;
+}
+
 Dims shape_of_scales(Dims shape, int axis) {
   shape[axis] = ceil_div(shape[axis], kBlockSize);
   return shape;
@@ -58,13 +66,15 @@ Dims shape_of_scales(Dims shape, int axis) {
 
 }  // namespace
 
-Quantized quantize_mx(Program& program, const Array& input, DType dtype, Int axis) {
+Quantized quantize_mx(Program& program, const Array& input, const Object& format, Int axis) {
   const Array x = as_tensor(input);
   if (kind_of(x.dtype) != Kind::real) {
     fail(ErrorCode::dtype, "quantize_mx takes reals, and not {}", name_of(x.dtype));
   }
-  if (!is_fp8(dtype)) {
-    fail(ErrorCode::dtype, "quantize_mx gives f8e4m3 or f8e5m2, and not {}", name_of(dtype));
+  const bool is_fp4 = format.string == kFp4;
+  const DType dtype = is_fp4 ? u8 : format.as_dtype();
+  if (!is_fp4 && !is_fp8(dtype)) {
+    fail(ErrorCode::dtype, "quantize_mx gives f4e2m1, f8e4m3 or f8e5m2, and not {}", name_of(dtype));
   }
   const int along = checked_axis(axis, static_cast<int>(x.shape.size()));
   const View values = add_temporary(program, dtype, x.shape);
@@ -73,19 +83,23 @@ Quantized quantize_mx(Program& program, const Array& input, DType dtype, Int axi
     const Relayout elements = [&](const Layout& all) { return blocks.elements(all); };
     const Array part = viewed(program, x, elements);
     const Array amax = reduce(program, Reducer::max, apply(program, "abs", {part}), {Dims{along + 1}, true});
-    const Array scale = mapped(dtype == f8e4m3 ? kScaleForE4m3 : kScaleForE5m2, amax, u8);
-    store(program, relaid(values, elements),
-          apply(program, "multiply", {part, mapped(kReciprocal, scale, f32)}));
+    const Array scale = mapped(is_fp4            ? kScaleForE2m1
+                               : dtype == f8e4m3 ? kScaleForE4m3
+                                                 : kScaleForE5m2,
+                               amax, u8);
+    const Array scaled = apply(program, "multiply", {part, mapped(kReciprocal, scale, f32)});
+    store(program, relaid(values, elements), is_fp4 ? mapped(kToE2m1, scaled, u8) : scaled);
     store(program, relaid(scales, [&](const Layout& all) { return blocks.scales(all); }), scale);
   }
-  return {array_of(values), array_of(scales)};
+  return {is_fp4 ? repacked(program, "pack_bits", array_of(values)) : array_of(values), array_of(scales)};
 }
 
 Array dequantize_mx(Program& program, const Quantized& quantized, Int axis) {
-  const auto& [q, s] = quantized;
-  if (!is_fp8(q.dtype) || s.dtype != u8) {
-    fail(ErrorCode::dtype, "q must be f8e4m3 or f8e5m2, and s must be u8");
+  const auto& [codes, s] = quantized;
+  if ((!is_fp8(codes.dtype) && codes.dtype != u8) || s.dtype != u8) {
+    fail(ErrorCode::dtype, "q must be f8e4m3, f8e5m2, or u8 that holds pairs of f4e2m1, and s must be u8");
   }
+  const Array q = codes.dtype == u8 ? mapped(kFromE2m1, repacked(program, "unpack_bits", codes), f32) : codes;
   const int along = checked_axis(axis, static_cast<int>(q.shape.size()));
   if (const Dims shape = shape_of_scales(q.shape, along); s.shape != shape) {
     fail(ErrorCode::shape, "s must have the shape {}: one scale for each {} along axis {}", to_string(shape),

@@ -8,6 +8,7 @@
 #include "base/spelling.hpp"
 #include "runtime/core/dtype.hpp"
 #include "runtime/lowering/lambdas.hpp"
+#include "runtime/lowering/microscaling.hpp"
 #include "runtime/syntax/advice.hpp"
 
 namespace kiln {
@@ -85,6 +86,8 @@ Object Scope::invoke(const Term& lambda, const std::vector<Object>& arguments) {
 Object Scope::look_up(const std::string& name) const {
   if (auto variable = find_name(name)) return std::move(*variable);
   if (const auto dtype = find_dtype_as_typed(name)) return {.form = Object::Form::dtype, .dtype = *dtype};
+  // No tensor has this dtype, and only quantize_mx takes it.
+  if (name == kFp4) return {.form = Object::Form::string, .string = name};
   if (name == "pi") return object_of(constant(std::numbers::pi));
   if (name == "inf") return object_of(constant(std::numeric_limits<double>::infinity()));
   if (name == "nan") return object_of(constant(std::numeric_limits<double>::quiet_NaN()));

@@ -161,12 +161,13 @@ Array segment_max(Program& program, const Array& input, const Bounds& bounds) {
 }
 
 Array segment_matmul(Program& program, const Array& x, const Array& w, const Bounds& bounds,
-                     Precision precision) {
+                     Precision precision, const std::optional<Scales>& scales) {
   if (x.shape.size() != 2 || w.shape.size() != 3) {
     fail(ErrorCode::shape, "x must be [rows, K], and w [segments, K, N]");
   }
   check_one_each("w", w, 3, bounds);
-  auto [product, dtype] = typed_product(program, x, w, precision);
+  auto [product, dtype] = scales ? std::pair(scaled_product(program, x, w, *scales), f32)
+                                 : typed_product(program, x, w, precision);
   product.grouping = stored_segments(program, bounds, x.shape[0]);
   return add_product(program, product, dtype, {x.shape[0], w.shape[2]}, bounds.text);
 }

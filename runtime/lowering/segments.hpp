@@ -1,7 +1,7 @@
 // The operations on segments.
 #pragma once
 
-#include "runtime/lowering/array.hpp"
+#include "runtime/lowering/block_scales.hpp"
 
 namespace kiln {
 
@@ -31,6 +31,6 @@ Array segment_mean(Program& program, const Array& input, const Bounds& bounds);
 Array segment_max(Program& program, const Array& input, const Bounds& bounds);
 
 Array segment_matmul(Program& program, const Array& x, const Array& w, const Bounds& bounds,
-                     Precision precision);
+                     Precision precision, const std::optional<Scales>& scales);
 
 }  // namespace kiln

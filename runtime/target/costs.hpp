@@ -10,9 +10,11 @@ struct Costs {
 
   // Hopper's products
   double pipeline_start;
-  double tensor_clocks;   ///< A microsecond.
-  double fewest_clocks;   ///< Of a K block, however small the tile.
-  double clocks_per_row;  ///< For wgmma to read a row of a stage.
+  double tensor_clocks;            ///< A microsecond.
+  double fewest_clocks;            ///< Of a K block, however small the tile.
+  double clocks_per_row;           ///< For wgmma to read a row of a stage.
+  double decoding_clocks;          ///< Of a warpgroup, for a K block of 4-bit codes.
+  double decoding_clocks_per_row;  ///< Besides, for each row of A.
   double promotion_slowdown;
   double l2_bytes;               ///< A microsecond.
   double straddling_cost;        ///< Of a row that lies across two cache lines, as a share of its bytes.

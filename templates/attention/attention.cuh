@@ -10,6 +10,12 @@ namespace kiln {
 
 template <class Config>
 struct Attention {
+  // Whether a block must read memory to know which keys it takes.
+  static constexpr bool kReadsItsPlan =
+      is_given<typename Config::QueryOffsets> || is_given<typename Config::KeyOffsets> ||
+      is_given<typename Config::KeyLengths> || is_given<typename Config::Pages> ||
+      is_given<typename Config::Classes>;
+
   Sequences<Config> sequences;
   Formulas<Config> formulas;
   typename Config::Classes classes;

@@ -43,7 +43,10 @@ struct AttentionMma {
 
   KILN_DEVICE void run() const {
     prefetch_parameters(*this);
-    pdl_wait();
+    if constexpr (Attention<Config>::kReadsItsPlan) {
+      attention.sequences.prefetch();
+      pdl_wait();
+    }
     if constexpr (kSplits) {
       work.for_each(attention, [&](const Share& share) {
         attend(share);
@@ -56,6 +59,10 @@ struct AttentionMma {
   }
 
   KILN_DEVICE void attend(const Share& share) const {
+    if constexpr (!Attention<Config>::kReadsItsPlan) {
+      prefetch(share);
+      pdl_wait();
+    }
     const Context context = {attention, share.tile, attention.formulas.read_scale(), warp_row()};
     Slab slabs[kSlabs];
     const KeyTiles<Config> key_tiles = attention.walk(share.tile, share.key_tiles);
@@ -70,6 +77,20 @@ struct AttentionMma {
           if (share.place >= 0) slabs[slab].write(context, slab, PartWriter<Config>{work.parts, share.place});
         }
       }
+    }
+  }
+
+  // A block with one tile has nothing to hide its loads behind, so they come as far as L2 while the previous
+  // kernel ends. In a longer stream, that would only slow that kernel.
+  KILN_DEVICE void prefetch(const Share& share) const {
+    if (share.key_tiles.size() != 1) return;
+    const int first = share.key_tiles.begin * Config::kTileN;
+    const int end = minimum(first + Config::kTileN, share.tile.keys);
+#pragma unroll 1
+    for (int key = first + thread_index(); key < end; key += kThreads) {
+      const Coord<i64, 4> at = {share.tile.sequence, share.tile.key_head, key, 0};
+      K::prefetch_row(k.address(at));
+      V::prefetch_row(v.address(at));
     }
   }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attention/sequences.cuh"
+#include "prelude/table.cuh"
 
 namespace kiln {
 
@@ -12,33 +13,17 @@ struct Variables {
   i64 b, h, i, j;
 };
 
-// A tensor that a formula indexes. The kernel also evaluates formulas for keys that a query does not see, so
-// it decides whether an index out of range is a fault.
-template <class T, int Rank>
-struct Table {
-  Tensor<T, Rank> elements;
-  i64 extents[Rank];
-
-  // The load has no condition, so that equal ones become one.
-  KILN_DEVICE T read(Coord<i64, Rank> at, bool& is_out_of_range) const {
-    bool are_valid = true;
-#pragma unroll
-    for (int axis = 0; axis < Rank; ++axis) {
-      const i64 place = at.axis[axis] + (at.axis[axis] < 0 ? extents[axis] : 0);
-      const bool is_valid = u64(place) < u64(extents[axis]);
-      at.axis[axis] = is_valid ? place : 0;
-      are_valid &= is_valid;
-    }
-    is_out_of_range |= !are_valid;
-    const T element = elements.template load<1>(at)[0];
-    return are_valid ? element : T{};
-  }
-};
-
 // Within 2 ulp. A divisor at either end of the range is scaled, so that its reciprocal is not flushed to 0.
 KILN_DEVICE f32 quick_divide(f32 x, f32 y) {
   const f32 factor = fabs(y) > 0x1p126f ? 0x1p-2f : fabs(y) < 0x1p-126f ? 0x1p24f : 1;
   return x * quick_reciprocal(y * factor) * factor;
+}
+
+// Off by 2^-14 of its value at most. Near 0 the difference would cancel.
+KILN_DEVICE f32 quick_tanh(f32 x) {
+  constexpr f32 kTwiceLog2E = 2.88539008178f;
+  const f32 far_from_zero = fma(quick_reciprocal(1 + quick_exp2(x * kTwiceLog2E)), -2.0f, 1.0f);
+  return fabs(x) < 0.01f ? x : far_from_zero;
 }
 
 template <class Config>

@@ -46,6 +46,11 @@ struct MmaTile {
     }
   }
 
+  KILN_DEVICE static void prefetch_row(const T* row) {
+#pragma unroll
+    for (int box = 0; box < kBoxes; ++box) prefetch_global(row + box * (kRowBytes / sizeof(T)));
+  }
+
   // `first_row` is a multiple of 8, and `own_byte` lies within a step.
   KILN_DEVICE const char* address(int first_row, int step, int own_row, int own_byte) const {
     return start + (step / 4 * Rows + first_row) * kRowBytes + (swizzled(own_row, own_byte) ^ step % 4 * 32);

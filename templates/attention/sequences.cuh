@@ -131,6 +131,18 @@ struct Sequences {
     }
   }
 
+  // The first lengths, and the first entries of the table of pages, which every block is about to wait for.
+  KILN_DEVICE void prefetch() const {
+    const i64 own = thread_index();
+    if constexpr (is_given<typename Config::KeyLengths>) {
+      if (own < count) prefetch_global(lengths.address(Coord<i64, 1>{own}));
+    }
+    if constexpr (is_given<typename Config::Pages>) {
+      if (block_index() < count && 8 * own * page_size.value < keys)
+        prefetch_global(pages.address(Coord<i64, 2>{block_index(), 8 * own}));
+    }
+  }
+
   KILN_DEVICE int pack_size() const { return Config::kPacksHeads ? int(pack.value) : 1; }
   KILN_DEVICE int query_of(int packed) const { return Config::kPacksHeads ? pack.divide(packed) : packed; }
 

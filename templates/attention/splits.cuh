@@ -86,18 +86,16 @@ struct Splits {
         const QueryTile tile = attention.sequences.tile(slot, pack);
         const bool began_earlier = at < begin;
         const bool goes_on = at + units > end;
-        if (!began_earlier) {
-          const int count = quotient(at + units - 1 - begin, own.length) + 1;
-          span = {slot, pack, block_index(), goes_on && tile.exists() ? count : 0};
-          if (lists_tiles()) list(slot * int(packs) + pack, span);
-        }
-        if (!tile.exists()) continue;
         const int before = attention.key_tiles_of(tile).begin - 1;
         const Interval key_tiles = {before + maximum(begin - at, 1), before + minimum(end - at, units)};
         const int place = began_earlier ? Parts::place_of(block_index() - 1, 1)
                           : goes_on     ? Parts::place_of(block_index(), 0)
                                         : -1;
-        visit(Share{tile, key_tiles, place});
+        if (tile.exists()) visit(Share{tile, key_tiles, place});
+        if (began_earlier) continue;
+        const int count = quotient(at + units - 1 - begin, own.length) + 1;
+        span = {slot, pack, block_index(), goes_on && tile.exists() ? count : 0};
+        if (lists_tiles()) list(slot * int(packs) + pack, span);
       }
     }
     if (!lists_tiles()) list(block_index(), span);
@@ -106,6 +104,7 @@ struct Splits {
   KILN_DEVICE bool lists_tiles() const { return slots * packs < blocks; }
 
   KILN_DEVICE void list(int number, Span span) const {
+    pdl_wait();
     parts.spans.template store<1>(GuardedCoord<i64, 1>{{number}, thread_index() == 0}, {span});
   }
 

@@ -83,11 +83,6 @@ struct WgmmaStages {
     }
     wgmma_commit_group();
   }
-
-  // A descriptor's low word counts 16 bytes.
-  KILN_DEVICE static u64 displaced(u64 descriptor, int bytes) {
-    return descriptor >> 32 << 32 | (u32(descriptor) + bytes / 16);
-  }
 };
 
 }  // namespace kiln

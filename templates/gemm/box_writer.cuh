@@ -51,6 +51,7 @@ class BoxWriter {
     for (int slab = 0; slab < Pipeline<Config>::kSlabs; ++slab) {
 #pragma unroll
       for (int column = 0; column < Config::kTileN; column += kBoxColumns) {
+        if (int(tile.column) + column >= int(product_.n)) break;
         write_box(tile, {int(tile.column) + column, int(tile.row) + pipeline_.first_row(slab), plane},
                   accumulators[slab] + column / 2);
       }

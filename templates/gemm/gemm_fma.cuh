@@ -16,12 +16,19 @@ struct MultiplyAdd {
   static constexpr bool kIgnoresZeros = true;  // Which pad the last K block.
 
   KILN_DEVICE T identity() const { return T{}; }
-  KILN_DEVICE T operator()(T a, T b, T total) const { return multiply_add(a, b, total); }
+  KILN_DEVICE T operator()(T a, T b, T total) const {
+    if constexpr (is_complex<T>) {
+      return {fma(-a.im, b.im, fma(a.re, b.re, total.re)), fma(a.im, b.re, fma(a.re, b.im, total.im))};
+    } else {
+      return multiply_add(a, b, total);
+    }
+  }
 };
 
 template <class Config>
 struct GemmFma {
   using Accumulator = typename Config::Accumulator;
+  using Tile = typename Product<Config>::Tile;
   static constexpr int kThreads = Config::kThreads;
   static constexpr int kBlockK = Config::kBlockK;
   static constexpr int kPatch = 4;
@@ -67,14 +74,17 @@ struct GemmFma {
       }
     }
 
-    KILN_DEVICE void publish(Accumulator* stage) const {
+    // `scale` takes an element's value, and its place along M or N and along K.
+    template <class Scale>
+    KILN_DEVICE void publish(Accumulator* stage, Scale scale) const {
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
         Accumulator* const to = stage + k_of(i) * kPitch + mn_of(i);
         Patch patch;
 #pragma unroll
         for (int j = 0; j < Width; ++j) {
-          patch.values[j] = convert<Accumulator>(bits_as<Element>(fetched_[i], j));
+          patch.values[j] = scale(convert<Accumulator>(bits_as<Element>(fetched_[i], j)),
+                                  mn_of(i) + (KMajor ? 0 : j), k_of(i) + (KMajor ? j : 0));
           if (KMajor || Width == 1) to[j * kPitch] = patch.values[j];
         }
         if (!KMajor && Width > 1) *reinterpret_cast<Patch*>(to) = patch;
@@ -157,7 +167,7 @@ struct GemmFma {
     for (int i = 0; i < A::kOwned * B::kOwned; ++i) {
       accumulators[i / B::kOwned][i % B::kOwned] = inner.identity();
     }
-    accumulate(A(product.panel_of_a(tile)), B(product.panel_of_b(tile)), accumulators, inner);
+    accumulate(tile, A(product.panel_of_a(tile)), B(product.panel_of_b(tile)), accumulators, inner);
 #pragma unroll
     for (int i = 0; i < A::kOwned; ++i) {
 #pragma unroll
@@ -169,8 +179,24 @@ struct GemmFma {
     }
   }
 
+  // For the elements of one operand in the K block that starts `k_left` before the end.
+  template <bool IsOfA>
+  KILN_DEVICE auto scaling(const Tile& tile, i64 k_left) const {
+    return [this, &tile, k_left](Accumulator value, int mn, int k) {
+      if constexpr (Config::kIsScaled) {
+        const BlockScales& scales = IsOfA ? product.scales.a[0] : product.scales.b[0];
+        const i64 place =
+            IsOfA ? minimum(tile.row + mn, product.m - 1) : minimum(tile.column + mn, product.n - 1);
+        const i64 first_k = product.first_k(tile) + product.k_count() - k_left;
+        if (k < k_left) value *= scales.load(scales.offset_of(product.segment_of(tile), place), first_k + k);
+      }
+      return value;
+    };
+  }
+
   template <class Inner>
-  KILN_DEVICE void accumulate(A a, B b, Accumulators& accumulators, const Inner& inner) const {
+  KILN_DEVICE void accumulate(const Tile& tile, A a, B b, Accumulators& accumulators,
+                              const Inner& inner) const {
     // With two stages, one barrier a round is enough.
     Accumulator* const stages = reinterpret_cast<Accumulator*>(dynamic_shared_memory());
     int stage = 0;
@@ -179,15 +205,15 @@ struct GemmFma {
       a.fetch_next(k_count);
       b.fetch_next(k_count);
     };
-    const auto publish = [&] {
-      a.publish(stages + stage);
-      b.publish(stages + stage + A::kStageSize);
+    const auto publish = [&](i64 k_left) {
+      a.publish(stages + stage, scaling<true>(tile, k_left));
+      b.publish(stages + stage + A::kStageSize, scaling<false>(tile, k_left));
       sync_block();
     };
     pdl_wait();
 
     fetch(product.k_count());
-    publish();
+    publish(product.k_count());
     Factors factors[2];
     factors[0].load(stages, 0);
 #pragma unroll 1
@@ -197,7 +223,7 @@ struct GemmFma {
       for (int k = 0; k < kBlockK; ++k) {
         if (k == kBlockK - 1) {
           stage = kStageSize - stage;
-          publish();
+          publish(k_left - kBlockK);
         }
         factors[(k + 1) % 2].load(stages + stage, (k + 1) % kBlockK);
         if (Inner::kIgnoresZeros || k < k_left) factors[k % 2].multiply_into(accumulators, inner);

@@ -10,7 +10,10 @@
 
 namespace kiln {
 
-template <class Config>
+// B is each part of the second operand.
+template <class Config,
+          class B = MmaOperand<typename Config::ElementA, Side::b, Config::kTileN / Config::kPartsOfB,
+                               Config::kThreads, Config::kKMajorB, Config::kAlignedB>>
 struct GemmMma {
   using Element = typename Config::ElementA;
   using Accumulator = typename Config::Accumulator;
@@ -23,7 +26,6 @@ struct GemmMma {
   static constexpr int kColumns = Config::kTileN / kParts;  // Of each part, whose warps lie side by side.
 
   using A = MmaOperand<Element, Side::a, Config::kTileM, kThreads, Config::kKMajorA, Config::kAlignedA>;
-  using B = MmaOperand<Element, Side::b, kColumns, kThreads, Config::kKMajorB, Config::kAlignedB>;
   using Accumulators = Accumulator[kWarpM / 16][kWarpN / 8][4];
   static constexpr int kStageBytes = A::kStageBytes + kParts * B::kStageBytes;
 
@@ -33,7 +35,7 @@ struct GemmMma {
     u32 a[kWarpM / 16][4];
     u32 b[kWarpN / 16][4];
 
-    KILN_DEVICE void load(const A& from_a, const B& from_b, const char* stage, int slice) {
+    KILN_DEVICE void load(const A& from_a, const B& from_b, char* stage, int slice) {
 #pragma unroll
       for (int i = 0; i < kWarpM / 16; ++i) from_a.load_fragment(a[i], stage, 16 * i, slice);
 #pragma unroll
@@ -63,9 +65,17 @@ struct GemmMma {
   KILN_DEVICE void run() const {
     if (!product.has_tile()) return;
     const Tile tile = product.this_tile();
-    Accumulators accumulators = {};
     pdl_wait();
-    accumulate(tile, accumulators);
+    compute_tile(product, tile, [&](int part, int warp_first_mn) {
+      return B(product.panel_of_b(tile, part), warp_first_mn);
+    });
+  }
+
+  template <class MakeB>
+  KILN_DEVICE static void compute_tile(const StridedProduct<Config>& product, const Tile& tile,
+                                       MakeB make_b) {
+    Accumulators accumulators = {};
+    accumulate(product, tile, make_b, accumulators);
     if constexpr (Config::kReducesRows) {
       static_assert(kWarpN == kStripWidth);
 #pragma unroll
@@ -74,15 +84,19 @@ struct GemmMma {
                      bits_as<Strip<Accumulator>>(accumulators[i]));
       }
     } else {
-      write(tile, accumulators);
+      write(product, tile, accumulators);
     }
   }
 
-  KILN_DEVICE void accumulate(const Tile& tile, Accumulators& accumulators) const {
+  template <class MakeB>
+  KILN_DEVICE static void accumulate(const StridedProduct<Config>& product, const Tile& tile, MakeB make_b,
+                                     Accumulators& accumulators) {
     char* const stages = dynamic_shared_memory();
     A a(product.panel_of_a(tile), warp_row());
-    B b(product.panel_of_b(tile), kParts > 1 ? warp_column() % kColumns : warp_column());
-    B second_b(product.panel_of_b(tile, kParts - 1), 0);
+    B b = make_b(0, kParts > 1 ? warp_column() % kColumns : warp_column());
+    B second_b = make_b(kParts - 1, 0);
+    auto scales = product.template thread_scales<kWarpM / 8, kWarpN, kBlockKBytes / sizeof(Element)>(
+        tile, [](int i) { return warp_row() + 16 * i; }, warp_column(), 0);
     const auto fetch_b = [&](char* stage) {
       b.fetch_next(stage + start_of(0));
       if constexpr (kParts > 1) second_b.fetch_next(stage + start_of(1));
@@ -102,6 +116,9 @@ struct GemmMma {
     fragments[0].load(a, b, stages, 0);
 #pragma unroll 1
     for (i64 bytes_left = product.k_count() * sizeof(Element); bytes_left > 0; bytes_left -= kBlockKBytes) {
+      // With scales, a K block has sums of its own.
+      const auto factors = scales.next();
+      Accumulators partial = {};
 #pragma unroll
       for (int slice = 0; slice < kSlicesPerStage; ++slice) {
         if (slice == kSlicesPerStage - 1) {
@@ -114,16 +131,33 @@ struct GemmMma {
         fragments[(slice + 1) % 2].load(a, b, stages + reading, (slice + 1) % kSlicesPerStage);
         if (slice == 0) a.fetch_next(stages + filling);
         if (slice == 1) fetch_b(stages + filling);
-        fragments[slice % 2].multiply_into(accumulators);
+        if (B::kIsZeroBeyondK || slice * (kBlockKBytes / kSlicesPerStage) < bytes_left) {
+          fragments[slice % 2].multiply_into(Config::kIsScaled ? partial : accumulators);
+        }
       }
+      if constexpr (Config::kIsScaled) promote(accumulators, partial, factors);
     }
     cp_async_wait_group<0>();
     sync_block();
   }
 
+  template <class Factors>
+  KILN_DEVICE static void promote(Accumulators& accumulators, const Accumulators& partial,
+                                  const Factors& factors) {
+#pragma unroll
+    for (int i = 0; i < kWarpM / 16; ++i) {
+#pragma unroll
+      for (int j = 0; j < kWarpN / 2; ++j) {
+        Accumulator& total = accumulators[i][j / 4][j % 4];
+        total = fma(partial[i][j / 4][j % 4], factors.of(2 * i, j), total);
+      }
+    }
+  }
+
   // A thread's accumulators are scattered in pairs. Passing them through the idle stages makes the stores
   // wide, and leaves one copy of the epilogue in the code.
-  KILN_DEVICE void write(const Tile& tile, const Accumulators& accumulators) const {
+  KILN_DEVICE static void write(const StridedProduct<Config>& product, const Tile& tile,
+                                const Accumulators& accumulators) {
     constexpr int kPitch = Config::kStagingPitch;
     using Two = Word<2 * sizeof(Accumulator)>;
     auto* const staging = reinterpret_cast<Accumulator*>(dynamic_shared_memory());

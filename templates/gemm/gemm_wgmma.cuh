@@ -85,7 +85,7 @@ struct GemmWgmma {
         bar_sync<kConsumerThreads>(1 + consumer);
       }
       typename Pipe::Accumulators accumulators;
-      pipeline.multiply(accumulators, k_blocks(number), [&] {
+      pipeline.multiply(accumulators, product, tile, 0, k_blocks(number), [&] {
         if (kIsPingPong && exists(number + cluster_count())) bar_arrive<kConsumerThreads>(2 - consumer);
       });
       if (product.tiles.is_spare(number)) Pipe::clear(accumulators);

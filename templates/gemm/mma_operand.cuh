@@ -26,6 +26,7 @@ class MmaOperand {
 
  public:
   static constexpr int kStageBytes = ExtentMN * kBlockKBytes;
+  static constexpr bool kIsZeroBeyondK = true;
 
   KILN_DEVICE MmaOperand(const Panel<T>& panel, int warp_first_mn)
       : row_(thread_index() / (kRowLength / kPerChunk)),

@@ -101,9 +101,12 @@ class Pipeline {
   // The consumers' side. There is at least one K block. It calls `signal_other` once the last wgmma is
   // issued.
   template <class SignalOther>
-  KILN_DEVICE void multiply(Accumulators& accumulators, int k_blocks, SignalOther signal_other) {
+  KILN_DEVICE void multiply(Accumulators& accumulators, const Product<Config>& product, const Tile& tile,
+                            int first_k_block, int k_blocks, SignalOther signal_other) {
     if constexpr (Config::kPromotes) {
-      multiply_and_promote(accumulators, k_blocks * kTerms);
+      auto scales = product.template thread_scales<2 * kSlabs, Config::kTileN, kBlockK>(
+          tile, [&](int slab) { return first_row(slab); }, 0, first_k_block * kBlockK);
+      multiply_and_promote(accumulators, scales, k_blocks * kTerms);
       signal_other();
     } else {
       multiply_in_place(accumulators, k_blocks, signal_other);
@@ -185,13 +188,15 @@ class Pipeline {
   }
 
   // The tensor cores truncate as they add, and keep only about 14 bits of a sum of fp8 products. So each
-  // K block's result is promoted: added to the accumulators by the ordinary cores, while another warpgroup
-  // takes its turn.
-  KILN_DEVICE void multiply_and_promote(Accumulators& accumulators, int k_blocks) {
+  // K block's result is promoted: scaled and added to the accumulators by the ordinary cores, while another
+  // warpgroup takes its turn.
+  template <class Scales>
+  KILN_DEVICE void multiply_and_promote(Accumulators& accumulators, Scales& scales, int k_blocks) {
     clear(accumulators);
     f32 partial[Config::kTileN / 2];
 #pragma unroll 1
     for (int k_block = 0; k_block < k_blocks; ++k_block, ring_.advance()) {
+      const auto factors = scales.next();
       ring_.wait_until_full();
 #pragma unroll
       for (int slab = 0; slab < kSlabs; ++slab) {
@@ -202,7 +207,8 @@ class Pipeline {
         if (slab == kSlabs - 1) release(ring_.stage());
         fence_accumulators(partial);
 #pragma unroll
-        for (int i = 0; i < Config::kTileN / 2; ++i) accumulators[slab][i] += partial[i];
+        for (int i = 0; i < Config::kTileN / 2; ++i)
+          accumulators[slab][i] = fma(partial[i], factors.of(2 * slab, i), accumulators[slab][i]);
       }
     }
   }

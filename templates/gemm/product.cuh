@@ -1,6 +1,7 @@
 // What the matrix product kernels share: the shape, its tiles, and the epilogue.
 #pragma once
 
+#include "gemm/block_scales.cuh"
 #include "gemm/grouped_tile_scheduler.cuh"
 #include "prelude/epilogue.cuh"
 #include "prelude/tile_scheduler.cuh"
@@ -43,6 +44,7 @@ struct Product {
   Scheduler tiles;
   i64 m, n, k;
   i64 stretch;  // Of K, where the first batch axis counts such stretches. The last may be short.
+  typename Choose<Config::kIsScaled, ProductScales<Config>, Unscaled>::Type scales;
   Epilogue<Config> epilogue;  // Indexed by (batch axes, m, n).
 
   KILN_DEVICE i64 first_k(const Tile& tile) const {
@@ -50,6 +52,20 @@ struct Product {
   }
   KILN_DEVICE i64 length_of_k(const Tile& tile) const {
     return Config::kHasStretches ? minimum(stretch, k - first_k(tile)) : k;
+  }
+
+  KILN_DEVICE static i64 segment_of(const Tile& tile) { return kIsBySegments ? tile.batch.axis[0] : 0; }
+
+  // See ThreadScales.
+  template <int Rows, int Columns, int BlockK, class FirstRowOf>
+  KILN_DEVICE auto thread_scales(const Tile& tile, FirstRowOf first_row_of, int first_column,
+                                 i64 skipped_k) const {
+    if constexpr (Config::kIsScaled) {
+      return ThreadScales<Config, Rows, Columns, BlockK>(*this, tile, first_row_of, first_column,
+                                                         first_k(tile) + skipped_k);
+    } else {
+      return Unscaled();
+    }
   }
 
   // The rows from here on are not the tile's to write.

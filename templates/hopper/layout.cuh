@@ -38,6 +38,11 @@ struct StageLayout {
   }
 };
 
+// A descriptor's low word counts 16 bytes.
+KILN_DEVICE u64 displaced(u64 descriptor, int bytes) {
+  return bits_as<u64>(Word<8>{u32(descriptor) + bytes / 16, u32(descriptor >> 32)});
+}
+
 // A warp's 16 rows by 64 columns of f32. They come in pairs from four rows at once, and leave along a row in
 // chunks of up to 32 bytes. Neither has a bank conflict.
 KILN_DEVICE int staged_accumulator(int row, int column) {

@@ -11,10 +11,11 @@ class Ring {
   // There are two barriers for each stage.
   KILN_DEVICE Ring(u64* barriers, int stages) : barriers_(barriers), stages_(stages) {}
 
-  // The whole block calls this, and then passes a barrier. A stage is empty once `readers` have released it.
-  KILN_DEVICE void initialise(u32 readers) const {
+  // The whole block calls this, and then passes a barrier. A stage is empty once `readers` have released it,
+  // and full once `writers` have said what bytes to expect, and those have come.
+  KILN_DEVICE void initialise(u32 readers, u32 writers = 1) const {
     if (thread_index() >= stages_) return;
-    mbarrier_init(full(thread_index()), 1);
+    mbarrier_init(full(thread_index()), writers);
     mbarrier_init(empty(thread_index()), readers);
   }
 

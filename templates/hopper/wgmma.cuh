@@ -25,8 +25,9 @@ KILN_DEVICE void fence_accumulators(f32 (&accumulators)[Count]) {
   for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(accumulators[i])::"memory");
 }
 
-template <int Count>
-KILN_DEVICE void fence_accumulators(i32 (&accumulators)[Count]) {
+// For integers, and for an A in registers, which must be complete before wgmma_fence.
+template <class Integer, int Count>
+KILN_DEVICE void fence_accumulators(Integer (&accumulators)[Count]) {
 #pragma unroll
   for (int i = 0; i < Count; ++i) asm volatile("" : "+r"(accumulators[i])::"memory");
 }

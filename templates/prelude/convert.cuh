@@ -87,6 +87,9 @@ KILN_DEVICE To convert(From value) {
     if (is_nan(value)) return 0;
     if (value >= From(highest<To>())) return highest<To>();
     return value <= From(lowest<To>()) ? lowest<To>() : To(value);
+  } else if constexpr (is_same<To, f32> && sizeof(From) < 4 && !is_same<From, bool>) {
+    // From 32 bits it takes the integer unit, and from fewer the slow one that exponentials need.
+    return f32(i32(opaque(i32(value))));
   } else {
     return wrapped<To>(value);
   }

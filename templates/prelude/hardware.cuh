@@ -138,6 +138,30 @@ KILN_DEVICE f32 quick_exp2(f32 x) {
   return x;
 }
 
+// `addend` plus the four products of unsigned bytes.
+KILN_DEVICE u32 dot_bytes(u32 a, u32 b, u32 addend) {
+  asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(addend) : "r"(a), "r"(b));
+  return addend;
+}
+
+// The two products of the 16-bit parts of `a` and the low bytes of `b`.
+KILN_DEVICE u32 dot_shorts_with_bytes(u32 a, u32 b) {
+  asm("dp2a.lo.u32.u32 %0, %0, %1, 0;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+// (x & mask) ^ flips. With two constants, the compiler would make it two instructions.
+KILN_DEVICE u32 mask_and_flip(u32 x, u32 mask, u32 flips) {
+  asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(x) : "r"(mask), "r"(flips));
+  return x;
+}
+
+// Each nibble of `selector` picks one of the eight bytes.
+KILN_DEVICE u32 permute_bytes(u32 low, u32 high, u32 selector) {
+  asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(selector));
+  return low;
+}
+
 KILN_DEVICE u32 multiply_high(u32 a, u32 b) { return __umulhi(a, b); }
 KILN_DEVICE u64 multiply_high(u64 a, u64 b) { return __umul64hi(a, b); }
 
@@ -255,6 +279,18 @@ KILN_DEVICE u32 pack_halves(f32 low, f32 high) {
   return pair;
 }
 
+// x * y + z for each of two halves, rounded once.
+template <class Half>
+KILN_DEVICE u32 fma_halves(u32 x, u32 y, u32 z) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not read the asm.
+  if constexpr (is_same<Half, f16>) {
+    asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(z) : "r"(x), "r"(y));
+  } else {
+    asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(z) : "r"(x), "r"(y));
+  }
+  return z;
+}
+
 // Starts to fill 16 bytes of shared memory: from global memory if `is_present`, and else with zeros.
 KILN_DEVICE void cp_async(void* to, const void* from, bool is_present) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
@@ -333,6 +369,24 @@ KILN_DEVICE void mma_sync(f64 (&accumulators)[4], const u32 (&a)[4], u32 b0, u32
                  : "d"(bits_as<f64>(a, half)), "d"(b));
   }
 #endif
+}
+
+#else
+
+template <class Half>
+KILN_DEVICE u32 pack_halves(f32 low, f32 high) {
+  const auto round = [](f32 value) { return is_same<Half, f16> ? f32_to_f16(value) : f32_to_bf16(value); };
+  return round(low) | u32(round(high)) << 16;
+}
+
+// It rounds twice, which changes no sum that is exact in f32.
+template <class Half>
+KILN_DEVICE u32 fma_halves(u32 x, u32 y, u32 z) {
+  const auto widen = [](u32 bits) {
+    return is_same<Half, f16> ? f16_to_f32(u16(bits)) : bits_as<f32>(bits << 16);
+  };
+  return pack_halves<Half>(fma(widen(x), widen(y), widen(z)),
+                           fma(widen(x >> 16), widen(y >> 16), widen(z >> 16)));
 }
 
 #endif

@@ -284,11 +284,6 @@ KILN_DEVICE auto reduce_all(Values... values) {
   return reducer.finalize(reducer.fold(reducer.identity(), terms));
 }
 
-template <class First, class Second>
-KILN_DEVICE Pair<First, Second> pair_of(First first, Second second) {
-  return {first, second};
-}
-
 // Two reductions over the same axes, in one reading of their inputs.
 template <class First, class Second>
 struct Both {

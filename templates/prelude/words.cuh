@@ -47,6 +47,11 @@ struct Pair {
   Second second;
 };
 
+template <class First, class Second>
+KILN_DEVICE Pair<First, Second> pair_of(First first, Second second) {
+  return {first, second};
+}
+
 template <class A, class B>
 constexpr bool is_same = false;
 template <class A>

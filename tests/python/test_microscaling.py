@@ -10,9 +10,9 @@ from oracle import STORED, as_stored
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def scales_of(x, dtype, axis):
+def scales_of(x, element, axis):
     peaks = np.maximum.reduceat(np.abs(x), np.arange(0, x.shape[axis], 32), axis)
-    ceilings = float(ml_dtypes.finfo(STORED[dtype]).max) * np.exp2(np.arange(-127.0, 127))
+    ceilings = float(ml_dtypes.finfo(element).max) * np.exp2(np.arange(-127.0, 127))
     return np.where(np.isnan(peaks), 255, np.searchsorted(ceilings, peaks)).astype(np.uint8)
 
 
@@ -24,7 +24,7 @@ def factors_of(scales, shape, axis):
 def check(program, x, dtype, axis, precise=None):
     precise = x.astype(np.float64) if precise is None else precise
     q, s = kiln.eval(program, x=kiln.asarray(x))
-    scales = scales_of(precise, dtype, axis)
+    scales = scales_of(precise, STORED[dtype], axis)
     np.testing.assert_array_equal(s.numpy(), scales, strict=True)
     factors = factors_of(scales, precise.shape, axis)
     values = as_stored(precise / factors, dtype).astype(np.float64)
@@ -72,6 +72,23 @@ def test_scales_at_their_borders_and_at_the_ends(source, dtype):
     x[:, 17] = np.negative(peaks)
     x[:, 2] = np.where(np.isfinite(peaks), np.divide(peaks, 4), 1e38)
     check(f"q, s = quantize_mx(x, {dtype})", x, dtype, -1)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((9, 70), 1), ((45, 6), 0)])
+def test_fp4_rounds_to_even_and_is_packed_along_the_last_axis(shape, axis):
+    random = np.random.default_rng(2)
+    # Quarters fall on every code, and halfway between any two.
+    x = np.float32(random.integers(-24, 25, shape) / 4 * np.exp2(random.integers(-2, 2, shape)))
+    q, s = kiln.eval(f"q, s = quantize_mx(x, f4e2m1, {axis})", x=kiln.asarray(x))
+    scales = scales_of(x, ml_dtypes.float4_e2m1fn, axis)
+    factors = factors_of(scales, shape, axis)
+    values = (x / factors).astype(ml_dtypes.float4_e2m1fn)
+    codes = values.view(np.uint8)
+    assert len(np.unique(codes)) == 16
+    np.testing.assert_array_equal(s.numpy(), scales, strict=True)
+    np.testing.assert_array_equal(q.numpy(), codes[:, ::2] | codes[:, 1::2] << 4, strict=True)
+    restored = kiln.eval(f"y = dequantize_mx(q, s, {axis})", q=q, s=s)
+    np.testing.assert_array_equal(restored.numpy(), values.astype(np.float64) * factors)
 
 
 def test_the_bytes_that_the_format_names():

@@ -63,6 +63,7 @@ CASES = [
         "_t = x[i]; m = max(_t, 1); y = _t - mean(_t, 1, keepdims=True)",
         "x=f16[3,1029] i=i64[7]",
     ),
+    ("row_program", "y = x * v - max(x * v, 0)", "x=f32[70,9,12] v=f32[9,1]"),
     ("row_program", "y = x[:, 1:] - logsumexp(x[:, :-1], 1, keepdims=True)", "x=f32[5,9002]"),
     ("row_program", "y = x - var(x, 1, keepdims=True) - logsumexp(x, 1, keepdims=True)", "x=f16[301,48]"),
     ("short axis", "a = max(x, 1); b = sum(x[:, 1:] * x[:, :-1], 1); c = x[:, 0] + 1", "x=f32[1004,3]"),
@@ -167,6 +168,7 @@ def source_of(disk, program, arguments):
         ("y = where(arange(40) < t[:, None] * 2**31 + 7, x, 0)", True),
         ("y = where(arange(40) > -t[:, None] * 2**40 + 7, x, 0)", True),
         ("y = x * (abs(arange(-9, 31) // 7 - arange(6)[:, None] % -4) * x.shape[1])", True),
+        ("y = x * (arange(40) * 2**25 // 7 % 11 + (arange(40) >> 2 & 5))", True),
         ("y = x * (arange(2**31 - 20, 2**31 + 20) % 1000)", False),
         ("y = x * (arange(40) * 2**26 // 3 % 1000)", False),
     ],
@@ -208,6 +210,12 @@ def test_a_square_root_is_correctly_rounded(is_emulated):
     with np.errstate(invalid="ignore"):
         assert np.array_equal(got, np.sqrt(x), equal_nan=True)
     assert np.signbit(got[-4])
+
+
+def test_repeats_of_different_counts_fuse_into_their_reader(disk):
+    program = "y = repeat(a, 2, 1) * repeat(b, 8, 1) + x"
+    assert len(report_of(disk, program, "a=f32[5,12] b=f32[5,3] x=f32[5,24]")["steps"]) == 1
+    check(program, arguments_of("a=f32[5,12] b=f32[5,3] x=f32[5,24]"))
 
 
 def test_a_cast_narrows_the_temporary_before_it(disk):

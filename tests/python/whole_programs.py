@@ -27,7 +27,10 @@ NUMPY = {
         name: reducer(getattr(np, name))
         for name in ("sum", "prod", "mean", "max", "min", "var", "argmax", "any")
     },
-    **{name: getattr(np, name) for name in ("tanh", "sqrt", "exp", "maximum", "where", "arange", "reshape")},
+    **{
+        name: getattr(np, name)
+        for name in ("tanh", "sqrt", "exp", "maximum", "where", "arange", "reshape", "repeat")
+    },
     "logsumexp": reducer(np.logaddexp.reduce),
     "permute": np.transpose,
     "relu": lambda x: np.maximum(x, 0),

@@ -71,6 +71,10 @@ def inputs_of(row: Row) -> dict[str, Any]:
     tensors = {name: _random(DTYPES[dtype], shape) for name, (dtype, shape) in row.tensors.items()}
     tensors |= {name: _indices(*row.tensors[name], extent) for name, (_, extent) in row.lookups.items()}
     tensors |= {name: copy_at(tensors[name], offset) for name, offset in row.offsets.items()}
+    if row.is_packed and "q" in tensors:
+        tensors["q"].random_(0, 256)
+    if "dequantize_mx" in row.program:
+        tensors["s"].random_(120, 128)
     if row.fill:
         tensors["lengths"] = _lengths(row)
     if row.fill and "pages" in tensors:
@@ -112,7 +116,7 @@ def _error_of_mx(results: Sequence[Any], references: Sequence[Any]) -> float:
 
 def error_of(row: Row, results: Sequence[Any], references: Sequence[Any]) -> float:
     """The worst element's error, as a multiple of what rounding explains."""
-    if "quantize_mx" in row.program:
+    if "= quantize_mx" in row.program:
         return _error_of_mx(results, references)
     worst = 0.0
     for result, reference in zip(results, references, strict=True):
@@ -127,6 +131,8 @@ def error_of(row: Row, results: Sequence[Any], references: Sequence[Any]) -> flo
             continue
         # An ulp of the result, or else the error of thousands of additions in f32, or of operands in tf32.
         tolerance = max(torch.finfo(result.dtype).eps, 4e-3 if "tf32" in row.program else 5e-5)
+        # The reference of dequantize does not round the weights.
+        tolerance *= 2 if row.is_packed else 1
         typical = float(reference.abs().square().mean().sqrt())
         # A drawn program may cancel to rounding errors, as the mean of a row less its mean does.
         floor = (

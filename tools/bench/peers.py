@@ -1,6 +1,7 @@
 """A row as each peer would run it. A program is Python, so each runs its text in its own vocabulary."""
 
 import contextlib
+import dataclasses
 import functools
 import threading
 from collections.abc import Callable
@@ -13,7 +14,7 @@ import torch._inductor.config
 from torch._inductor.compile_fx import compile_fx
 from torch.nn import functional
 
-from bench import array_peers, attention_peers, segment_peers
+from bench import array_peers, attention_peers, quantised_peers, segment_peers
 from bench.workloads import Row
 
 # Takes the arguments by name, and returns what the program assigns.
@@ -112,6 +113,7 @@ TORCH = {
     "attention": attention_peers.reference,
     **segment_peers.OF_ANY_LENGTHS,
     **array_peers.TORCH,
+    **quantised_peers.TORCH,
     "contiguous": lambda x: x.contiguous(),
     **{
         name: getattr(torch, name)
@@ -165,6 +167,8 @@ def _function_of(row: Row, text: str, names: dict[str, Any]) -> Function:
 
 def reference_of(row: Row) -> Function:
     """It raises NameError, when called, for a function that TORCH has yet to be given."""
+    if row.is_packed:
+        return _function_of(row, row.program, TORCH | {"cast": lambda x, dtype: x.to(dtype).double()})
     return _function_of(row, row.program, TORCH | array_peers.REFERENCE)
 
 
@@ -200,7 +204,26 @@ def _attention_peers(row: Row) -> dict[str, Function]:
     return {peer: _function_of(row, row.program, names | {"attention": one}) for peer, one in kernels.items()}
 
 
+def _packed_peers(row: Row) -> dict[str, Function]:
+    """cuBLAS gets weights that were decoded beforehand, by the row's own text."""
+    weights, product = quantised_peers.split_program(row.program)
+    decode = _function_of(
+        dataclasses.replace(row, program=weights), weights, TORCH | {"contiguous": lambda x: x}
+    )
+    with_weights = dataclasses.replace(row, scalars={"weights": 0})
+    multiply = _function_of(with_weights, product, TORCH | segment_peers.OF_EQUAL_LENGTHS)
+    ready = quantised_peers.once_for_each_set(lambda **inputs: decode(**inputs)[0])
+    peers: dict[str, Function] = {"cublas": lambda **inputs: multiply(**inputs, weights=ready(**inputs))}
+    if "dequantize(q, s)" in row.program:
+        peers["int4"] = quantised_peers.int4_product()
+    return peers
+
+
 def peers_of(row: Row) -> dict[str, Function]:
+    if row.is_packed:
+        return _packed_peers(row)
+    if row.family == "gemm-scaled":
+        return {"cublas": quantised_peers.scaled_product()}
     if row.is_attention:
         return _attention_peers(row)
     text = AS_USERS_WRITE.get(row.program, row.program)

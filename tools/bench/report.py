@@ -17,6 +17,7 @@ PEERS = {
     "cupy": "CuPy",
     "cub": "CUB",
     "cublas": "cuBLAS",
+    "int4": "PyTorch's int4",
     "cudnn": "cuDNN",
     "flash": "FlashAttention-2",
     "flex": "FlexAttention",

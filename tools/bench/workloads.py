@@ -55,6 +55,10 @@ class Row:
         )
 
     @property
+    def is_packed(self) -> bool:
+        return self.family.startswith("gemm-packed")
+
+    @property
     def is_attention(self) -> bool:
         return self.family.startswith("attention")
 

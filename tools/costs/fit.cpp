@@ -20,6 +20,8 @@ constexpr auto kConstants = std::to_array<std::pair<const char*, double Costs::*
      {"tensor_clocks", &Costs::tensor_clocks},
      {"fewest_clocks", &Costs::fewest_clocks},
      {"clocks_per_row", &Costs::clocks_per_row},
+     {"decoding_clocks", &Costs::decoding_clocks},
+     {"decoding_clocks_per_row", &Costs::decoding_clocks_per_row},
      {"promotion_slowdown", &Costs::promotion_slowdown},
      {"l2_bytes", &Costs::l2_bytes},
      {"straddling_cost", &Costs::straddling_cost},

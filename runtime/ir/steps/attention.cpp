@@ -16,10 +16,7 @@ Int Attention::typical_keys() const {
 Roots Attention::roots() const {
   Roots formulas = {scale, score, mask};
   std::erase(formulas, nullptr);
-  Roots all = formulas;
-  for (const Node* node : nodes_of(formulas)) {
-    if (node->form == Node::Form::element) all.push_back(load_node(node->view));
-  }
+  Roots all = with_tables(formulas);
   all.push_back(load_node(q));
   for (const View& cache : {k, v}) all.push_back(load_node(pages ? looked_up(cache, 0, *pages, {}) : cache));
   if (sinks) all.push_back(load_node(*sinks));

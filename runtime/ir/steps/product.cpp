@@ -4,10 +4,20 @@
 
 namespace kiln {
 
+std::vector<std::string> Product::names() const {
+  std::vector<std::string> all(second_b ? 2 : 1, grouping         ? "segment_matmul"
+                                                 : scales.empty() ? "matmul"
+                                                                  : "scaled_matmul");
+  if (decoding) all.insert(all.begin(), "decode");
+  return all;
+}
+
 Roots Product::roots() const {
   Roots all = {load_node(a), load_node(b)};
   if (second_b) all.push_back(load_node(*second_b));
   if (grouping) all.push_back(load_node(grouping->bounds));
+  if (decoding) std::ranges::copy(decoding->roots(), std::back_inserter(all));
+  for (const BlockScales& blocks : scales) all.push_back(load_node(blocks.values));
   return all;
 }
 
@@ -35,7 +45,7 @@ Effort Product::effort_of(double operations) const {
 std::optional<Reduction> Product::as_sum() const {
   const int rank = a.layout.rank();
   const DType type = compute_dtype(dtype);
-  if (grouping || size_of(type) < 4 || rank == kMaxRank) return std::nullopt;
+  if (grouping || !is_plain() || size_of(type) < 4 || rank == kMaxRank) return std::nullopt;
   Dims shape = a.layout.shape;
   shape.insert(shape.end() - 1, b.layout.shape.end()[-2]);
   const auto factor = [&](View view, int new_axis) {

@@ -2,9 +2,19 @@
 
 #include "kiln/dtype.hpp"
 #include "runtime/core/dtype.hpp"
+#include "runtime/ir/steps/decoding.hpp"
 #include "runtime/ir/steps/reduction.hpp"
 
 namespace kiln {
+
+/// An f32 for each block of an operand, which multiplies its elements.
+struct BlockScales {
+  View values;  ///< [segment, blocks along M or N, blocks along K]
+  Int block_mn, block_k;
+  Int first = 0;  ///< The operand starts this far along M or N.
+
+  bool operator==(const BlockScales&) const = default;
+};
 
 /// A matrix product. The result is [batch..., m, n], of the type that `dtype` is computed in.
 struct Product {
@@ -21,9 +31,15 @@ struct Product {
   /// It has the dtype, shape and strides of `b`. With it, each result is a Pair: of A times each B.
   std::optional<View> second_b = {};
 
-  std::vector<std::string> names() const {
-    return std::vector<std::string>(second_b ? 2 : 1, grouping ? "segment_matmul" : "matmul");
-  }
+  /// With this, the Bs are codes, whose last axis counts bytes.
+  std::optional<Decoding> decoding = {};
+  /// None, or those of A and of each B. The operands are then fp8, and have no batch axes of their own.
+  std::vector<BlockScales> scales = {};
+
+  /// Whether its views hold the very factors.
+  bool is_plain() const { return !decoding && scales.empty(); }
+
+  std::vector<std::string> names() const;
   std::vector<Segments> segments() const {
     return grouping ? std::vector{*grouping} : std::vector<Segments>();
   }
@@ -33,8 +49,8 @@ struct Product {
   /// Of a step that holds this product, and takes these operations in all.
   Effort effort_of(double operations) const;
 
-  /// The same as a sum over [batch..., m, n, k]. Nothing for segments, for narrow integers, or if that is an
-  /// axis too many.
+  /// The same as a sum over [batch..., m, n, k]. Nothing for segments, for narrow integers, for a product
+  /// that is not plain, or if that is an axis too many.
   std::optional<Reduction> as_sum() const;
 
   /// Of the cards that have such tensor cores.

@@ -60,18 +60,21 @@ View with_aligned_rows(CandidateBuilder& candidate, const View& operand) {
   return broadcast_to(copy, operand.layout.shape);
 }
 
-// An exact quotient has a slow path, around which the compiler would wait for the tensor cores. This is
-// within 2 ulp, which is less than the error of the sum that gave the score.
-NodePtr with_quick_quotients(const NodePtr& score) {
-  static constexpr Function kQuickDivide = {"divide", 2, "quick_divide({x}, {y})", Kind::real, Kind::real};
+// An exact quotient has a slow path, around which the compiler would wait for the tensor cores, and an exact
+// tanh takes more instructions than the softmax. These err by far less than rounding the weights does.
+NodePtr with_quick_functions(const NodePtr& score) {
+  static constexpr auto kQuick = std::to_array<Function>({
+      {"divide", 2, "quick_divide({x}, {y})", Kind::real, Kind::real},
+      {"tanh", 1, "quick_tanh({x})", Kind::real, Kind::real},
+  });
   return replace_nodes(score, [&](const Node& node, const NodePtr& copy) {
-    if (!node.calls("divide") || node.type != f32 || node.operands.size() < 2 || !reads_variable(copy, "s")) {
-      return copy;
+    for (const Function& quick : kQuick) {
+      if (node.calls(quick.name) && node.type == f32 && std::ssize(node.operands) >= quick.arity &&
+          reads_variable(copy, "s")) {
+        return call_node(quick, f32, {copy->operands.begin(), copy->operands.begin() + quick.arity});
+      }
     }
-    return make_node({.form = Node::Form::call,
-                      .type = f32,
-                      .operands = {copy->operands[0], copy->operands[1]},
-                      .function = &kQuickDivide});
+    return copy;
   });
 }
 
@@ -89,7 +92,7 @@ Candidates plan_step(const Problem& problem, const Attention& attention) {
   for (View* operand : {&aligned.q, &aligned.k, &aligned.v}) {
     *operand = for_any_sequence(with_aligned_rows(copies, *operand));
   }
-  if (aligned.score) aligned.score = with_quick_quotients(aligned.score);
+  if (aligned.score) aligned.score = with_quick_functions(aligned.score);
 
   // wgmma runs twice as fast as mma.sync, but its tiles have 128 queries of one head.
   constexpr Int kFewestQueries = 48;

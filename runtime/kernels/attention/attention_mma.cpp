@@ -73,26 +73,33 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   const Int value_columns = round_up(attention.value_size(), 32 / size_of(attention.v.dtype));
   const int query_bytes = tile_bytes(attention.q, tile.rows);
   const int stage_bytes = tile_bytes(attention.k, tile.keys) + tile_bytes(attention.v, tile.keys);
-  const int room = (problem.target.shared_bytes / kBlocksPerSm) - kReservedBytes - query_bytes;
-  const int stages = std::clamp(room / stage_bytes, 1, is_decoding ? kMostStages : 2);
+  const auto stages_beside = [&](int blocks) {
+    return ((problem.target.shared_bytes / blocks) - kReservedBytes - query_bytes) / stage_bytes;
+  };
+  // A block drains its stages at the end of each tile of queries. Where there are many, a third block fills
+  // those gaps.
+  const bool has_many_tiles = TiledAttention::typical_tiles(attention, tile) >= problem.target.nominal_sms;
+  const bool has_third =
+      is_decoding && splits && has_many_tiles && widest_head(attention) <= 128 && stages_beside(3) >= 2;
+  const int blocks_per_sm = has_third ? 3 : kBlocksPerSm;
+  const int stages = std::clamp(stages_beside(blocks_per_sm), 1, is_decoding ? kMostStages : 2);
   const int exchange_bytes =
       is_decoding ? kWarps * tile.rows * (static_cast<int>(value_columns) + 16 + 2) * 4 : 0;
 
   CandidateBuilder candidate(problem);
   const TiledAttention tiled(candidate, attention, tile);
   LaunchBuilder builder(candidate, "attention/attention_mma", kWarps * kWarpSize);
-  // Decoding leaves a third of the registers free, so that the next kernel's blocks can wait on the SM.
-  builder.set_blocks_per_sm(kBlocksPerSm + (is_decoding && widest_head(attention) <= 128 ? 1 : 0));
+  builder.set_blocks_per_sm(blocks_per_sm);
   builder.define("kHeadSize", attention.head_size());
   builder.define("kValueSize", attention.value_size());
   builder.define("kValueColumns", value_columns);
   builder.define("kKeysPerWarp", is_decoding ? tile.keys / kWarps : tile.keys,
                  is_decoding ? "the rows fill one warp, so the warps share out the keys" : nullptr);
-  builder.define("kStages", stages, "as many as leave room for two blocks on an SM");
+  builder.define("kStages", stages, "as many as leave room for two or three blocks on an SM");
   builder.define_type("Work", splits ? "Splits<Config>" : "QueryOrder<Config>");
   tiled.add_to(builder, 4);
 
-  const Int blocks = splits ? Int{kBlocksPerSm} * problem.target.nominal_sms : tiled.slots() * tiled.packs();
+  const Int blocks = splits ? Int{blocks_per_sm} * problem.target.nominal_sms : tiled.slots() * tiled.packs();
   std::optional<Parts> parts;
   if (splits) {
     const Int rows = attention.most_queries() * TiledAttention::pack_size(attention, tile);
@@ -111,7 +118,7 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   const std::string name = formatted("{}x{}", tile.rows, tile.keys);
   builder.finish({name_of(attention.q.dtype), name}, blocks,
                  std::max(query_bytes + (stages * stage_bytes), exchange_bytes));
-  if (parts) add_merge(candidate, tiled, *parts, is_decoding ? 8 : 1);
+  if (parts) add_merge(candidate, tiled, *parts, !is_decoding ? 1 : has_many_tiles ? 2 : 8);
   return candidate.finish(
       formatted("mma.sync on tiles of {}, with {}", name,
                 splits ? "the keys split evenly on the device" : "a block for each tile of queries"));

@@ -20,20 +20,7 @@ void add_optional(LaunchBuilder& builder, const std::string& field, const char* 
 }
 
 void add_formula(LaunchBuilder& builder, const std::string& field, const char* type, const NodePtr& root) {
-  if (!root) return add_absent(builder, field, type);
-  builder.add_formula(
-      field, type, Formula::of_variables(root), [&](const std::string& name, const View& table) {
-        const Dims& shape = table.layout.shape;
-        // An index that is out of range loads the first element, so there must be one.
-        builder.add_tensor(name + ".elements",
-                           element_count(shape) > 0
-                               ? table
-                               : builder.candidate().scratch(table.dtype, Dims(shape.size(), 1)));
-        for (std::size_t i = 0; i < shape.size(); ++i) {
-          builder.add_integer(formatted("{}.extents[{}]", name, i), shape[i]);
-        }
-        return formatted("Table<{}, {}>", name_of(table.dtype), shape.size());
-      });
+  root ? builder.add_formula(field, type, root) : add_absent(builder, field, type);
 }
 
 void add_formulas(LaunchBuilder& builder, const std::string& field, const NodePtr& scale,

@@ -159,6 +159,28 @@ Candidate finish_portable(CandidateBuilder& candidate, const ProductShape& shape
       target.costs->launch + std::hypot(results * microseconds_per_result / tile.speed, streaming));
 }
 
+// The consumers' instructions set the pace, and a block's producers cost half a warpgroup more.
+double packed_microseconds(const ProductShape& shape, int tile_m, int tile_n, int splits, int blocks_per_sm,
+                           const Target& target) {
+  const Costs& costs = *target.costs;
+  const Int blocks = shape.tiles(tile_m, tile_n) * splits;
+  // The blocks of clusters fill one SM before they take another.
+  const Int on_busiest_sm = round_up(ceil_div(blocks, target.nominal_sms), splits > 1 ? blocks_per_sm : 1);
+  const auto waves = real(ceil_div(on_busiest_sm, blocks_per_sm));
+  const double decoding =
+      costs.decoding_clocks * (shape.decoding->bits == 8 || !shape.decoding->is_in_pairs ? 1.5 : 1);
+  const double of_block = ((tile_n / 64.0) + 0.5) * (decoding + (costs.decoding_clocks_per_row * tile_m));
+  const double crowding = 1 + (costs.crowding_cost * std::max(splits - 2, 0));
+  const double clocks = real(ceil_div(k_block_count(shape), splits) * on_busiest_sm) * of_block * crowding;
+  const double area = std::min<double>(real(shape.m), tile_m) * tile_n / (128 * 128);
+  const double ends = costs.pipeline_start + (costs.merge_of_tile * area) + (costs.merge_of_split * splits);
+  const double bytes =
+      operand_bytes(shape) *
+          (shape.segments ? std::min(real(shape.segments->rows) / real(shape.segments->count), 1.0) : 1) +
+      epilogue_bytes(shape);
+  return costs.launch + (waves * ends) + std::hypot(clocks / costs.tensor_clocks, bytes / costs.memory_bytes);
+}
+
 double persistent_microseconds(const ProductShape& shape, const Pipeline& pipeline, bool has_light_epilogue,
                                const Target& target) {
   const Costs& costs = *target.costs;

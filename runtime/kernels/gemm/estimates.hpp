@@ -22,6 +22,10 @@ Candidate finish_portable(CandidateBuilder& candidate, const ProductShape& shape
 /// `prologue_instructions` are those of all the threads of one block.
 double few_rows_microseconds(Int tiles, Int k, double prologue_instructions, const Target& target);
 
+/// Of gemm_packed, of whose blocks an SM holds `blocks_per_sm`.
+double packed_microseconds(const ProductShape& shape, int tile_m, int tile_n, int splits, int blocks_per_sm,
+                           const Target& target);
+
 double persistent_microseconds(const ProductShape& shape, const Pipeline& pipeline, bool has_light_epilogue,
                                const Target& target);
 double split_k_microseconds(const ProductShape& shape, const Pipeline& pipeline, int splits,

@@ -13,6 +13,7 @@ namespace {
 
 // Its batches and its M are yet to be set.
 ProductShape plain_shape(const Product& product, Formula epilogue) {
+  const auto first_of_b = product.scales.begin() + (product.scales.empty() ? 0 : 1);
   return {.n = product.b.layout.shape.end()[-2],
           .k = product.a.layout.shape.back(),
           .a = product.a,
@@ -25,7 +26,10 @@ ProductShape plain_shape(const Product& product, Formula epilogue) {
           .second = product.second_b ? std::optional(ProductShape::Second{
                                            product.second_b->buffer,
                                            product.second_b->layout.offset - product.b.layout.offset})
-                                     : std::nullopt};
+                                     : std::nullopt,
+          .decoding = product.decoding ? &*product.decoding : nullptr,
+          .scales_of_a = {product.scales.begin(), first_of_b},
+          .scales_of_b = {first_of_b, product.scales.end()}};
 }
 
 ProductShape general_shape(const Problem& problem, const Product& product, Formula epilogue) {
@@ -58,7 +62,8 @@ void add_tile_scheduler(LaunchBuilder& builder, const ProductShape& shape, int h
 // mma.sync has no fp8, transposes no bytes, and widens nothing.
 Candidates plan_on_tensor_cores(const Problem& problem, ProductShape shape, Offer offer) {
   if (problem.is_general || !problem.target.features.has_mma || !shape.unit ||
-      shape.unit == Unit::tensor_split || shape.dtype == c128) {
+      shape.unit == Unit::tensor_split || shape.dtype == c128 ||
+      !shape.can_scale_blocks_of(kBoxRowBytes / 2)) {
     return {};
   }
   const DType dtype = shape.unit == Unit::tensor_int8 ? i8 : shape.dtype;
@@ -94,8 +99,8 @@ ProductShape collapsed_shape(const Product& product, Formula epilogue, const Fol
   shape.row_fold = row_fold;
   const Layout& output = shape.epilogue.outputs.front().layout;
   // Kernels write along N, so an output that lies along M is computed as its transpose.
-  if (!shape.second && row_fold == nullptr && output.shape.end()[-2] > 1 && output.strides.end()[-2] == 1 &&
-      output.strides.back() != 1) {
+  if (!shape.second && row_fold == nullptr && product.is_plain() && output.shape.end()[-2] > 1 &&
+      output.strides.end()[-2] == 1 && output.strides.back() != 1) {
     std::swap(shape.a, shape.b);
     for (auto* views : {&shape.epilogue.inputs, &shape.epilogue.outputs}) {
       for (View& view : *views) view = transposed(view);
@@ -132,6 +137,15 @@ std::vector<View> ProductShape::parts_of(const View& operand) const {
     other.layout.offset += second->shift;
   }
   return parts;
+}
+
+bool ProductShape::can_scale_blocks_of(Int length) const {
+  const auto suits = [&](BlockScales scales) {
+    return (scales.block_k % length == 0 || scales.block_k >= k) && fits_32_bits({&scales.values});
+  };
+  // A kernel loads its first scales before it knows that it needs any.
+  if (is_scaled() && (k == 0 || (segments && segments->count == 0))) return false;
+  return std::ranges::all_of(scales_of_a, suits) && std::ranges::all_of(scales_of_b, suits);
 }
 
 std::string_view ProductShape::element_name() const {
@@ -179,6 +193,29 @@ void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m
   builder.add_integer("product.n", shape.n);
   builder.add_integer("product.k", shape.k);
   builder.add_integer("product.stretch", shape.stretch);
+  builder.define("kIsScaled", shape.is_scaled() ? 1 : 0);
+  if (!shape.is_scaled()) builder.add_integer("product.scales", 0);
+  for (const auto& [name, parts] : {std::pair("a", &shape.scales_of_a), {"b", &shape.scales_of_b}}) {
+    for (int i = 0; const BlockScales& scales : *parts) {
+      const std::string field = formatted("product.scales.{}[{}]", name, i++);
+      builder.add_tensor(field + ".values", scales.values);
+      builder.add_integer(field + ".first", scales.first);
+      builder.add_divisor(field + ".block_mn", scales.block_mn);
+      builder.add_divisor(field + ".block_k", scales.block_k);
+    }
+  }
+}
+
+bool shares_column_scales(const ProductShape& shape, int columns) {
+  return std::ranges::all_of(shape.scales_of_b, [&](const BlockScales& scales) {
+    return scales.values.layout.shape[1] == 1 ||
+           (scales.block_mn % columns == 0 && scales.first % columns == 0);
+  });
+}
+
+void define_column_scales(LaunchBuilder& builder, const ProductShape& shape, int columns) {
+  if (shape.is_scaled())
+    builder.define("kColumnsPerScale", shares_column_scales(shape, columns) ? columns : 1);
 }
 
 void add_reducing_epilogue(LaunchBuilder& builder, const ProductShape& shape) {
@@ -205,6 +242,7 @@ void add_strided_product(LaunchBuilder& builder, const ProductShape& shape, int 
 }
 
 Candidates plan_piece(const Problem& problem, const ProductShape& shape) {
+  if (shape.decoding != nullptr) return ranked(plan_packed(problem, shape, Offer::best));
   Candidates candidates;
   if (suits_hopper(problem.target, shape.unit)) candidates = plan_for_hopper(problem, shape, Offer::best);
   return ranked(candidates.empty() ? plan_portably(problem, shape, Offer::best) : std::move(candidates));
@@ -214,6 +252,7 @@ Candidates plan_piece(const Problem& problem, const ProductShape& shape) {
 Knobs knobs_of(const Product& /*product*/) { return {}; }
 
 Candidates plan_step(const Problem& problem, const Product& product) {
+  if (product.decoding && problem.is_general) return {plan_decoded_first(problem, product)};
   if (product.second_b && problem.is_general) return {plan_pair_apart(problem, product)};
   Formula epilogue = Formula::of_epilogue(problem.step.stores, problem.input_order());
   ProductShape shape = product.grouping     ? shape_by_segments(product, std::move(epilogue))
@@ -221,6 +260,13 @@ Candidates plan_step(const Problem& problem, const Product& product) {
                                             : collapsed_shape(product, std::move(epilogue));
   shape.is_general = problem.is_general;
   Candidates candidates;
+  if (product.decoding) {
+    candidates = plan_packed(problem, shape, Offer::all);
+    if (!candidates.empty() && !product.grouping)
+      append(candidates, plan_product_in_stretches(problem, product));
+    candidates.push_back(plan_decoded_first(problem, product));
+    return ranked(std::move(candidates));
+  }
   if (!problem.is_general && !product.grouping) {
     candidates = plan_product_in_stretches(problem, product);
     append(candidates, plan_complex_product(problem, product));

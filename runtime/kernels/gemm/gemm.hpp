@@ -38,6 +38,16 @@ struct ProductShape {
   /// With this, the epilogue gives its terms, and its output takes a state for each strip of columns.
   const Fold* row_fold = nullptr;
 
+  /// As in Product. With a decoding, `b` holds the codes. With scales, each part of an operand has its own.
+  const Decoding* decoding = nullptr;
+  std::vector<BlockScales> scales_of_a = {}, scales_of_b = {};
+
+  bool is_scaled() const { return !scales_of_a.empty(); }
+
+  /// Whether each K block of this length has one scale for each row and column, which a thread can index
+  /// cheaply.
+  bool can_scale_blocks_of(Int length) const;
+
   /// That one tile sums over, at most.
   Int depth() const { return stretch > 0 ? stretch : k; }
 
@@ -96,6 +106,11 @@ bool has_whole_chunks(const Program& program, const ProductShape& shape, const V
 void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m, int tile_n,
                    int cluster_size = 1);
 
+/// For a kernel that scales its sums, and whose warps take `columns` each. False if each column needs its
+/// own.
+bool shares_column_scales(const ProductShape& shape, int columns);
+void define_column_scales(LaunchBuilder& builder, const ProductShape& shape, int columns);
+
 /// Adds the formula of a shape that has a `row_fold`.
 void add_reducing_epilogue(LaunchBuilder& builder, const ProductShape& shape);
 
@@ -132,6 +147,12 @@ std::string add_product(CandidateBuilder& candidate, const Product& product, con
 
 /// Adds the launches of a reduction that makes the step's own stores.
 CandidateBuilder::Estimate add_reduction(CandidateBuilder& candidate, const Reduction& reduction);
+
+/// For a product that has a decoding: its weights in the scratch buffer, and then a plain product.
+Candidate plan_decoded_first(const Problem& problem, const Product& product);
+
+/// The kernels that decode as they multiply. Nothing, if they cannot read the codes.
+Candidates plan_packed(const Problem& problem, ProductShape shape, Offer offer);
 
 /// For a product of pairs: its two products one after the other, and then its epilogue.
 Candidate plan_pair_apart(const Problem& problem, const Product& product);

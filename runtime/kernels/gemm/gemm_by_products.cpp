@@ -95,8 +95,10 @@ Candidate plan_pair_apart(const Problem& problem, const Product& product) {
   const View second = candidate.scratch(first.dtype, first.layout.shape);
   Product single = product;
   single.second_b.reset();
+  if (!single.scales.empty()) single.scales.pop_back();
   const std::string reason = add_product(candidate, single, first);
   single.b = product.second_b.value();
+  if (!single.scales.empty()) single.scales.back() = product.scales.back();
   add_product(candidate, single, second);
   add_epilogue(candidate, first, second);
   return candidate.finish("two products run one after the other, and " + reason);

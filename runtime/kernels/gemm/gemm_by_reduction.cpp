@@ -21,6 +21,9 @@ std::set<Int> counts_of_stretches(const Problem& problem, const Product& product
   constexpr Int kLongStretch = 512;
   const Int k = product.a.layout.shape.back();
   if (std::min(m, n) <= 64) return {count_for(64, 64, k >= kLongStretch * count_for(64, 64, 2) ? 2 : 1)};
+  // Large tiles would need so many stretches that their partial sums cost more than the tiles save.
+  constexpr Int kManyStretches = 8;
+  if (const Int count = count_for(64, 64, 1); count >= kManyStretches) return {count};
   return {count_for(128, 128, 1), count_for(128, 256, 1)};
 }
 
@@ -80,12 +83,14 @@ Candidates plan_product_as_sum(const Problem& problem, const Product& product) {
 
 Candidates plan_product_in_stretches(const Problem& problem, const Product& product) {
   // Whole stages of any kernel, and enough to outweigh writing the partial sums.
-  constexpr Int kShortestStretch = 128;
+  const Int shortest = product.decoding ? 512 : 128;
   const Int k = product.a.layout.shape.back();
-  if (product.second_b || k < 2 * kShortestStretch || !product.as_sum()) return {};
+  if (product.second_b || k < 2 * shortest || size_of(compute_dtype(product.dtype)) < 4 ||
+      product.a.layout.rank() == kMaxRank)
+    return {};
   std::set<Int> lengths;
   for (const Int count : counts_of_stretches(problem, product)) {
-    if (count > 1) lengths.insert(round_up(ceil_div(k, count), kShortestStretch));
+    if (count > 1) lengths.insert(round_up(ceil_div(k, count), shortest));
   }
   Candidates candidates;
   for (const Int length : lengths) candidates.push_back(in_stretches(problem, product, length));

@@ -48,7 +48,7 @@ int add_fma_tiles(LaunchBuilder& builder, const ProductShape& shape, const Tilin
 // Of a term, beside one in f32. Measured on an H100.
 double slowdown_of(DType dtype) {
   constexpr double kOfDoubles = 2.3;
-  constexpr double kOfComplex = 5.7;
+  constexpr double kOfComplex = 3.1;
   return (dtype == f64 || dtype == c128 ? kOfDoubles : 1) *
          (kind_of(dtype) == Kind::complex ? kOfComplex : 1);
 }
@@ -82,9 +82,11 @@ Candidates plan_gemm_fma(const Problem& problem, const ProductShape& shape) {
       }
     }
   }
-  // Half the K block keeps c128 within the shared memory of sm_75.
+  // Half the K block keeps c128 within the shared memory of sm_75, and leaves c64 the registers for three
+  // blocks.
   Tiling usual = kTilingOfAnyDtype;
-  if (shape.dtype == c128) usual.block_k /= 2;
+  if (kind_of(shape.dtype) == Kind::complex) usual.block_k /= 2;
+  if (shape.dtype == c64) usual.blocks_per_sm = 3;
   candidates.push_back(build(problem, shape, usual));
   return candidates;
 }

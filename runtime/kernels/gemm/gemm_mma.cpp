@@ -34,6 +34,12 @@ constexpr auto kTilingsOfF64 = std::to_array<Tiling>({
     {{64, 64, 0.36, 1.8}, 2, 2, 3},
 });
 
+// With scales, a K block's own sums take as many registers again.
+constexpr auto kScaledTilings = std::to_array<Tiling>({
+    {{128, 128, 0.7, 1}, 4, 2, 3},
+    {{64, 64, 0.5, 1.1}, 2, 2, 4},
+});
+
 // Of a cp.async.
 constexpr int kCopyBytes = 16;
 
@@ -49,6 +55,7 @@ Candidate build(const Problem& problem, const ProductShape& shape, const Tiling&
     builder.define(name, is_aligned ? 1 : 0);
     if (!is_aligned) builder.note_access(as_rows(*operand), size_of(operand->dtype), kCopyBytes);
   }
+  define_column_scales(builder, shape, tiling.tile.n / tiling.warps_n);
   builder.define("kWarpsM", tiling.warps_m);
   builder.define("kWarpsN", tiling.warps_n);
   builder.define("kStages", tiling.stages, "K blocks that are on their way into shared memory");
@@ -69,7 +76,9 @@ Candidates plan_gemm_mma(const Problem& problem, const ProductShape& shape) {
                           (is_aligned ? 1 : costs.unaligned_slowdown);
   Candidates candidates;
   const Int room = problem.target.shared_bytes;
-  for (Tiling tiling : shape.dtype == f64 ? std::span<const Tiling>(kTilingsOfF64) : kTilings) {
+  for (Tiling tiling : shape.dtype == f64  ? std::span<const Tiling>(kTilingsOfF64)
+                       : shape.is_scaled() ? std::span<const Tiling>(kScaledTilings)
+                                           : kTilings) {
     const int bytes = tiling.shared_bytes(shape.dtype);
     // Each half of a pair has a stage of its own, whose rows must be 128 bytes long.
     const bool has_short_rows =

@@ -4,12 +4,6 @@
 namespace kiln {
 namespace {
 
-// It spreads a warp's transposing stores over the banks.
-constexpr int kPadding = 4;
-
-// Larger clusters are placed so badly that they are slower.
-constexpr int kMostSplits = 6;
-
 constexpr std::size_t kCandidatesPerTile = 3;
 
 struct Sharing {
@@ -33,7 +27,6 @@ Candidate build(const Problem& problem, const ProductShape& shape, Sharing shari
   Pipeline& pipeline = sharing.pipeline;
   pipeline.stages = stage_count(pipeline, problem.target);
   const int shared_bytes = pipeline.stages * pipeline.stage_bytes();
-  const int width = power_of_two_in(sharing.is_swapped ? shape.m : shape.n, 4);
 
   CandidateBuilder candidate(problem);
   LaunchBuilder builder(candidate, "gemm/gemm_split_k", (pipeline.warpgroups() * 128) + kWarpSize);
@@ -41,15 +34,11 @@ Candidate build(const Problem& problem, const ProductShape& shape, Sharing shari
   builder.set_cluster(sharing.splits);
   builder.define("kIsSwapped", sharing.is_swapped ? 1 : 0,
                  "whether M is the shorter side: wgmma takes 64 rows, but as few as 8 columns");
-  builder.define("kPadding", kPadding);
-  builder.define("kWidth", width);
-  builder.define(
-      "kUnroll",
-      epilogue_unroll(shape, width, std::clamp(pipeline.accumulators_per_thread() / width / 2, 1, 8)));
   begin_product(builder, shape, pipeline.tile_m, pipeline.tile_n);
-  builder.add_formula("product.epilogue.formula", "EpilogueFormula", shape.epilogue, {width});
+  add_cluster_epilogue(builder, shape, pipeline.accumulators_per_thread(),
+                       sharing.is_swapped ? shape.m : shape.n);
   add_mainloop(builder, shape, pipeline, shared_bytes);
-  builder.add_divisor("splits", sharing.splits);
+  builder.add_divisor("splits.count", sharing.splits);
 
   const std::string tile = formatted("{}x{}", pipeline.tile_m, pipeline.tile_n);
   builder.finish({shape.element_name(), tile}, pipeline.tiles(shape) * sharing.splits, shared_bytes);
@@ -61,12 +50,28 @@ Candidate build(const Problem& problem, const ProductShape& shape, Sharing shari
 
 }  // namespace
 
+void add_cluster_epilogue(LaunchBuilder& builder, const ProductShape& shape, int accumulators_per_thread,
+                          Int n) {
+  const int width = power_of_two_in(n, 4);
+  builder.define("kPadding", kStagingPadding);
+  builder.define("kWidth", width);
+  builder.define("kUnroll",
+                 epilogue_unroll(shape, width, std::clamp(accumulators_per_thread / width / 2, 1, 8)));
+  builder.add_formula("product.epilogue.formula", "EpilogueFormula", shape.epilogue, {width});
+}
+
+// A cluster lies within one group of SMs, so larger ones leave some unused.
+bool runs_at_once(Int tiles, int splits, Int slots) {
+  return tiles * splits <= (splits <= 2 ? slots : slots * 3 / 4);
+}
+
 Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, Offer offer) {
   const bool is_swapped = shape.m < shape.n;
   ProductShape oriented = shape;
   if (is_swapped) {
     std::swap(oriented.a, oriented.b);
     std::swap(oriented.m, oriented.n);
+    std::swap(oriented.scales_of_a, oriented.scales_of_b);
     if (oriented.second) oriented.second->is_of_a = true;
   }
   // Pieces keep to two widths, since they add to the kernels that a varying M needs.
@@ -80,19 +85,18 @@ Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, 
       shape.stretch > 0
           ? 1
           : std::min<Int>({kMostSplits, problem.target.most_cluster_blocks(), k_block_count(shape)});
-  // Stretches gain from this kernel only in its narrow tiles, of which an SM holds two.
-  if (shape.stretch > 0 && widest > 64) return {};
   const Int slots = shape.stretch > 0 ? 2 * sms : sms;
   std::vector<Sharing> chosen;
   std::vector<Pipeline> pipelines = {{64, widest}};
   if (widest == 128) pipelines.insert(pipelines.end(), {{64, 64}, {128, 128}});
-  if (!pipelines[0].can_split(oriented) && widest < 128) pipelines = {{128, widest}};
+  // Stretches gain from this kernel only in its narrow tiles, of which an SM may hold two.
+  if (shape.stretch > 0) pipelines = {{64, std::min(widest, 64)}};
+  if (!pipelines[0].suits(oriented) && widest < 128) pipelines = {{128, widest}};
   for (const Pipeline& pipeline : pipelines) {
-    if (!pipeline.can_split(oriented)) continue;
+    if (!pipeline.suits(oriented)) continue;
     std::vector<Sharing> sharings;
     for (int splits = 1; splits <= most_splits; ++splits) {
-      // All must run at once. A cluster lies within one group of SMs, so larger ones leave some unused.
-      if (pipeline.tiles(oriented) * splits > (splits <= 2 ? slots : sms * 3 / 4)) break;
+      if (!runs_at_once(pipeline.tiles(oriented), splits, slots)) break;
       sharings.push_back(
           {pipeline, is_swapped, splits, split_k_microseconds(oriented, pipeline, splits, problem.target)});
     }

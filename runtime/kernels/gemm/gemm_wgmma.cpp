@@ -128,7 +128,7 @@ Candidates plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Of
   for (Pipeline pipeline : tiles) {
     // Stretches keep to few shapes of tile, since they add to the kernels that a varying M needs.
     const bool suits_stretches = std::min(pipeline.tile_m, pipeline.tile_n) == 128 && pipeline.tile_n != 192;
-    if (!pipeline.can_split(shape) || (shape.stretch > 0 && !suits_stretches)) continue;
+    if (!pipeline.suits(shape) || (shape.stretch > 0 && !suits_stretches)) continue;
     const bool can_pair =
         shape.n * shape.parts_of_b() > pipeline.tile_n && problem.target.most_cluster_blocks() > 1;
     for (; pipeline.cluster_size <= (can_pair ? 2 : 1); ++pipeline.cluster_size) {

@@ -96,6 +96,7 @@ void add_mainloop(LaunchBuilder& builder, const ProductShape& shape, const Pipel
   builder.define("kConsumers", pipeline.consumers,
                  pipeline.consumers > 1 ? "ping-pong: one consumer writes its tile while the other multiplies"
                                         : nullptr);
+  define_column_scales(builder, shape, pipeline.columns_per_scale(shape));
   builder.define("kIsBf16x3", shape.precision == Precision::split ? 1 : 0);
   builder.define("kPromotes", promotes(shape) ? 1 : 0,
                  promotes(shape) ? "the tensor cores would drop the low bits of a long sum" : nullptr);
@@ -119,7 +120,9 @@ void add_mainloop(LaunchBuilder& builder, const ProductShape& shape, const Pipel
 }
 
 Candidates plan_for_hopper(const Problem& problem, ProductShape shape, Offer offer) {
-  if (shape.k == 0 || (shape.segments && shape.segments->count == 0)) return {};
+  if (shape.k == 0 || !shape.can_scale_blocks_of(kBoxRowBytes) ||
+      (shape.segments && shape.segments->count == 0))
+    return {};
   for (View* operand : {&shape.a, &shape.b}) add_axis({operand}, operand->layout.rank() - 2, 1);
   Candidates candidates;
   for (const bool copies_a : {false, true}) {

@@ -21,9 +21,13 @@ struct Pipeline {
   /// With its two barriers.
   int stage_bytes() const { return ((tile_m + tile_n) * kBoxRowBytes) + 16; }
 
-  /// Whether each half of a pair fills whole boxes: of 64 if it is MN-major, and else of 8 rows.
-  bool can_split(const ProductShape& shape) const {
-    return tile_m / shape.parts_of_a() % (is_k_major(shape.a) ? 8 : 64) == 0 &&
+  int columns_per_scale(const ProductShape& shape) const { return tile_n / shape.parts_of_b(); }
+
+  /// Each half of a pair must fill whole boxes: of 64 if it is MN-major, and else of 8 rows. Only a narrow
+  /// tile has the registers for a scale of each column.
+  bool suits(const ProductShape& shape) const {
+    return (tile_n <= 64 || shares_column_scales(shape, columns_per_scale(shape))) &&
+           tile_m / shape.parts_of_a() % (is_k_major(shape.a) ? 8 : 64) == 0 &&
            tile_n / shape.parts_of_b() % (is_k_major(shape.b) ? 8 : 64) == 0;
   }
 
@@ -58,6 +62,21 @@ int epilogue_unroll(const ProductShape& shape, int width, int most);
 /// Adds a `MainloopParameters`, and the constants of the pipeline.
 void add_mainloop(LaunchBuilder& builder, const ProductShape& shape, const Pipeline& pipeline,
                   int shared_bytes);
+
+// For kernels whose clusters share out K.
+
+/// Larger clusters are placed so badly that they are slower.
+constexpr int kMostSplits = 6;
+
+/// Of a row of staged accumulators. It spreads a warp's transposing stores over the banks.
+constexpr int kStagingPadding = 4;
+
+/// Whether all the clusters do, on a card that has `slots` for blocks.
+bool runs_at_once(Int tiles, int splits, Int slots);
+
+/// Adds the constants and the formula of a `ClusterEpilogue`, whose rows have `n` results.
+void add_cluster_epilogue(LaunchBuilder& builder, const ProductShape& shape, int accumulators_per_thread,
+                          Int n);
 
 Candidates plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Offer offer);
 Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, Offer offer);

@@ -12,6 +12,9 @@ struct Rows {
   Dims reduced;
   bool by_columns;  ///< The fastest axis is kept. Views are then indexed by (reduced, kept).
   bool is_32_bits = false;
+
+  /// How many rows lie side by side in the first view. Other views may keep these from being one axis.
+  Int columns = 1;
 };
 
 /// Reorders and collapses the views' axes to suit the first view.

@@ -76,6 +76,23 @@ inline void store_volatile(Word<16>* to, Word<16> word) { store_global(to, word)
 
 inline f32 quick_exp2(f32 x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 
+inline u32 dot_bytes(u32 a, u32 b, u32 addend) {
+  for (int i = 0; i < 4; ++i) addend += bits_as<u8>(a, i) * bits_as<u8>(b, i);
+  return addend;
+}
+
+inline u32 dot_shorts_with_bytes(u32 a, u32 b) {
+  return (a & 0xffff) * (b & 0xff) + (a >> 16) * (b >> 8 & 0xff);
+}
+
+inline u32 mask_and_flip(u32 x, u32 mask, u32 flips) { return (x & mask) ^ flips; }
+
+inline u32 permute_bytes(u32 low, u32 high, u32 selector) {
+  u32 picked = 0;
+  for (int i = 0; i < 4; ++i) picked |= u32(bits_as<u8>(Word<8>{low, high}, selector >> 4 * i & 7)) << 8 * i;
+  return picked;
+}
+
 inline u32 multiply_high(u32 a, u32 b) { return u64(a) * b >> 32; }
 inline u64 multiply_high(u64 a, u64 b) { return __uint128_t(a) * b >> 64; }
 
@@ -107,6 +124,20 @@ template <class Half>
 u32 pack_halves(f32 low, f32 high) {
   const auto round = is_same<Half, f16> ? f32_to_f16 : f32_to_bf16;
   return round(low) | u32(round(high)) << 16;
+}
+
+template <class Half>
+f32 widen_half(u16 bits) {
+  return is_same<Half, f16> ? f16_to_f32(bits) : bits_as<f32>(u32(bits) << 16);
+}
+
+// It rounds twice, which changes no sum that is exact in f32.
+template <class Half>
+u32 fma_halves(u32 x, u32 y, u32 z) {
+  const auto half = [&](int shift) {
+    return fma(widen_half<Half>(x >> shift), widen_half<Half>(y >> shift), widen_half<Half>(z >> shift));
+  };
+  return pack_halves<Half>(half(0), half(16));
 }
 
 template <class Fp8>
@@ -153,10 +184,7 @@ auto dot(u32 a, u32 b) {
     return sum;
   } else {
     if (is_same<T, f32>) return bits_as<f32>(a & ~0x1fffu) * bits_as<f32>(b & ~0x1fffu);
-    const auto widen = [](u16 bits) {
-      return is_same<T, f16> ? f16_to_f32(bits) : bits_as<f32>(u32(bits) << 16);
-    };
-    return widen(a) * widen(b) + widen(a >> 16) * widen(b >> 16);
+    return widen_half<T>(a) * widen_half<T>(b) + widen_half<T>(a >> 16) * widen_half<T>(b >> 16);
   }
 }
 
