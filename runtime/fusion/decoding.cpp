@@ -30,19 +30,22 @@ std::size_t start_of_last(const Dims& shape, Int count) {
 }
 
 // A guard keeps a piece of a `stack` from loading where it is not chosen. Where the piece does not move along
-// that axis, it might as well load.
+// that axis, it might as well load, unless a slice has left it beyond its tensor.
 View without_idle_guard(View view) {
   if (!view.lookup || !view.lookup->is_guard || view.index.front().lookup) return view;
   const Dims& steps = view.index.front().layout.strides;
   for (int axis = 0; axis < view.layout.rank(); ++axis) {
     if (steps[axis] != 0 && view.layout.strides[axis] != 0) return view;
   }
-  return {view.buffer, view.dtype, view.layout};
+  const Extent read = extent_of(view.layout);
+  const Extent piece = extent_of(view.lookup->table);
+  return read.begin >= piece.begin && read.end <= piece.end ? View{view.buffer, view.dtype, view.layout}
+                                                            : view;
 }
 
 class Cutting {
  public:
-  explicit Cutting(const Graph& weights) : shape_(weights.shape) {
+  explicit Cutting(const ShapedValue& weights) : shape_(weights.shape) {
     root_ = replace_loads(weights.value, [&](const View& view) {
       return load_node(without_idle_guard(broadcast_to(view, shape_)));
     });
@@ -267,7 +270,7 @@ class Cutting {
 
 }  // namespace
 
-std::optional<PackedMatrix> as_packed(const Graph& weights, const Dims& shape) {
+std::optional<PackedMatrix> as_packed(const ShapedValue& weights, const Dims& shape) {
   if (element_count(shape) == 0 || shape.back() % Decoding::kSlice != 0) return std::nullopt;
   return Cutting(weights).cut(shape);
 }

@@ -13,7 +13,7 @@ struct PackedMatrix {
 
 /// `weights` are halves, whose axes are those of `shape`, [batch..., n, k], or splits of them. Nothing,
 /// unless they are a function of one tensor of codes that lie along K, and of what groups of them share.
-std::optional<PackedMatrix> as_packed(const Graph& weights, const Dims& shape);
+std::optional<PackedMatrix> as_packed(const ShapedValue& weights, const Dims& shape);
 
 /// Whether one decoder serves both.
 bool decode_alike(const PackedMatrix& x, const PackedMatrix& y);

@@ -24,10 +24,10 @@ std::optional<Store> with_one_inlined(const Program& program, const Uses& uses, 
     if (stored == nullptr || !expands(*stored) ||
         element_count(stored->target.layout.shape) != element_count(shape))
       continue;
-    const std::optional<Graph> graph = read_through_split({store.value, shape}, *stored);
-    if (!graph) continue;
-    Step step = {Pointwise(), {{graph->value, reshaped(store.target, shape, graph->shape)}}};
-    if (fits_one_kernel(step, graph->shape)) return std::move(step.stores.front());
+    const std::optional<ShapedValue> shaped = read_through_split({store.value, shape}, *stored);
+    if (!shaped) continue;
+    Step step = {Pointwise(), {{shaped->value, reshaped(store.target, shape, shaped->shape)}}};
+    if (fits_one_kernel(step, shaped->shape)) return std::move(step.stores.front());
   }
   return std::nullopt;
 }

@@ -114,6 +114,9 @@ const Store* formula_of(const Program& program, const Uses& uses, int buffer, st
 /// The step as `decode_in_products` would leave it, if that would change it.
 std::optional<Step> as_packed_product(const Program& program, const Uses& uses, std::size_t number);
 
+/// Whether a kernel could decode the product's B, if it stood at step `number`.
+bool can_decode_b(const Program& program, const Uses& uses, const Product& product, std::size_t number);
+
 /// Whether one tensor is a large part of what each reads, and of a byte for each element of `shape`.
 bool share_large_input(const Roots& x, const Roots& y, const Dims& shape);
 

@@ -7,11 +7,11 @@ namespace kiln {
 namespace {
 
 // A gather from one small table by an index for each weight, as a function of that index.
-NodePtr with_codebooks(const Graph& graph) {
-  return replace_loads(graph.value, [&](const View& view) {
+NodePtr with_codebooks(const ShapedValue& shaped) {
+  return replace_loads(shaped.value, [&](const View& view) {
     if (!view.lookup || view.lookup->is_guard ||
         distinct_bytes({view.buffer, view.dtype, view.layout}) > size_of(view.dtype) ||
-        broadcast_to(apparent_layout(view), graph.shape).strides.back() == 0) {
+        broadcast_to(apparent_layout(view), shaped.shape).strides.back() == 0) {
       return load_node(view);
     }
     return make_node(
@@ -24,18 +24,20 @@ NodePtr with_codebooks(const Graph& graph) {
 }
 
 // The operand as step `reader` would compute it, from as far back as it can.
-Graph formula_behind(const Program& program, const Uses& uses, const View& operand, std::size_t reader) {
-  Graph graph = {load_node(operand), operand.layout.shape};
+ShapedValue formula_behind(const Program& program, const Uses& uses, const View& operand,
+                           std::size_t reader) {
+  ShapedValue shaped = {load_node(operand), operand.layout.shape};
   const auto inlines = [&](const View& view) {
     const Store* stored = formula_of(program, uses, view.buffer, reader);
-    const std::optional<Graph> longer = stored != nullptr ? read_through_split(graph, *stored) : std::nullopt;
+    const std::optional<ShapedValue> longer =
+        stored != nullptr ? read_through_split(shaped, *stored) : std::nullopt;
     if (!longer || !fits_one_kernel({longer->value}, longer->shape, 1)) return false;
-    graph = {with_codebooks(*longer), longer->shape};
+    shaped = {with_codebooks(*longer), longer->shape};
     return true;
   };
-  while (std::ranges::any_of(views_of(graph.value), inlines)) {
+  while (std::ranges::any_of(views_of(shaped.value), inlines)) {
   }
-  return graph;
+  return shaped;
 }
 
 std::optional<Product> with_packed_b(const Program& program, const Uses& uses, Product product,
@@ -64,6 +66,10 @@ std::optional<Product> with_packed_b(const Program& program, const Uses& uses, P
 }
 
 }  // namespace
+
+bool can_decode_b(const Program& program, const Uses& uses, const Product& product, std::size_t number) {
+  return product.tensor_unit() == Unit::tensor_half && with_packed_b(program, uses, product, number);
+}
 
 std::optional<Step> as_packed_product(const Program& program, const Uses& uses, std::size_t number) {
   const Step& step = program.steps[number];

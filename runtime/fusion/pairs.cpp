@@ -101,6 +101,9 @@ std::optional<Step> paired(const Program& program, const Uses& uses, std::size_t
   Product pair = first->product;
   pair.second_b = second->product.b;
   if (!pair.scales.empty()) pair.scales.push_back(second->product.scales.back());
+  // Weights of two formats would both be stored, which costs more than a second launch.
+  const auto decodes = [&](const Product& product) { return can_decode_b(program, uses, product, number); };
+  if (!decodes(pair) && (decodes(first->product) || decodes(second->product))) return std::nullopt;
   Step step = {pair, {}, producer_of(views[0])->text};
   const auto in_order = [&](const View& view) {
     return relaid(broadcast_to(view, shape),

@@ -46,7 +46,7 @@ NodePtr read_through(const NodePtr& value, const Dims& shape, const View& view) 
   });
 }
 
-std::optional<Graph> read_through_split(Graph reader, const Store& stored) {
+std::optional<ShapedValue> read_through_split(ShapedValue reader, const Store& stored) {
   const View& target = stored.target;
   // Planners add an axis or two.
   constexpr std::size_t kHighestRank = kMaxRank - 2;

@@ -27,13 +27,13 @@ std::optional<Walk> walk_of(const Layout& view, const Dims& shape);
 /// an axis of the view runs on from one axis of the buffer into the next, and the graph's strides do not.
 NodePtr read_through(const NodePtr& value, const Dims& shape, const View& view);
 
-struct Graph {
+struct ShapedValue {
   NodePtr value;
   Dims shape;
 };
 
 /// `reader` with the value of `stored`, which fills a contiguous buffer, in place of all its loads from
 /// there. An axis that runs on through several of the store's is split into those.
-std::optional<Graph> read_through_split(Graph reader, const Store& stored);
+std::optional<ShapedValue> read_through_split(ShapedValue reader, const Store& stored);
 
 }  // namespace kiln

@@ -88,8 +88,10 @@ Layout apparent_layout(const View& view) {
   const auto bounded = [](Int stride) { return std::min(std::abs(stride), Int{1} << 30); };
   const Dims steps = apparent_layout(view.index.front()).strides;
   for (int axis = 0; axis < layout.rank(); ++axis) {
-    if (view.lookup->is_guard && layout.strides[axis] != 0) continue;
-    layout.strides[axis] += bounded(steps[axis]) * std::max<Int>(bounded(view.lookup->stride), 1);
+    if (steps[axis] == 0 || (view.lookup->is_guard && layout.strides[axis] != 0)) continue;
+    // Magnitudes cannot cancel.
+    layout.strides[axis] = std::abs(layout.strides[axis]) +
+                           bounded(steps[axis]) * std::max<Int>(bounded(view.lookup->stride), 1);
   }
   return layout;
 }

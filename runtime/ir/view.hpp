@@ -67,7 +67,8 @@ View without_repeats(const View& view, int kept_axes);
 /// Followed by the indices that they read.
 std::vector<View> with_indices(std::vector<View> views);
 
-/// Where the elements would lie if the indices counted up. It guides choices, and names no address.
+/// Where the elements would lie if the indices counted up. It guides choices, and names no address. A stride
+/// is 0 only along an axis that repeats one element.
 Layout apparent_layout(const View& view);
 
 /// The axis, of those that have an extent, along which `view` moves least.

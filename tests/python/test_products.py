@@ -134,11 +134,11 @@ def test_a_dtype_gives_the_sum_of_halves_unrounded_and_loses_no_kind():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "name", "real"), [(np.complex64, "c64", "gemm_fma"), (np.complex128, "c128", "gemm_mma")]
+    ("dtype", "name", "templates"), [(np.complex64, "c64", ["gemm_fma"]), (np.complex128, "c128", ["elementwise", "gemm_mma", "elementwise"])]
 )
-def test_a_complex_product_runs_on_the_real_kernels(disk, dtype, name, real):
+def test_a_complex_product_runs_directly_or_on_the_real_kernels(disk, dtype, name, templates):
     large = f"a={name}[2048,2048]"
-    assert templates_of(disk, "c = a @ a.T", large) == ["elementwise", real, "elementwise"]
+    assert templates_of(disk, "c = a @ a.T", large) == templates
     a, b = ((drawn(f"f64[2,{rows},67]") + 1j * drawn(f"f32[2,{rows},67]")).astype(dtype) for rows in (65, 70))
     for candidate, (text, left) in itertools.product(range(3), [("a", a), ("a[..., ::-1]", a[..., ::-1])]):
         program = f"c = {text} @ b[0].T + 1j"

@@ -152,6 +152,34 @@ def test_weights_that_no_kernel_decodes_are_right(program, expected):
     assert_near(run(program, tensors), result)
 
 
+@pytest.mark.parametrize(
+    "scales",
+    [
+        "concat((s, t.T), 1)[:, :1]",
+        "concat((s[None], t.T[None]))[0]",
+        # The step of the index and the stride of the view are opposites.
+        "take_along_axis(t.T[:, ::-1], i.T, 0)",
+    ],
+)
+def test_scales_that_are_joined_or_gathered_give_what_stored_weights_do(scales):
+    tensors, _ = INT4.draw(48, 128)
+    x, tensors["x"] = rows_of(5, 128)
+    tensors["t"] = rows_of(2, 48)[1]
+    tensors["i"] = on_device(np.random.default_rng(0).integers(0, 48, (2, 48), np.int32))
+    weights = run(f"w = dequantize(q, {scales})", tensors).numpy()
+    assert_near(run(f"y = x @ dequantize(q, {scales}).T", tensors), x @ weights.T)
+
+
+def test_two_formats_that_one_formula_joins_are_both_decoded(disk):
+    tensors, weights = INT4.draw(64, 128)
+    x, tensors["x"] = rows_of(5, 128)
+    program = "y = x @ dequantize(q, s).T + x @ dequantize(q, s, 7).T"
+    steps = report_for(disk, program, tensors, "sm_90")["steps"]
+    assert [step["fused"][0] for step in steps] == ["decode", "decode"]
+    others = run("w = dequantize(q, s, 7)", tensors).numpy()
+    assert_near(run(program, tensors), x @ (weights + others).T)
+
+
 def test_a_code_beyond_a_short_codebook_is_a_fault_only_if_it_occurs():
     program = "y = x @ b[:3][unpack_bits(q, 2)].T"
     tensors = {"x": on_device(np.ones((9, 64), np.float16)), "b": on_device(np.float16([1, 2, 3, 4]))}

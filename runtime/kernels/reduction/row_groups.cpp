@@ -51,7 +51,7 @@ void choose_width(Batching& batching, const Problem& problem, const Rows& rows, 
 
 // Neighbouring lanes should share a cache line, but each must also have some elements to show for merging.
 int unroll_for(const Rows& rows, int width, int element_bytes, Int items, Capacity capacity) {
-  const Int item_bytes = (rows.by_columns ? rows.columns : width) * element_bytes;
+  const Int item_bytes = (rows.by_columns ? rows.columns() : width) * element_bytes;
   const Int lanes_in_line = std::min<Int>(floor_power_of_two(kCacheLine / item_bytes), kWarpSize);
   // Rows of three are common enough for kernels of their own.
   const Int whole_row = items == 3 ? items : ceil_power_of_two(items);
@@ -82,9 +82,9 @@ Rows arrange_rows(const Views& views, const std::vector<bool>& is_reduced) {
                {leader.shape.begin() + kept_rank, leader.shape.end()},
                kept_stride != 0 && (reduced_stride == 0 || kept_stride < reduced_stride),
                fits_32_bits(views)};
-  rows.columns = rows.kept.back();
-  for (int axis = kept_rank - 2; axis >= 0 && std::abs(strides[axis]) == rows.columns * kept_stride; --axis) {
-    rows.columns *= rows.kept[axis];
+  for (int axis = kept_rank - 2; axis >= 0 && std::abs(strides[axis]) == rows.columns() * kept_stride;
+       --axis) {
+    rows.adjacent_runs *= rows.kept[axis];
   }
   // A lane counts on past the end of its row, by up to the row's length.
   rows.is_32_bits &= element_count(rows.reduced) < (Int{1} << 29);
@@ -141,7 +141,7 @@ std::string ThreadMapping::text() const {
 }
 
 ThreadMapping map_in_block(const Rows& rows, const Batching& batching, int lanes) {
-  const Int run = rows.by_columns ? rows.columns / batching.width : 1;
+  const Int run = rows.by_columns ? rows.columns() / batching.width : 1;
   const auto stride = static_cast<int>(std::min<Int>(batching.threads / lanes, ceil_power_of_two(run)));
   // Groups that share their rows' cache lines stay together.
   return {stride, static_cast<int>(lanes > 1 ? std::min<Int>(stride, run) : stride), lanes};

@@ -13,8 +13,11 @@ struct Rows {
   bool by_columns;  ///< The fastest axis is kept. Views are then indexed by (reduced, kept).
   bool is_32_bits = false;
 
-  /// How many rows lie side by side in the first view. Other views may keep these from being one axis.
-  Int columns = 1;
+  /// How many runs of the last kept axis lie end to end in the first view. Other views may keep these from
+  /// being one axis.
+  Int adjacent_runs = 1;
+
+  Int columns() const { return kept.back() * adjacent_runs; }
 };
 
 /// Reorders and collapses the views' axes to suit the first view.

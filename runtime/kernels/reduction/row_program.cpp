@@ -62,7 +62,7 @@ struct RowShape {
 
   // How many groups sit side by side to read `bytes` in a run.
   int groups_for_run(const Batching& batching, int bytes) const {
-    const Int row = rows.by_columns ? ceil_power_of_two(rows.columns / batching.width) : 1;
+    const Int row = rows.by_columns ? ceil_power_of_two(rows.columns() / batching.width) : 1;
     return static_cast<int>(std::clamp<Int>(bytes / (batching.width * formula.element_bytes()), 1, row));
   }
 };

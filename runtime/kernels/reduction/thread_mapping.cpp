@@ -13,7 +13,7 @@ constexpr Int kLongestChain = 64;
 // The bytes that neighbouring threads read as one run.
 Int run_bytes(const Rows& rows, const Batching& batching, const Traffic& traffic,
               const ThreadMapping& mapping) {
-  const Int row = std::max<Int>((rows.by_columns ? rows.columns : rows.reduced.back()) / batching.width, 1);
+  const Int row = std::max<Int>((rows.by_columns ? rows.columns() : rows.reduced.back()) / batching.width, 1);
   Int chunks = mapping.lanes;
   if (rows.by_columns) chunks = mapping.lanes == 1 ? batching.threads : mapping.side_by_side;
   if (!traffic.is_dense || chunks < row) {
@@ -35,7 +35,7 @@ double estimated_microseconds(const Rows& rows, const Batching& batching, const 
 
   // Of a thin row, what one block leaves out another reads at about the same time.
   const bool is_thin =
-      rows.by_columns && traffic.is_dense && rows.columns * traffic.element_bytes <= kCacheLine;
+      rows.by_columns && traffic.is_dense && rows.columns() * traffic.element_bytes <= kCacheLine;
   const double bytes_lost_per_run = is_thin ? costs.thin_run_loss : costs.run_loss;
   const double memory = real(group_count(rows, batching)) * real(items) * traffic.item_bytes / bandwidth *
                         (1 + (bytes_lost_per_run / real(run_bytes(rows, batching, traffic, mapping))));
