@@ -134,7 +134,11 @@ def test_a_dtype_gives_the_sum_of_halves_unrounded_and_loses_no_kind():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "name", "templates"), [(np.complex64, "c64", ["gemm_fma"]), (np.complex128, "c128", ["elementwise", "gemm_mma", "elementwise"])]
+    ("dtype", "name", "templates"),
+    [
+        (np.complex64, "c64", ["gemm_fma"]),
+        (np.complex128, "c128", ["elementwise", "gemm_mma", "elementwise"]),
+    ],
 )
 def test_a_complex_product_runs_directly_or_on_the_real_kernels(disk, dtype, name, templates):
     large = f"a={name}[2048,2048]"
