@@ -87,12 +87,12 @@ TEST_CASE("shared and deep expressions") {
 TEST_CASE("an expression that is beyond a program's limits is refused") {
   const Tensor x = device(integers_of(i64, {1}));
   Expr many = x;
-  for (int i = 0; i < 64; ++i) many = many + i;
-  check_error([&] { runtime().eval(many); }, ErrorCode::limit, {"64 tensors and numbers"});
+  for (int i = 0; i < 512; ++i) many = many + (Expr(i) + i + i + i + i + i + i + i);
+  check_error([&] { runtime().eval(many); }, ErrorCode::limit, {"4096 tensors and numbers"});
   const std::function<Expr(int)> tree = [&](int depth) -> Expr {
     return depth == 0 ? Expr(x) : tree(depth - 1) + tree(depth - 1);
   };
-  check_error([&] { runtime().eval(tree(12)); }, ErrorCode::limit, {"64 KiB"});
+  check_error([&] { runtime().eval(tree(14)); }, ErrorCode::limit, {"256 KiB"});
 }
 
 // Plain numbers keep their own functions and operators.

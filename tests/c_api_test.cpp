@@ -130,6 +130,95 @@ TEST_CASE_METHOD(Fixture, "C: the scales and the pairs of the MX formats arrive 
   CHECK(download(y->dl_tensor) == std::vector{20});
 }
 
+TEST_CASE_METHOD(Fixture, "C: a range of sizes, with a function and a kernel of the caller's") {
+  const std::array<kiln_source_file, 2> files = {
+      {{"triple.cu",
+        "#include \"three.h\"\ntemplate <class T> __device__ T triple(T x) { return THREE * x; }"},
+       {"three.h", "#define THREE 3"}}};
+  ok(kiln_define_function(handle.get(), "triple", 1, 1, files.data(), files.size()));
+  const kiln_source_file kernel = {"mark.cu", R"(extern "C" __global__ void mark(T* y) { y[0] = -1; })"};
+  const std::array<const char*, 2> parameters = {"T", nullptr};
+  ok(kiln_define_kernel(handle.get(), "mark", "T* y", parameters.data(), &kernel, 1));
+  check_status(kiln_define_function(handle.get(), "f", 1, 0, nullptr, 0), KILN_ERROR_ARGUMENT, "source file");
+
+  const auto x = upload({1, 2, 3});
+  const kiln_size_use use = {"x", 0, 1, 0, 0};
+  const kiln_size_range range = {"M", 2, 5, 1, &use, 1};
+  kiln_options options = {};
+  options.size = sizeof(options);
+  options.ranges = &range;
+  options.range_count = 1;
+  ok(prepare("y = triple(x); mark(y, grid=1, block=1)", {"x"}, {x->dl_tensor}, &options));
+  Int length = 0;
+  ok(kiln_output_shape(operation.get(), &x->dl_tensor, 1, 0, &length));
+  check_status(kiln_output_shape(operation.get(), &x->dl_tensor, 2, 0, &length), KILN_ERROR_ARGUMENT,
+               "given 2");
+  const auto y = allocate(vector_like(&length));
+  ok(launch({x->dl_tensor, y->dl_tensor}));
+  CHECK(download(y->dl_tensor) == std::vector{-1, 6, 9});
+}
+
+TEST_CASE_METHOD(Fixture, "C: streams, events, graphs and pinned memory") {
+  kiln_stream* stream = nullptr;
+  kiln_graph* graph = nullptr;
+  kiln_event* event = nullptr;
+  kiln_pinned* pinned = nullptr;
+  const auto x = upload({0});
+  ok(prepare("x *= 2", {"x"}, {x->dl_tensor}));
+  ok(kiln_stream_create(handle.get(), 0, &stream));
+  void* own = kiln_stream_handle(stream);
+  ok(kiln_capture_begin(handle.get(), own));
+  ok(kiln_launch(operation.get(), &x->dl_tensor, 1, nullptr, own));
+  ok(kiln_capture_end(handle.get(), own, &graph));
+
+  ok(kiln_pinned_create(handle.get(), 4, &pinned));
+  *static_cast<int*>(kiln_pinned_data(pinned)) = 5;
+  ok(kiln_upload(handle.get(), &x->dl_tensor, kiln_pinned_data(pinned), 4, own));
+  ok(kiln_graph_replay(graph, own));
+  ok(kiln_record(handle.get(), own, &event));
+  ok(kiln_event_hold_back(event, nullptr));
+  ok(kiln_graph_replay(graph, nullptr));
+  ok(kiln_event_synchronize(event));
+  int is_reached = 0;
+  ok(kiln_event_is_reached(event, &is_reached));
+  CHECK(is_reached == 1);
+  CHECK(download(x->dl_tensor) == std::vector{20});
+  check_status(kiln_graph_replay(nullptr, own), KILN_ERROR_ARGUMENT, "null pointer");
+  kiln_event_destroy(event);
+  kiln_graph_destroy(graph);
+  kiln_pinned_destroy(pinned);
+  kiln_stream_destroy(stream);
+}
+
+TEST_CASE_METHOD(Fixture, "C: memory may come from the caller, and is counted") {
+  struct Arena {
+    Tensor memory = runtime().empty(u8, {256});
+    std::vector<std::string> calls;
+  } arena;
+  const kiln_allocator allocator = {
+      [](void* self, size_t bytes, int /*device*/, void* /*stream*/) {
+        static_cast<Arena*>(self)->calls.push_back("take " + std::to_string(bytes));
+        return static_cast<Arena*>(self)->memory.data();
+      },
+      [](void* self, void* /*pointer*/, size_t bytes, int /*device*/, void* /*stream*/) {
+        static_cast<Arena*>(self)->calls.push_back("give " + std::to_string(bytes));
+      },
+      [](void* self) { static_cast<Arena*>(self)->calls.emplace_back("release"); }, &arena};
+  kiln_settings chosen = c_settings();
+  chosen.allocator = &allocator;
+  kiln_runtime* created = nullptr;
+  ok(kiln_runtime_create(&chosen, &created));
+  handle.reset(created);
+  auto x = upload({1, 2, 3});
+  CHECK(x->dl_tensor.data == arena.memory.data());
+  kiln_memory_usage usage = {sizeof(usage), 0, 0, 0};
+  ok(kiln_read_memory_usage(created, nullptr, &usage));
+  CHECK(usage.bytes == 12);
+  handle.reset();
+  x.reset();
+  CHECK(arena.calls == std::vector<std::string>{"take 12", "give 12", "release"});
+}
+
 TEST_CASE_METHOD(Fixture, "C: a bad value is refused by name") {
   const auto x = upload({1, 2, 3});
   ok(prepare("x += 1", {"x"}, {x->dl_tensor}));
@@ -233,7 +322,7 @@ TEST_CASE_METHOD(Fixture, "C: options may come from an earlier or a later header
   struct {
     kiln_options known;
     Int later;
-  } options = {{sizeof(options), 1, 0, 0, 0, 0, 0, nullptr}, 0};
+  } options = {{sizeof(options), 1, 0, 0, 0, 0, 0, nullptr, nullptr, 0}, 0};
   ok(prepare("y = 1", {}, {}, &options.known));
   options.later = 1;
   check_status(prepare("y = 1", {}, {}, &options.known), KILN_ERROR_ARGUMENT, "does not know");
@@ -247,8 +336,8 @@ TEST_CASE_METHOD(Fixture, "C: options may come from an earlier or a later header
 }
 
 TEST_CASE("every option and fp8 cross from C") {
-  const kiln_options exact = {sizeof(exact), 0, 0, 1, 0, 1, 0, nullptr};
-  const kiln_options fast = {sizeof(fast), 0, 0, 0, 1, 0, 1, nullptr};
+  const kiln_options exact = {sizeof(exact), 0, 0, 1, 0, 1, 0, nullptr, nullptr, 0};
+  const kiln_options fast = {sizeof(fast), 0, 0, 0, 1, 0, 1, nullptr, nullptr, 0};
   CHECK((c::options_of(&exact).exact_shapes && !c::options_of(&exact).fast_math));
   CHECK((c::options_of(&fast).fast_math && !c::options_of(&fast).exact_shapes));
   CHECK((c::options_of(&exact).portable && !c::options_of(&fast).portable));

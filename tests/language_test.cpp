@@ -261,12 +261,12 @@ TEST_CASE("bad programs are refused") {
 
 TEST_CASE("a program may reach each limit, and not pass it") {
   Signature signature = {"y = " + std::string(256, '(') + "1" + std::string(256, ')')};
-  signature.program.resize(65536, ' ');
-  for (int i = 0; i < 64; ++i) signature.parameters.push_back({"s" + std::to_string(i), Scalar(i)});
+  signature.program.resize(256 << 10, ' ');
+  for (int i = 0; i < 4096; ++i) signature.parameters.push_back({"s" + std::to_string(i), Scalar(i)});
   CHECK(lower(signature).steps.size() == 1);
-  check_error([&] { lower({signature.program + " "}); }, ErrorCode::limit, {"65537 bytes", "64 KiB"});
-  signature.parameters.push_back({"s64", Scalar(0)});
-  check_error([&] { lower(signature); }, ErrorCode::limit, {"65 arguments", "limit is 64"});
+  check_error([&] { lower({signature.program + " "}); }, ErrorCode::limit, {"262145 bytes", "256 KiB"});
+  signature.parameters.push_back({"s4096", Scalar(0)});
+  check_error([&] { lower(signature); }, ErrorCode::limit, {"4097 arguments", "limit is 4096"});
 }
 
 TEST_CASE("bad signatures are refused") {

@@ -52,7 +52,8 @@ TEST_CASE("a signature goes to JSON and back") {
 TEST_CASE("a workload as people write it means the same as a clean one") {
   const auto ops_in = [](const std::string& text) {
     std::vector<std::string> ops;
-    std::ranges::transform(signatures_in(text), std::back_inserter(ops), op_of);
+    std::ranges::transform(signatures_in(text), std::back_inserter(ops),
+                           [](const Signature& signature) { return op_of(signature); });
     return ops;
   };
   const auto clean = ops_in(R"({"version":1,"ops":[{"program":"y = x","args":{"x":"f16[M,8]","w":"T[]"},

@@ -68,6 +68,16 @@ typedef struct kiln_resource {
 
 typedef enum kiln_log_level { KILN_LOG_INFO = 0, KILN_LOG_WARNING = 1 } kiln_log_level;
 
+/* The application's own source of device memory, as kiln/memory.hpp describes it. `context` must last until
+ * `release`, which may be null, is called: after the last of the memory has gone back. This struct will not
+ * grow. */
+typedef struct kiln_allocator {
+  void* (*allocate)(void* context, size_t bytes, int device, void* stream);
+  void (*deallocate)(void* context, void* pointer, size_t bytes, int device, void* stream);
+  void (*release)(void* context);
+  void* context;
+} kiln_allocator;
+
 /* Set `size` to the struct's sizeof, which lets it grow. Zero is each other field's default. */
 typedef struct kiln_settings {
   size_t size;
@@ -93,6 +103,8 @@ typedef struct kiln_settings {
   int64_t fork_safe;    /* As KILN_FORK_SAFE: start the driver only when the GPU is first needed. */
 
   int64_t call_cache_limit; /* In bytes of host memory. Overrides KILN_CALL_CACHE_LIMIT. */
+
+  const kiln_allocator* allocator; /* In place of Kiln's pool. */
 } kiln_settings;
 
 /* `settings` may be null. */
@@ -116,6 +128,23 @@ typedef struct kiln_counters {
 } kiln_counters;
 
 KILN_FALLIBLE kiln_status* kiln_read_counters(const kiln_runtime* runtime, kiln_counters* counters);
+
+/* ---- Your own CUDA code ---- */
+
+/* This struct will not grow. */
+typedef struct kiln_source_file {
+  const char* name; /* As #include spells it, and as errors cite it. */
+  const char* text;
+} kiln_source_file;
+
+/* These define what kiln/user_code.hpp describes, for operations that are prepared later. The first file is
+ * the source, and any others are its headers. `parameters` is null, or ends with a null pointer. */
+KILN_FALLIBLE kiln_status* kiln_define_function(kiln_runtime* runtime, const char* name, int arity,
+                                                int takes_integers, const kiln_source_file* files,
+                                                size_t file_count);
+KILN_FALLIBLE kiln_status* kiln_define_kernel(kiln_runtime* runtime, const char* name, const char* arguments,
+                                              const char* const* parameters, const kiln_source_file* files,
+                                              size_t file_count);
 
 /* ---- Warming up ---- */
 
@@ -141,6 +170,25 @@ KILN_API void kiln_warmup_destroy(kiln_warmup* warmup);
 
 typedef struct kiln_operation kiln_operation;
 
+/* Those of kiln/size_range.hpp, which describes them. Set `scale` and `step`, which have no defaults. These
+ * structs will not grow. */
+typedef struct kiln_size_use {
+  const char* argument;
+  int64_t axis;
+  int64_t scale;
+  int64_t offset;
+  int64_t is_stride;
+} kiln_size_use;
+
+typedef struct kiln_size_range {
+  const char* name;
+  int64_t first;
+  int64_t last;
+  int64_t step;
+  const kiln_size_use* uses;
+  size_t use_count;
+} kiln_size_range;
+
 /* Set `size` as in kiln_settings. */
 typedef struct kiln_options {
   size_t size;
@@ -151,6 +199,9 @@ typedef struct kiln_options {
   int64_t portable;            /* Runs the kernels that other architectures get. */
   int64_t line_info;           /* Lets profilers and sanitizers name the templates' lines. */
   void* stream;                /* Prepares in this stream's context, in place of the current one. */
+
+  const kiln_size_range* ranges; /* Prepares for every size in these. */
+  size_t range_count;
 } kiln_options;
 
 /* Compiles and loads `program` for `count` named arguments, without touching any tensor's memory. A tensor
@@ -166,6 +217,11 @@ KILN_API void kiln_operation_destroy(kiln_operation* operation);
 KILN_API size_t kiln_output_count(const kiln_operation* operation);
 KILN_API const char* kiln_output_name(const kiln_operation* operation, size_t index);
 KILN_API const DLTensor* kiln_output(const kiln_operation* operation, size_t index);
+
+/* With ranges, those describe the last sizes. This writes the extents of an output for the sizes of `count`
+ * arguments. */
+KILN_FALLIBLE kiln_status* kiln_output_shape(const kiln_operation* operation, const DLTensor* arguments,
+                                             size_t count, size_t index, int64_t* shape);
 
 KILN_API size_t kiln_workspace_bytes(const kiln_operation* operation);
 
@@ -189,6 +245,54 @@ KILN_FALLIBLE kiln_status* kiln_upload(kiln_runtime* runtime, const DLTensor* to
 /* Copies to the host in row-major order, then does what kiln_synchronize does. */
 KILN_FALLIBLE kiln_status* kiln_download(kiln_runtime* runtime, void* to, size_t bytes, const DLTensor* from,
                                          void* stream);
+
+/* Host memory from which kiln_upload copies while the host goes on. Destroying it waits for the GPU. */
+typedef struct kiln_pinned kiln_pinned;
+
+KILN_FALLIBLE kiln_status* kiln_pinned_create(kiln_runtime* runtime, size_t bytes, kiln_pinned** memory);
+KILN_API void* kiln_pinned_data(const kiln_pinned* memory);
+KILN_API void kiln_pinned_destroy(kiln_pinned* memory);
+
+/* Those of kiln/memory.hpp, on the stream's GPU. Set `size` as in kiln_settings. */
+typedef struct kiln_memory_usage {
+  size_t size;
+  int64_t bytes;
+  int64_t peak_bytes;
+  int64_t pool_bytes;
+} kiln_memory_usage;
+
+KILN_FALLIBLE kiln_status* kiln_read_memory_usage(kiln_runtime* runtime, void* stream,
+                                                  kiln_memory_usage* usage);
+
+/* ---- Streams, events and graphs, for a caller that has none of its own ---- */
+
+typedef struct kiln_stream kiln_stream;
+typedef struct kiln_event kiln_event;
+typedef struct kiln_graph kiln_graph;
+
+/* It runs in order with the default stream. A lower number is a higher priority. Destroy it after the tensors
+ * that were allocated on it. */
+KILN_FALLIBLE kiln_status* kiln_stream_create(kiln_runtime* runtime, int priority, kiln_stream** stream);
+
+/* The CUstream, which is what the other calls take. */
+KILN_API void* kiln_stream_handle(const kiln_stream* stream);
+KILN_API void kiln_stream_destroy(kiln_stream* stream);
+
+/* Marks all that has been queued on the stream so far. kiln/event.hpp describes the others. */
+KILN_FALLIBLE kiln_status* kiln_record(kiln_runtime* runtime, void* stream, kiln_event** event);
+KILN_FALLIBLE kiln_status* kiln_event_hold_back(const kiln_event* event, void* stream);
+KILN_FALLIBLE kiln_status* kiln_event_is_reached(const kiln_event* event, int* is_reached);
+KILN_FALLIBLE kiln_status* kiln_event_synchronize(const kiln_event* event);
+KILN_API void kiln_event_destroy(kiln_event* event);
+
+/* Between these two, what is queued on the stream is recorded and does not run. It cannot be a default
+ * stream. */
+KILN_FALLIBLE kiln_status* kiln_capture_begin(kiln_runtime* runtime, void* stream);
+KILN_FALLIBLE kiln_status* kiln_capture_end(kiln_runtime* runtime, void* stream, kiln_graph** graph);
+
+/* Queues all of it. The tensors that it was given must still exist. */
+KILN_FALLIBLE kiln_status* kiln_graph_replay(const kiln_graph* graph, void* stream);
+KILN_API void kiln_graph_destroy(kiln_graph* graph);
 
 #undef KILN_FALLIBLE
 

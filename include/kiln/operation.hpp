@@ -20,7 +20,8 @@ struct OutputSpec {
   TensorSpec spec;
 };
 
-/// A program that is compiled and loaded for one signature in one context. It may outlive its runtime.
+/// A program that is compiled and loaded for one signature, or for ranges of its sizes, in one context. It
+/// may outlive its runtime.
 class KILN_API Operation {
  public:
   // Moving copies, so that no operation is ever without a value.
@@ -28,8 +29,12 @@ class KILN_API Operation {
   Operation& operator=(const Operation&) = default;
   ~Operation() = default;
 
-  /// The tensors that the program creates, in the order of their first assignment.
+  /// The tensors that the program creates, in the order of their first assignment. With ranges, they are
+  /// those of the last sizes.
   const std::vector<OutputSpec>& outputs() const;
+
+  /// Those for the sizes of these arguments.
+  std::vector<OutputSpec> outputs_for(std::span<const Value> arguments) const;
 
   std::size_t workspace_bytes() const;
 

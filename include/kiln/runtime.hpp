@@ -10,10 +10,12 @@
 
 #include "kiln/event.hpp"
 #include "kiln/expr.hpp"
+#include "kiln/graph.hpp"
 #include "kiln/memory.hpp"
 #include "kiln/operation.hpp"
 #include "kiln/outputs.hpp"
 #include "kiln/resource.hpp"
+#include "kiln/size_range.hpp"
 
 namespace kiln {
 
@@ -108,6 +110,10 @@ class KILN_API Runtime {
   Operation prepare(const Signature& signature, const Stream& stream);
   Operation prepare(std::string_view program, const Arguments& arguments, const Options& options = {});
 
+  /// The same for every size in the ranges, which take the place of the signature's numbers where they are
+  /// used. It plans each size, and owns the largest workspace.
+  Operation prepare_ranges(const Signature& signature, const SizeRanges& ranges, const Stream& stream = {});
+
   /// Compiles a workload's kernels into the cache, its programs' general ones too, for Settings::device. A
   /// bundle stands for the workload inside it. If some cannot be had, it does the rest and then throws.
   void prewarm(const Resource& workload);
@@ -123,6 +129,9 @@ class KILN_API Runtime {
   /// A contiguous tensor that holds anything at first, allocated and freed in order on `stream`.
   Tensor empty(DType dtype, const Dims& shape, const Stream& stream = {});
 
+  /// Host memory from which `upload` copies while the host goes on. Freeing it waits for the GPU.
+  std::shared_ptr<void> allocate_pinned(std::size_t bytes);
+
   /// Queues a copy of row-major host data. Pageable memory may be reused once this returns; pinned memory
   /// once the stream has passed the copy.
   void upload(const Tensor& to, const void* from, std::size_t bytes, const Stream& stream = {});
@@ -136,6 +145,9 @@ class KILN_API Runtime {
 
   /// Marks all that has been queued on the stream so far.
   Event record(const Stream& stream = {});
+
+  /// Records what `work` queues on the stream, which is not a default one, in place of running it.
+  Graph capture(const Stream& stream, const std::function<void()>& work);
 
   /// Waits for the stream, then does what check does.
   void synchronize(const Stream& stream = {});

@@ -57,6 +57,9 @@ class KILN_API Tensor {
   /// One extent may be -1. Throws where the strides would need a copy.
   Tensor reshape(const Dims& shape) const;
 
+  /// The same bytes as another dtype. Another width rescales the last axis, which must be contiguous.
+  Tensor view(DType dtype) const;
+
   /// Kiln frees its tensors in order on the stream that allocated them. This makes it wait for the work
   /// on `stream` as well. It does nothing for wrapped memory.
   void record_stream(const Stream& stream) const;

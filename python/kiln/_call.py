@@ -1,7 +1,7 @@
-"""Turns a call's arguments into the runtime's values, and decides where it runs."""
+"""What native calls need from Python: unusual arguments, and the GPU and stream where no array says."""
 
-from collections.abc import Mapping
-from typing import Any
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,11 +9,14 @@ from kiln import _native, _streams
 from kiln._engine import engine
 from kiln._error import Error
 from kiln._libraries import dlpack_borrower_of, interface_borrower_of
-from kiln._streams import Stream
+from kiln._streams import OwnedHandle
+
+if TYPE_CHECKING:
+    from kiln._trace import Trace
 
 DEFAULT_OPTIONS = _native.Options(True, 0, False, False, False, False)
 
-_NUMBERS = frozenset((bool, int, float, complex))
+active_trace: ContextVar["Trace | None"] = ContextVar("kiln_trace", default=None)
 
 
 class Holder:
@@ -23,35 +26,18 @@ class Holder:
     _array: _native.Array
 
 
-def gather(arguments: Mapping[str, Any], device: int | None = None) -> tuple[dict[str, Any], int, Stream]:
-    """The values, the GPU and the stream. Unless `device` is given, the first array decides the GPU."""
-    if device is not None and type(device) is not int:
-        raise TypeError(f"a device is a GPU's ordinal, such as 0, and not {device!r}")
-    values = {}
-    stream = _streams.chosen.get()
-    for name, value in arguments.items():
-        if isinstance(value, Holder):
-            value = value._array
-        elif type(value) in _NUMBERS:
-            values[name] = value
-            continue
-        elif (borrow := dlpack_borrower_of(type(value)) or interface_borrower_of(value)) is not None:
-            runtime = engine()
-            try:
-                value, own_stream = borrow(runtime, value)
-            except Error as error:
-                raise Error(error.code, f"'{name}': {error}") from None
-            if stream is None and device in (None, value.device):
-                stream = own_stream
-        else:
-            values[name] = _scalar(name, value)
-            continue
-        values[name] = value
-        if device is None:
-            device = value.device
-    if device is None:
-        device = engine().current_device()
-    return values, device, stream or _streams.current(device)
+def borrow(name: str, value: Any) -> tuple[Any, OwnedHandle | None]:
+    """An argument as a native array or a number, and its library's current stream if it has one."""
+    if isinstance(value, Holder):
+        return value._array, None
+    borrower = dlpack_borrower_of(type(value)) or interface_borrower_of(value)
+    if borrower is None:
+        return _scalar(name, value), None
+    runtime = engine()
+    try:
+        return borrower(runtime, value)
+    except Error as error:
+        raise Error(error.code, f"'{name}': {error}") from None
 
 
 def _scalar(name: str, value: Any) -> Any:
@@ -64,7 +50,19 @@ def _scalar(name: str, value: Any) -> Any:
     return number
 
 
-def run(
-    program: str, arguments: Mapping[str, Any], options: _native.Options = DEFAULT_OPTIONS
-) -> list[_native.Array]:
-    return engine().run(program, *gather(arguments), options)
+def checked_device(device: int | None) -> int | None:
+    if device is not None and type(device) is not int:
+        raise TypeError(f"a device is a GPU's ordinal, such as 0, and not {device!r}")
+    return device
+
+
+def place(device: int | None) -> tuple[int, OwnedHandle]:
+    """That GPU or else the current one, and the current stream there."""
+    device = checked_device(device)
+    if device is None:
+        device = engine().current_device()
+    return device, _streams.current(device)
+
+
+def run(program: str, arguments: dict[str, Any]) -> list[Any]:
+    return engine().run(program, arguments, DEFAULT_OPTIONS, None)

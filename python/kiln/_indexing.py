@@ -78,3 +78,8 @@ def _position(item: Any, extent: int) -> int:
 
 def integers(given: int | Iterable[int]) -> list[int]:
     return [operator.index(item) for item in (given if isinstance(given, Iterable) else [given])]
+
+
+def spread(first: Any, more: tuple[Any, ...]) -> Any:
+    """A shape or axes, from `f((2, 3))` or from `f(2, 3)`."""
+    return (first, *more) if more else first

@@ -11,10 +11,10 @@ import numpy as np
 
 from kiln import _dtypes, _native, _streams
 from kiln._error import Error
-from kiln._streams import Stream
+from kiln._streams import OwnedHandle
 
 # The array, and its library's current stream if it has one.
-Borrowed = tuple[_native.Array, Stream | None]
+Borrowed = tuple[_native.Array, OwnedHandle | None]
 Borrower = Callable[[_native.Engine, Any], Borrowed]
 
 _DLPACK_ON_HOST = (1, 3)  # kDLCPU and kDLCUDAHost
@@ -76,6 +76,11 @@ def _from_dlpack(engine: _native.Engine, source: Any, *, is_immutable: bool = Fa
     return array, None
 
 
+def _from_table(engine: _native.Engine, source: Any) -> Borrowed:
+    array, handle = engine.borrow_by_table(source)
+    return array, (handle, None)
+
+
 def _from_jax(engine: _native.Engine, source: Any) -> Borrowed:
     return _from_dlpack(engine, source, is_immutable=True)
 
@@ -123,12 +128,27 @@ _KNOWN: dict[str, Borrower] = {
 }
 
 
+def libraries_of(kind: type) -> list[str]:
+    """The packages of a type and of its bases."""
+    return [base.__module__.partition(".")[0] for base in kind.__mro__]
+
+
+def is_plain_torch(kind: type) -> bool:
+    """A subclass may stand for anything, such as a tensor that lies on several GPUs."""
+    torch = sys.modules.get("torch")
+    return torch is not None and kind in (torch.Tensor, torch.nn.Parameter)
+
+
 def _find_borrower(kind: type) -> Borrower | None:
     # NumPy's scalars have it too from 2.6 on, but are numbers.
     if not hasattr(kind, "__dlpack__") or issubclass(kind, np.generic):
         return None
-    libraries = (base.__module__.partition(".")[0] for base in kind.__mro__)
-    return next((_KNOWN[library] for library in libraries if library in _KNOWN), _from_dlpack)
+    library = next((name for name in libraries_of(kind) if name in _KNOWN), None)
+    if library is None:
+        return _from_table if _native.has_exchange_table(kind) else _from_dlpack
+    if is_plain_torch(kind):
+        _native.read_in_place(kind)
+    return _KNOWN[library]
 
 
 # None for a type that is no array with __dlpack__.

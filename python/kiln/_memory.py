@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kiln._call import gather
+from kiln._call import place
 from kiln._engine import engine
 
 
@@ -20,4 +20,4 @@ class MemoryUsage:
 
 def memory_usage(*, device: int | None = None) -> MemoryUsage:
     """On a GPU, by default the current one."""
-    return engine().memory_usage(gather({}, device)[1])
+    return engine().memory_usage(place(device)[0])

@@ -7,14 +7,14 @@ from contextvars import ContextVar
 from typing import Any
 
 # A CUstream, and the object that keeps it alive.
-Stream = tuple[int, object]
+OwnedHandle = tuple[int, object]
 
-DEFAULT: Stream = (0, None)
+DEFAULT: OwnedHandle = (0, None)
 NO_SYNCHRONIZATION = -1  # In DLPack, in place of a stream.
 LEGACY = 1  # CU_STREAM_LEGACY, which is how DLPack and the CUDA Array Interface name the default stream.
 PER_THREAD = 2  # CU_STREAM_PER_THREAD. The handles below it name the legacy default stream.
 
-chosen: ContextVar[Stream | None] = ContextVar("kiln_stream", default=None)
+chosen: ContextVar[OwnedHandle | None] = ContextVar("kiln_stream", default=None)
 
 
 @contextlib.contextmanager
@@ -41,12 +41,12 @@ def handle_of(stream: Any) -> int:
     return handle
 
 
-def of_torch(device: int) -> Stream:
+def of_torch(device: int) -> OwnedHandle:
     # The public current_stream() takes microseconds. PyTorch never destroys a stream of its own.
     return sys.modules["torch"]._C._cuda_getCurrentRawStream(device), None
 
 
-def of_cupy(device: int) -> Stream:
+def of_cupy(device: int) -> OwnedHandle:
     cuda = sys.modules["cupy"].cuda
     try:
         stream = cuda.get_current_stream(device)
@@ -58,7 +58,7 @@ def of_cupy(device: int) -> Stream:
     return stream.ptr, stream
 
 
-def all_current(device: int) -> Iterator[Stream]:
+def all_current(device: int) -> Iterator[OwnedHandle]:
     """The streams other than the default that are current in some way, by precedence."""
     if (stream := chosen.get()) is not None:
         yield stream
@@ -69,6 +69,6 @@ def all_current(device: int) -> Iterator[Stream]:
         yield stream
 
 
-def current(device: int) -> Stream:
+def current(device: int) -> OwnedHandle:
     """For a call that is given no array of PyTorch's or CuPy's."""
     return next(all_current(device), DEFAULT)

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import numpy.typing as npt
 
+import kiln
 from kiln import _dtypes, _exports, _native, _streams
-from kiln._call import Holder, run
+from kiln._call import Holder, active_trace, run
 from kiln._engine import engine
-from kiln._indexing import indexed, integers, lookup
+from kiln._error import Error
+from kiln._indexing import indexed, integers, lookup, spread
+from kiln._methods import Methods
 
 _DLPACK_CPU = 1
 _DLPACK_CUDA = 2
+
+Class = TypeVar("Class", bound=type)
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _is_operand(value: object) -> bool:
@@ -44,8 +51,32 @@ def _operators(symbol: str) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     return tuple(map(_operator, forms))
 
 
-class Tensor(Holder):
-    """A strided view of a GPU's memory. Each operator runs one kernel; kiln.eval fuses a formula."""
+def _traced(name: str, method: Method) -> Method:
+    @functools.wraps(method)
+    def call(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if active_trace.get() is None:
+            return method(self, *args, **kwargs)
+        tracer = kiln._tracer.tracer_of(self)
+        result = getattr(tracer, name)(*args, **kwargs)
+        # After `self.total += x`, the object must still hold its tensor.
+        return self if result is tracer else result
+
+    return cast(Method, call)
+
+
+def _traceable(kind: Class) -> Class:
+    """While a function is traced, what reads or writes a tensor's elements joins the trace."""
+    arithmetic = "add sub mul truediv floordiv mod matmul pow and or xor lshift rshift".split()  # noqa: SIM905
+    others = "lt le gt ge eq ne neg pos abs invert getitem setitem".split()  # noqa: SIM905
+    operators = [f"__{form}{name}__" for name in arithmetic for form in ("", "r", "i")]
+    for name in [*operators, *(f"__{name}__" for name in others), "copy", "copy_from", "numpy", "item"]:
+        setattr(kind, name, _traced(name, getattr(kind, name)))
+    return kind
+
+
+@_traceable
+class Tensor(Holder, Methods):
+    """A strided view of a GPU's memory. Each operator runs one kernel; kiln.jit fuses a formula."""
 
     __module__ = "kiln"
     __slots__ = ("__weakref__",)
@@ -104,12 +135,16 @@ class Tensor(Holder):
         """With the last two axes swapped."""
         return self.permute([*range(self.ndim - 2), -1, -2])
 
-    def permute(self, axes: Sequence[int]) -> Tensor:
-        return wrap(self._array.permute(integers(axes)))
+    def permute(self, axes: int | Sequence[int], *more: int) -> Tensor:
+        return wrap(self._array.permute(integers(spread(axes, more))))
 
-    def reshape(self, shape: int | Sequence[int]) -> Tensor:
+    def reshape(self, shape: int | Sequence[int], *more: int) -> Tensor:
         """One extent may be -1. Raises where the strides would need a copy."""
-        return wrap(self._array.reshape(integers(shape)))
+        return wrap(self._array.reshape(integers(spread(shape, more))))
+
+    def view(self, dtype: Any) -> Tensor:
+        """The same bytes as another dtype. Another width rescales the last axis, which must be contiguous."""
+        return wrap(self._array.view(_dtypes.name_of(dtype)))
 
     def __getitem__(self, index: Any) -> Tensor:
         """A view, unless the index holds a tensor. That gathers a copy."""
@@ -164,7 +199,21 @@ class Tensor(Holder):
     # NumPy then leaves `array + tensor` to the operators above, and copies nothing to the CPU unasked.
     __array_ufunc__ = None
 
-    # To the host
+    # From and to the host
+
+    def copy_from(self, source: Any, *, wait: bool = True) -> None:
+        """Copies an array of the host's, of this shape and dtype.
+
+        Without `wait`, an array from kiln.pinned must keep its values until the stream has passed the copy.
+        """
+        host = np.asarray(source, None if hasattr(source, "dtype") else _dtypes.NUMPY.get(self.dtype))
+        if _dtypes.name_of(host.dtype) != self.dtype:
+            raise Error(
+                "dtype", f"cannot copy {host.dtype} to {self!r}; convert it, or assign kiln.asarray of it"
+            )
+        if host.shape != self.shape:
+            raise Error("shape", f"cannot copy an array of shape {list(host.shape)} to {self!r}")
+        upload(self._array, host, waits=bool(wait))
 
     def numpy(self) -> npt.NDArray[Any]:
         """Waits, and copies to the CPU. NumPy has no bf16 or fp8, so those widen to float32, exactly."""
@@ -231,3 +280,8 @@ def wrap(array: _native.Array) -> Tensor:
     tensor = Tensor.__new__(Tensor)
     tensor._array = array
     return tensor
+
+
+def upload(array: _native.Array, host: npt.NDArray[Any], *, waits: bool) -> None:
+    packed = np.ascontiguousarray(host, _dtypes.NUMPY.get(array.dtype)).reshape(-1)
+    engine().upload(array, packed.view(np.uint8), waits, _streams.current(array.device))

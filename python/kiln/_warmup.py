@@ -4,7 +4,7 @@ import atexit
 import functools
 
 from kiln import _native
-from kiln._call import gather
+from kiln._call import place
 from kiln._engine import Resource, engine, native_resource
 
 # Between these waits, Python can answer Ctrl-C.
@@ -49,4 +49,4 @@ def prewarm(workload: Resource, /, *, background: bool = False) -> Warmup:
 
 def preload(workload: Resource, /, *, background: bool = False, device: int | None = None) -> Warmup:
     """Like prewarm, but it loads them onto a GPU, by default the current one."""
-    return _warm_up(workload, gather({}, device)[1], background)
+    return _warm_up(workload, place(device)[0], background)

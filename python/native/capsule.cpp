@@ -82,6 +82,27 @@ Tensor open_capsule(const cuda::Driver& driver, const nb::capsule& capsule, bool
   return borrow(driver, capsule, versioned, is_read_only || (versioned->flags & kNotToBeWritten) != 0);
 }
 
+const DLPackExchangeAPI* exchange_table_of(nb::handle type) {
+  constexpr const char* kName = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
+  const auto* header =
+      static_cast<const DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  while (header != nullptr && header->version.major != kVersion.major) header = header->prev_api;
+  return reinterpret_cast<const DLPackExchangeAPI*>(header);
+}
+
+std::pair<Tensor, void*> open_by_table(const cuda::Driver& driver, nb::handle array) {
+  const DLPackExchangeAPI& table = *exchange_table_of(array.type());
+  DLManagedTensorVersioned* managed = nullptr;
+  if (table.managed_tensor_from_py_object_no_sync(array.ptr(), &managed) != 0) throw nb::python_error();
+  const DLDevice device = managed->dl_tensor.device;
+  const Tensor tensor = open_capsule(driver, nb::cast<nb::capsule>(enclose(managed)), false);
+  void* stream = nullptr;
+  if (table.current_work_stream(device.device_type, device.device_id, &stream) != 0) throw nb::python_error();
+  return {tensor, stream};
+}
+
 nb::object make_capsule(const Tensor& tensor, bool is_versioned, bool is_copy) {
   const bool is_read_only = detail::TensorState::of(tensor).memory.is_read_only;
   if (!is_versioned) {

@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "python/native/gil.hpp"
+#include "runtime/api/graph_state.hpp"
 #include "runtime/api/operation_state.hpp"
 #include "runtime/api/runtime_state.hpp"
 
@@ -23,6 +24,17 @@ auto without_gil(Work work) {
 
 Array born_on(const ResolvedStream& stream, const Tensor& tensor) { return {tensor, stream.on_any_thread()}; }
 
+// The graph already keeps what was allocated during a capture, and uses it again once it is dropped.
+void keep_for_replays(Capture& capture, std::span<const Array* const> arrays) {
+  for (const Array* array : arrays) {
+    const auto& state = detail::TensorState::of(array->tensor);
+    if (state.memory.allocation != nullptr && state.memory.allocation->belongs_to_graph() &&
+        array->home == capture.stream)
+      continue;
+    capture.arrays.try_emplace({state.bytes.begin, state.bytes.end}, *array);
+  }
+}
+
 // Each home once.
 template <class Visit>
 void for_each_home(std::span<const Array* const> arrays, Visit visit) {
@@ -35,6 +47,14 @@ void for_each_home(std::span<const Array* const> arrays, Visit visit) {
 
 int device_of(const Array& array) { return detail::TensorState::of(array.tensor).memory.device; }
 int device_of(const Prepared& prepared) { return context_of(prepared).device(); }
+
+void check_devices(const Operands& operands, int device) {
+  for (const auto& [name, value] : operands.arguments) {
+    if (const auto* tensor = std::get_if<Tensor>(&value)) {
+      check_device(device, detail::TensorState::of(*tensor).memory.device, name);
+    }
+  }
+}
 
 Engine::Engine(const Settings& settings)
     : runtime_(settings), driver_(detail::RuntimeState::of(runtime_).driver) {}
@@ -84,6 +104,9 @@ void Engine::fork(std::span<const Array* const> arrays, const ResolvedStream& st
 void Engine::join(std::span<const Array* const> arrays, const ResolvedStream& stream) {
   for_each_home(arrays, [&](const ResolvedStream& home) { order(stream, home); });
   release_finished();
+  if (is_capturing() && stream.is_bound_by_capture()) {
+    for (Capture* capture : captures_) keep_for_replays(*capture, arrays);
+  }
   Guard strictest = Guard::none;
   std::vector<Tensor> guarded;
   for (const Array* array : arrays) {
@@ -106,54 +129,65 @@ void Engine::release_finished() {
   }
 }
 
-std::vector<Array> Engine::run(std::string_view program, const Operands& operands, const Place& place,
-                               const Options& options) {
-  const ResolvedStream stream = resolve(place);
-  const ContextScope scope = enter(stream, place.device);
-  for (const auto& [name, value] : operands.arguments) {
-    // Before any of its streams is touched.
-    if (const auto* tensor = std::get_if<Tensor>(&value)) {
-      check_device(place.device, detail::TensorState::of(*tensor).memory.device, name);
+// Another library's allocator knows nothing of Kiln's captures.
+std::vector<Array> Engine::add_outputs(const Executable& executable, Operands& operands,
+                                       const ResolvedStream& stream, const MakeOutput& make) {
+  std::vector<Array> created;
+  if (operands.arguments.size() == executable.values().size()) return created;
+  const bool are_made = make && !(is_capturing() && stream.is_bound_by_capture());
+  for (const Executable::Expected& output : executable.outputs()) {
+    if (are_made) {
+      make(output);
+    } else {
+      const Tensor tensor = detail::RuntimeState::of(runtime_).allocate(executable.context(), output.dtype,
+                                                                        output.layout.shape, stream.stream());
+      created.push_back(born_on(stream, tensor));
+      operands.arguments.push_back({{}, tensor});
     }
   }
-  fork(operands.arrays, stream);
-  const Outputs outputs =
-      without_gil([&] { return runtime_.run(program, operands.arguments, place.stream, options); });
-  join(operands.arrays, stream);
-  std::vector<Array> arrays;
-  for (const Output& output : outputs) arrays.push_back(born_on(stream, output.tensor));
-  return arrays;
+  return created;
 }
 
-Prepared Engine::prepare(const Signature& signature, const Place& place) {
+std::vector<Array> Engine::run(std::string_view program, Operands& operands, const Place& place,
+                               const Options& options, const MakeOutput& make) {
+  const ResolvedStream stream = resolve(place);
+  const ContextScope scope = enter(stream, place.device);
+  detail::RuntimeState& state = detail::RuntimeState::of(runtime_);
+  CallCache::Entry executable = state.find_call(scope.context(), program, operands.arguments, options);
+  if (!executable) {
+    executable =
+        without_gil([&] { return state.load_call(scope.context(), program, operands.arguments, options); });
+  }
+  std::vector<Array> created = add_outputs(*executable, operands, stream, make);
+  fork(operands.arrays, stream);
+  state.launch(*executable, values_of(operands.arguments), place.stream);
+  join(operands.arrays, stream);
+  return created;
+}
+
+Prepared Engine::prepare(const Signature& signature, const SizeRanges& ranges, const Place& place) {
   const ContextScope scope = enter(place);
-  return {without_gil([&] { return runtime_.prepare(signature, place.stream); }),
+  return {without_gil([&] { return runtime_.prepare_ranges(signature, ranges, place.stream); }),
           ResolvedStream(scope.context().whole())};
 }
 
 // The GIL is kept, so that two threads' kernels never take turns on the one workspace.
-std::vector<Array> Engine::launch(Prepared& prepared, const Operands& operands, const Stream& stream,
-                                  bool is_complete) {
-  const Operation& operation = prepared.operation;
+std::vector<Array> Engine::launch(Prepared& prepared, Operands& operands, const Stream& stream,
+                                  const MakeOutput& make) {
+  const auto& operation = detail::OperationState::of(prepared.operation);
   // A default stream is the current context's only where the operation can run there.
   const cuda::Context* current = cuda::Context::of(driver_, nullptr);
   cuda::Context& whole = context_of(prepared).whole();
   std::optional<ContextScope> scope;
   if (current == nullptr || &current->whole() != &whole) scope.emplace(whole);
   const ResolvedStream resolved(driver_, stream);
-  std::vector<Value> values;
-  values.reserve(operands.arguments.size() + operation.outputs().size());
-  for (const Argument& argument : operands.arguments) values.push_back(argument.value);
-  std::vector<Array> created;
-  for (std::size_t i = 0; !is_complete && i < operation.outputs().size(); ++i) {
-    const TensorSpec& spec = operation.outputs()[i].spec;
-    created.push_back(born_on(resolved, runtime_.empty(spec.dtype, spec.shape, stream)));
-    values.emplace_back(created.back().tensor);
-  }
+  const ValueAt values = values_of(operands.arguments);
+  const auto executable = operation.executable_for(values);
+  std::vector<Array> created = add_outputs(*executable, operands, resolved, make);
   fork(operands.arrays, resolved);
-  if (operation.workspace_bytes() > 0) order(prepared.last_stream, resolved);
-  operation.launch(values, stream);
-  if (operation.workspace_bytes() > 0) prepared.last_stream = resolved.on_any_thread();
+  if (operation.workspace) order(prepared.last_stream, resolved);
+  operation.launch(*executable, values, stream);
+  if (operation.workspace) prepared.last_stream = resolved.on_any_thread();
   join(operands.arrays, resolved);
   return created;
 }
@@ -163,15 +197,26 @@ Array Engine::empty(DType dtype, const Dims& shape, const Place& place) {
   return born_on({driver_, place.stream}, runtime_.empty(dtype, shape, place.stream));
 }
 
-Array Engine::upload(DType dtype, const Dims& shape, std::span<const char> bytes, const Place& place) {
-  const ContextScope scope = enter(place);
-  Array array = empty(dtype, shape, place);
+std::shared_ptr<void> Engine::allocate_pinned(std::size_t bytes, int device) {
+  const ContextScope scope = enter({device, {}});
+  return without_gil([&] { return runtime_.allocate_pinned(bytes); });
+}
+
+void Engine::upload(const Array& array, std::span<const char> bytes, std::shared_ptr<void> owner,
+                    const Stream& stream) {
+  const ResolvedStream resolved = resolve({device_of(array), stream});
+  const ContextScope scope = enter(resolved, device_of(array));
+  if (detail::TensorState::of(array.tensor).memory.is_read_only)
+    fail(ErrorCode::argument, "the tensor is read-only");
+  const std::array arrays = {&array};
+  fork(arrays, resolved);
   without_gil([&] {
-    runtime_.upload(array.tensor, bytes.data(), bytes.size(), place.stream);
+    runtime_.upload(array.tensor, bytes.data(), bytes.size(), stream);
     // A copy from pinned memory reads it later, when Python may have changed or freed it.
-    runtime_.synchronize(place.stream);
+    if (!owner) runtime_.synchronize(stream);
   });
-  return array;
+  if (owner) held_.push_back({cuda::Marker(resolved), {}, std::move(owner)});
+  join(arrays, resolved);
 }
 
 void Engine::download(std::span<char> bytes, const Array& array, const Stream& stream) {
@@ -185,6 +230,52 @@ void Engine::synchronize(const Place& place) {
   const ContextScope scope = enter(place);
   without_gil([&] { runtime_.synchronize(place.stream); });
   release_finished();
+}
+
+Stream Engine::create_stream(int priority, int device) {
+  const ContextScope scope = enter({device, {}});
+  return runtime_.create_stream(priority);
+}
+
+Event Engine::record(const Place& place) {
+  const ContextScope scope = enter(place);
+  return runtime_.record(place.stream);
+}
+
+void Engine::hold_back(const Event& event, const Place& place) {
+  const ContextScope scope(resolve(place).context());
+  event.hold_back(place.stream);
+}
+
+std::unique_ptr<Capture> Engine::begin_capture(const Place& place) {
+  const ContextScope scope = enter(place);
+  auto capture = std::make_unique<Capture>(Capture{resolve(place)});
+  detail::GraphState::begin_capture(scope.context(), place.stream);
+  captures_.push_back(capture.get());
+  return capture;
+}
+
+void Engine::end_capture(Capture& capture, bool is_whole) {
+  std::erase(captures_, &capture);
+  const ContextScope scope(capture.stream.context());
+  const Graph graph = detail::GraphState::end_capture(scope.context(), capture.stream.stream());
+  if (is_whole) capture.graph = graph;
+}
+
+// The tensors that the capture made have its stream for their home.
+void Engine::replay(const Capture& capture, const Stream& stream) {
+  if (!capture.graph) fail(ErrorCode::argument, "the graph's capture has not ended, or has failed");
+  const int device = capture.stream.context().device();
+  const ResolvedStream resolved = resolve({device, stream});
+  const ContextScope scope = enter(resolved, device);
+  std::vector<const Array*> arrays;
+  arrays.reserve(capture.arrays.size());
+  for (const auto& [bytes, array] : capture.arrays) arrays.push_back(&array);
+  order(capture.stream, resolved);
+  fork(arrays, resolved);
+  capture.graph->replay(stream);
+  order(resolved, capture.stream);
+  join(arrays, resolved);
 }
 
 MemoryUsage Engine::memory_usage(int device) {

@@ -7,6 +7,7 @@
 #include "runtime/api/signature.hpp"
 #include "runtime/cuda/context.hpp"
 #include "runtime/cuda/marker.hpp"
+#include "runtime/dispatch/executable.hpp"
 
 namespace kiln::python {
 
@@ -27,6 +28,18 @@ struct Prepared {
   cuda::ResolvedStream last_stream;  ///< Where its workspace was last used.
 };
 
+/// Makes an output in the caller's own library, and adds it to the call's operands.
+using MakeOutput = std::function<void(const Executable::Expected&)>;
+
+/// A graph, and what it needs for a replay.
+struct Capture {
+  cuda::ResolvedStream stream;
+  std::optional<Graph> graph = {};
+
+  /// What its calls were given from outside, by first and last address.
+  std::map<std::pair<Int, Int>, Array> arrays = {};
+};
+
 /// Each member is called with the GIL, which guards the state. They release it to compile or to wait.
 class Engine {
  public:
@@ -40,18 +53,33 @@ class Engine {
   /// A default stream is that of the current context if this is on the place's GPU, and else of the primary.
   cuda::ResolvedStream resolve(const Place& place);
 
-  std::vector<Array> run(std::string_view program, const Operands& operands, const Place& place,
-                         const Options& options);
-  Prepared prepare(const Signature& signature, const Place& place);
+  /// These two add the outputs that the operands lack, and return those that Kiln has allocated: all, unless
+  /// there is a `make`.
+  std::vector<Array> run(std::string_view program, Operands& operands, const Place& place,
+                         const Options& options, const MakeOutput& make);
+  std::vector<Array> launch(Prepared& prepared, Operands& operands, const Stream& stream,
+                            const MakeOutput& make);
 
-  /// With `is_complete`, the operands end with the outputs. Otherwise these are allocated and returned.
-  std::vector<Array> launch(Prepared& prepared, const Operands& operands, const Stream& stream,
-                            bool is_complete);
+  Prepared prepare(const Signature& signature, const SizeRanges& ranges, const Place& place);
 
   Array empty(DType dtype, const Dims& shape, const Place& place);
-  Array upload(DType dtype, const Dims& shape, std::span<const char> bytes, const Place& place);
+  std::shared_ptr<void> allocate_pinned(std::size_t bytes, int device);
+
+  /// With an `owner` of the bytes, it keeps that until the copy has run, and does not wait.
+  void upload(const Array& array, std::span<const char> bytes, std::shared_ptr<void> owner,
+              const Stream& stream);
   void download(std::span<char> bytes, const Array& array, const Stream& stream);
   void synchronize(const Place& place);
+
+  Stream create_stream(int priority, int device);
+  Event record(const Place& place);
+  void hold_back(const Event& event, const Place& place);
+
+  /// The capture must last until it has been ended.
+  std::unique_ptr<Capture> begin_capture(const Place& place);
+  void end_capture(Capture& capture, bool is_whole);
+  bool is_capturing() const { return !captures_.empty(); }
+  void replay(const Capture& capture, const Stream& stream);
 
   /// Makes `consumer` wait for the work on an array that it is about to take.
   void hand_over(const Array& array, const Stream& consumer);
@@ -73,10 +101,13 @@ class Engine {
   struct Held {
     cuda::Marker until;
     std::vector<Tensor> tensors;
+    std::shared_ptr<void> host_memory = {};
   };
 
   static cuda::ContextScope enter(const cuda::ResolvedStream& stream, int device);
   cuda::ContextScope enter(const Place& place) { return enter(resolve(place), place.device); }
+  std::vector<Array> add_outputs(const Executable& executable, Operands& operands,
+                                 const cuda::ResolvedStream& stream, const MakeOutput& make);
   void order(const cuda::ResolvedStream& first, const cuda::ResolvedStream& second) const;
   void fork(std::span<const Array* const> arrays, const cuda::ResolvedStream& stream) const;
   void join(std::span<const Array* const> arrays, const cuda::ResolvedStream& stream);
@@ -86,9 +117,13 @@ class Engine {
   const cuda::Driver& driver_;
   std::map<int, cuda::Context*> primary_contexts_;
   std::deque<Held> held_;
+  std::vector<Capture*> captures_;  // Those that have not ended.
 };
 
 int device_of(const Array& array);
 int device_of(const Prepared& prepared);
+
+/// Throws unless all the tensors are on that GPU.
+void check_devices(const Operands& operands, int device);
 
 }  // namespace kiln::python

@@ -4,77 +4,23 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "base/fail.hpp"
+#include "python/native/bindings.hpp"
+#include "python/native/call.hpp"
 #include "python/native/capsule.hpp"
-#include "python/native/engine.hpp"
-#include "python/native/gil.hpp"
 #include "runtime/compile/staleness.hpp"
 #include "runtime/core/dlpack.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/dispatch/executable.hpp"
 
 namespace kiln::python {
 namespace {
 
-using StreamAndOwner = std::pair<std::uintptr_t, nb::object>;
 using Bytes = nb::ndarray<std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using ConstBytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-Stream stream_of(const StreamAndOwner& stream) {
-  constexpr std::uintptr_t kLegacyStream = 1;
-  const auto& [handle, owner] = stream;
-  if (handle <= kLegacyStream) return {};
-  return Stream::wrap(std::bit_cast<void*>(handle), owner.is_none() ? nullptr : keep(owner));
-}
-
-Scalar scalar_of(nb::handle number, std::string_view name) {
-  if (PyBool_Check(number.ptr())) return number.is(Py_True);
-  if (PyFloat_Check(number.ptr())) return PyFloat_AsDouble(number.ptr());
-  if (PyComplex_Check(number.ptr())) {
-    return std::complex(PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr()));
-  }
-  Int integer = 0;
-  if (!nb::try_cast(number, integer)) {
-    fail(ErrorCode::argument, "'{}': an integer scalar must fit in i64", name);
-  }
-  return integer;
-}
-
-Value value_of(nb::handle value, std::string_view name) {
-  if (nb::isinstance<Array>(value)) return nb::inst_ptr<Array>(value)->tensor;
-  return scalar_of(value, name);
-}
-
-Operands operands_of(const nb::dict& values) {
-  Operands operands;
-  operands.arguments.reserve(values.size());
-  for (const auto& [key, value] : values) {
-    const auto name = nb::cast<std::string_view>(key);
-    operands.arguments.push_back({std::string(name), value_of(value, name)});
-    if (nb::isinstance<Array>(value)) operands.arrays.push_back(nb::inst_ptr<Array>(value));
-  }
-  return operands;
-}
-
-Prepared prepare(Engine& engine, std::string_view program, const nb::dict& values, int device,
-                 const StreamAndOwner& stream, const Options& options) {
-  std::vector<std::pair<std::string, Example>> examples;
-  for (const auto& [key, value] : values) {
-    const auto name = nb::cast<std::string>(key);
-    if (nb::isinstance<TensorSpec>(value)) {
-      examples.emplace_back(name, nb::cast<TensorSpec>(value));
-      continue;
-    }
-    if (nb::isinstance<Array>(value)) check_device(device, device_of(*nb::inst_ptr<Array>(value)), name);
-    examples.emplace_back(name, value_of(value, name));
-  }
-  return engine.prepare(signature_of(program, examples, options), {device, stream_of(stream)});
-}
-
-Array borrowed(Engine& engine, const Tensor& tensor, const StreamAndOwner& home) {
+Array borrowed(Engine& engine, const Tensor& tensor, const OwnedHandle& home) {
   engine.driver().start();
   int device = detail::TensorState::of(tensor).memory.device;
   // A GPU that does not exist has no stream. The call then refuses the array, and names its GPU.
@@ -82,13 +28,18 @@ Array borrowed(Engine& engine, const Tensor& tensor, const StreamAndOwner& home)
   return {tensor, engine.resolve({device, stream_of(home)}).on_any_thread()};
 }
 
-Array borrow_capsule(Engine& engine, const nb::capsule& capsule, bool is_read_only,
-                     const StreamAndOwner& home) {
+Array borrow_capsule(Engine& engine, const nb::capsule& capsule, bool is_read_only, const OwnedHandle& home) {
   return borrowed(engine, open_capsule(engine.driver(), capsule, is_read_only), home);
 }
 
+std::pair<Array, std::uintptr_t> borrow_by_table(Engine& engine, nb::handle array) {
+  const auto [tensor, stream] = open_by_table(engine.driver(), array);
+  const auto handle = std::bit_cast<std::uintptr_t>(stream);
+  return {borrowed(engine, tensor, {handle, {}}), handle};
+}
+
 Array borrow_address(Engine& engine, cuda::Address address, const TensorSpec& spec, nb::object owner,
-                     bool is_read_only, const StreamAndOwner& home) {
+                     bool is_read_only, const OwnedHandle& home) {
   const Layout layout = checked_layout(spec.shape, spec.strides);
   const std::optional<int> device = engine.driver().device_at(address);
   if (!device && element_count(layout.shape) > 0) {
@@ -148,6 +99,8 @@ void bind_array(const nb::module_& module) {
            [](const Array& self, const Dims& axes) { return self.view(self.tensor.permute(axes)); })
       .def("reshape",
            [](const Array& self, const Dims& shape) { return self.view(self.tensor.reshape(shape)); })
+      .def("view", [](const Array& self,
+                      std::string_view dtype) { return self.view(self.tensor.view(parse_dtype(dtype))); })
       .def("capsule", [](const Array& self, bool is_versioned, bool is_copy) {
         return make_capsule(self.tensor, is_versioned, is_copy);
       });
@@ -159,15 +112,6 @@ void bind_descriptions(nb::module_& module) {
   nb::class_<TensorSpec>(module, "Spec")
       .def("__init__", [](TensorSpec* self, std::string_view dtype, Dims shape, Dims strides, int align) {
         new (self) TensorSpec{parse_dtype(dtype), std::move(shape), std::move(strides), align};
-      });
-  nb::class_<Prepared>(module, "Prepared")
-      .def_prop_ro("device", [](const Prepared& self) { return device_of(self); })
-      .def_prop_ro("outputs", [](const Prepared& self) {
-        std::vector<std::tuple<std::string, std::string_view, Dims>> outputs;
-        for (const auto& [name, spec] : self.operation.outputs()) {
-          outputs.emplace_back(name, name_of(spec.dtype), spec.shape);
-        }
-        return outputs;
       });
 }
 
@@ -242,10 +186,12 @@ void bind_warmup(const nb::module_& module) {
       .def("check", [](const Warmup& self) { self.get(); });
 }
 
-void bind_engine(const nb::module_& module) {
+void bind_engine(nb::module_& module) {
   using namespace nb::literals;
-  nb::class_<Engine>(module, "Engine")
-      .def(nb::init<const Settings&>())
+  nb::class_<Engine> engine(module, "Engine");
+  bind_programs(module, engine);
+  bind_streams(module, engine);
+  engine.def(nb::init<const Settings&>())
       .def("current_device", &Engine::current_device)
       .def("counters",
            [](const Engine& self) {
@@ -268,42 +214,33 @@ void bind_engine(const nb::module_& module) {
                                                                      "pool_bytes"_a = usage.pool_bytes);
            })
       .def("borrow_capsule", &borrow_capsule)
+      .def("borrow_by_table", &borrow_by_table)
       .def("borrow_address", &borrow_address)
       .def("define", &Engine::define)
       .def("stop_warming_up", &Engine::stop_warming_up)
-      .def("run",
-           [](Engine& self, std::string_view program, const nb::dict& values, int device,
-              const StreamAndOwner& stream, const Options& options) {
-             return self.run(program, operands_of(values), {device, stream_of(stream)}, options);
-           })
-      .def("prepare", &prepare)
-      .def("launch",
-           [](Engine& self, Prepared& prepared, const nb::dict& values, const StreamAndOwner& stream,
-              bool is_complete) {
-             return self.launch(prepared, operands_of(values), stream_of(stream), is_complete);
-           })
-      .def("empty",
-           [](Engine& self, std::string_view dtype, const Dims& shape, int device,
-              const StreamAndOwner& stream) {
-             return self.empty(parse_dtype(dtype), shape, {device, stream_of(stream)});
-           })
+      .def(
+          "empty",
+          [](Engine& self, std::string_view dtype, const Dims& shape, int device, const OwnedHandle& stream) {
+            return self.empty(parse_dtype(dtype), shape, {device, stream_of(stream)});
+          })
       .def("upload",
-           [](Engine& self, std::string_view dtype, const Dims& shape, const ConstBytes& from, int device,
-              const StreamAndOwner& stream) {
+           [](Engine& self, const Array& array, const ConstBytes& from, bool waits,
+              const OwnedHandle& stream) {
              const std::span bytes(reinterpret_cast<const char*>(from.data()), from.size());
-             return self.upload(parse_dtype(dtype), shape, bytes, {device, stream_of(stream)});
+             self.upload(array, bytes, waits ? nullptr : std::make_shared<ConstBytes>(from),
+                         stream_of(stream));
            })
       .def("download",
-           [](Engine& self, const Bytes& to, const Array& array, const StreamAndOwner& stream) {
+           [](Engine& self, const Bytes& to, const Array& array, const OwnedHandle& stream) {
              self.download({reinterpret_cast<char*>(to.data()), to.size()}, array, stream_of(stream));
            })
       .def("synchronize", [](Engine& self, int device,
-                             const StreamAndOwner& stream) { self.synchronize({device, stream_of(stream)}); })
+                             const OwnedHandle& stream) { self.synchronize({device, stream_of(stream)}); })
       .def("record_stream",
-           [](Engine& self, const Array& array, const StreamAndOwner& consumer) {
+           [](Engine& self, const Array& array, const OwnedHandle& consumer) {
              self.record_stream(array, stream_of(consumer));
            })
-      .def("hand_over", [](Engine& self, const Array& array, const StreamAndOwner& consumer) {
+      .def("hand_over", [](Engine& self, const Array& array, const OwnedHandle& consumer) {
         self.hand_over(array, stream_of(consumer));
       });
 }
@@ -318,6 +255,8 @@ NB_MODULE(_native, module) {
   nanobind::register_exception_translator(python::translate_error);
   module.attr("VERSION") = release();
   module.def("check_on_gpu", [](int type) { dlpack::check_on_gpu({static_cast<DLDeviceType>(type), 0}); });
+  module.def("has_exchange_table",
+             [](nanobind::handle type) { return python::exchange_table_of(type) != nullptr; });
   python::bind_array(module);
   python::bind_descriptions(module);
   python::bind_settings(module);

@@ -5,7 +5,7 @@
 
 #include "base/fail.hpp"
 #include "runtime/api/expr_node.hpp"
-#include "runtime/ir/user_code.hpp"
+#include "runtime/lowering/declare.hpp"
 
 namespace kiln {
 

@@ -5,7 +5,6 @@
 #include "base/fail.hpp"
 #include "cache/prune.hpp"
 #include "runtime/api/expr_node.hpp"
-#include "runtime/api/operation_state.hpp"
 #include "runtime/api/runtime_state.hpp"
 #include "runtime/api/signature.hpp"
 #include "runtime/compile/resources.hpp"
@@ -23,14 +22,6 @@ using detail::RuntimeState;
 namespace {
 
 using detail::TensorState;
-
-Tensor allocate_tensor(RuntimeState& state, const cuda::Context& context, DType dtype, const Dims& shape,
-                       const Stream& stream) {
-  const Int bytes = element_count(shape) * size_of(dtype);
-  const auto block = bytes > 0 ? context.heap().allocate(state.account_in(context), bytes, stream) : nullptr;
-  return TensorState::make(block ? block->address() : 0, dtype, contiguous_layout(shape),
-                           {block, block.get(), context.device()});
-}
 
 int find_arch(const cuda::Driver& driver, const Settings& settings) {
   if (!environment::fork_safe(settings.fork_safe)) driver.start();
@@ -110,17 +101,51 @@ std::vector<UserCode> RuntimeState::user_code_with(std::span<const UserCode> own
   return known;
 }
 
-Executable RuntimeState::load(Signature signature, cuda::Context& context) {
+Executable RuntimeState::load(Signature signature, cuda::Context& context, Resolver::Role role) {
   signature.user_code = user_code_with(signature.user_code);
   // Only a loaded kernel can be asked about. A cluster's size is given at launch, so the plan for a smaller
   // one mostly has the same kernels.
   for (Target target = target_for(context.arch());;) {
-    Executable executable(signature, resolver.resolve(signature, target, context.model()), context,
+    Executable executable(signature, resolver.resolve(signature, target, context.model(), role), context,
                           status_in(context));
     const std::optional<int> cluster = executable.cluster_too_large();
     if (!cluster) return executable;
     target.cluster_limit = *cluster - 1;
   }
+}
+
+CallCache::Entry RuntimeState::find_call(const cuda::Context& context, std::string_view program,
+                                         const Arguments& arguments, const Options& options) {
+  for (const auto& [name, value] : arguments) {
+    if (const auto* tensor = std::get_if<Tensor>(&value)) check_device(context, *tensor, name);
+  }
+  return calls.find(CallCache::key_of(context, program, arguments, options, generation), arguments);
+}
+
+CallCache::Entry RuntimeState::load_call(cuda::Context& context, std::string_view program,
+                                         const Arguments& arguments, const Options& options) {
+  // First, since another thread may define something meanwhile.
+  std::string key = CallCache::key_of(context, program, arguments, options, generation);
+  CallCache::Entry executable =
+      std::make_shared<Executable>(load(signature_of(program, arguments, options), context));
+  calls.add(std::move(key), arguments, executable);
+  return executable;
+}
+
+Tensor RuntimeState::allocate(const cuda::Context& context, DType dtype, const Dims& shape,
+                              const Stream& stream) {
+  const Int bytes = element_count(shape) * size_of(dtype);
+  const auto block = bytes > 0 ? context.heap().allocate(account_in(context), bytes, stream) : nullptr;
+  return TensorState::make(block ? block->address() : 0, dtype, contiguous_layout(shape),
+                           {block, block.get(), context.device()});
+}
+
+void RuntimeState::launch(const Executable& executable, const ValueAt& values, const Stream& stream) {
+  if (executable.is_fallback()) ++fallbacks;
+  const cuda::Context& context = executable.context();
+  const Int bytes = executable.workspace_bytes();
+  const auto workspace = bytes > 0 ? context.heap().allocate(account_in(context), bytes, stream) : nullptr;
+  executable.launch(values, workspace ? workspace->address() : 0, stream.handle());
 }
 
 // Waiting would ruin a capture, and a captured copy would read the host's buffer again at each replay.
@@ -151,34 +176,19 @@ Outputs Runtime::run(std::string_view program, const Arguments& arguments, const
                      const Options& options) {
   const ContextScope scope = state_->enter(stream);
   cuda::Context& context = scope.context();
-  for (const auto& [name, value] : arguments) {
-    if (const auto* tensor = std::get_if<Tensor>(&value)) check_device(context, *tensor, name);
-  }
-  const auto key = [&, generation = state_->generation.load()] {
-    return CallCache::key_of(context, program, arguments, options, generation);
-  };
-  CallCache::Entry executable = state_->calls.find(key(), arguments);
-  if (!executable) {
-    executable =
-        std::make_shared<Executable>(state_->load(signature_of(program, arguments, options), context));
-    state_->calls.add(key(), arguments, executable);
-  }
-  if (executable->is_fallback()) ++state_->fallbacks;
-
+  CallCache::Entry executable = state_->find_call(context, program, arguments, options);
+  if (!executable) executable = state_->load_call(context, program, arguments, options);
   Outputs outputs;
   std::vector<Value> created;
-  for (const auto& [name, spec] : executable->outputs()) {
-    outputs.items_.push_back({name, allocate_tensor(*state_, context, spec.dtype, spec.shape, stream)});
+  for (const auto& output : executable->outputs()) {
+    outputs.items_.push_back(
+        {output.name, state_->allocate(context, output.dtype, output.layout.shape, stream)});
     created.emplace_back(outputs.items_.back().tensor);
   }
-  const auto workspace =
-      executable->workspace_bytes() > 0
-          ? context.heap().allocate(state_->account_in(context), executable->workspace_bytes(), stream)
-          : nullptr;
   const auto value_at = [&](std::size_t i) -> const Value& {
     return i < arguments.size() ? arguments[i].value : created[i - arguments.size()];
   };
-  executable->launch(value_at, workspace ? workspace->address() : 0, stream.handle());
+  state_->launch(*executable, value_at, stream);
   return outputs;
 }
 
@@ -192,23 +202,27 @@ void Runtime::assign(const Tensor& target, const Expr& value, const Stream& stre
   run(program, arguments, stream);
 }
 
-Operation Runtime::prepare(const Signature& signature) { return prepare(signature, Stream()); }
-
-Operation Runtime::prepare(const Signature& signature, const Stream& stream) {
-  const ContextScope scope = state_->enter(stream);
-  Executable executable = state_->load(signature, scope.context());
-  if (executable.is_fallback()) ++state_->fallbacks;
-  return Operation(std::make_shared<detail::OperationState>(signature, std::move(executable),
-                                                            state_->account_in(scope.context())));
-}
-
-Operation Runtime::prepare(std::string_view program, const Arguments& arguments, const Options& options) {
-  return prepare(signature_of(program, arguments, options));
-}
-
 Tensor Runtime::empty(DType dtype, const Dims& shape, const Stream& stream) {
   const ContextScope scope = state_->enter(stream);
-  return allocate_tensor(*state_, scope.context(), dtype, shape, stream);
+  return state_->allocate(scope.context(), dtype, shape, stream);
+}
+
+std::shared_ptr<void> Runtime::allocate_pinned(std::size_t bytes) {
+  const ContextScope scope = state_->enter({});
+  const cuda::Driver& driver = state_->driver;
+  const cuda::CaptureExemption exemption(driver);
+  void* memory = nullptr;
+  driver.check(driver.cuMemHostAlloc(&memory, std::max<std::size_t>(bytes, 1), cuda::kPortableHostMemory),
+               formatted("pin {} bytes of the host's memory", bytes));
+  return {memory, [&context = scope.context().whole()](void* dropped) {
+            try {
+              const ContextScope home(context);
+              const cuda::CaptureExemption freely(context.driver());
+              context.driver().cuMemFreeHost(dropped);
+            } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+              // The memory has gone with its context.
+            }
+          }};
 }
 
 void Runtime::upload(const Tensor& to, const void* from, std::size_t bytes, const Stream& stream) {

@@ -21,7 +21,16 @@ struct RuntimeState {
   /// The runtime's definitions, and `own` in place of any of their names.
   std::vector<UserCode> user_code_with(std::span<const UserCode> own);
 
-  Executable load(Signature signature, cuda::Context& context);
+  Executable load(Signature signature, cuda::Context& context, Resolver::Role role = Resolver::Role::call);
+
+  /// The parts of Runtime::run, of which only `load_call` can take long. The context is current.
+  CallCache::Entry find_call(const cuda::Context& context, std::string_view program,
+                             const Arguments& arguments, const Options& options);
+  CallCache::Entry load_call(cuda::Context& context, std::string_view program, const Arguments& arguments,
+                             const Options& options);
+  Tensor allocate(const cuda::Context& context, DType dtype, const Dims& shape, const Stream& stream);
+  void launch(const Executable& executable, const ValueAt& values, const Stream& stream);
+
   void refuse_capture(const Stream& stream, std::string_view action) const;
 
   const cuda::Driver& driver;

@@ -1,5 +1,6 @@
 #include "runtime/api/signature.hpp"
 
+#include "runtime/core/overlaps.hpp"
 #include "runtime/core/tensor_state.hpp"
 
 namespace kiln {
@@ -17,12 +18,11 @@ Signature signature_of(std::string_view program, const Arguments& arguments, con
     const TensorState& state = TensorState::of(*tensor);
     signature.parameters.push_back(
         {argument.name, TensorSpec{state.dtype, tensor->shape(), tensor->strides(), state.alignment()}});
-    for (const Argument* earlier = arguments.data(); earlier != &argument; ++earlier) {
-      const auto* other = std::get_if<Tensor>(&earlier->value);
-      if (other != nullptr && TensorState::of(*other).bytes.intersects(state.bytes)) {
-        signature.overlaps.push_back({earlier->name, argument.name, other->data() == tensor->data()});
-      }
-    }
+  }
+  for (const OverlappingPair& pair :
+       overlapping_pairs(static_cast<int>(arguments.size()), values_of(arguments))) {
+    signature.overlaps.push_back(
+        {arguments[pair.first].name, arguments[pair.second].name, pair.same_address});
   }
   return signature;
 }

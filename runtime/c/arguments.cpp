@@ -35,6 +35,39 @@ Growable read_growable(const Growable* given, std::string_view name) {
   return known;
 }
 
+template <class Growable>
+void write_growable(Growable known, Growable* to, std::string_view name) {
+  check_size(to, name);
+  known.size = to->size;
+  std::memset(to, 0, known.size);
+  std::memcpy(to, &known, std::min(known.size, sizeof(known)));
+}
+
+class CallersAllocator final : public Allocator {
+ public:
+  explicit CallersAllocator(const kiln_allocator& calls) : calls_(calls) {
+    required(calls.allocate, "allocate");
+    required(calls.deallocate, "deallocate");
+  }
+  CallersAllocator(const CallersAllocator&) = delete;
+  CallersAllocator& operator=(const CallersAllocator&) = delete;
+
+  ~CallersAllocator() override {
+    if (calls_.release != nullptr) calls_.release(calls_.context);
+  }
+
+  void* allocate(std::size_t bytes, int device, const Stream& stream) override {
+    return calls_.allocate(calls_.context, bytes, device, stream.handle());
+  }
+
+  void deallocate(void* pointer, std::size_t bytes, int device, const Stream& stream) noexcept override {
+    calls_.deallocate(calls_.context, pointer, bytes, device, stream.handle());
+  }
+
+ private:
+  kiln_allocator calls_;
+};
+
 template <class T>
 T read_element(const DLTensor& scalar) {
   T element;
@@ -79,15 +112,14 @@ Settings settings_of(const kiln_settings* settings) {
                         .nvrtc = text(known.nvrtc),
                         .device = static_cast<int>(known.device),
                         .cache_limit = known.cache_limit,
+                        .cache_layers = strings_of(known.cache_layers),
                         .strict = known.strict != 0,
                         .no_fallback = known.no_fallback != 0,
                         .record = text(known.record),
                         .memory_limit = known.memory_limit,
                         .fork_safe = known.fork_safe != 0,
                         .call_cache_limit = known.call_cache_limit};
-  for (const auto* layer = known.cache_layers; layer != nullptr && *layer != nullptr; ++layer) {
-    converted.cache_layers.emplace_back(*layer);
-  }
+  if (known.allocator != nullptr) converted.allocator = std::make_shared<CallersAllocator>(*known.allocator);
   for (std::size_t i = 0; i < known.bundle_count; ++i) {
     converted.bundles.push_back(resource_of(required(known.bundles, "bundles") + i, "bundles"));
   }
@@ -100,12 +132,21 @@ Settings settings_of(const kiln_settings* settings) {
   return converted;
 }
 
+std::vector<std::string> strings_of(const char* const* list) {
+  std::vector<std::string> strings;
+  for (; list != nullptr && *list != nullptr; ++list) strings.emplace_back(*list);
+  return strings;
+}
+
 void write_counters(const Counters& counters, kiln_counters* to) {
-  check_size(required(to, "counters"), "kiln_counters");
-  const kiln_counters known = {to->size,        counters.compiled,  counters.cached,
-                               counters.missed, counters.fallbacks, counters.compile_seconds};
-  std::memset(to, 0, known.size);
-  std::memcpy(to, &known, std::min(known.size, sizeof(known)));
+  write_growable(
+      {0, counters.compiled, counters.cached, counters.missed, counters.fallbacks, counters.compile_seconds},
+      required(to, "counters"), "kiln_counters");
+}
+
+void write_usage(const MemoryUsage& usage, kiln_memory_usage* to) {
+  write_growable({0, usage.bytes, usage.peak_bytes, usage.pool_bytes}, required(to, "usage"),
+                 "kiln_memory_usage");
 }
 
 Options options_of(const kiln_options* options) {
@@ -120,6 +161,22 @@ Options options_of(const kiln_options* options) {
 
 Stream stream_of(const kiln_options* options) {
   return Stream::wrap(read_growable(options, "kiln_options").stream);
+}
+
+SizeRanges ranges_of(const kiln_options* options) {
+  const kiln_options known = read_growable(options, "kiln_options");
+  SizeRanges ranges;
+  for (std::size_t i = 0; i < known.range_count; ++i) {
+    const kiln_size_range& given = required(known.ranges, "ranges")[i];
+    ranges.push_back({required(given.name, "a range's name"), given.first, given.last, {}, given.step});
+    for (std::size_t j = 0; j < given.use_count; ++j) {
+      const kiln_size_use& use = required(given.uses, "uses")[j];
+      ranges.back().uses.push_back({required(use.argument, "a use's argument"),
+                                    static_cast<int>(std::clamp<std::int64_t>(use.axis, -1, INT_MAX)),
+                                    use.scale, use.offset, use.is_stride != 0});
+    }
+  }
+  return ranges;
 }
 
 Value value_of(const DLTensor& value) {

@@ -17,9 +17,14 @@ Resource resource_of(const kiln_resource* resource, std::string_view name);
 Settings settings_of(const kiln_settings* settings);
 Options options_of(const kiln_options* options);
 Stream stream_of(const kiln_options* options);
+SizeRanges ranges_of(const kiln_options* options);
 
-/// Fills in the fields that both the caller and this release know, and zeroes any others.
+/// Of a list that is null, or ends with a null pointer.
+std::vector<std::string> strings_of(const char* const* list);
+
+/// These fill in the fields that both the caller and this release know, and zero any others.
 void write_counters(const Counters& counters, kiln_counters* to);
+void write_usage(const MemoryUsage& usage, kiln_memory_usage* to);
 
 /// A scalar or a tensor.
 Value value_of(const DLTensor& value);

@@ -1,32 +1,22 @@
-// The functions of kiln/kiln.h that work on runtimes and operations.
+// The functions of kiln/kiln.h that work on runtimes, operations and memory.
 #include "base/formatted.hpp"
 #include "runtime/api/operation_state.hpp"
 #include "runtime/api/signature.hpp"
 #include "runtime/c/arguments.hpp"
+#include "runtime/c/handles.hpp"
 #include "runtime/c/status.hpp"
 #include "runtime/core/dlpack.hpp"
 
 using namespace kiln;
 using namespace kiln::c;
 
-struct kiln_runtime : Runtime {
-  using Runtime::Runtime;
-};
-
-struct kiln_warmup : std::shared_future<void> {};
-
-struct kiln_operation : Operation {
-  explicit kiln_operation(const Operation& prepared) : Operation(prepared) {
-    const Executable& executable = detail::OperationState::of(prepared).executable;
-    for (const int index : executable.program().outputs) {
-      const Buffer& buffer = executable.program().buffers[index];
-      descriptions.push_back(dlpack::describe(nullptr, executable.context().device(), buffer.dtype,
-                                              buffer.layout.shape, buffer.layout.strides));
-    }
+kiln_operation::kiln_operation(const Operation& prepared) : Operation(prepared) {
+  const Executable& executable = detail::OperationState::of(prepared).executable;
+  for (const Executable::Expected& output : executable.outputs()) {
+    descriptions.push_back(dlpack::describe(nullptr, executable.context().device(), output.dtype,
+                                            output.layout.shape, output.layout.strides));
   }
-
-  std::vector<DLTensor> descriptions;
-};
+}
 
 namespace {
 
@@ -38,6 +28,18 @@ Tensor tensor_of(const DLTensor* tensor, std::string_view name) {
 Example example_of(const DLTensor& argument) {
   if (argument.data == nullptr && argument.device.device_type != kDLCPU) return dlpack::spec_of(argument);
   return value_of(argument);
+}
+
+// There are no more of them than the operation has.
+std::vector<Value> values_for(const kiln_operation& operation, const DLTensor* values, size_t count) {
+  const auto& expected = detail::OperationState::of(operation).executable.values();
+  std::vector<Value> converted;
+  converted.reserve(count);
+  for (size_t i = 0; i < count; ++i) {
+    required(values, "values");
+    converted.push_back(about(expected[i].name, [&] { return value_of(values[i]); }));
+  }
+  return converted;
 }
 
 kiln_status* warm_up(kiln_runtime* runtime, const kiln_resource* workload, kiln_warmup** background,
@@ -105,7 +107,8 @@ kiln_status* kiln_prepare(kiln_runtime* runtime, const char* program, const char
       examples.emplace_back(name, about(name, [&] { return example_of(arguments[i]); }));
     }
     const Signature signature = signature_of(required(program, "program"), examples, options_of(options));
-    const Operation prepared = required(runtime, "runtime")->prepare(signature, stream_of(options));
+    const Operation prepared =
+        required(runtime, "runtime")->prepare_ranges(signature, ranges_of(options), stream_of(options));
     for (size_t i = 0; i < count; ++i) {
       if (arguments[i].device.device_type == kDLCPU) continue;
       check_device(detail::OperationState::of(prepared).executable.context().device(),
@@ -129,6 +132,18 @@ const DLTensor* kiln_output(const kiln_operation* operation, size_t index) {
   return index < kiln_output_count(operation) ? &operation->descriptions[index] : nullptr;
 }
 
+kiln_status* kiln_output_shape(const kiln_operation* operation, const DLTensor* arguments, size_t count,
+                               size_t index, int64_t* shape) {
+  return guarded([&] {
+    const size_t outputs = required(operation, "operation")->outputs().size();
+    if (index >= outputs)
+      fail(ErrorCode::argument, "the operation has {} outputs, and no output {}", outputs, index);
+    detail::OperationState::of(*operation).check_argument_count(count);
+    const Dims extents = operation->outputs_for(values_for(*operation, arguments, count))[index].spec.shape;
+    if (!extents.empty()) std::ranges::copy(extents, required(shape, "shape"));
+  });
+}
+
 size_t kiln_workspace_bytes(const kiln_operation* operation) {
   return operation != nullptr ? operation->workspace_bytes() : 0;
 }
@@ -136,14 +151,8 @@ size_t kiln_workspace_bytes(const kiln_operation* operation) {
 kiln_status* kiln_launch(const kiln_operation* operation, const DLTensor* values, size_t count,
                          const DLTensor* workspace, void* stream) {
   return guarded([&] {
-    const auto& state = detail::OperationState::of(*required(operation, "operation"));
-    state.check_count(count);
-    std::vector<Value> converted;
-    converted.reserve(count);
-    for (size_t i = 0; i < count; ++i) {
-      required(values, "values");
-      converted.push_back(about(state.buffer_of(i).name, [&] { return value_of(values[i]); }));
-    }
+    detail::OperationState::of(*required(operation, "operation")).check_count(count);
+    const std::vector<Value> converted = values_for(*operation, values, count);
     std::optional<Tensor> own;
     if (workspace != nullptr) own = tensor_of(workspace, "workspace");
     operation->launch(converted, Stream::wrap(stream), own ? &*own : nullptr);
@@ -173,4 +182,19 @@ kiln_status* kiln_download(kiln_runtime* runtime, void* to, size_t bytes, const 
   return guarded([&] {
     required(runtime, "runtime")->download(to, bytes, tensor_of(from, "from"), Stream::wrap(stream));
   });
+}
+
+kiln_status* kiln_pinned_create(kiln_runtime* runtime, size_t bytes, kiln_pinned** memory) {
+  return guarded([&] {
+    *required(memory, "memory") = nullptr;
+    *memory = new kiln_pinned{required(runtime, "runtime")->allocate_pinned(bytes)};
+  });
+}
+
+void* kiln_pinned_data(const kiln_pinned* memory) { return memory != nullptr ? memory->get() : nullptr; }
+void kiln_pinned_destroy(kiln_pinned* memory) { delete memory; }
+
+kiln_status* kiln_read_memory_usage(kiln_runtime* runtime, void* stream, kiln_memory_usage* usage) {
+  return guarded(
+      [&] { write_usage(required(runtime, "runtime")->memory_usage(Stream::wrap(stream)), usage); });
 }

@@ -35,6 +35,8 @@ struct Parameters {
     int source = 0;
     Int offset = 0;
     int window = -1;  ///< Once loaded: the buffer that `offset` counts in, if that is a window.
+
+    bool operator==(const Relocation&) const = default;
   };
 
   /// Planes of rows, which TMA moves in swizzled boxes whose rows are 128 bytes long.
@@ -45,6 +47,8 @@ struct Parameters {
     std::array<std::uint64_t, 3> extents;       ///< Columns, rows and planes.
     std::array<std::uint64_t, 2> byte_strides;  ///< Of rows and planes.
     int box_rows;
+
+    bool operator==(const TensorMap&) const = default;
   };
 
   std::vector<std::uint64_t> words;
@@ -61,6 +65,8 @@ struct Parameters {
     relocations.push_back({content, static_cast<int>(words.size()), source, offset});
     words.push_back(0);
   }
+
+  bool operator==(const Parameters&) const = default;
 };
 
 inline std::uint64_t word_of(const Scalar& scalar, Parameters::Relocation::Content content) {

@@ -52,6 +52,12 @@ std::int64_t figure_in(std::string_view log, std::string_view unit) {
   return 0;
 }
 
+std::shared_future<KernelCache::Entry> ready(KernelCache::Entry entry) {
+  std::promise<KernelCache::Entry> promise;
+  promise.set_value(std::move(entry));
+  return promise.get_future();
+}
+
 }  // namespace
 
 std::string kernel_key(std::string_view object_format, const std::string& source, int arch) {
@@ -62,7 +68,7 @@ std::string kernel_key(std::string_view object_format, const std::string& source
   return digest(parts);
 }
 
-// A program may have 64 KiB, and dozens of kernels.
+// A program may have 256 KiB, and hundreds of kernels.
 std::string excerpt_of(const std::string& program) {
   constexpr std::size_t kLongest = 1000;
   return shortened(program, kLongest);
@@ -130,6 +136,24 @@ KernelCache::Entry KernelCache::get(const std::string& name, const std::string& 
   return entry.get();
 }
 
+KernelCache::Entry KernelCache::get_if_cached(const std::string& name, const std::string& source, int arch) {
+  const std::string key = key_of(source, arch);
+  std::unique_lock lock(mutex_);
+  if (const auto found = entries_.find(key); found != entries_.end()) {
+    return found->second.is_ready() ? found->second.entry.get() : nullptr;
+  }
+  lock.unlock();
+  std::optional<cache::Entry> stored = find_on_disk(key).entry;
+  if (!stored) return nullptr;
+  Entry entry = std::make_shared<cache::Entry>(std::move(*stored));
+  lock.lock();
+  const bool is_new = entries_.try_emplace(key, Slot{ready(entry)}).second;
+  lock.unlock();
+  if (is_new) note_hit(name, arch, key);
+  store_.prune_if_due();
+  return entry;
+}
+
 KernelCache::Entry KernelCache::get_up_to_date(const std::string& name, const std::string& source, int arch,
                                                const Signature& call) {
   Entry entry = get(name, source, arch, call);
@@ -139,10 +163,8 @@ KernelCache::Entry KernelCache::get_up_to_date(const std::string& name, const st
   entry = std::make_shared<cache::Entry>(store_.obtain(
       order.key, variants_, [&] { return build(order); },
       [&](const cache::Entry& found) { return is_outdated(found); }));
-  std::promise<Entry> promise;
-  promise.set_value(entry);
   const std::scoped_lock lock(mutex_);
-  entries_[order.key].entry = promise.get_future();
+  entries_[order.key].entry = ready(entry);
   return entry;
 }
 
@@ -192,11 +214,13 @@ KernelCache::Entry KernelCache::obtain(const Order& order) {
   std::optional<cache::Entry> entry =
       is_strict_ ? find_on_disk(order.key).entry : store_.obtain(order.key, variants_, build_and_note);
   if (!entry) entry = build_and_note();
-  if (!was_built) ++cached_;
-  if (!was_built && log_.takes_notes()) {
-    log_.note(formatted("found {} for sm_{} in the cache as {}", order.name, order.arch, order.key));
-  }
+  if (!was_built) note_hit(order.name, order.arch, order.key);
   return std::make_shared<cache::Entry>(std::move(*entry));
+}
+
+void KernelCache::note_hit(const std::string& name, int arch, const std::string& key) {
+  ++cached_;
+  if (log_.takes_notes()) log_.note(formatted("found {} for sm_{} in the cache as {}", name, arch, key));
 }
 
 void KernelCache::require_compiler(const Order& order) {

@@ -45,7 +45,10 @@ class KernelCache {
   Entry get(const std::string& name, const std::string& source, int arch, const Signature& call = {},
             const Explain& explain = {});
 
-  /// The same, but it compiles an outdated entry again, since minor releases of NVRTC mend miscompiles.
+  /// The same, but it gives null in place of compiling or waiting.
+  Entry get_if_cached(const std::string& name, const std::string& source, int arch);
+
+  /// Like `get`, but it compiles an outdated entry again, since minor releases of NVRTC mend miscompiles.
   Entry get_up_to_date(const std::string& name, const std::string& source, int arch, const Signature& call);
 
   /// Whether the compiler at hand is newer than the one that built it. That loads the compiler. It is false
@@ -62,6 +65,7 @@ class KernelCache {
 
   /// From now on, `get` throws in place of compiling. No other thread may be using the cache yet.
   void forbid_compiling() { is_strict_ = true; }
+  bool is_strict() const { return is_strict_; }
 
   /// The entries on disk that this program was the first to need.
   std::map<cache::Id, cache::Description> list_for(const std::string& program) const;
@@ -103,6 +107,7 @@ class KernelCache {
   };
 
   Entry obtain(const Order& order);
+  void note_hit(const std::string& name, int arch, const std::string& key);
   cache::Entry build(const Order& order);
   void require_compiler(const Order& order);
 

@@ -2,6 +2,7 @@
 
 #include "base/environment.hpp"
 #include "base/fail.hpp"
+#include "base/parallel.hpp"
 #include "base/spelling.hpp"
 #include "runtime/compile/misses.hpp"
 #include "runtime/compile/staleness.hpp"
@@ -38,7 +39,7 @@ Resolver::Resolver(const Settings& settings, KernelCache& cache)
   }
 }
 
-Resolved Resolver::resolve(Signature signature, const Target& target, const std::string& card) {
+Resolved Resolver::resolve(Signature signature, const Target& target, const std::string& card, Role role) {
   const int arch = target.arch;
   signature.options.dependent_launch &= !forbids_dependent_launch_;
   const bool has_line_info = signature.options.line_info;
@@ -47,7 +48,7 @@ Resolved Resolver::resolve(Signature signature, const Target& target, const std:
   const Winners winners = winners_.of(planning.classes(), card);
   Resolved best = {std::move(planning).finish(winners)};
   const Signature call = canonical_signature(signature, best.plan.program.needed_values());
-  if (recorder_) {
+  if (recorder_ && role == Role::call) {
     Signature as_made = call;
     as_made.options.line_info = has_line_info;
     recorder_->add(as_made);
@@ -55,7 +56,9 @@ Resolved Resolver::resolve(Signature signature, const Target& target, const std:
 
   // Worked out once, and before the call's own kernels are in the cache.
   std::string explanation;
+  std::mutex explaining;
   const auto explain = [&] {
+    const std::scoped_lock lock(explaining);
     if (explanation.empty()) {
       const bool is_partition = target.cluster_limit < Target::kLargestCluster;
       explanation =
@@ -89,10 +92,35 @@ Resolved Resolver::resolve(Signature signature, const Target& target, const std:
   }
 }
 
+void Resolver::record(Signature signature, const SizeRanges& ranges) {
+  if (!recorder_) return;
+  signature.options.dependent_launch &= !forbids_dependent_launch_;
+  recorder_->add(canonical_sweep(signature, ranges), ranges);
+}
+
+// Threads are started only for kernels that have to be compiled.
 void Resolver::fetch(Resolved& resolved, const Signature& call, int arch,
                      const KernelCache::Explain& explain) {
-  for (const Kernel* kernel : resolved.plan.kernels()) {
-    resolved.entries.push_back(cache_.get(kernel->name, render(*kernel), arch, call, explain));
+  const std::vector<const Kernel*> kernels = resolved.plan.kernels();
+  std::vector<std::pair<std::size_t, std::string>> missing;
+  resolved.entries.resize(kernels.size());
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    std::string source = render(*kernels[i]);
+    resolved.entries[i] = cache_.get_if_cached(kernels[i]->name, source, arch);
+    if (!resolved.entries[i]) missing.emplace_back(i, std::move(source));
+  }
+  // A model repeats its kernels in each layer, and a thread that waited for another's would be idle.
+  std::set<std::string_view> seen;
+  std::vector<const std::pair<std::size_t, std::string>*> order;
+  for (const auto& item : missing) {
+    if (seen.insert(item.second).second) order.push_back(&item);
+  }
+  const auto get = [&](const std::pair<std::size_t, std::string>& item) {
+    resolved.entries[item.first] = cache_.get(kernels[item.first]->name, item.second, arch, call, explain);
+  };
+  in_parallel(std::ssize(order), cache_.is_strict() ? 1 : core_count(), [&](Int i) { get(*order[i]); });
+  for (const auto& item : missing) {
+    if (!resolved.entries[item.first]) get(item);
   }
 }
 

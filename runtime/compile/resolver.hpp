@@ -17,8 +17,16 @@ class Resolver {
  public:
   Resolver(const Settings& settings, KernelCache& cache);
 
-  /// Records the call, even if it then fails for want of a kernel.
-  Resolved resolve(Signature signature, const Target& target, const std::string& card);
+  enum class Role : std::uint8_t {
+    call,      ///< It is recorded, even if it then fails for want of a kernel.
+    one_size,  ///< Its ranges are recorded as a whole.
+  };
+
+  Resolved resolve(Signature signature, const Target& target, const std::string& card,
+                   Role role = Role::call);
+
+  /// As one sweep.
+  void record(Signature signature, const SizeRanges& ranges);
 
   /// Whether KILN_NO_DEPENDENT_LAUNCH overrides the option of every call.
   bool forbids_dependent_launch() const { return forbids_dependent_launch_; }

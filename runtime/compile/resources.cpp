@@ -55,6 +55,10 @@ OpenedWorkload open_workload(const Resource& resource) {
   return {read_workload(bundle.workload, bundle.name), std::move(bundle)};
 }
 
+std::vector<UserCode> open_definitions(const std::string& path) {
+  return read_definitions(read_file(path, "workload"), path, std::filesystem::absolute(path).parent_path());
+}
+
 cache::Bundle open_bundle(const Resource& resource) {
   const auto [in_memory, name] = detail::ResourceState(resource);
   return in_memory ? cache::decode_bundle(*in_memory, name)

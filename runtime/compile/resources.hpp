@@ -16,6 +16,9 @@ struct OpenedWorkload {
 OpenedWorkload open_workload(const Resource& resource);
 cache::Bundle open_bundle(const Resource& resource);
 
+/// The user's functions and kernels in a workload file.
+std::vector<UserCode> open_definitions(const std::string& path);
+
 /// Those of the settings, or else of KILN_BUNDLE.
 void add_bundles(const Settings& settings, cache::Store& store);
 

@@ -34,14 +34,25 @@ std::uint64_t address_of(const DLTensor& tensor) {
 
 }  // namespace
 
-DType dtype_of(const DLDataType& type) {
+std::optional<DType> find_dtype(const DLDataType& type) {
   // The scales of the MX formats, and pairs of their 4-bit values, are bytes to the language.
   const bool is_mx = type.code == kDLFloat8_e8m0fnu || type.code == kDLFloat4_e2m1fn;
   if (is_mx && type.bits * type.lanes == 8) return u8;
-  for (const DType dtype : all_dtypes()) {
-    const DLDataType known = type_of(dtype);
-    if (type.code == known.code && type.bits == known.bits && type.lanes == known.lanes) return dtype;
+  // Each tensor of a launch from C or Python comes here.
+  static const auto& types = *[] {
+    auto* all = new std::vector<std::pair<std::uint32_t, DType>>;
+    for (const DType dtype : all_dtypes())
+      all->emplace_back(std::bit_cast<std::uint32_t>(type_of(dtype)), dtype);
+    return all;
+  }();
+  for (const auto& [bits, dtype] : types) {
+    if (bits == std::bit_cast<std::uint32_t>(type)) return dtype;
   }
+  return std::nullopt;
+}
+
+DType dtype_of(const DLDataType& type) {
+  if (const std::optional<DType> dtype = find_dtype(type)) return *dtype;
   fail(ErrorCode::dtype, "Kiln has no dtype {}", spelling_of(type));
 }
 

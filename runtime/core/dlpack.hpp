@@ -36,6 +36,7 @@ Managed* lend(const Tensor& tensor) {
   return loan;
 }
 
+std::optional<DType> find_dtype(const DLDataType& type);
 DType dtype_of(const DLDataType& type);
 
 }  // namespace kiln::dlpack

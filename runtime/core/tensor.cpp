@@ -7,14 +7,23 @@ namespace kiln {
 
 using detail::TensorState;
 
-Tensor TensorState::make(std::uint64_t base, DType dtype, Layout layout, Memory memory) {
-  const auto address_of = [&](Int offset) {
-    return base + static_cast<std::uint64_t>(offset * size_of(dtype));
-  };
+namespace {
+
+std::uint64_t address_of(std::uint64_t base, DType dtype, Int offset) {
+  return base + static_cast<std::uint64_t>(offset * size_of(dtype));
+}
+
+}  // namespace
+
+Extent TensorState::bytes_of(std::uint64_t base, DType dtype, const Layout& layout) {
   const Extent elements = extent_of(layout);
-  const Extent bytes = {static_cast<Int>(address_of(elements.begin)),
-                        static_cast<Int>(address_of(elements.end))};
-  const std::uint64_t address = address_of(std::exchange(layout.offset, 0));
+  return {static_cast<Int>(address_of(base, dtype, elements.begin)),
+          static_cast<Int>(address_of(base, dtype, elements.end))};
+}
+
+Tensor TensorState::make(std::uint64_t base, DType dtype, Layout layout, Memory memory) {
+  const Extent bytes = bytes_of(base, dtype, layout);
+  const std::uint64_t address = address_of(base, dtype, std::exchange(layout.offset, 0));
   return Tensor(std::make_shared<TensorState>(
       TensorState{address, dtype, std::move(layout), bytes, std::move(memory)}));
 }
@@ -64,6 +73,31 @@ Tensor Tensor::reshape(const Dims& shape) const {
          to_string(this->shape()), to_string(strides()), to_string(shape));
   }
   return state_->view(std::move(*layout));
+}
+
+Tensor Tensor::view(DType dtype) const {
+  if (dtype == boolean && this->dtype() != boolean)
+    fail(ErrorCode::dtype, "a bool must be 0 or 1; compare with 0");
+  const Int from = size_of(this->dtype());
+  const Int to = size_of(dtype);
+  Layout layout = state_->layout;
+  if (from != to) {
+    bool fits =
+        rank() > 0 && (strides().back() == 1 || shape().back() <= 1) && shape().back() * from % to == 0;
+    for (int axis = 0; axis + 1 < rank(); ++axis) {
+      fits &= strides()[axis] * from % to == 0 || shape()[axis] <= 1;
+      layout.strides[axis] = strides()[axis] * from / to;
+    }
+    if (!fits) {
+      fail(ErrorCode::shape,
+           "{} with strides {} cannot be viewed as {}, which needs contiguous rows of whole elements",
+           to_string(this->dtype(), shape()), to_string(strides()), name_of(dtype));
+    }
+    layout.shape.back() = shape().back() * from / to;
+    layout.strides.back() = 1;
+  }
+  return TensorState::wrap(state_->address, dtype, checked_layout(layout.shape, layout.strides),
+                           state_->memory);
 }
 
 void Tensor::record_stream(const Stream& stream) const {

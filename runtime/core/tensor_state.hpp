@@ -16,6 +16,9 @@ class Allocation {
   std::uint64_t address() const { return address_; }
   virtual void record_stream(const Stream& stream) = 0;
 
+  /// Whether it was made during a capture, whose graph then keeps the memory.
+  virtual bool belongs_to_graph() const { return false; }
+
  private:
   std::uint64_t address_;
 };
@@ -39,7 +42,8 @@ struct TensorState {
 
   static const TensorState& of(const Tensor& tensor) { return *tensor.state_; }
 
-  /// `layout.offset` counts from `base`.
+  /// In these two, `layout.offset` counts from `base`.
+  static Extent bytes_of(std::uint64_t base, DType dtype, const Layout& layout);
   static Tensor make(std::uint64_t base, DType dtype, Layout layout, Memory memory);
 
   /// Like make, for an address that a caller gave.

@@ -60,6 +60,7 @@ using UserObject = struct OpaqueUserObject*;
   X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                    \
   X(kReservedBytes, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 5)                    \
   X(kNonBlockingStream, CU_STREAM_NON_BLOCKING, 1)                              \
+  X(kPortableHostMemory, CU_MEMHOSTALLOC_PORTABLE, 1)                           \
   X(kMappedHostMemory, CU_MEMHOSTALLOC_DEVICEMAP, 2)                            \
   X(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING, 2)                            \
   X(kGlobalCapture, CU_STREAM_CAPTURE_MODE_GLOBAL, 0)                           \
@@ -171,6 +172,7 @@ struct DeviceResource {
   X(cuMemAllocFromPoolAsync, (Address*, std::size_t, Pool, StreamHandle))                                \
   X(cuMemFreeAsync, (Address, StreamHandle))                                                             \
   X(cuMemHostAlloc, (void**, std::size_t, unsigned))                                                     \
+  X(cuMemFreeHost, (void*))                                                                              \
   X(cuMemHostGetDevicePointer_v2, (Address*, void*, unsigned))                                           \
   X(cuPointerGetAttributes, (unsigned, int*, void**, Address))                                           \
   X(cuMemcpyHtoDAsync_v2, (Address, const void*, std::size_t, StreamHandle))                             \

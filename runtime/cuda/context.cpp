@@ -103,8 +103,15 @@ Function Context::load(const std::string& key, const std::string& object, const 
   return function;
 }
 
-bool Context::can_launch(Function function, int threads, int shared_bytes, int cluster) const {
+bool Context::can_launch(Function function, int threads, int shared_bytes, int cluster) {
   if (cluster <= 1) return true;
+  const std::tuple key = {function, threads, shared_bytes, cluster};
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = fitting_clusters_.find(key); found != fitting_clusters_.end()) return found->second;
+  return fitting_clusters_[key] = ask_whether_cluster_fits(function, threads, shared_bytes, cluster);
+}
+
+bool Context::ask_whether_cluster_fits(Function function, int threads, int shared_bytes, int cluster) const {
   const ContextScope scope(whole_);
   const CaptureExemption exemption(driver_);
   // The driver learns the partition from the stream.

@@ -58,11 +58,13 @@ class Context {
   Function load(const std::string& key, const std::string& object, const std::string& name, int shared_bytes);
 
   /// Whether the context's SMs hold a cluster of such blocks. `function` was loaded for `shared_bytes`.
-  bool can_launch(Function function, int threads, int shared_bytes, int cluster) const;
+  bool can_launch(Function function, int threads, int shared_bytes, int cluster);
 
   StatusWord new_status_word();
 
  private:
+  bool ask_whether_cluster_fits(Function function, int threads, int shared_bytes, int cluster) const;
+
   const Driver& driver_;
   ContextHandle handle_;
   unsigned long long id_;
@@ -80,6 +82,7 @@ class Context {
     int most_shared_bytes = 0;
   };
   std::map<std::string, Loaded> functions_;
+  std::map<std::tuple<Function, int, int, int>, bool> fitting_clusters_;  // Each size of a range asks.
   std::vector<StatusWord> spare_status_words_;
 };
 

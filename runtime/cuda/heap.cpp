@@ -118,6 +118,8 @@ class Heap::CapturedBlock final : public Allocation {
     heap_.add_user(users_, {heap_.driver_, stream, &heap_.context_});
   }
 
+  bool belongs_to_graph() const override { return true; }
+
  private:
   Heap& heap_;
   CaptureSpares::Found found_;

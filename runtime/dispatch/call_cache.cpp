@@ -19,6 +19,12 @@ void append_range(std::string& key, const Range& range) {
   key.append(reinterpret_cast<const char*>(range.data()), range.size() * sizeof(range[0]));
 }
 
+// No overlap starts with -1, so none passes for these.
+void append_integers(std::string& key, const Dims& integers) {
+  append(key, -1);
+  append_range(key, integers);
+}
+
 Dims integers_for(const Executable& executable, const Arguments& arguments) {
   return executable.decisive_integers([&](int i) { return std::get<Scalar>(arguments[i].value).integer(); });
 }
@@ -43,13 +49,10 @@ std::string CallCache::key_of(const cuda::Context& context, std::string_view pro
     append(key, 't', state.dtype, static_cast<char>(state.alignment()));
     append_range(key, state.layout.shape);
     append_range(key, state.layout.strides);
-    for (const Argument* earlier = arguments.data(); earlier != &argument; ++earlier) {
-      const auto* other = std::get_if<Tensor>(&earlier->value);
-      if (other == nullptr) continue;
-      const TensorState& other_state = TensorState::of(*other);
-      const bool overlaps = other_state.bytes.intersects(state.bytes);
-      append(key, overlaps, overlaps && other_state.address == state.address);
-    }
+  }
+  for (const OverlappingPair& pair :
+       overlapping_pairs(static_cast<int>(arguments.size()), values_of(arguments))) {
+    append(key, pair.first, pair.second, pair.same_address);
   }
   return key;
 }
@@ -67,13 +70,13 @@ CallCache::Entry CallCache::find(std::string key, const Arguments& arguments) {
   if (!first || first->planned_integers().empty()) return first;
   const Dims integers = integers_for(*first, arguments);
   if (integers == first->planned_integers()) return first;
-  append_range(key, integers);
+  append_integers(key, integers);
   const Entry other = use(key);
   return other && integers_for(*other, arguments) == other->planned_integers() ? other : nullptr;
 }
 
 void CallCache::add(std::string key, const Arguments& arguments, const Entry& executable) {
-  if (const Entry first = use(key)) append_range(key, integers_for(*first, arguments));
+  if (const Entry first = use(key)) append_integers(key, integers_for(*first, arguments));
   key.shrink_to_fit();
   // The item's nodes here, and the executable's small vectors and sets.
   constexpr Int kOverheadBytes = 384;

@@ -1,7 +1,7 @@
 #include "runtime/dispatch/executable.hpp"
 
 #include <atomic>
-#include <numeric>
+#include <cstring>
 #include <random>
 #include <utility>
 
@@ -29,45 +29,6 @@ std::uint64_t next_tag() {
   return count.fetch_add(kChangesBothHalves, std::memory_order_relaxed) | kNeitherHalfZero;
 }
 
-// What one launch puts into the relocations.
-class Filler {
- public:
-  Filler(const Program& program, const std::vector<int>& passed_terms, const ValueAt& values,
-         cuda::Address workspace)
-      : program_(program), values_(values), workspace_(workspace) {
-    if (passed_terms.empty() && program.indices.empty()) return;
-    terms_ = program.arithmetic.evaluate([&](int i) { return std::get<Scalar>(values(i)).integer(); });
-    for (const int term : passed_terms) terms_[term].checked_real("the arithmetic on the integer arguments");
-    for (const LaunchIndex& index : program.indices) firsts_.push_back(index.checked_first(terms_));
-  }
-
-  std::uint64_t operator()(const Relocation& relocation) const {
-    if (relocation.content == Content::tag) return next_tag();
-    if (relocation.content == Content::term) {
-      return std::bit_cast<std::uint64_t>(terms_[relocation.source].real());
-    }
-    if (relocation.content != Content::address) {
-      return word_of(std::get<Scalar>(values_(relocation.source)), relocation.content);
-    }
-    const cuda::Address base = relocation.source == kScratchBuffer
-                                   ? workspace_
-                                   : TensorState::of(std::get<Tensor>(values_(relocation.source))).address;
-    return base + relocation.offset + (relocation.window < 0 ? 0 : start_of(relocation.window));
-  }
-
- private:
-  Int start_of(int buffer) const {
-    const std::optional<Window>& window = program_.buffers[buffer].window;
-    return window ? start_of(window->buffer) + (firsts_[window->index] * window->stride_bytes) : 0;
-  }
-
-  const Program& program_;
-  const ValueAt& values_;
-  cuda::Address workspace_;
-  std::vector<HostNumber> terms_;
-  Dims firsts_;  // Of each launch index.
-};
-
 // With what the allocator adds to a block.
 template <class Items>
 Int heap_bytes(const Items& items) {
@@ -93,16 +54,14 @@ cuda::TensorMap encode(const cuda::Driver& driver, const Parameters::TensorMap& 
   return encoded;
 }
 
-cuda::LaunchConfig config_for(const Launch& launch, int sm_count) {
-  cuda::LaunchConfig config = {};
-  config.grid = {static_cast<unsigned>(launch.blocks_on(sm_count)), 1, 1};
-  config.block = {static_cast<unsigned>(launch.kernel.threads), 1, 1};
-  config.shared_bytes = launch.shared_bytes;
-  if (launch.grid_and_block) {
-    std::ranges::copy(launch.grid_and_block->first, config.grid.begin());
-    std::ranges::copy(launch.grid_and_block->second, config.block.begin());
-  }
-  return config;
+// By way of whole words, whatever its size.
+template <class Plain>
+void visit_words(Plain& field, const std::function<void(std::uint64_t&)>& visit) {
+  static_assert(std::has_unique_object_representations_v<Plain>);
+  std::array<std::uint64_t, ceil_div(sizeof(Plain), sizeof(std::uint64_t))> words = {};
+  std::memcpy(words.data(), &field, sizeof(Plain));
+  for (std::uint64_t& word : words) visit(word);
+  std::memcpy(&field, words.data(), sizeof(Plain));
 }
 
 void check_writable(const Tensor& tensor, std::string_view name) {
@@ -113,55 +72,121 @@ void check_writable(const Tensor& tensor, std::string_view name) {
 
 }  // namespace
 
-Executable::Executable(const Signature& signature, Resolved resolved, cuda::Context& context,
-                       const cuda::StatusWord& status)
-    : context_(context), value_buffers_(signature.parameters.size()), is_fallback_(resolved.is_fallback) {
-  Plan& planned = resolved.plan;
-  program_ = std::move(planned.program);
-  workspace_bytes_ = planned.workspace_bytes;
-  std::iota(value_buffers_.begin(), value_buffers_.end(), 0);
-  for (const int index : program_.outputs) {
-    const Buffer& buffer = program_.buffers[index];
-    value_buffers_.push_back(index);
-    outputs_.push_back({buffer.name, {buffer.dtype, buffer.layout.shape}});
-  }
-  for (int i = 0; i < std::ssize(value_buffers_); ++i) {
-    if (i >= std::ssize(signature.parameters) || program_.assigned.contains(i)) written_values_.push_back(i);
+// What one launch puts into the relocations.
+class Executable::Filler {
+ public:
+  Filler(const Executable& executable, const ValueAt& values, cuda::Address workspace)
+      : windows_(executable.windows_), values_(values), workspace_(workspace) {
+    if (executable.passed_terms_.empty() && executable.indices_.empty()) return;
+    terms_ = executable.arithmetic_.evaluate([&](int i) { return std::get<Scalar>(values(i)).integer(); });
+    for (const int term : executable.passed_terms_)
+      terms_[term].checked_real("the arithmetic on the integer arguments");
+    for (const LaunchIndex& index : executable.indices_) firsts_.push_back(index.checked_first(terms_));
   }
 
-  for (std::size_t i = 0; i < planned.steps.size(); ++i) {
-    for (const Launch& launch : planned.steps[i].launches) {
+  std::uint64_t operator()(const Relocation& relocation) const {
+    if (relocation.content == Content::tag) return next_tag();
+    if (relocation.content == Content::term) {
+      return std::bit_cast<std::uint64_t>(terms_[relocation.source].real());
+    }
+    if (relocation.content != Content::address) {
+      return word_of(std::get<Scalar>(values_(relocation.source)), relocation.content);
+    }
+    const cuda::Address base = relocation.source == kScratchBuffer
+                                   ? workspace_
+                                   : TensorState::of(std::get<Tensor>(values_(relocation.source))).address;
+    return base + relocation.offset + start_of(relocation.window);
+  }
+
+ private:
+  Int start_of(int buffer) const {
+    const auto found = windows_.find(buffer);
+    if (found == windows_.end()) return 0;
+    const Window& window = found->second;
+    return start_of(window.buffer) + (firsts_[window.index] * window.stride_bytes);
+  }
+
+  const std::map<int, Window>& windows_;
+  const ValueAt& values_;
+  cuda::Address workspace_;
+  std::vector<HostNumber> terms_;
+  Dims firsts_;  // Of each launch index.
+};
+
+Executable::Executable(const Signature& signature, Resolved resolved, cuda::Context& context,
+                       const cuda::StatusWord& status)
+    : context_(&context),
+      parameter_count_(static_cast<int>(signature.parameters.size())),
+      workspace_bytes_(resolved.plan.workspace_bytes),
+      is_fallback_(resolved.is_fallback) {
+  Program& program = resolved.plan.program;
+  values_.reserve(parameter_count_ + program.outputs.size());
+  const auto expect = [&](const Buffer& buffer, bool is_written) {
+    values_.push_back({buffer.name, buffer.role, buffer.dtype, buffer.layout, buffer.align, is_written});
+  };
+  for (int i = 0; i < parameter_count_; ++i) expect(program.buffers[i], program.assigned.contains(i));
+  for (const int index : program.outputs) expect(program.buffers[index], true);
+  for (const auto& pair : program.overlapping) {
+    overlaps_.push_back({pair.second, pair.first, program.aliased.contains(pair)});
+  }
+  std::ranges::sort(overlaps_);
+
+  for (std::size_t i = 0; i < program.steps.size(); ++i) {
+    for (Launch& launch : resolved.plan.steps[i].launches) {
       const Kernel& kernel = launch.kernel;
       const KernelCache::Entry& entry = resolved.entries[kernels_.size()];
-      kernels_.push_back({context.load(entry->id.key, entry->object, kernel.name, launch.shared_bytes),
-                          config_for(launch, context.sm_count()), launch.cluster, kernel.has_dependent_launch,
-                          "launch " + kernel.name,
-                          resolve_relocations(launch.parameters, program_.steps[i], status)});
+      LoadedKernel& loaded = kernels_.emplace_back(
+          LoadedKernel{context.load(entry->id.key, entry->object, kernel.name, launch.shared_bytes),
+                       {static_cast<unsigned>(launch.blocks_on(context.sm_count())), 1, 1},
+                       {static_cast<unsigned>(kernel.threads), 1, 1},
+                       launch.shared_bytes,
+                       launch.cluster,
+                       kernel.has_dependent_launch,
+                       "launch " + kernel.name,
+                       resolve_relocations(launch.parameters, program, program.steps[i], status)});
+      if (!launch.grid_and_block) continue;
+      std::ranges::copy(launch.grid_and_block->first, loaded.grid.begin());
+      std::ranges::copy(launch.grid_and_block->second, loaded.block.begin());
     }
   }
-  program_.steps = std::vector<Step>();
+
+  frozen_.assign(program.frozen.begin(), program.frozen.end());
+  narrowed_ = std::move(program.narrowed);
+  arithmetic_ = std::move(program.arithmetic).finished();
+  indices_ = std::move(program.indices);
+  for (int i = 0; i < std::ssize(program.buffers); ++i) {
+    if (const auto& window = program.buffers[i].window) windows_.emplace(i, *window);
+  }
   planned_integers_ =
       decisive_integers([&](int i) { return std::get<Scalar>(signature.parameters[i].type).integer(); });
 }
 
 Dims Executable::decisive_integers(const IntegerAt& arguments) const {
   Dims integers;
-  for (const int index : program_.frozen) integers.push_back(arguments(index));
-  if (program_.indices.empty()) return integers;
-  const std::vector<HostNumber> terms = program_.arithmetic.evaluate(arguments);
-  for (const LaunchIndex& index : program_.indices) {
+  for (const int index : frozen_) integers.push_back(arguments(index));
+  if (indices_.empty()) return integers;
+  const std::vector<HostNumber> terms = arithmetic_.evaluate(arguments);
+  for (const LaunchIndex& index : indices_) {
     const LaunchIndex::Pick picked = index.pick(terms);
     integers.insert(integers.end(), {picked.count, index.phase_of(picked)});
   }
   return integers;
 }
 
+// A plan for tensors that merely overlap also holds where they start at one address.
+bool Executable::allows(const OverlappingPair& pair) const {
+  const auto is_declared = [&](bool same_address) {
+    return std::ranges::binary_search(overlaps_, OverlappingPair{pair.second, pair.first, same_address});
+  };
+  return (!values_[pair.first].is_written && !values_[pair.second].is_written) || is_declared(false) ||
+         is_declared(pair.same_address);
+}
+
 std::optional<int> Executable::cluster_too_large() const {
   for (const LoadedKernel& kernel : kernels_) {
-    const auto threads = static_cast<int>(kernel.config.block[0]);
+    const auto threads = static_cast<int>(kernel.block[0]);
     if (kernel.cluster > 1 &&
-        !context_.can_launch(kernel.function, threads, static_cast<int>(kernel.config.shared_bytes),
-                             kernel.cluster)) {
+        !context_->can_launch(kernel.function, threads, kernel.shared_bytes, kernel.cluster)) {
       return kernel.cluster;
     }
   }
@@ -169,13 +194,13 @@ std::optional<int> Executable::cluster_too_large() const {
 }
 
 Int Executable::host_bytes() const {
-  // With its node in a map.
-  constexpr Int kBytesOfTerm = 224;
-  Int bytes = Int{sizeof(*this)} + heap_bytes(program_.buffers) + heap_bytes(program_.indices) +
-              heap_bytes(outputs_) + heap_bytes(kernels_) + heap_bytes(value_buffers_) +
-              heap_bytes(planned_integers_) + (kBytesOfTerm * static_cast<Int>(program_.arithmetic.size()));
-  for (const Buffer& buffer : program_.buffers) {
-    bytes += heap_bytes(buffer.layout.shape) + heap_bytes(buffer.layout.strides);
+  constexpr Int kBytesOfTerm = 160;
+  constexpr Int kBytesOfWindow = 80;
+  Int bytes = Int{sizeof(*this)} + heap_bytes(values_) + heap_bytes(indices_) + heap_bytes(kernels_) +
+              heap_bytes(overlaps_) + heap_bytes(planned_integers_) +
+              (kBytesOfWindow * std::ssize(windows_)) + (kBytesOfTerm * static_cast<Int>(arithmetic_.size()));
+  for (const Expected& value : values_) {
+    bytes += heap_bytes(value.layout.shape) + heap_bytes(value.layout.strides);
   }
   for (const LoadedKernel& kernel : kernels_) {
     const Parameters& parameters = kernel.parameters;
@@ -185,7 +210,27 @@ Int Executable::host_bytes() const {
   return bytes;
 }
 
-Parameters Executable::resolve_relocations(Parameters parameters, const Step& step,
+void Executable::visit_numbers(const std::function<void(std::uint64_t&)>& visit) {
+  const auto each = [&](auto&... fields) { (visit_words(fields, visit), ...); };
+  for (LoadedKernel& kernel : kernels_) {
+    each(kernel.grid, kernel.block, kernel.shared_bytes, kernel.cluster);
+    for (std::uint64_t& word : kernel.parameters.words) visit(word);
+    for (Relocation& relocation : kernel.parameters.relocations) each(relocation.offset);
+    for (Parameters::TensorMap& map : kernel.parameters.maps)
+      each(map.address.offset, map.extents, map.byte_strides);
+  }
+  for (Expected& value : values_) {
+    for (int axis = 0; axis < value.layout.rank(); ++axis)
+      each(value.layout.shape[axis], value.layout.strides[axis]);
+  }
+  each(workspace_bytes_);
+  std::ranges::for_each(planned_integers_, each);
+  arithmetic_.visit_constants([&](HostNumber& constant) { each(constant.integer); });
+  for (LaunchIndex& index : indices_) each(index.extent, index.planned.first, index.planned.count);
+  for (auto& [buffer, window] : windows_) each(window.stride_bytes);
+}
+
+Parameters Executable::resolve_relocations(Parameters parameters, const Program& program, const Step& step,
                                            const cuda::StatusWord& status) {
   std::vector<Relocation> left;
   for (const Relocation& relocation : parameters.relocations) {
@@ -196,46 +241,48 @@ Parameters Executable::resolve_relocations(Parameters parameters, const Step& st
       parameters.words[relocation.word] = fault_site(text.empty() ? step.text : text);
     } else {
       if (relocation.content == Content::term) passed_terms_.push_back(relocation.source);
-      left.push_back(relocation.content == Content::address ? resolve_source(relocation) : relocation);
+      left.push_back(relocation.content == Content::address ? resolve_source(relocation, program)
+                                                            : relocation);
     }
   }
   parameters.sites = std::vector<std::string>();
   parameters.relocations = std::move(left);
-  for (Parameters::TensorMap& map : parameters.maps) map.address = resolve_source(map.address);
+  for (Parameters::TensorMap& map : parameters.maps) map.address = resolve_source(map.address, program);
   return parameters;
 }
 
-Relocation Executable::resolve_source(Relocation relocation) const {
-  if (const int base = program_.base_of(relocation.source); base != relocation.source) {
+Relocation Executable::resolve_source(Relocation relocation, const Program& program) const {
+  if (const int base = program.base_of(relocation.source); base != relocation.source) {
     relocation.window = std::exchange(relocation.source, base);
   }
-  const auto value = std::ranges::find(value_buffers_, relocation.source);
-  if (value != value_buffers_.end()) {
-    relocation.source = static_cast<int>(value - value_buffers_.begin());
+  if (relocation.source >= 0 && relocation.source < parameter_count_) return relocation;
+  const auto output = std::ranges::find(program.outputs, relocation.source);
+  if (output != program.outputs.end()) {
+    relocation.source = parameter_count_ + static_cast<int>(output - program.outputs.begin());
   } else {
     relocation.offset += relocation.source == kScratchBuffer
-                             ? program_.workspace_bytes
-                             : program_.buffers[relocation.source].workspace_offset;
+                             ? program.workspace_bytes
+                             : program.buffers[relocation.source].workspace_offset;
     relocation.source = kScratchBuffer;
   }
   return relocation;
 }
 
 void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::StreamHandle stream) const {
-  for (const int i : written_values_) {
-    check_writable(std::get<Tensor>(values(i)), program_.buffers[value_buffers_[i]].name);
+  for (int i = 0; i < std::ssize(values_); ++i) {
+    if (values_[i].is_written) check_writable(std::get<Tensor>(values(i)), values_[i].name);
   }
-  for (const auto& narrowed : program_.narrowed) {
-    about(program_.buffers[narrowed.first].name,
+  for (const auto& narrowed : narrowed_) {
+    about(values_[narrowed.first].name,
           [&] { check_range(std::get<Scalar>(values(narrowed.first)).integer(), narrowed.second); });
   }
-  const Filler fill(program_, passed_terms_, values, workspace);
-  const cuda::Driver& driver = context_.driver();
+  const Filler fill(*this, values, workspace);
+  const cuda::Driver& driver = context_->driver();
   std::array<cuda::LaunchAttribute, 2> attributes = {
       {{cuda::kClusterShape, {1, 1, 1}}, {cuda::kDependentLaunch, {1}}}};
   std::array<std::uint64_t, kMaxParameterWords> words;
   std::array<cuda::TensorMap, kMaxTensorMaps> maps;
-  std::array<void*, kMostArguments> parameters;
+  std::array<void*, kMostKernelArguments> parameters;
   for (const LoadedKernel& kernel : kernels_) {
     std::ranges::copy(kernel.parameters.words, words.begin());
     for (const Relocation& relocation : kernel.parameters.relocations) {
@@ -248,8 +295,8 @@ void Executable::launch(const ValueAt& values, cuda::Address workspace, cuda::St
     parameters[1] = maps.data();
     const auto& starts = kernel.parameters.starts;
     if (starts) std::ranges::transform(*starts, parameters.begin(), [&](int word) { return &words[word]; });
-    cuda::LaunchConfig config = kernel.config;
-    config.stream = stream;
+    cuda::LaunchConfig config = {kernel.grid, kernel.block, static_cast<unsigned>(kernel.shared_bytes),
+                                 stream,      nullptr,      0};
     const bool has_cluster = kernel.cluster > 1;
     attributes[0].value[0] = kernel.cluster;
     config.attributes = &attributes.at(has_cluster ? 0 : 1);

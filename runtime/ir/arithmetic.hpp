@@ -39,12 +39,26 @@ class Arithmetic {
 
   std::size_t size() const { return terms_.size(); }
 
+  /// Without what it takes to find equal terms.
+  Arithmetic finished() && {
+    places_.clear();
+    return std::move(*this);
+  }
+
+  void visit_constants(const std::function<void(HostNumber&)>& visit) {
+    for (Term& term : terms_) visit(term.constant);
+  }
+
+  bool operator==(const Arithmetic&) const = default;
+
  private:
   struct Term {
     HostFunction function = nullptr;
     std::array<int, 3> operands = {};
     std::optional<int> argument = {};
     HostNumber constant = {};
+
+    bool operator==(const Term&) const = default;
   };
 
   int add(const Term& term);
@@ -64,6 +78,8 @@ struct LaunchIndex {
   struct Pick {
     Int first = 0;
     Int count = 0;
+
+    bool operator==(const Pick&) const = default;
   };
 
   Pick planned = {};
@@ -79,6 +95,8 @@ struct LaunchIndex {
 
   /// The first position. Throws unless the planned kernels can serve it.
   Int checked_first(const std::vector<HostNumber>& terms) const;
+
+  bool operator==(const LaunchIndex&) const = default;
 };
 
 }  // namespace kiln

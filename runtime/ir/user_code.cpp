@@ -99,8 +99,8 @@ KernelArgument read_argument(std::string_view text, const std::vector<std::strin
 void check_keywords(const UserCodeState& kernel) {
   std::vector<std::string_view> names(kernel.parameters.begin(), kernel.parameters.end());
   for (const KernelArgument& argument : kernel.arguments) names.emplace_back(argument.name);
-  if (std::max(kernel.arguments.size(), kernel.parameters.size()) > kMostArguments) {
-    fail(ErrorCode::limit, "it may have {0} arguments and {0} parameters at most", kMostArguments);
+  if (std::max(kernel.arguments.size(), kernel.parameters.size()) > kMostKernelArguments) {
+    fail(ErrorCode::limit, "it may have {0} arguments and {0} parameters at most", kMostKernelArguments);
   }
   for (const std::string_view name : names) {
     check_user_name(name, "an argument or a parameter");

@@ -10,8 +10,7 @@
 
 namespace kiln {
 
-/// Of a program, and of a user's kernel.
-constexpr std::size_t kMostArguments = 64;
+constexpr std::size_t kMostKernelArguments = 64;
 
 /// One of the things that a user's kernel takes.
 struct KernelArgument {

@@ -218,16 +218,30 @@ const Builtin* find_builtin(std::string_view name) {
   return found == all_builtins().end() ? nullptr : &*found;
 }
 
+std::vector<std::string_view> parameters_of(const Function& function) {
+  if (function.typing == Typing::selection) return {"condition", "x", "y"};
+  std::vector<std::string_view> names = {"x", "y", "z", "x4", "x5", "x6", "x7", "x8"};
+  names.resize(function.arity);
+  return names;
+}
+
 [[noreturn]] void refuse_function(std::string_view name) {
   std::vector<std::string_view> names;
-  for (const Builtin& builtin : all_builtins()) names.push_back(builtin.name);
-  for (const Function& function : all_functions()) names.push_back(function.name);
-  for (const Definition& definition : all_definitions()) names.push_back(definition.name);
+  for (const auto& [known, parameters] : builtin_parameters()) names.push_back(known);
   const std::string advice = advice_on_function(name);
   fail(ErrorCode::name, "unknown function '{}'{}", name, advice.empty() ? suggestion(name, names) : advice);
 }
 
 }  // namespace
+
+std::vector<std::pair<std::string_view, std::vector<std::string_view>>> builtin_parameters() {
+  std::vector<std::pair<std::string_view, std::vector<std::string_view>>> all;
+  for (const Builtin& builtin : all_builtins()) all.emplace_back(builtin.name, builtin.parameters);
+  for (const Function& function : all_functions()) all.emplace_back(function.name, parameters_of(function));
+  for (const Definition& definition : all_definitions())
+    all.emplace_back(definition.name, definition.parameters);
+  return all;
+}
 
 bool is_builtin(std::string_view name) {
   return find_builtin(name) != nullptr || find_function(name) != nullptr || find_definition(name) != nullptr;
@@ -252,10 +266,7 @@ Object call(Program& program, std::string_view name, const std::vector<Object>& 
 }
 
 Object call(Program& program, const Function& function, const std::vector<Object>& arguments) {
-  Callee pointwise = {
-      function.name, {"x", "y", "z", "x4", "x5", "x6", "x7", "x8"}, static_cast<std::size_t>(function.arity)};
-  if (function.typing == Typing::selection) pointwise.parameters = {"condition", "x", "y"};
-  pointwise.parameters.resize(function.arity);
+  const Callee pointwise = {function.name, parameters_of(function), static_cast<std::size_t>(function.arity)};
   std::vector<Array> operands;
   for (const Object& argument : bind_arguments(pointwise, arguments)) {
     // The names above need not be those of a user's source.

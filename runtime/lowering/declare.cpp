@@ -19,12 +19,13 @@ Buffer buffer_for(const Signature::Parameter& parameter) {
           std::min(spec->align, 16)};
 }
 
-int find_tensor(const Program& program, const std::string& name) {
-  const auto found = std::ranges::find(program.buffers, name, &Buffer::name);
-  if (found == program.buffers.end() || found->role != Buffer::Role::argument) {
+int find_tensor(const Program& program, const std::map<std::string_view, int>& places,
+                const std::string& name) {
+  const auto found = places.find(name);
+  if (found == places.end() || program.buffers[found->second].role != Buffer::Role::argument) {
     fail(ErrorCode::name, "an overlap names '{}', which is not a tensor argument", name);
   }
-  return static_cast<int>(found - program.buffers.begin());
+  return found->second;
 }
 
 }  // namespace
@@ -37,20 +38,20 @@ Program declare_parameters(const Signature& signature) {
   }
   Program program;
   program.may_contract = signature.options.fast_math;
-  std::set<std::string_view> names;
+  std::map<std::string_view, int> places;
   for (const Signature::Parameter& parameter : signature.parameters) {
     if (!is_valid_name(parameter.name)) {
       fail(ErrorCode::name, "'{}' is not a valid argument name", parameter.name);
     }
-    if (!names.insert(parameter.name).second) {
+    if (!places.emplace(parameter.name, places.size()).second) {
       fail(ErrorCode::name, "argument '{}' is given twice", parameter.name);
     }
     within([&] { return "argument '" + parameter.name + "'"; },
            [&] { program.buffers.push_back(buffer_for(parameter)); });
   }
   for (const Overlap& overlap : signature.overlaps) {
-    const int first = find_tensor(program, overlap.first);
-    const int second = find_tensor(program, overlap.second);
+    const int first = find_tensor(program, places, overlap.first);
+    const int second = find_tensor(program, places, overlap.second);
     if (first == second) fail(ErrorCode::argument, "an overlap names '{}' twice", overlap.first);
     program.overlapping.insert(std::minmax(first, second));
     if (overlap.same_address) program.aliased.insert(std::minmax(first, second));

@@ -4,6 +4,8 @@
 
 namespace kiln {
 
+constexpr std::size_t kMostArguments = 4096;
+
 /// A program with a buffer for each parameter and no steps yet. Throws if the signature is malformed.
 Program declare_parameters(const Signature& signature);
 

@@ -63,6 +63,9 @@ Object attribute(Program& program, const Object& base, std::string_view name);
 
 bool is_builtin(std::string_view name);
 
+/// Every built-in function's name, with those of its parameters.
+std::vector<std::pair<std::string_view, std::vector<std::string_view>>> builtin_parameters();
+
 /// Calls the built-in function `name`. `text` is the whole call.
 Object call(Program& program, std::string_view name, const std::vector<Object>& arguments,
             std::string_view text);

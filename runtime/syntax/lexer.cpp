@@ -20,7 +20,7 @@ constexpr auto kSymbols = std::to_array<std::string_view>(
 
 constexpr auto kKeywords = std::to_array<std::string_view>({"None", "True", "False", "and", "or", "not"});
 
-constexpr std::size_t kMostBytes = 65536;
+constexpr std::size_t kMostBytes = 256 << 10;
 
 // <cctype> would follow the embedding program's locale.
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -154,7 +154,7 @@ class Lexer {
 
 std::vector<Token> tokenize(std::string_view program) {
   if (program.size() > kMostBytes) {
-    fail(ErrorCode::limit, "the program has {} bytes, and the limit is 64 KiB; run it in parts",
+    fail(ErrorCode::limit, "the program has {} bytes, and the limit is 256 KiB; run it in parts",
          program.size());
   }
   return Lexer(program).run();

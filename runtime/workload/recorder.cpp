@@ -57,9 +57,9 @@ Recorder::~Recorder() {
                   path_.native()));
 }
 
-void Recorder::add(Signature call) {
+void Recorder::add(Signature call, const SizeRanges& ranges) {
   std::vector<UserCode> user_code = std::exchange(call.user_code, {});
-  std::vector<std::string> lines = lines_for({op_of(call), {}, std::move(user_code)});
+  std::vector<std::string> lines = lines_for({op_of(call, ranges), {}, std::move(user_code)});
   std::unique_lock lock(mutex_);
   const std::size_t hash = kHash(lines.back());
   if (recorded_.contains(hash)) return;

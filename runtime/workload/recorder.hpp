@@ -6,6 +6,7 @@
 
 #include "cache/files.hpp"
 #include "kiln/signature.hpp"
+#include "kiln/size_range.hpp"
 
 namespace kiln {
 
@@ -22,7 +23,7 @@ class Recorder {
   ~Recorder();
 
   /// It warns once in place of throwing. What it cannot write now, it tries again with the next call.
-  void add(Signature call);
+  void add(Signature call, const SizeRanges& ranges = {});
 
  private:
   void flush_or_warn(std::unique_lock<std::mutex> lock) noexcept;

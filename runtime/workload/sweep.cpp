@@ -5,6 +5,7 @@
 #include "runtime/core/layout.hpp"
 #include "runtime/ir/user_code.hpp"
 #include "runtime/workload/definition.hpp"
+#include "runtime/workload/sizes.hpp"
 
 namespace kiln {
 namespace {
@@ -79,6 +80,22 @@ Values read_variable(const std::string& name, const Json& given) {
   }
   require(values.size() > 0, "'" + name + "'", "given a value");
   return values;
+}
+
+// Puts the range's name in place of the numbers that follow it.
+void add_variable(Json& op, const Signature& signature, const SizeRange& range) {
+  for (const SizeRange::Use& use : range.uses) {
+    const auto parameter = std::ranges::find(signature.parameters, use.argument, &Signature::Parameter::name);
+    if (parameter == signature.parameters.end()) continue;
+    op["for"][range.name] = values_text(range);
+    const std::string text = (use.scale != 1 ? formatted("{}*", use.scale) : "") + range.name +
+                             (use.offset != 0 ? formatted("{:+}", use.offset) : "");
+    Json& written = op["args"][use.argument];
+    const auto* spec = std::get_if<TensorSpec>(&parameter->type);
+    if (spec != nullptr && !written.is_object())
+      written = {{"dtype", name_of(spec->dtype)}, {"shape", spec->shape}};
+    (spec != nullptr ? written[use.is_stride ? "strides" : "shape"][use.axis] : written) = text;
+  }
 }
 
 }  // namespace
@@ -186,7 +203,7 @@ void expand(const Workload& workload, const std::function<void(const Signature&)
   }
 }
 
-std::string op_of(const Signature& signature) {
+std::string op_of(const Signature& signature, const SizeRanges& ranges) {
   Json op = {{"program", signature.program}, {"args", Json::object()}};
   for (const auto& [name, type] : signature.parameters) {
     const auto* spec = std::get_if<TensorSpec>(&type);
@@ -201,6 +218,7 @@ std::string op_of(const Signature& signature) {
       if (spec->align != TensorSpec().align) written["align"] = spec->align;
     }
   }
+  for (const SizeRange& range : ranges) add_variable(op, signature, range);
   for (const Overlap& overlap : signature.overlaps) {
     op[overlap.same_address ? "aliases" : "overlaps"].push_back(Json::array({overlap.first, overlap.second}));
   }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "kiln/size_range.hpp"
 #include "runtime/workload/notation.hpp"
 #include "runtime/workload/workload.hpp"
 
@@ -55,7 +56,8 @@ void check_size(const Workload& workload);
 /// Visits each signature. An error, the visitor's too, says which one it was.
 void expand(const Workload& workload, const std::function<void(const Signature&)>& visit);
 
-/// An op that expands to this signature alone. It holds the definitions of its user code.
-std::string op_of(const Signature& signature);
+/// An op that expands to this signature alone, or to all its sizes. It holds the definitions of its user
+/// code.
+std::string op_of(const Signature& signature, const SizeRanges& ranges = {});
 
 }  // namespace kiln

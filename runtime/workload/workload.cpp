@@ -113,8 +113,11 @@ class Reader {
 // name.
 class Definitions {
  public:
+  std::vector<UserCode> all;
+
   void add(const Json& definition, const std::filesystem::path& folder) {
     const UserCode code = read_definition(definition, folder);
+    add_user_code(all, code);
     const std::string& name = UserCodeState::of(code).name;
     if (definition.contains("id")) {
       if (by_id_.try_emplace(one_line(definition["id"]), code).first->second == code) return;
@@ -144,7 +147,8 @@ class Definitions {
   std::map<std::string, UserCode> by_id_;
 };
 
-Workload read_ops(std::string_view text, std::string_view name, const std::filesystem::path& folder) {
+Workload read_ops(std::string_view text, std::string_view name, const std::filesystem::path& folder,
+                  Definitions& definitions) {
   if (std::ssize(text) > kMostWorkloadBytes) {
     fail(ErrorCode::limit, "a workload may have {} MiB at most", kMostWorkloadBytes >> 20);
   }
@@ -160,7 +164,6 @@ Workload read_ops(std::string_view text, std::string_view name, const std::files
   require(rest.contains("version"), "a workload", R"(an object with "version" and "ops")");
   require(rest.value("ops", Json()).is_array(), "'ops'", "a list");
   if (reader.definitions.empty()) return std::move(reader.ops);
-  Definitions definitions;
   for (const auto& item : reader.definitions) {
     within([&] { return formatted("the definition at line {}", item.second); },
            [&] { definitions.add(item.first, folder); });
@@ -172,7 +175,16 @@ Workload read_ops(std::string_view text, std::string_view name, const std::files
 }  // namespace
 
 Workload read_workload(std::string_view text, std::string_view name, const std::filesystem::path& folder) {
-  return within([&] { return name; }, [&] { return read_ops(text, name, folder); });
+  Definitions definitions;
+  return within([&] { return name; }, [&] { return read_ops(text, name, folder, definitions); });
+}
+
+std::vector<UserCode> read_definitions(std::string_view text, std::string_view name,
+                                       const std::filesystem::path& folder) {
+  Definitions definitions;
+  within([&] { return name; }, [&] { read_ops(text, name, folder, definitions); });
+  if (definitions.all.empty()) fail(ErrorCode::argument, "{} defines no function and no kernel", name);
+  return std::move(definitions.all);
 }
 
 std::vector<std::string> lines_for(const Op& op) {

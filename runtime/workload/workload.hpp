@@ -26,6 +26,10 @@ using Workload = std::vector<Op>;
 Workload read_workload(std::string_view text, std::string_view name,
                        const std::filesystem::path& folder = {});
 
+/// Its definitions, whichever ops use them. Of several with one name, the last counts.
+std::vector<UserCode> read_definitions(std::string_view text, std::string_view name,
+                                       const std::filesystem::path& folder);
+
 /// Kiln writes a workload as these, with an op or a definition on each line between them.
 constexpr std::string_view kWorkloadOpening = R"({"version": 1, "ops": [)";
 constexpr std::string_view kWorkloadClosing = "\n]}\n";

@@ -1,5 +1,6 @@
 """Processes that race for a cache, die in it, or find it moved."""
 
+import os
 import random
 import signal
 import sys
@@ -145,6 +146,15 @@ def test_a_changed_option_or_architecture_misses(disk):
             report = disk.json("prewarm", "y = x * 2", "x=f32[9]", "--arch", *flags)
             assert report["compiled"] == kernels * is_first
     assert sorted(entry["arch"] for entry in disk.indexed()) == ["sm_89"] * 2 + ["sm_90"] * 5
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="this test needs two cores")
+def test_a_call_compiles_its_kernels_side_by_side(disk, tmp_path):
+    (hold := tmp_path / "hold").touch()
+    call = disk.start(2, 3, HOLD=hold)
+    wait_until(lambda: disk.compiles() == 2)
+    hold.unlink()
+    assert call.finish().compiled == 2
 
 
 def test_python_takes_a_limit_and_layers_and_leaves_a_complete_index(disk, tmp_path):

@@ -276,3 +276,14 @@ def test_a_kernel_may_ask_for_all_the_shared_memory_of_its_architecture(disk, tm
         disk.command(*words, f"N={kibibytes * 1024}", KILN_NVRTC="none")
         refusal = disk.command(*words, f"N={kibibytes * 1024 + 1}", KILN_NVRTC="none", status=1).stderr
         assert f"sm_{arch} has {kibibytes * 1024} for a block" in refusal
+
+
+def test_the_command_line_takes_a_workload_s_definitions(disk, tmp_path):
+    (tmp_path / "twice.cu").write_text("template <class T> __device__ T twice(T x) { return 2 * x; }")
+    path = tmp_path / "own.json"
+    path.write_text(json.dumps({"version": 1, "ops": [{"define": "twice", "source": "twice.cu"}]}))
+    assert "= 0, 2, 4" in disk.command("run", "--emulate", "--define", path, "y = twice(arange(3))").stdout
+    path.write_text(json.dumps({"version": 1, "ops": []}))
+    assert (
+        "defines no function" in disk.command("run", "--emulate", "--define", path, "y = 1", status=1).stderr
+    )

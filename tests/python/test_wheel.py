@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import sys
 
 import pytest
 
-from support import git_url_of_working_tree, run
+from support import ROOT, git_url_of_working_tree, run
 
 pytestmark = pytest.mark.skipif("PIP_NO_INDEX" in os.environ, reason="this test needs a package index")
 
@@ -34,6 +35,20 @@ def test_it_imports_and_runs_outside_the_checkout(venv, tmp_path):
     assert file.startswith(str(venv))
     assert total == "6"
     assert len(json.loads((tmp_path / "cache/index.json").read_text())["entries"]) == 1
+
+
+def test_it_runs_the_readme_s_first_example(venv, tmp_path):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "example.py").write_text(example)
+    script = """if True:
+        import kiln, runpy
+        try:
+            kiln.configure(cache_dir="cache")
+        except kiln.Error:
+            kiln.configure(cache_dir="cache", emulate=True)
+        runpy.run_path("example.py")"""
+    printed = run(venv / "bin/python", "-c", script, cwd=tmp_path, env=CLEAN).splitlines()
+    assert printed == re.findall(r"^print.*# (.*)", example, re.MULTILINE) != []
 
 
 def test_it_carries_its_types_and_nothing_outside_the_package(venv):

@@ -168,7 +168,7 @@ def source_of(disk, program, arguments):
         ("y = where(arange(40) < t[:, None] * 2**31 + 7, x, 0)", True),
         ("y = where(arange(40) > -t[:, None] * 2**40 + 7, x, 0)", True),
         ("y = x * (abs(arange(-9, 31) // 7 - arange(6)[:, None] % -4) * x.shape[1])", True),
-        ("y = x * (arange(40) * 2**25 // 7 % 11 + (arange(40) >> 2 & 5))", True),
+        ("y = x * (arange(2**31 - 50, 2**31 - 10) // 7 % 11 + (arange(40) >> 2 & 5))", True),
         ("y = x * (arange(2**31 - 20, 2**31 + 20) % 1000)", False),
         ("y = x * (arange(40) * 2**26 // 3 % 1000)", False),
     ],

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import random
 import statistics
 import subprocess
 import tempfile
@@ -24,6 +25,7 @@ ELEMENTS = 1024
 CALLS_PER_ROUND = 200  # Few enough that the driver's queue never fills.
 ROUNDS = 31
 FIRST_CALLS = 9
+COLD_KERNELS = 20
 PREWARMED_PROGRAMS = 384
 ACTIVATIONS = Path(__file__).parents[2] / "examples" / "activations.json"
 SWEEP = ("y = silu(x @ w.T)", "x=bf16[M,4096]", "w=bf16[14336,4096]", "--for", "M=1..16384")
@@ -56,18 +58,73 @@ def _seconds(work: Callable[[], Any], repeats: int = 1) -> float:
     return (time.perf_counter() - start) / repeats
 
 
+def _medians(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
+    rounds = [{name: _seconds(call, CALLS_PER_ROUND) for name, call in calls.items()} for _ in range(ROUNDS)]
+    return {name: 1e6 * statistics.median(times[name] for times in rounds) for name in calls}
+
+
+@kiln.jit
+def _add_into(x: Any, y: Any, z: Any) -> None:
+    z[...] = x + y
+
+
 def _python_calls() -> dict[str, float]:
     x, y, z = (torch.randn(ELEMENTS, device="cuda") for _ in range(3))
     a, b, c = map(cupy.from_dlpack, (x, y, z))
     operation = kiln.prepare("z = x + y", x=x, y=y)
+    add = kiln.jit(lambda x, y: x + y)
+    return _medians(
+        {
+            "python_eval_us": lambda: kiln.eval("z = x + y", x=x, y=y, z=z),
+            "python_launch_us": lambda: operation.launch(x=x, y=y, z=z),
+            "python_traced_us": lambda: _add_into(x, y, z),
+            "torch_add_us": lambda: torch.add(x, y, out=z),
+            "cupy_add_us": lambda: cupy.add(a, b, out=c),
+            "python_traced_new_us": lambda: add(x, y),
+            "torch_add_new_us": lambda: torch.add(x, y),
+        }
+    )
+
+
+def _sizes_in_a_range() -> dict[str, float]:
+    """From 16 rows on, the program has three steps. No size comes twice."""
+    program, width, most_rows = "x += swiglu(rms_norm(x) @ up.T) @ down.T", 256, 8192
+    x, up, down = (
+        torch.zeros(rows, width, device="cuda").bfloat16() for rows in (most_rows, 2 * width, width)
+    )
+    rows = kiln.Spec("bf16", (kiln.Range("M", 1, most_rows), width))
+    prepare = functools.partial(kiln.prepare, program, x=rows, up=up, down=down)
+    operation = prepare().bind(up=up, down=down)
+    views = [x[:count] for count in range(16, most_rows)]
+    random.Random(0).shuffle(views)
     calls = {
-        "python_eval_us": lambda: kiln.eval("z = x + y", x=x, y=y, z=z),
-        "python_launch_us": lambda: operation.launch(x=x, y=y, z=z),
-        "torch_add_us": lambda: torch.add(x, y, out=z),
-        "cupy_add_us": lambda: cupy.add(a, b, out=c),
+        "range_new_size_us": lambda: operation.launch(x=views.pop()),
+        "range_same_size_us": lambda: operation.launch(x=x),
     }
-    rounds = [{name: _seconds(call, CALLS_PER_ROUND) for name, call in calls.items()} for _ in range(ROUNDS)]
-    return {name: 1e6 * statistics.median(times[name] for times in rounds) for name in calls}
+    return _medians(calls) | {"range_prepare_ms": 1e3 * _seconds(prepare)}
+
+
+def _cold_prepare() -> dict[str, float]:
+    """Statements of different shapes share no kernel, and new factors keep the cache from knowing them."""
+    forms = ("tanh({} * {})", "sum({} * {}, 1)", "softmax({} * {})", "{0} @ {0}.T * {1}")
+    specs = {f"x{i}": kiln.Spec("bf16", (1024 + 64 * i, 1024)) for i in range(COLD_KERNELS)}
+
+    def statements() -> list[str]:
+        return [
+            f"y_{name} = " + forms[i % len(forms)].format(name, random.random())
+            for i, name in enumerate(specs)
+        ]
+
+    alone = [
+        _seconds(functools.partial(kiln.prepare, text, **{name: specs[name]}))
+        for name, text in zip(specs, statements(), strict=True)
+    ]
+    together = [_seconds(functools.partial(kiln.prepare, "; ".join(statements()), **specs)) for _ in range(3)]
+    return {
+        "cold_prepare_ms": 1e3 * statistics.median(together),
+        "cold_prepare_slowest_ms": 1e3 * max(alone),
+        "cold_prepare_sum_ms": 1e3 * sum(alone),
+    }
 
 
 def _cold_peers() -> dict[str, float]:
@@ -113,7 +170,9 @@ def _prewarms(folder: Path) -> dict[str, float]:
 def costs() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         cold, warm = (output_of("kiln-host-costs", Path(folder) / "cache") for _ in range(2))
-        figures = _python_calls() | _cold_peers() | _prewarms(Path(folder))
+        figures = (
+            _python_calls() | _sizes_in_a_range() | _cold_prepare() | _cold_peers() | _prewarms(Path(folder))
+        )
         for state, run in (("cold", cold), ("warm", warm)):
             figures |= {f"{state}_{name}" if "first_call" in name else name: run[name] for name in run}
     return {name: round(value, 3) for name, value in figures.items()} | {"cores": os.cpu_count() or 1}

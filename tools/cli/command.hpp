@@ -19,9 +19,10 @@ struct Request {
   std::vector<std::string> archs;
   std::vector<std::string> options;
   std::vector<std::string> variables;
+  std::vector<std::string> definitions;  ///< Workload files.
   Settings settings;
   std::string save_folder;
-  std::string output;  ///< A bundle to write.
+  std::string output;  ///< A bundle or a workload to write.
   std::string html;
   int jobs = 0;
   std::optional<int> days;
@@ -47,6 +48,7 @@ int run(const Request& request);
 int inspect(const Request& request);
 int prewarm(const Request& request);
 int tune(const Request& given);
+int condense(const Request& request);
 int doctor(const Request& request);
 int cache_ls(const Request& request);
 int cache_stats(const Request& request);

@@ -36,6 +36,7 @@ class Grammar {
     add_inspect(app);
     add_prewarm(app);
     add_tune(app);
+    add_condense(app);
     add_cache(app);
     add_command(app, "doctor", doctor, "Check the driver, NVRTC and the cache");
   }
@@ -70,6 +71,8 @@ class Grammar {
       add_repeatable(command, "--option", request.options, "NAME=VALUE",
                      "exact_shapes=true, fast_math=true, portable=true, line_info=true, "
                      "dependent_launch=false, or candidate=N");
+      add_repeatable(command, "--define", request.definitions, "FILE",
+                     "A workload whose functions and kernels the INPUT may call; repeatable");
     }
     add_common_flags(command);
     return command;
@@ -137,6 +140,17 @@ class Grammar {
         ->excludes(command.get_option("INPUT")->required(false))
         ->excludes("--output", "--for", "--option");
     command.add_flag("--emulate", request.emulate, "Run on the CPU, whose tunings serve only the emulator");
+  }
+
+  void add_condense(CLI::App& app) {
+    CLI::App& command = *app.add_subcommand("condense", "Turn the many sizes of recordings into sweeps");
+    command.callback([this] { chosen = condense; });
+    command.add_option("RECORDING", request.inputs, "Workload files")->required();
+    command.add_option("-o,--output", request.output, "The workload to write")
+        ->type_name("FILE")
+        ->required()
+        ->check(is_path);
+    command.add_flag("--json", request.json, "Print JSON");
   }
 
   void add_cache(CLI::App& app) {

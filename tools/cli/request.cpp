@@ -5,6 +5,7 @@
 #include "runtime/compile/resources.hpp"
 #include "runtime/core/dtype.hpp"
 #include "runtime/cuda/driver.hpp"
+#include "runtime/ir/user_code.hpp"
 #include "runtime/workload/separators.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/support/devices.hpp"
@@ -30,7 +31,8 @@ Json read_assignments(std::span<const std::string> words, std::string_view examp
   return object;
 }
 
-// --option and --for, which take the place of an op's own. An op gets only the variables that it uses.
+// --option, --for and --define, which take the place of an op's own. An op gets only the variables and
+// definitions that it uses.
 class Flags {
  public:
   explicit Flags(const Request& request)
@@ -40,11 +42,21 @@ class Flags {
                                     return value.is_discarded() ? Json(text) : value;
                                   })),
         variables_(read_assignments(request.variables, "M=1..4096",
-                                    [](const auto&, const std::string& text) { return text; })) {}
+                                    [](const auto&, const std::string& text) { return text; })) {
+    for (const std::string& path : request.definitions) {
+      for (const UserCode& code : open_definitions(path)) add_user_code(user_code_, code);
+    }
+  }
 
   Op applied_to(Op op) {
-    if (options_.empty() && variables_.empty()) return op;
+    if (options_.empty() && variables_.empty() && user_code_.empty()) return op;
     Json fields = Json::parse(op.json);
+    if (fields.contains("program") && fields["program"].is_string()) {
+      for (const UserCode& code :
+           user_code_named_in(fields["program"].get_ref<const std::string&>(), user_code_)) {
+        add_user_code(op.user_code, code);
+      }
+    }
     std::set<std::string> words = words_in_values(fields.contains("args") ? fields["args"] : Json());
     for (const auto& option : options_.items()) set_member(fields, "options", option.key(), option.value());
     for (const auto& variable : variables_.items()) {
@@ -66,6 +78,7 @@ class Flags {
  private:
   Json options_;
   Json variables_;
+  std::vector<UserCode> user_code_;
   std::set<std::string> words_;
 };
 

@@ -91,6 +91,8 @@ Status cuMemHostAlloc(void** pointer, std::size_t bytes, unsigned /*flags*/) {
   return status;
 }
 
+Status cuMemFreeHost(void* pointer) { return cuMemFree_v2(std::bit_cast<Address>(pointer)); }
+
 Status cuMemHostGetDevicePointer_v2(Address* address, void* pointer, unsigned /*flags*/) {
   return give(address, std::bit_cast<Address>(pointer));
 }

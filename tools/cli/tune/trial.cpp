@@ -1,6 +1,7 @@
 #include "tools/cli/tune/trial.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "base/formatted.hpp"
 #include "runtime/api/runtime_state.hpp"
@@ -108,7 +109,10 @@ Executable Trial::load(Plan plan) const {
 // Each tensor is as badly aligned as the signature allows. None overlaps another, which any kernel allows.
 Trial::Set Trial::allocate() const {
   Set set;
-  for (const int index : earlier_steps_.value_buffers()) {
+  std::vector<int> buffers(signature_.parameters.size());
+  std::iota(buffers.begin(), buffers.end(), 0);
+  buffers.insert(buffers.end(), program_.outputs.begin(), program_.outputs.end());
+  for (const int index : buffers) {
     const Buffer& buffer = program_.buffers[index];
     if (buffer.role == Buffer::Role::scalar) {
       set.values.emplace_back(std::get<Scalar>(signature_.parameters[index].type));
