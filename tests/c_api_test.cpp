@@ -158,6 +158,17 @@ TEST_CASE_METHOD(Fixture, "C: a range of sizes, with a function and a kernel of 
   CHECK(download(y->dl_tensor) == std::vector{-1, 6, 9});
 }
 
+TEST_CASE_METHOD(Fixture, "C: an argument may be declared constant") {
+  const auto x = upload({1});
+  const std::array<const char*, 2> constants = {"x", nullptr};
+  kiln_options options = {};
+  options.size = sizeof(options);
+  options.constants = constants.data();
+  ok(prepare("y = x", {"x"}, {x->dl_tensor}, &options));
+  check_status(prepare("x += 1", {"x"}, {x->dl_tensor}, &options), KILN_ERROR_ARGUMENT, "declared constant");
+  check_status(prepare("y = z", {"z"}, {x->dl_tensor}, &options), KILN_ERROR_NAME, "'constants' names 'x'");
+}
+
 TEST_CASE_METHOD(Fixture, "C: streams, events, graphs and pinned memory") {
   kiln_stream* stream = nullptr;
   kiln_graph* graph = nullptr;
@@ -322,7 +333,7 @@ TEST_CASE_METHOD(Fixture, "C: options may come from an earlier or a later header
   struct {
     kiln_options known;
     Int later;
-  } options = {{sizeof(options), 1, 0, 0, 0, 0, 0, nullptr, nullptr, 0}, 0};
+  } options = {{sizeof(options), 1, 0, 0, 0, 0, 0, nullptr, nullptr, 0, nullptr}, 0};
   ok(prepare("y = 1", {}, {}, &options.known));
   options.later = 1;
   check_status(prepare("y = 1", {}, {}, &options.known), KILN_ERROR_ARGUMENT, "does not know");
@@ -336,8 +347,8 @@ TEST_CASE_METHOD(Fixture, "C: options may come from an earlier or a later header
 }
 
 TEST_CASE("every option and fp8 cross from C") {
-  const kiln_options exact = {sizeof(exact), 0, 0, 1, 0, 1, 0, nullptr, nullptr, 0};
-  const kiln_options fast = {sizeof(fast), 0, 0, 0, 1, 0, 1, nullptr, nullptr, 0};
+  const kiln_options exact = {sizeof(exact), 0, 0, 1, 0, 1, 0, nullptr, nullptr, 0, nullptr};
+  const kiln_options fast = {sizeof(fast), 0, 0, 0, 1, 0, 1, nullptr, nullptr, 0, nullptr};
   CHECK((c::options_of(&exact).exact_shapes && !c::options_of(&exact).fast_math));
   CHECK((c::options_of(&fast).fast_math && !c::options_of(&fast).exact_shapes));
   CHECK((c::options_of(&exact).portable && !c::options_of(&fast).portable));

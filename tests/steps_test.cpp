@@ -79,12 +79,16 @@ std::vector<Launch> assorted_launches() {
   std::vector<Signature> signatures = assortment();
   signatures.push_back(
       signature_from("y = x + v[:, None] * (s + b)", {"x=f16[999,3]", "v=f16[999]", "s=1j", "b=true"}));
+  signatures.push_back(
+      signature_from("y = x @ dequantize(q, s).T", {"x=f16[8,256]", "q=u8[512,128]", "s=f16[512,2]"}));
+  signatures.back().options.portable = true;
   std::set<std::string> seen;
   std::vector<Launch> launches;
   for (const Signature& signature : signatures) {
-    const Program program = program_for(signature, target_for(90));
+    const Target target = target_for(90);
+    const Program program = program_for(signature, target);
     for (const Step& step : program.steps) {
-      for (Candidate& candidate : StepCandidates(program, step, target_for(90)).all()) {
+      for (Candidate& candidate : StepCandidates(program, step, target, signature.options).all()) {
         for (Launch& launch : candidate.launches) {
           std::string fields = launch.kernel.template_name;
           for (const auto& [field, word] : launch.fields) fields += field.ends_with(']') ? "" : field;

@@ -4,7 +4,7 @@ set -euo pipefail
 caller=$PWD
 source "$(dirname "$0")/setup.sh"
 
-build_with_python kiln_bench
+build_with_python all
 export PYTHONPATH=$PWD/tools:$PYTHONPATH
 # A cache of its own, which holds no tunings.
 export KILN_CACHE_DIR=$PWD/build/bench-cache

@@ -202,6 +202,9 @@ typedef struct kiln_options {
 
   const kiln_size_range* ranges; /* Prepares for every size in these. */
   size_t range_count;
+
+  const char* const* constants; /* Tensor arguments that no queued work writes, as in kiln/tensor.hpp. It ends
+                                   with a null pointer. */
 } kiln_options;
 
 /* Compiles and loads `program` for `count` named arguments, without touching any tensor's memory. A tensor

@@ -25,6 +25,9 @@ struct TensorSpec {
   Dims shape;
   Dims strides = {};  ///< In elements; empty for row-major order.
   int align = 16;     ///< A power of two that divides the address. More than 16 gains nothing.
+
+  /// As Tensor::constant declares. A launch then takes any tensor for one.
+  bool is_constant = false;
 };
 
 struct Options {

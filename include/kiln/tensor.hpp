@@ -60,6 +60,11 @@ class KILN_API Tensor {
   /// The same bytes as another dtype. Another width rescales the last axis, which must be contiguous.
   Tensor view(DType dtype) const;
 
+  /// A view that declares that no queued work writes these elements, so that a kernel may read them while the
+  /// one before it still runs. Wait for whatever filled them first. A program that writes them is refused.
+  Tensor constant() const;
+  bool is_constant() const;
+
   /// Kiln frees its tensors in order on the stream that allocated them. This makes it wait for the work
   /// on `stream` as well. It does nothing for wrapped memory.
   void record_stream(const Stream& stream) const;

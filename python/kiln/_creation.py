@@ -1,5 +1,6 @@
 """New tensors: empty ones, views of other libraries' arrays, and copies of the host's."""
 
+import contextvars
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -41,11 +42,19 @@ def asarray(source: Any, dtype: Any = None, *, device: int | None = None) -> Ten
     """Views an array that is on a GPU, or copies there whatever NumPy takes. Another dtype makes a copy."""
     if active_trace.get() is None:
         return _as_tensor(source, dtype, device)
-    is_ready = isinstance(source, Tracer | Number) or is_on_device(source)
-    tracer = tracer_of(source if is_ready else _as_tensor(source, dtype, device))
+    if isinstance(source, Tracer | Number) or is_on_device(source):
+        tracer = tracer_of(source)
+    else:
+        # The host's data is uploaded now, and each call starts from it anew.
+        tracer = tracer_of(contextvars.copy_context().run(_outside_trace, source, dtype, device)).copy()
     return cast(
         Tensor, tracer if dtype is None or _dtypes.name_of(dtype) == tracer.dtype else tracer.astype(dtype)
     )
+
+
+def _outside_trace(source: Any, dtype: Any, device: int | None) -> Tensor:
+    active_trace.set(None)
+    return _as_tensor(source, dtype, device)
 
 
 def _as_tensor(source: Any, dtype: Any, device: int | None) -> Tensor:

@@ -84,6 +84,9 @@ class Spec:
     device: int | None = None
     """The GPU's ordinal; None for that of the other arguments, or else the current one."""
 
+    constant: bool = False
+    """As Tensor.constant declares."""
+
 
 def native_options(options: Options | None) -> _native.Options:
     if options is None:
@@ -120,7 +123,13 @@ def native_example(value: Any) -> Any:
     if not isinstance(value, Spec):
         return at_last_size(value) if isinstance(value, Range) else value
     strides = [at_last_size(stride) for stride in _listed(value.strides)]
-    return _native.Spec(_dtypes.name_of(value.dtype), extents_of(value), strides, operator.index(value.align))
+    return _native.Spec(
+        _dtypes.name_of(value.dtype),
+        extents_of(value),
+        strides,
+        operator.index(value.align),
+        bool(value.constant),
+    )
 
 
 def ranges_in(arguments: Mapping[str, Any]) -> list[_native.SizeRange]:

@@ -35,6 +35,13 @@ def name_of(dtype: Any) -> str:
     return _native.dtype_named(str(dtype))
 
 
+def name_to_view_as(dtype: Any) -> str:
+    """In PyTorch, `view` also takes a shape."""
+    if isinstance(dtype, tuple | list) or (hasattr(dtype, "__index__") and not isinstance(dtype, type)):
+        raise TypeError("view takes a dtype; for another shape, use reshape")
+    return name_of(dtype)
+
+
 def widen(bits: npt.NDArray[Any], dtype: str) -> npt.NDArray[np.float32]:
     """From the bits of a dtype in BITS. It works in place, since a ufunc would turn rank 0 into a scalar."""
     if dtype == "bf16":

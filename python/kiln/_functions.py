@@ -722,7 +722,7 @@ def dequantize_mx(q: _Array, s: _Array, axis: int = -1) -> _Array:
 @_function
 def attention(
     q: _Array,
-    k: int,
+    k: _Array,
     v: _Array,
     causal: bool = False,
     scale: _Array = None,

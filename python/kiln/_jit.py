@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import types
+import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, overload
@@ -14,11 +16,12 @@ from kiln._call import active_trace, borrow
 from kiln._description import Options, Range, Spec, at_last_size, extents_of, native_options
 from kiln._engine import engine
 from kiln._error import Error
+from kiln._escapes import Watch
 from kiln._number import Number, plain
 from kiln._programs import prepare_native
 from kiln._structure import Structure, flatten, is_array, rebuild
 from kiln._text import written_out
-from kiln._trace import Compute, Names, Trace
+from kiln._trace import Compute, Guard, Names, Trace, line_of_user
 from kiln._tracer import Tracer
 
 Function = Callable[..., Any]
@@ -26,6 +29,7 @@ Function = Callable[..., Any]
 # These bound the memory of a function whose constants or guards change with every call.
 _MOST_FAMILIES = 256
 _MOST_GUARDED = 64
+_TRACES_TO_WARN_AT = 16
 
 # The results that a call returns without rebuilding them.
 _ONE_OUTPUT = flatten(0, [])
@@ -37,17 +41,19 @@ class Program(NamedTuple):
 
     text: str
     captured: dict[str, Any]
-    guards: list[tuple[Compute, Any]]
+    guards: list[Guard]
 
     # The function's result, and for each of its leaves the number of an output, or how to work it out.
     result: Structure
     sources: list[int | Compute]
 
-    def suits(self, leaves: Sequence[Any]) -> bool:
-        try:
-            return all(compute(leaves) == value for compute, value in self.guards)
-        except (ArithmeticError, ValueError):  # Tracing again raises it at the user's line.
-            return False
+    def failed_guard(self, leaves: Sequence[Any]) -> Guard | None:
+        return next((guard for guard in self.guards if not guard.holds(leaves)), None)
+
+    def is_like(self, other: Program) -> bool:
+        return self.text == other.text and [*map(id, self.captured.values())] == [
+            *map(id, other.captured.values())
+        ]
 
     def finish(self, outputs: list[Any], leaves: Sequence[Any], like: Any) -> Any:
         arrays = [_outputs.adopted(output, like) for output in outputs]
@@ -75,7 +81,8 @@ def _source_of(
     value: Tracer | Number, trace: Trace, given: dict[str, Compute], outputs: list[str]
 ) -> int | Compute:
     if isinstance(value, Number):
-        trace.uses_inferred_shape |= value.is_inferred
+        if value.is_inferred:
+            trace.use_of_inferred_shape = line_of_user()
         return value.compute
     if value.text in given:
         return given[value.text]
@@ -84,15 +91,38 @@ def _source_of(
     return outputs.index(value.text)
 
 
+def _is_traced(value: Any) -> bool:
+    return isinstance(value, Tracer | Number)
+
+
+def _called(
+    function: Function, structure: Structure, stand_ins: list[Any]
+) -> tuple[Any, Structure, list[Any]]:
+    """What it returns, and that taken apart. Any other use of its tracers would be lost, and is refused."""
+    watch = Watch([getattr(function, "__self__", None), *_structure.constants_in(structure)])
+    args, kwargs = rebuild(structure, iter(stand_ins))
+    before = flatten((args, kwargs), [], _is_traced)
+    returned = function(*args, **kwargs)
+    left: list[Any] = []
+    results: list[Any] = []
+    result = flatten(returned, results, _is_traced)
+    watch.check(_structure.constants_in(result))
+    is_same = _structure.is_same(flatten((args, kwargs), left, _is_traced), before)
+    if not is_same or any(now is not given for now, given in zip(left, stand_ins, strict=True)):
+        raise Error(
+            "argument",
+            "the traced function changes a container among its arguments, of which it has only a copy. "
+            'Write into a tensor, as in state["m"][...] = y, or return the new value.',
+        )
+    return returned, result, results
+
+
 def _traced(function: Function, structure: Structure, names: Sequence[str], leaves: Sequence[Any]) -> Program:
     trace = Trace(names)
     token = active_trace.set(trace)
     try:
         stand_ins = [_stand_in(trace, name, place, leaves[place]) for place, name in enumerate(names)]
-        args, kwargs = rebuild(structure, iter(stand_ins))
-        results: list[Any] = []
-        returned = function(*args, **kwargs)
-        result = flatten(returned, results, lambda value: isinstance(value, Tracer | Number))
+        returned, result, results = _called(function, structure, stand_ins)
         given: dict[str, Compute] = {name: _getter(place) for place, name in enumerate(names)}
         given |= {name: _constant(value) for name, value in trace.captured.items()}
         outputs: list[str] = []
@@ -100,12 +130,14 @@ def _traced(function: Function, structure: Structure, names: Sequence[str], leav
     finally:
         active_trace.reset(token)
     trace.lines += [(f"{trace.names.new('y')} = {text}", False) for text in outputs]
-    if trace.uses_inferred_shape:
+    if line := trace.use_of_inferred_shape:
         tensors = [place for place, stand_in in enumerate(stand_ins) if isinstance(stand_in, Tracer)]
         trace.causes_of_shapes.insert(
             0, lambda leaves: [tuple(_shape_of(leaves[place])) for place in tensors]
         )
-        trace.guards += [(compute, compute(leaves)) for compute in dict.fromkeys(trace.causes_of_shapes)]
+        trace.guards += [
+            Guard(compute, compute(leaves), line) for compute in dict.fromkeys(trace.causes_of_shapes)
+        ]
     is_one_output = sources == [0] and isinstance(returned, Tracer)
     result = _ONE_OUTPUT if is_one_output else _NOTHING if returned is None else result
     return Program(written_out(trace.lines) or "_nothing = 0", trace.captured, trace.guards, result, sources)
@@ -138,11 +170,17 @@ class _Family:
 
     def find(self, kinds: bytes, leaves: Sequence[Any]) -> Program:
         for program in tuple(self._guarded.get(kinds, ())):
-            if program.suits(leaves):
+            if program.failed_guard(leaves) is None:
                 return program
         program = self.trace(leaves)
         if program.guards:
-            self._guarded.setdefault(kinds, deque(maxlen=_MOST_GUARDED)).appendleft(program)
+            guarded = self._guarded.setdefault(kinds, deque(maxlen=_MOST_GUARDED))
+            guarded.appendleft(program)
+            if len(guarded) == _TRACES_TO_WARN_AT and (guard := guarded[1].failed_guard(leaves)):
+                advice = (
+                    "Python uses a number's value here, so each new one is traced, and may compile a kernel"
+                )
+                warnings.warn_explicit(advice, RuntimeWarning, *guard.line)
         else:
             self.programs[kinds] = program
         return program
@@ -169,6 +207,18 @@ def _names_for(function: Function, structure: Structure) -> tuple[str, ...]:
     return tuple(names.new(path) for part in parts for path in _structure.paths_of(part, paths[id(part)]))
 
 
+class _BoundMethods:
+    __slots__ = ("instance", "traced")
+
+    def __init__(self, instance: object) -> None:
+        self.instance = instance
+        self.traced: dict[Traced, Traced] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy of the object starts without traces."""
+        return type(None), ()
+
+
 class Traced:
     """A function that runs as one program. It comes from kiln.jit."""
 
@@ -177,12 +227,21 @@ class Traced:
     def __init__(self, function: Function, options: Options | None = None) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
+        self._given_options = options
         self._options = native_options(options)
         self._families: dict[Structure, _Family] = {}
         self._flat_families: dict[tuple[type, ...], _Family] = {}  # Of calls with leaves alone.
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+        """A method's traces hold its object's tensors, so the object holds the traces."""
+        if instance is None or not hasattr(instance, "__dict__") or dataclasses.is_dataclass(instance):
+            return self if instance is None else types.MethodType(self, instance)
+        methods = vars(instance).get("_kiln_methods")
+        if methods is None or methods.instance is not instance:
+            methods = vars(instance)["_kiln_methods"] = _BoundMethods(instance)
+        if self not in methods.traced:
+            methods.traced[self] = Traced(types.MethodType(self._function, instance), self._given_options)
+        return methods.traced[self]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if active_trace.get() is not None:
@@ -226,7 +285,7 @@ class Traced:
     def prepare(self, /, *args: Any, **kwargs: Any) -> Function:
         """Compiles and loads for arguments like these, or for Specs and Ranges.
 
-        What it returns takes the same arguments, and never traces or compiles.
+        What it returns takes the same arguments, and never compiles.
         """
         family, leaves = self._family_of(args, kwargs)
         program = family.trace(leaves)
@@ -249,15 +308,18 @@ class Traced:
         def call(*args: Any, **kwargs: Any) -> Any:
             called, leaves = self._family_of(args, kwargs)
             make = check(called)
-            if not program.suits(leaves):
+            # The outcome of a guard may differ, and yet lead to the same program.
+            guard = program.failed_guard(leaves)
+            own = program if guard is None else called.find(b"", leaves)
+            if guard is not None and not own.is_like(program):
                 raise Error(
                     "shape",
-                    "Python used the value of a size or a number while the function was traced, "
-                    "and this call has another",
+                    f"{guard.line[0]}, line {guard.line[1]}: Python uses a size's or a number's value here, "
+                    "and for this call's the function is another program than was prepared",
                 )
             given = dict(zip(family.names, leaves, strict=True))
             outputs = launch(prepared, program.captured, given, False, make)
-            return program.finish(outputs, leaves, called.like_in(program, leaves))
+            return own.finish(outputs, leaves, called.like_in(program, leaves))
 
         return call
 

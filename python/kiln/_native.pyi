@@ -41,6 +41,7 @@ class Array:
     def permute(self, axes: Sequence[int], /) -> Array: ...
     def reshape(self, shape: Sequence[int], /) -> Array: ...
     def view(self, dtype: str, /) -> Array: ...
+    def constant(self) -> Array: ...
     def capsule(self, is_versioned: bool, is_copy: bool, /) -> Any: ...
 
 @final
@@ -58,7 +59,15 @@ class Options:
 
 @final
 class Spec:
-    def __init__(self, dtype: str, shape: Sequence[int], strides: Sequence[int], align: int, /) -> None: ...
+    def __init__(
+        self,
+        dtype: str,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        align: int,
+        /,
+        is_constant: bool = False,
+    ) -> None: ...
 
 @final
 class SizeRange:

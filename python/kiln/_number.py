@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from kiln._call import active_trace
 from kiln._error import Error
-from kiln._trace import Compute, Trace
+from kiln._trace import Compute, Guard, Trace, line_of_user
 
 Operator = Callable[..., Any]
+
+_numbers = itertools.count()
+
+# What NumPy calls for an operator with one of its numbers on the left.
+_UFUNCS = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.power: operator.pow,
+}
 
 
 def plain(value: Any) -> Any:
@@ -33,6 +46,31 @@ def literal(number: complex) -> str:
 def check_is_active(trace: Trace) -> None:
     if active_trace.get() is not trace:
         raise Error("argument", "a value from inside a traced function is used outside it; return it instead")
+
+
+class _Formula:
+    """A Compute that works each of its terms out once, however often and however deep they are used."""
+
+    def __init__(self, function: Operator, operands: list[Compute]) -> None:
+        self.function = function
+        self.operands = operands
+        self.number = next(_numbers)
+
+    @functools.cached_property
+    def _terms(self) -> list[_Formula]:
+        """Each after its operands."""
+        found, waiting = {self}, [self]
+        while waiting:
+            new = {term for term in waiting.pop().operands if isinstance(term, _Formula)} - found
+            found |= new
+            waiting += new
+        return sorted(found, key=lambda term: term.number)
+
+    def __call__(self, leaves: Sequence[Any]) -> Any:
+        values: dict[Compute, Any] = {}
+        for term in self._terms:
+            values[term] = term.function(*[values[x] if x in values else x(leaves) for x in term.operands])
+        return values[self]
 
 
 def _arithmetic(function: Operator, form: str, *, is_reflected: bool = False) -> Operator:
@@ -74,7 +112,6 @@ class Number:
     """An argument, an extent, or arithmetic on those."""
 
     __slots__ = ("compute", "is_inferred", "text", "trace", "value")
-    __array_ufunc__ = None
 
     def __init__(
         self, trace: Trace, text: str, value: Any, compute: Compute, is_inferred: bool = False
@@ -97,19 +134,19 @@ class Number:
     def assumed(self) -> Any:
         """Its value, which later calls must then have too."""
         check_is_active(self.trace)
-        self.trace.guards.append((self.compute, self.value))
-        self.trace.uses_inferred_shape |= self.is_inferred
+        self.trace.guards.append(Guard(self.compute, self.value, line_of_user()))
+        if self.is_inferred:
+            self.trace.use_of_inferred_shape = line_of_user()
         return self.value
 
     def _derived(self, function: Operator, operands: list[Any], form: str = "") -> Number:
         check_is_active(self.trace)
         numbers = [n if isinstance(n, Number) else constant(self.trace, n) for n in operands]
-        computes = [number.compute for number in numbers]
         derived = Number(
             self.trace,
             self.trace.temporary(),
             function(*(number.value for number in numbers)),
-            lambda leaves: function(*[compute(leaves) for compute in computes]),
+            _Formula(function, [number.compute for number in numbers]),
             any(number.is_inferred for number in numbers),
         )
         if not form:
@@ -155,6 +192,22 @@ class Number:
     __floor__ = _conversion(math.floor)
     __ceil__ = _conversion(math.ceil)
     __trunc__ = _conversion(math.trunc)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
+        operands = [plain(x[()]) if isinstance(x, np.ndarray) and x.ndim == 0 else plain(x) for x in inputs]
+        if (
+            method != "__call__"
+            or keywords
+            or not all(isinstance(x, Number | int | float | complex) for x in operands)
+        ):
+            return NotImplemented
+        return _UFUNCS[ufunc](*operands) if ufunc in _UFUNCS else self._derived(ufunc, operands).assumed()
+
+    def __call__(self, *_: Any) -> Any:
+        raise TypeError("a number cannot be called; for x.size(0), write x.shape[0]")
 
     def __hash__(self) -> int:
         return hash(self.assumed())

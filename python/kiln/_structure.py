@@ -1,6 +1,8 @@
 """Takes arguments or results apart into leaves, which vary between calls, and their structure."""
 
 import dataclasses
+import enum
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,8 +17,8 @@ _LEAF, _CONSTANT, _CONTAINER = range(3)
 
 
 def is_number(value: Any) -> bool:
-    """A bool is a constant, since it mostly picks a branch."""
-    return isinstance(value, int | float | complex | np.number) and not isinstance(value, bool)
+    """A bool or an enum is a constant, since it mostly picks a branch."""
+    return isinstance(value, int | float | complex | np.number) and not isinstance(value, bool | enum.Enum)
 
 
 def is_array(value: Any) -> bool:
@@ -30,14 +32,15 @@ def is_argument(value: Any) -> bool:
 
 def _items_of(value: Any) -> tuple[tuple[Any, ...], list[Any]] | None:
     kind = type(value)
-    if kind is dict:
+    if kind is dict or kind is OrderedDict:
         return tuple(value), list(value.values())
     if kind is list or kind is tuple:
         return tuple(range(len(value))), list(value)
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
         return value._fields, list(value)  # type: ignore[attr-defined]
     if dataclasses.is_dataclass(kind):
-        names = tuple(field.name for field in dataclasses.fields(kind))
+        fields = [field.name for field in dataclasses.fields(kind) if hasattr(value, field.name)]
+        names = tuple(dict.fromkeys([*fields, *getattr(value, "__dict__", ())]))
         return names, [getattr(value, name) for name in names]
     return None
 
@@ -58,8 +61,8 @@ def rebuild(structure: Structure, leaves: Iterator[Any]) -> Any:
     if tag != _CONTAINER:
         return next(leaves) if tag == _LEAF else rest[0]
     keys, children = rest[0], [rebuild(child, leaves) for child in rest[1]]
-    if kind is dict:
-        return dict(zip(keys, children, strict=True))
+    if issubclass(kind, dict):
+        return kind(zip(keys, children, strict=True))
     if issubclass(kind, list | tuple):
         return kind(children) if kind in (list, tuple) else kind(*children)
     instance = object.__new__(kind)
@@ -75,6 +78,19 @@ def paths_of(structure: Structure, path: str) -> Iterator[str]:
     elif structure[0] == _CONTAINER:
         for key, child in zip(structure[2], structure[3], strict=True):
             yield from paths_of(child, f"{path}_{key}")
+
+
+def constants_in(structure: Structure) -> list[Any]:
+    if structure[0] == _CONTAINER:
+        return [constant for child in structure[3] for constant in constants_in(child)]
+    return [structure[2]] if structure[0] == _CONSTANT else []
+
+
+def is_same(x: Structure, y: Structure) -> bool:
+    """With the very same constants, which need not be comparable."""
+    if x[:2] != y[:2] or x[0] == _LEAF:
+        return x[:2] == y[:2]
+    return x[2] is y[2] if x[0] == _CONSTANT else x[2] == y[2] and all(map(is_same, x[3], y[3]))
 
 
 def without_leaf_types(structure: Structure) -> Structure:

@@ -144,7 +144,14 @@ class Tensor(Holder, Methods):
 
     def view(self, dtype: Any) -> Tensor:
         """The same bytes as another dtype. Another width rescales the last axis, which must be contiguous."""
-        return wrap(self._array.view(_dtypes.name_of(dtype)))
+        return wrap(self._array.view(_dtypes.name_to_view_as(dtype)))
+
+    def constant(self) -> Tensor:
+        """A read-only view that a kernel may read while the one before it still runs.
+
+        No queued work may write these elements, so synchronize after whatever filled them.
+        """
+        return wrap(self._array.constant())
 
     def __getitem__(self, index: Any) -> Tensor:
         """A view, unless the index holds a tensor. That gathers a copy."""

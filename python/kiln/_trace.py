@@ -6,8 +6,10 @@ import functools
 import itertools
 import keyword
 import re
+import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from kiln import _native
 from kiln._error import Error
@@ -20,6 +22,31 @@ defined: dict[str, _native.UserCode] = {}
 
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 _PLACE_IN_PROGRAM = re.compile(r"^line \d+, column \d+: ")
+
+
+_PACKAGE = str(Path(__file__).parent)
+
+
+def line_of_user() -> tuple[str, int]:
+    """The innermost one on the stack that is not Kiln's."""
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+class Guard(NamedTuple):
+    """Later calls may use a trace only if `compute` gives what it did."""
+
+    compute: Compute
+    value: Any
+    line: tuple[str, int]
+
+    def holds(self, leaves: Sequence[Any]) -> bool:
+        try:
+            return bool(self.compute(leaves) == self.value)
+        except (ArithmeticError, ValueError):  # Tracing again raises it at the user's line.
+            return False
 
 
 @functools.cache
@@ -71,11 +98,10 @@ class Trace:
         # The statements of values that are made of numbers alone, which promote as no Spec would.
         self.origins: dict[str, str] = {}
 
-        # Later calls may use the trace if each of these gives what it did.
-        self.guards: list[tuple[Compute, Any]] = []
+        self.guards: list[Guard] = []
         # These and the arguments' shapes decide all other shapes. They become guards if Python uses one.
         self.causes_of_shapes: list[Compute] = []
-        self.uses_inferred_shape = False
+        self.use_of_inferred_shape: tuple[str, int] | None = None
 
         self.tracers_of_captured: dict[int, Any] = {}
         self._numbers = itertools.count(1)
@@ -118,7 +144,17 @@ class Trace:
             self.examples[name] = _native.Spec(dtype, shape, [], 16)
             if not shape and not has_tensor:
                 self.origins[name] = self._with_origins(statement)
+                self._forget_real_origin(name, dtype)
         return [(name, *output) for name, output in zip(names, outputs, strict=True)]
+
+    def _forget_real_origin(self, name: str, dtype: str) -> None:
+        """No shape depends on a real, so only how it promotes must be kept."""
+        if dtype[0] not in "fb" or dtype == "bool":
+            return
+        [(promoted, _)], _ = self.check(f"{self._results[0]} = _zeros((), f16) * {name}")
+        if promoted == "f16" != dtype:
+            self.examples[name] = 1.0
+        del self.origins[name]
 
     def write(self, statement: str) -> list[str]:
         """Adds a statement that writes in place, and returns the variables that it writes."""

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
+import linecache
 import operator
-import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NoReturn
 
 from kiln import _dtypes, _native
@@ -18,7 +17,7 @@ from kiln._indexing import spread
 from kiln._methods import Methods
 from kiln._number import Number, check_is_active, constant, literal, plain
 from kiln._structure import is_array
-from kiln._trace import Compute, Trace
+from kiln._trace import Compute, Trace, line_of_user
 
 Operator = Callable[..., Any]
 
@@ -49,15 +48,12 @@ def _trace() -> Trace:
 
 
 def _refuse_value(self: Tracer, *_: Any, **__: Any) -> NoReturn:
-    package = Path(__file__).parent
-    line = next(
-        frame for frame in reversed(traceback.extract_stack()) if Path(frame.filename).parent != package
-    )
+    file, line = line_of_user()
     raise Error(
         "argument",
-        f"{line.filename}, line {line.lineno}: Python needs a tensor's value here, but a traced function "
+        f"{file}, line {line}: Python needs a tensor's value here, but a traced function "
         "runs before there is one. Choose with kiln.where, or do this outside the function."
-        f"\n  {line.line}",
+        f"\n  {linecache.getline(file, line).strip()}",
     )
 
 
@@ -152,6 +148,11 @@ class Tracer(Methods):
     def copy(self) -> Tracer:
         return _result_of(self.text, [self])  # type: ignore[no-any-return]
 
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> Tracer:
+        return self.copy()
+
     # Views
 
     def _viewed(self, form: str, **kind: Any) -> Tracer:
@@ -188,7 +189,7 @@ class Tracer(Methods):
         return self._viewed(f"broadcast_to({{}}, {spelt(shape)})")
 
     def view(self, dtype: Any) -> Tracer:
-        form = f"bitcast({{}}, {_dtypes.name_of(dtype)})"
+        form = f"bitcast({{}}, {_dtypes.name_to_view_as(dtype)})"
         return self._viewed(form, inverse=lambda text: f"bitcast({text}, {self.dtype})")
 
     def __getitem__(self, index: Any) -> Tracer:

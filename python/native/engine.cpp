@@ -28,7 +28,7 @@ Array born_on(const ResolvedStream& stream, const Tensor& tensor) { return {tens
 void keep_for_replays(Capture& capture, std::span<const Array* const> arrays) {
   for (const Array* array : arrays) {
     const auto& state = detail::TensorState::of(array->tensor);
-    if (state.memory.allocation != nullptr && state.memory.allocation->belongs_to_graph() &&
+    if (state.memory.allocation != nullptr && state.memory.allocation->belongs_to(capture.id) &&
         array->home == capture.stream)
       continue;
     capture.arrays.try_emplace({state.bytes.begin, state.bytes.end}, *array);
@@ -206,8 +206,6 @@ void Engine::upload(const Array& array, std::span<const char> bytes, std::shared
                     const Stream& stream) {
   const ResolvedStream resolved = resolve({device_of(array), stream});
   const ContextScope scope = enter(resolved, device_of(array));
-  if (detail::TensorState::of(array.tensor).memory.is_read_only)
-    fail(ErrorCode::argument, "the tensor is read-only");
   const std::array arrays = {&array};
   fork(arrays, resolved);
   without_gil([&] {
@@ -251,6 +249,7 @@ std::unique_ptr<Capture> Engine::begin_capture(const Place& place) {
   const ContextScope scope = enter(place);
   auto capture = std::make_unique<Capture>(Capture{resolve(place)});
   detail::GraphState::begin_capture(scope.context(), place.stream);
+  cuda::capturing_graph(driver_, place.stream.handle(), &capture->id);
   captures_.push_back(capture.get());
   return capture;
 }

@@ -34,6 +34,7 @@ using MakeOutput = std::function<void(const Executable::Expected&)>;
 /// A graph, and what it needs for a replay.
 struct Capture {
   cuda::ResolvedStream stream;
+  std::uint64_t id = 0;
   std::optional<Graph> graph = {};
 
   /// What its calls were given from outside, by first and last address.

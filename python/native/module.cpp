@@ -101,6 +101,7 @@ void bind_array(const nb::module_& module) {
            [](const Array& self, const Dims& shape) { return self.view(self.tensor.reshape(shape)); })
       .def("view", [](const Array& self,
                       std::string_view dtype) { return self.view(self.tensor.view(parse_dtype(dtype))); })
+      .def("constant", [](const Array& self) { return self.view(self.tensor.constant()); })
       .def("capsule", [](const Array& self, bool is_versioned, bool is_copy) {
         return make_capsule(self.tensor, is_versioned, is_copy);
       });
@@ -110,9 +111,14 @@ void bind_descriptions(nb::module_& module) {
   module.def("dtype_named", [](std::string_view text) { return name_of(parse_dtype(text)); });
   nb::class_<Options>(module, "Options").def(nb::init<bool, int, bool, bool, bool, bool>());
   nb::class_<TensorSpec>(module, "Spec")
-      .def("__init__", [](TensorSpec* self, std::string_view dtype, Dims shape, Dims strides, int align) {
-        new (self) TensorSpec{parse_dtype(dtype), std::move(shape), std::move(strides), align};
-      });
+      .def(
+          "__init__",
+          [](TensorSpec* self, std::string_view dtype, Dims shape, Dims strides, int align,
+             bool is_constant) {
+            new (self)
+                TensorSpec{parse_dtype(dtype), std::move(shape), std::move(strides), align, is_constant};
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("is_constant") = false);
 }
 
 Resource resource_of(const nb::bytes& bytes, bool is_path) {

@@ -95,6 +95,11 @@ NamedOperation prepare(Engine& engine, std::string_view program, const nb::dict&
 }
 
 [[noreturn]] void refuse_names(std::span<const nb::str> names, const nb::dict& bound, const nb::dict& given) {
+  for (const auto& [name, value] : bound) {
+    if (std::ranges::none_of(names, [&name](const nb::str& own) { return own.equal(name); })) {
+      throw nb::type_error(nb::str("the output '{}' is bound, so use launch").format(name).c_str());
+    }
+  }
   nb::list wanted;
   for (const nb::str& name : names) {
     if (!bound.contains(name)) wanted.append(name);

@@ -16,8 +16,8 @@ Signature signature_of(std::string_view program, const Arguments& arguments, con
       continue;
     }
     const TensorState& state = TensorState::of(*tensor);
-    signature.parameters.push_back(
-        {argument.name, TensorSpec{state.dtype, tensor->shape(), tensor->strides(), state.alignment()}});
+    signature.parameters.push_back({argument.name, TensorSpec{state.dtype, tensor->shape(), tensor->strides(),
+                                                              state.alignment(), state.memory.is_constant}});
   }
   for (const OverlappingPair& pair :
        overlapping_pairs(static_cast<int>(arguments.size()), values_of(arguments))) {

@@ -179,6 +179,16 @@ SizeRanges ranges_of(const kiln_options* options) {
   return ranges;
 }
 
+void declare_constants(Signature& signature, const kiln_options* options) {
+  for (const std::string& name : strings_of(read_growable(options, "kiln_options").constants)) {
+    const auto found = std::ranges::find(signature.parameters, name, &Signature::Parameter::name);
+    auto* spec = found != signature.parameters.end() ? std::get_if<TensorSpec>(&found->type) : nullptr;
+    if (spec == nullptr)
+      fail(ErrorCode::name, "'constants' names '{}', which is not a tensor argument", name);
+    spec->is_constant = true;
+  }
+}
+
 Value value_of(const DLTensor& value) {
   if (value.device.device_type == kDLCPU && value.ndim == 0) return scalar_of(value);
   return dlpack::borrow(value);

@@ -18,6 +18,7 @@ Settings settings_of(const kiln_settings* settings);
 Options options_of(const kiln_options* options);
 Stream stream_of(const kiln_options* options);
 SizeRanges ranges_of(const kiln_options* options);
+void declare_constants(Signature& signature, const kiln_options* options);
 
 /// Of a list that is null, or ends with a null pointer.
 std::vector<std::string> strings_of(const char* const* list);

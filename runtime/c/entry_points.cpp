@@ -106,7 +106,8 @@ kiln_status* kiln_prepare(kiln_runtime* runtime, const char* program, const char
       required(arguments, "arguments");
       examples.emplace_back(name, about(name, [&] { return example_of(arguments[i]); }));
     }
-    const Signature signature = signature_of(required(program, "program"), examples, options_of(options));
+    Signature signature = signature_of(required(program, "program"), examples, options_of(options));
+    declare_constants(signature, options);
     const Operation prepared =
         required(runtime, "runtime")->prepare_ranges(signature, ranges_of(options), stream_of(options));
     for (size_t i = 0; i < count; ++i) {

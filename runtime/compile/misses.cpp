@@ -36,6 +36,10 @@ std::string type_text(const Signature::Parameter* parameter) {
   return formatted("a scalar {}", name_of(std::get<Scalar>(parameter->type).dtype()));
 }
 
+std::string constancy_text(const TensorSpec& tensor) {
+  return tensor.is_constant ? "constant" : "not constant";
+}
+
 std::string strides_text(const TensorSpec& tensor) {
   return tensor.strides.empty() ? "contiguous" : "strided by " + to_string(tensor.strides);
 }
@@ -72,6 +76,7 @@ Differences compare(const Call& ours, const Call& cached) {
     note(Aspect::shape, name + " has shape", to_string(x.shape), to_string(y.shape));
     note(Aspect::strides, name + " is", strides_text(x), strides_text(y));
     note(Aspect::alignment, name + " is aligned to", x.align, y.align, x.align > 1 ? " bytes" : " byte");
+    note(Aspect::options, name + " is", constancy_text(x), constancy_text(y));
   }
   for (const Signature::Parameter& other : cached.signature.parameters) {
     if (find_parameter(ours.signature, other.name) != nullptr) continue;
@@ -113,6 +118,7 @@ Call adopting(Aspect aspect, Call call, const Call& model) {
     const auto* like = other != nullptr ? std::get_if<TensorSpec>(&other->type) : nullptr;
     if (tensor == nullptr || like == nullptr) continue;
     if (aspect == Aspect::alignment) tensor->align = like->align;
+    if (aspect == Aspect::options) tensor->is_constant = like->is_constant;
     if (aspect == Aspect::strides) tensor->strides = like->strides;
   }
   return call;

@@ -100,6 +100,14 @@ Tensor Tensor::view(DType dtype) const {
                            state_->memory);
 }
 
+Tensor Tensor::constant() const {
+  detail::Memory memory = state_->memory;
+  memory.is_read_only = memory.is_constant = true;
+  return TensorState::make(state_->address, dtype(), state_->layout, std::move(memory));
+}
+
+bool Tensor::is_constant() const { return state_->memory.is_constant; }
+
 void Tensor::record_stream(const Stream& stream) const {
   if (state_->memory.allocation != nullptr) state_->memory.allocation->record_stream(stream);
 }

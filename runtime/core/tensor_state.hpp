@@ -16,8 +16,8 @@ class Allocation {
   std::uint64_t address() const { return address_; }
   virtual void record_stream(const Stream& stream) = 0;
 
-  /// Whether it was made during a capture, whose graph then keeps the memory.
-  virtual bool belongs_to_graph() const { return false; }
+  /// Whether it was made during the capture with this id, whose graph then keeps the memory.
+  virtual bool belongs_to(std::uint64_t /*capture*/) const { return false; }
 
  private:
   std::uint64_t address_;
@@ -31,6 +31,7 @@ struct Memory {
   Allocation* allocation = nullptr;  ///< The owner, if it is Kiln's.
   int device = kUnknownDevice;
   bool is_read_only = false;
+  bool is_constant = false;  ///< It is then read-only too.
 };
 
 struct TensorState {

@@ -118,7 +118,7 @@ class Heap::CapturedBlock final : public Allocation {
     heap_.add_user(users_, {heap_.driver_, stream, &heap_.context_});
   }
 
-  bool belongs_to_graph() const override { return true; }
+  bool belongs_to(std::uint64_t capture) const override { return branch_.capture == capture; }
 
  private:
   Heap& heap_;

@@ -46,7 +46,7 @@ std::string CallCache::key_of(const cuda::Context& context, std::string_view pro
       continue;
     }
     const TensorState& state = TensorState::of(*tensor);
-    append(key, 't', state.dtype, static_cast<char>(state.alignment()));
+    append(key, 't', state.dtype, static_cast<char>(state.alignment()), state.memory.is_constant);
     append_range(key, state.layout.shape);
     append_range(key, state.layout.strides);
   }

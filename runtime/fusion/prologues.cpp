@@ -8,7 +8,7 @@ namespace {
 // The producer as rows of `a`, which reads all that it stores.
 std::optional<ProductWithPrologue> as_prologue(const Step& producer, const Product& product) {
   constexpr int kMostInstructions = 64;
-  const Dims& shape = product.a.layout.shape;
+  const Dims shape = ProductWithPrologue::distinct_a(product).layout.shape;
   ProductWithPrologue both = {RowProgram::of_no_folds(shape), nullptr, product};
   if (const auto* rows = std::get_if<RowProgram>(&producer.anchor)) {
     const Int count = element_count(shape) / shape.back();
@@ -29,11 +29,12 @@ std::optional<ProductWithPrologue> as_prologue(const Step& producer, const Produ
 std::optional<Step> merged(const Step& producer, const Step& consumer) {
   const auto* product = std::get_if<Product>(&consumer.anchor);
   const View& stored = producer.stores.front().target;
-  if (product == nullptr || product->a.buffer != stored.buffer || !ProductWithPrologue::suits(*product) ||
-      element_count(product->a.layout.shape) != element_count(stored.layout.shape) ||
-      squeeze(product->a.layout) != squeeze(contiguous_layout(product->a.layout.shape))) {
+  if (product == nullptr || product->a.buffer != stored.buffer || !ProductWithPrologue::suits(*product))
     return std::nullopt;
-  }
+  const Layout a = ProductWithPrologue::distinct_a(*product).layout;
+  if (element_count(a.shape) != element_count(stored.layout.shape) ||
+      squeeze(a) != squeeze(contiguous_layout(a.shape)))
+    return std::nullopt;
   const std::optional<ProductWithPrologue> both = as_prologue(producer, *product);
   if (!both) return std::nullopt;
   Step step = {*both, consumer.stores, consumer.text};

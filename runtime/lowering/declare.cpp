@@ -15,8 +15,9 @@ Buffer buffer_for(const Signature::Parameter& parameter) {
     fail(ErrorCode::argument, "its alignment is {}, but must be a power of two and at least {}", spec->align,
          size_of(spec->dtype));
   }
-  return {Buffer::Role::argument, parameter.name, spec->dtype, checked_layout(spec->shape, spec->strides),
-          std::min(spec->align, 16)};
+  return {
+      Buffer::Role::argument,    parameter.name,   spec->dtype, checked_layout(spec->shape, spec->strides),
+      std::min(spec->align, 16), spec->is_constant};
 }
 
 int find_tensor(const Program& program, const std::map<std::string_view, int>& places,
@@ -29,6 +30,20 @@ int find_tensor(const Program& program, const std::map<std::string_view, int>& p
 }
 
 }  // namespace
+
+void check_constants(const Program& program) {
+  const auto check = [&](int written, int read) {
+    if (!program.assigned.contains(written) || !program.buffers[read].is_constant) return;
+    fail(ErrorCode::argument, "'{}' is declared constant, but the program writes to {}",
+         program.buffers[read].name,
+         written == read ? "it" : "'" + program.buffers[written].name + "', which overlaps it");
+  };
+  for (const int written : program.assigned) check(written, written);
+  for (const auto& [first, second] : program.overlapping) {
+    check(first, second);
+    check(second, first);
+  }
+}
 
 Program declare_parameters(const Signature& signature) {
   if (signature.options.candidate < 0) fail(ErrorCode::argument, "the option 'candidate' cannot be negative");

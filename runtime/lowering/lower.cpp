@@ -242,6 +242,7 @@ Program lower(const Signature& signature) {
   program.user_code = user_code_named_in(signature.program, signature.user_code);
   Lowering lowering(program, signature);
   for (const Statement& statement : parse(signature.program)) lowering.run(statement);
+  check_constants(program);
   return program;
 }
 

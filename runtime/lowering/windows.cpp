@@ -27,7 +27,7 @@ int window_into(Program& program, const Window& window) {
     align = power_of_two_in(index.planned.first * window.stride_bytes, outer.align);
   }
   const auto number = static_cast<int>(program.buffers.size());
-  program.buffers.push_back({Buffer::Role::window, {}, outer.dtype, outer.layout, align, 0, window});
+  program.buffers.push_back({Buffer::Role::window, {}, outer.dtype, outer.layout, align, false, 0, window});
   program.buffers[window.buffer].windows.push_back(number);
   return number;
 }

@@ -136,7 +136,11 @@ std::variant<TensorSpec, Scalar> read_argument(std::string_view text, const Bind
     fail(ErrorCode::syntax, "'{}' does not end in ']'; {}", text,
          text.ends_with(',') ? "remove the stray comma" : "write a tensor as f16[2,3]");
   }
-  TensorSpec spec = {read_dtype(text.substr(0, bracket), bindings), {}};
+  constexpr std::string_view kConstant = "const ";
+  const std::size_t start = text.starts_with(kConstant) ? kConstant.size() : 0;
+  TensorSpec spec = {.dtype = read_dtype(trimmed(text.substr(start, bracket - start)), bindings),
+                     .shape = {},
+                     .is_constant = start > 0};
   for (const std::string_view extent : split_at_commas(text.substr(bracket + 1, text.size() - bracket - 2))) {
     if (!extent.empty()) spec.shape.push_back(read_integer(extent, bindings));
   }

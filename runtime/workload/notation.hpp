@@ -20,7 +20,7 @@ std::int64_t read_integer(std::string_view text, const Bindings& bindings);
 
 DType read_dtype(std::string_view text, const Bindings& bindings);
 
-/// A tensor such as "T[M,N-1]", or a scalar such as "0.5", "1+2j", "true" or "M+1".
+/// A tensor such as "T[M,N-1]" or "const f16[9]", or a scalar such as "0.5", "1+2j", "true" or "M+1".
 std::variant<TensorSpec, Scalar> read_argument(std::string_view text, const Bindings& bindings);
 
 /// The most signatures that a workload can stand for.

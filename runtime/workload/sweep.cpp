@@ -23,16 +23,20 @@ Sweep::Parameter read_parameter(const std::string& name, const Json& type) {
   require(!type.is_array() && !type.is_null(), "it",
           R"(a number, a string such as "f16[2,3]", or an object)");
   if (!type.is_object()) return {name, text_of(type)};
-  check_fields(type, "a tensor", {"dtype", "shape", "strides", "align"});
+  check_fields(type, "a tensor", {"dtype", "shape", "strides", "align", "constant"});
+  require(type.value("constant", Json(false)).is_boolean(), "'constant'", "true or false");
   require(type.contains("dtype") && type["dtype"].is_string(), "'dtype'", "a string");
-  return {name, text_of(type["dtype"]), read_texts(type.value("shape", Json()), "'shape'"),
+  return {name,
+          text_of(type["dtype"]),
+          read_texts(type.value("shape", Json()), "'shape'"),
           read_texts(type.value("strides", Json::array()), "'strides'"),
-          read_small_integer(type.value("align", Json(TensorSpec().align)), "'align'")};
+          read_small_integer(type.value("align", Json(TensorSpec().align)), "'align'"),
+          type.value("constant", false)};
 }
 
 std::variant<TensorSpec, Scalar> type_of(const Sweep::Parameter& parameter, const Bindings& bindings) {
   if (!parameter.shape) return read_argument(parameter.text, bindings);
-  TensorSpec spec = {read_dtype(parameter.text, bindings), {}, {}, parameter.align};
+  TensorSpec spec = {read_dtype(parameter.text, bindings), {}, {}, parameter.align, parameter.is_constant};
   for (const std::string& text : *parameter.shape) spec.shape.push_back(read_integer(text, bindings));
   for (const std::string& text : parameter.strides) spec.strides.push_back(read_integer(text, bindings));
   return spec;
@@ -210,12 +214,13 @@ std::string op_of(const Signature& signature, const SizeRanges& ranges) {
     Json& written = op["args"][name];
     if (spec == nullptr) {
       written = write_scalar(std::get<Scalar>(type));
-    } else if (spec->strides.empty() && spec->align == TensorSpec().align) {
+    } else if (spec->strides.empty() && spec->align == TensorSpec().align && !spec->is_constant) {
       written = to_string(spec->dtype, spec->shape);
     } else {
       written = {{"dtype", name_of(spec->dtype)}, {"shape", spec->shape}};
       if (!spec->strides.empty()) written["strides"] = spec->strides;
       if (spec->align != TensorSpec().align) written["align"] = spec->align;
+      if (spec->is_constant) written["constant"] = true;
     }
   }
   for (const SizeRange& range : ranges) add_variable(op, signature, range);

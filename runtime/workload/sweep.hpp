@@ -36,6 +36,7 @@ class Sweep {
     std::optional<std::vector<std::string>> shape = {};
     std::vector<std::string> strides = {};
     int align = 0;
+    bool is_constant = false;
   };
 
  private:

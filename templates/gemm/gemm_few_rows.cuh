@@ -26,9 +26,10 @@ struct GemmFewRows {
   static constexpr int kBatchK = kWarps * kSlices * kSliceK;
 
   Prologue<Config> prologue;
-  i64 n, blocks;
-  Tensor<Half, 2, 16> b[kParts];             // Indexed by (n, k).
-  Space<int, Config::kRowRank> result_rows;  // The epilogue is indexed by these, and n.
+  i64 blocks;
+  Space<int, Config::kRowRank> rows;  // The epilogue is indexed by these two.
+  Space<int, Config::kColumnRank> columns;
+  Tensor<Half, Config::kColumnRank + 1, 16> b[kParts];  // Indexed by the columns, and k.
   typename Config::EpilogueFormula epilogue;
 
   struct Place {
@@ -56,11 +57,16 @@ struct GemmFewRows {
   KILN_DEVICE void run() const {
     prefetch_parameters(*this);
     Place place = {block_index() * kTileN, 0};
+    Batch even, odd;
+    const auto start_loading = [&] {
+      even = load(place);
+      odd = load(after(place));
+    };
+    if constexpr (Config::kReadsAhead) read_ahead(start_loading);
     pdl_wait(/*launches_dependents=*/false);
     // The prologue's loads would otherwise queue behind those of B.
     const auto held = prologue.load();
-    Batch even = load(place);
-    Batch odd = load(after(place));
+    if constexpr (!Config::kReadsAhead) start_loading();
     prologue.stage(held);
 
     f32 accumulators[4] = {};
@@ -69,25 +75,26 @@ struct GemmFewRows {
       const Place next = after(place);
       batch = load(after(next));
       // Any sooner, and the next kernel's blocks would crowd onto the SMs that have room.
-      if (next.column >= int(n)) pdl_launch_dependents();
+      if (next.column >= columns.size()) pdl_launch_dependents();
       if (next.k == 0) finish_tile(accumulators, place.column);
       place = next;
-      return place.column < int(n);
+      return place.column < columns.size();
     };
     while (step(even) && step(odd)) {
     }
   }
 
   KILN_DEVICE Batch load(Place place) const {
-    const int upper = minimum(place.column + lane() / 4, int(n) - 1);
-    const int lower = kParts == 2 ? upper : minimum(upper + 8, int(n) - 1);
+    const auto upper = columns.locate(minimum(place.column + lane() / 4, columns.size() - 1));
+    const auto lower =
+        kParts == 2 ? upper : columns.locate(minimum(place.column + lane() / 4 + 8, columns.size() - 1));
     Batch batch = {};
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
       const int k = own_k(place, slice);
-      if (k >= int(prologue.k) || place.column >= int(n)) continue;
-      batch.upper[slice] = load_global<16>(b[0].address(Coord<i64, 2>{upper, k}));
-      batch.lower[slice] = load_global<16>(b[kParts - 1].address(Coord<i64, 2>{lower, k}));
+      if (k >= int(prologue.k) || place.column >= columns.size()) continue;
+      batch.upper[slice] = load_global<16>(b[0].address(join(upper, Coord<int, 1>{k})));
+      batch.lower[slice] = load_global<16>(b[kParts - 1].address(join(lower, Coord<int, 1>{k})));
     }
     return batch;
   }
@@ -111,9 +118,8 @@ struct GemmFewRows {
     __shared__ WarpSums sums;
     const int row = thread_index() / kTileN;
     const int within = thread_index() % kTileN;
-    const bool exists = row < result_rows.size() && first_column + within < int(n);
-    const auto at =
-        join(result_rows.locate(exists ? row : 0), Coord<int, 1>{first_column + (exists ? within : 0)});
+    const bool exists = row < rows.size() && first_column + within < columns.size();
+    const auto at = join(rows.locate(exists ? row : 0), columns.locate(first_column + (exists ? within : 0)));
     typename Config::EpilogueFormula::template Inputs<1> inputs = {};
     if (exists) inputs = epilogue.template load<1>(at);
 

@@ -79,9 +79,13 @@ struct GemmPacked {
     if (Config::kHasShared && role >= 2) {
       prefetch_shared(plane * product.n, int(tile.column), share);
     }
+    const auto stream_codes = [&] {
+      if (elect_sync()) fetch_codes(stages, maps + 1, {0, int(tile.column), plane}, share);
+    };
+    if (Config::kReadsAhead && role == 1) read_ahead(stream_codes);
     pdl_wait(false);
     if (role == 0 && elect_sync()) fetch_a(stages, maps[0], tile, share);
-    if (role == 1 && elect_sync()) fetch_codes(stages, maps + 1, {0, int(tile.column), plane}, share);
+    if (!Config::kReadsAhead && role == 1) stream_codes();
     if constexpr (Config::kHasShared) {
       if (role >= 2) work_out_shared(stages, plane * product.n, int(tile.column), share);
     }

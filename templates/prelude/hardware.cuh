@@ -54,6 +54,12 @@ KILN_DEVICE void pdl_wait(bool launches_dependents = true) {
   if (launches_dependents) pdl_launch_dependents();
 }
 
+// Marks loads of arguments that are declared constant, which alone may come before pdl_wait.
+template <class Loads>
+KILN_DEVICE void read_ahead(Loads loads) {
+  loads();
+}
+
 // Costs nothing unless `value` is a most unlikely one, but makes the compiler have it ready by this point.
 KILN_DEVICE void finish_computing(u32 value) {
   asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0x9e3779b9; @p pmevent 0; }" ::"r"(value) : "memory");

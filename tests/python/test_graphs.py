@@ -28,6 +28,20 @@ def test_a_graph_replays_its_calls_on_new_values():
     assert others[0].numpy().tolist() == [99] * 3
 
 
+def test_a_graph_keeps_what_an_earlier_capture_of_its_stream_made():
+    stream, x, y = kiln.Stream(), kiln.asarray([1, 2]), kiln.empty(2, "i64")
+    with kiln.capture(stream) as first:
+        made = x + 1
+    with kiln.capture(stream) as second:
+        y[...] = made
+    first.replay()
+    kiln.synchronize()
+    before = kiln.memory_usage().bytes
+    del first, made
+    second.replay()
+    assert (y.numpy().tolist(), kiln.memory_usage().bytes) == ([2, 3], before)
+
+
 def test_a_capture_uses_dropped_tensors_again():
     x = kiln.zeros(1 << 14)
     before = kiln.memory_usage().bytes

@@ -176,3 +176,15 @@ def test_a_reduction_of_a_product_runs_in_its_epilogue(disk, program, arguments)
 def test_a_search_never_stores_its_scores(disk, arch):
     report = report_of(disk, "y = argmax(q @ d.T, 1)", "q=f16[1024,128] d=f16[64000,128]", arch)
     assert report["ops"][0]["workspace_bytes"] == 1024 * 1000 * 8
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_norm_a_rotary_embedding_and_a_write_by_index_are_one_launch(disk, rows):
+    program = (
+        "_h = reshape(rms_norm(x, g) @ w.T, (x.shape[0], -1, 2, 36)); "
+        "kv[i, :36] = _h[:, :, 0] * c - _h[:, :, 1]; kv[i, 36:] = _h[:, :, 1] * c + _h[:, :, 0]"
+    )
+    arguments = f"x=f16[{rows},1032] g=f16[1032] w=f16[360,1032] kv=f16[20,72] c=f32[{rows},1,36]"
+    assert templates_of(disk, program, f"{arguments} i=i64[{rows},5]") == ["gemm_few_rows"]
+    places = np.random.default_rng(0).permutation(20)[: rows * 5].reshape(rows, 5)
+    check(program, arguments_of(arguments) | {"i": places, "w": drawn("f16[360,1032]") / 32})

@@ -329,3 +329,32 @@ def test_the_manual_reads_block_fp8():
     assert_near(
         run(program, {"x": on_device(x, "bf16"), "weight": weight, "weight_scale_inv": scales}), x @ whole.T
     )
+
+
+@pytest.mark.parametrize(
+    ("program", "template"),
+    [("y = x @ dequantize(q, s).T", "gemm_packed"), ("y = rms_norm(x) @ w.T", "gemm_few_rows")],
+)
+def test_constant_weights_are_read_ahead_to_the_same_bits(disk, program, template):
+    tensors, weights = INT4.draw(144, 2048)
+    tensors |= {"x": rows_of(2, 2048)[1], "w": on_device(weights, "bf16")}
+    kiln.synchronize()
+    constants = {name: tensors[name].constant() for name in "qsw"}
+    assert np.array_equal(run(program, tensors | constants).numpy(), run(program, tensors).numpy())
+    arguments = (
+        ["q=const u8[4096,1024]", "s=bf16[4096,32]"] if "q" in program else ["w=const bf16[4096,2048]"]
+    )
+    kernel = disk.json("inspect", program, "x=bf16[2,2048]", *arguments, "--arch", "sm_90")["kernels"][0]
+    assert (kernel["template"], kernel["constants"]["kReadsAhead"]) == (template, 1)
+
+
+def test_a_constant_is_never_written():
+    x = on_device(np.ones(4))
+    with raises("argument", "'c' is declared constant, but the program writes to it"):
+        kiln.eval("c += 1", c=x.constant()[1:])
+    with raises("argument", "writes to 'x', which overlaps it"):
+        kiln.eval("x += c", x=x, c=x.constant())
+    with raises("argument", "overlap"):
+        kiln.prepare("x += c", x=x, c=kiln.Spec("f64", (4,), constant=True))(x=x, c=x)
+    with raises("argument", "read-only"):
+        x.constant().copy_from(np.zeros(4))

@@ -77,10 +77,15 @@ def test_a_traced_function_is_prepared_for_a_range():
         expected = (x - x.mean(1, keepdims=True)) * drawn(8) * 2
         np.testing.assert_array_equal(prepared(kiln.asarray(x), gain, 2.0), expected)
     assert kiln.counters().compiled == compiled
-    with raises("shape", "Python used the value of a size"):
+    with raises("shape", r"test_ranges.py, line \d+: Python uses a size"):
         prepared(kiln.empty((1, 8)), gain, 2.0)
     with pytest.raises(TypeError, match="same containers"):
         prepared(kiln.empty((2, 8)), [gain["gain"]], 2.0)
+
+
+def test_a_guard_may_fail_and_still_lead_to_the_prepared_program():
+    prepared = kiln.jit(lambda x: x / int((x * 2).shape[1])).prepare(Spec("f32", (Range("M", 2, 8), 4)))
+    np.testing.assert_array_equal(prepared(kiln.asarray(drawn(3, 4))), drawn(3, 4) / 4)
 
 
 def test_bound_values_are_left_out_of_calls():
@@ -93,6 +98,8 @@ def test_bound_values_are_left_out_of_calls():
     assert operation.bind(s=2)(x=x).numpy().tolist() == [4, 6]
     with pytest.raises(TypeError, match=r"takes \(\), but was given \(s\)"):
         bound.launch(s=4)
+    with pytest.raises(TypeError, match="the output 'y' is bound"):
+        operation.bind(y=y)(x=x, s=1)
     with pytest.raises(TypeError, match="no 'z'"):
         operation.bind(z=1)
 

@@ -1,10 +1,15 @@
 """A traced function gives what the same Python gives on NumPy's arrays."""
 
+import copy
 import dataclasses
+import enum
+import gc
 import inspect
 import json
 import math
 import sys
+import weakref
+from collections import OrderedDict
 from typing import NamedTuple
 
 import numpy as np
@@ -141,6 +146,7 @@ def test_new_numbers_and_sizes_neither_trace_nor_compile():
     [
         (lambda x, n: x + 1 if n > 2 else x - 1, 2),
         (lambda x, n: x * math.sqrt(x.shape[0]), 2),
+        (lambda x, n: np.float32(2) * n * x * np.sqrt(divmod(x.shape[0], 5)[1]), 1),
         (lambda x, n: x * len(x[:n] + 1), 4),
         (lambda x, n: x * len(x[n : n + 2] + 1), 2),
         (lambda x, n: x * {1: 5, 3: 6, 4: 7}[n], 3),
@@ -199,6 +205,77 @@ def test_a_method_reads_and_writes_the_tensors_of_its_object():
     average.add(kiln.asarray([0, 0]))
     assert total.numpy().tolist() == [21, 11]
     assert average.total.numpy().tolist() == [21, 11]
+
+
+class State:
+    def __init__(self):
+        self.parts = {"keys": kiln.zeros(2)}
+
+    @kiln.jit
+    def read(self):
+        return self.parts["keys"] + 1
+
+    @kiln.jit
+    def grow(self):
+        self.parts["keys"] = kiln.concat([self.parts["keys"]] * 2)
+
+
+def test_an_object_has_its_own_traces_and_takes_them_with_it():
+    state = State()
+    state.read()
+    shallow, deep = copy.copy(state), copy.deepcopy(state)
+    shallow.parts = {"keys": kiln.full(2, 5.0)}
+    deep.parts["keys"][...] = 2
+    assert [one.read()[0].item() for one in (state, shallow, deep)] == [1, 6, 3]
+    alive = weakref.ref(state.parts["keys"])
+    del state
+    gc.collect()
+    assert alive() is None
+
+
+def test_changes_that_later_calls_would_lose_are_refused():
+    state, x = State(), kiln.zeros(2)
+    with raises("argument", "leaves one of its values in an object"):
+        state.grow()
+    assert state.parts["keys"].numpy().tolist() == [0, 0]
+    with raises("argument", "leaves one of its values in an object"):
+        kiln.jit(lambda x: type("Box", (), {"__init__": lambda self: setattr(self, "x", x + 1)})())(x)
+    for change in (lambda d: d.update(m=d["m"] + 1), lambda d: d.update(n=d["n"] + 1), lambda d: d.clear()):
+        with raises("argument", "changes a container"):
+            kiln.jit(change)(OrderedDict(m=x, n=0))
+
+
+def test_enums_copies_host_data_and_late_attributes_mean_what_they_do_in_python():
+    mode = enum.IntEnum("Mode", "ADD SUBTRACT")
+
+    @kiln.jit
+    def function(x, how, layer):
+        own, total = copy.copy(x), kiln.asarray([10, 20])
+        own += layer.extra
+        total += own
+        return total + 1 if how is mode.ADD else total - 1
+
+    x, layer = kiln.asarray([1, 2]), Layer(None, 0.0)
+    layer.extra = 100
+    assert [function(x, mode.ADD, layer).numpy().tolist() for _ in range(2)] == [[112, 123]] * 2
+
+
+def test_long_arithmetic_on_numbers_is_worked_out_once():
+    @kiln.jit
+    def root(x, square):
+        guess = square
+        for _ in range(600):
+            guess = (guess + square / guess) / 2
+        return x + (1 if guess > 2.5 else 0)
+
+    assert [root(kiln.asarray([0]), square).item() for square in (9.0, 4.0, 16.0)] == [1, 0, 1]
+
+
+def test_a_number_that_is_traced_for_each_value_gets_a_warning():
+    function, x = kiln.jit(lambda x, n: x + min(int(n), 0)), kiln.asarray([0])
+    with pytest.warns(RuntimeWarning, match="each new one is traced") as caught:
+        assert [function(x, n).item() for n in range(20)] == [0] * 20
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_attention_takes_lambdas_that_see_tensors_and_numbers():

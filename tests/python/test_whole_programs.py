@@ -218,6 +218,13 @@ def test_repeats_of_different_counts_fuse_into_their_reader(disk):
     check(program, arguments_of("a=f32[5,12] b=f32[5,3] x=f32[5,24]"))
 
 
+def test_scatters_to_separate_columns_share_a_kernel(disk):
+    program = "c[i, :4] = x[:, :4] * x[:, 4:]; c[i, 4:] = x[:, :4] - x[:, 4:]"
+    assert len(report_of(disk, program, "c=f32[9,8] i=i64[3] x=f32[3,8]")["steps"]) == 1
+    for text in (program, program.replace("c[i, 4:]", "c[i[::-1], 2:6]")):
+        check(text, arguments_of("c=f32[9,8] x=f32[3,8]") | {"i": np.array([7, 0, 2])})
+
+
 def test_a_cast_narrows_the_temporary_before_it(disk):
     arguments = "a=f16[40,16] b=f16[16,64]"
     for program, size in [

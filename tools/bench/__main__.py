@@ -16,6 +16,7 @@ from bench.workloads import GEMM_SWEEP, OWN_WORKLOADS, PROGRAM_SWEEP, ROOT, SEED
 
 HOST = "host"
 TUNING = "tuning"
+MODELS = ("model-decode", "model-prefill")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -60,7 +61,7 @@ def main() -> int:
             llama_rows() + sweep_rows() + program_sweep_rows(arguments.seed) + gemm_sweep_rows(arguments.seed)
         )
     names = set(arguments.names)
-    families = dict.fromkeys([*(row.family for row in rows), HOST, TUNING])
+    families = dict.fromkeys([*(row.family for row in rows), *MODELS, HOST, TUNING])
     if unknown := names - {*families, *(row.name for row in rows)}:
         sys.exit(f"no family or row is named {', '.join(unknown)}; the families are {', '.join(families)}")
     if absent := [name for name in ("torch", "cupy") if importlib.util.find_spec(name) is None]:
@@ -68,8 +69,9 @@ def main() -> int:
 
     chosen = [row for row in rows if not names or names & {row.name, row.family}]
     measured = workers.measure_rows(chosen)
-    from bench import measure, tuning
+    from bench import measure, models, tuning
 
+    measured["rows"] += models.rows_of([family for family in MODELS if not names or family in names])
     results = {"commit": arguments.commit or current_commit(), "seed": arguments.seed}
     results |= measure.completed(measured, with_host=not names or HOST in names)
     if not names or TUNING in names:

@@ -103,7 +103,10 @@ def _speed_up(row: Results) -> float | None:
 
 
 def _efficiency(row: Results) -> str:
-    is_bound_by_arithmetic = row["name"].startswith(("gemm", "attention-prefill", "attention-formula"))
+    is_bound_by_arithmetic = row["name"].startswith(
+        ("gemm", "attention-prefill", "attention-formula", "model-prefill")
+    )
+    is_bound_by_arithmetic &= not row["name"].startswith("gemm-packed/")
     is_bound_by_memory = row["bytes"] >= EFFICIENCY_BYTES and not is_bound_by_arithmetic
     return f"{row['floor_us'] / row['kiln_us']:.2f}" if is_bound_by_memory else ""
 

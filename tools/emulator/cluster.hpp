@@ -88,6 +88,7 @@ struct Thread {
   Fiber fiber;
   bool has_ended = false;
   bool has_passed_pdl_wait = false;
+  bool reads_ahead = false;
   const std::function<std::string()>* awaited = nullptr;  ///< Says what it waits for.
   std::optional<unsigned> cluster_phase;                  ///< In which it arrived, until it has waited.
   std::unique_ptr<WorkGroups> copies, stores;

@@ -28,7 +28,7 @@ void check_allocated(cuda::Address address, int bytes) {
 }
 
 void check_access(cuda::Address address, int bytes) {
-  if (this_cluster().grid.is_dependent && !this_thread().has_passed_pdl_wait) {
+  if (this_cluster().grid.is_dependent && !this_thread().has_passed_pdl_wait && !this_thread().reads_ahead) {
     refuse("accesses global memory before it has waited for the kernel before it");
   }
   check_allocated(address, bytes);

@@ -16,10 +16,14 @@ struct ProductWithPrologue {
   /// These give A, in row-major order. The rows lie along the last axis, and there may be no folds.
   RowProgram rows;
   NodePtr value;
-  Product product;  ///< Only the dtype and the shape of its A count.
+  Product product;  ///< Of its A, only the dtype, the shape and which axes repeat count.
 
-  /// Whether a product's extents and dtypes are those of this kind, and all its rows share one B.
+  /// Whether a product's extents and dtypes are those of this kind, and each row of its A meets each row of
+  /// its B.
   static bool suits(const Product& product);
+
+  /// Without the batch axes along which it repeats, as it does for the heads of a rotary embedding.
+  static View distinct_a(const Product& product) { return without_repeats(product.a, 2); }
 
   std::vector<std::string> names() const {
     std::vector<std::string> all = rows.names();

@@ -3,8 +3,11 @@
 namespace kiln {
 namespace {
 
+// All the elements that it may name.
+const Layout& elements_of(const View& view) { return view.lookup ? view.lookup->table : view.layout; }
+
 Extent bytes_of(const View& view) {
-  const Extent elements = extent_of(view.lookup ? view.lookup->table : view.layout);
+  const Extent elements = extent_of(elements_of(view));
   return {elements.begin * size_of(view.dtype), elements.end * size_of(view.dtype)};
 }
 
@@ -27,13 +30,12 @@ Extent reach_of(const Program& program, const View& view) {
 
 // Whether two views of one base take turns without meeting, as the left and right halves of a matrix do.
 bool interleave(const View& x, const View& y) {
-  Layout both = x.layout;
-  if (x.lookup || y.lookup || size_of(x.dtype) != size_of(y.dtype) || both.shape != y.layout.shape ||
-      both.strides != y.layout.strides) {
+  Layout both = elements_of(x);
+  const Layout& other = elements_of(y);
+  if (size_of(x.dtype) != size_of(y.dtype) || both.shape != other.shape || both.strides != other.strides)
     return false;
-  }
   both.shape.push_back(2);
-  both.strides.push_back(y.layout.offset - both.offset);
+  both.strides.push_back(other.offset - both.offset);
   return has_nested_axes(both);
 }
 
@@ -42,6 +44,12 @@ bool interleave(const View& x, const View& y) {
 int Program::base_of(int buffer) const {
   while (buffer >= 0 && buffers[buffer].window) buffer = buffers[buffer].window->buffer;
   return buffer;
+}
+
+bool Program::is_constant(const View& view) const {
+  return std::ranges::all_of(with_indices({view}), [&](const View& part) {
+    return part.buffer == kPositions || (part.buffer >= 0 && buffers[base_of(part.buffer)].is_constant);
+  });
 }
 
 std::set<int> Program::needed_values() const {

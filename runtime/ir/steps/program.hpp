@@ -27,6 +27,7 @@ struct Buffer {
   DType dtype;
   Layout layout;
   int align = 16;
+  bool is_constant = false;
   Int workspace_offset = 0;  ///< In bytes, for a temporary.
   std::optional<Window> window = {};
   std::vector<int> windows = {};  ///< The buffers that are windows into this one.
@@ -76,6 +77,9 @@ struct Program {
 
   /// The buffer that a window lies in, or else `buffer` itself.
   int base_of(int buffer) const;
+
+  /// Whether a kernel may read it, and its index, before it waits for its predecessor.
+  bool is_constant(const View& view) const;
 
   /// The scalar arguments that the program cannot be lowered without the values of.
   std::set<int> needed_values() const;

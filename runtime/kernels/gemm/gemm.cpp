@@ -218,6 +218,15 @@ void define_column_scales(LaunchBuilder& builder, const ProductShape& shape, int
     builder.define("kColumnsPerScale", shares_column_scales(shape, columns) ? columns : 1);
 }
 
+void define_reading_ahead(LaunchBuilder& builder, const std::vector<View>& weights) {
+  const Program& program = builder.candidate().problem().program;
+  const bool reads_ahead =
+      std::ranges::all_of(weights, [&](const View& view) { return program.is_constant(view); });
+  builder.define(
+      "kReadsAhead", reads_ahead ? 1 : 0,
+      "whether the weights are declared constant, and so are read while the kernel before still runs");
+}
+
 void add_reducing_epilogue(LaunchBuilder& builder, const ProductShape& shape) {
   builder.define_type("Reducer", shape.row_fold->type());
   builder.define_type("Carrier", shape.epilogue.outputs.front().dtype);

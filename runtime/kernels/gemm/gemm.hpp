@@ -111,6 +111,8 @@ void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m
 bool shares_column_scales(const ProductShape& shape, int columns);
 void define_column_scales(LaunchBuilder& builder, const ProductShape& shape, int columns);
 
+void define_reading_ahead(LaunchBuilder& builder, const std::vector<View>& weights);
+
 /// Adds the formula of a shape that has a `row_fold`.
 void add_reducing_epilogue(LaunchBuilder& builder, const ProductShape& shape);
 

@@ -1,4 +1,6 @@
 // A product of few rows with its prologue, in one launch or in two.
+#include <numeric>
+
 #include "base/formatted.hpp"
 #include "runtime/kernels/gemm/estimates.hpp"
 
@@ -18,6 +20,36 @@ Dims collapsed_rows(const Views& views) {
   if (layout.rank() == 1) add_axis(views, 0, 1);
   const int rank = collapse(views, 0, layout.rank() - 1);
   return {layout.shape.begin(), layout.shape.begin() + rank};
+}
+
+// The result's axes that count A's rows, and those that count B's.
+struct Axes {
+  Dims rows, columns;
+};
+
+// Puts the epilogue's axes in that order, leaves B with its own and K, and collapses each set.
+Axes arrange(const Product& product, Formula& epilogue, std::vector<View>& parts) {
+  const Dims a = ProductWithPrologue::distinct_a(product).layout.shape;
+  const auto rank = static_cast<int>(a.size());
+  const Views views = views_in({&epilogue});
+  const Dims& shape = views.front()->layout.shape;
+  Views all = views;
+  for (View& part : parts) {
+    add_axis({&part}, rank - 2, shape[rank - 2]);
+    all.push_back(&part);
+  }
+  add_axis(views, rank, 1);  // For K.
+  Dims order(rank + 1);
+  std::iota(order.begin(), order.end(), 0);
+  const auto counts_rows = [&](Int axis) { return axis == rank - 2 || (axis < rank - 2 && a[axis] > 1); };
+  const auto first_column =
+      static_cast<int>(std::ranges::stable_partition(order, counts_rows).begin() - order.begin());
+  reorder(all, order);
+  const int column_rank = collapse(all, first_column, rank);
+  const int row_rank = collapse(all, 0, first_column);
+  for (View& part : parts) remove_axes({&part}, 0, row_rank);
+  remove_axes(views, row_rank + column_rank, row_rank + column_rank + 1);
+  return {{shape.begin(), shape.begin() + row_rank}, {shape.begin() + row_rank, shape.end()}};
 }
 
 // Returns its bytes of shared memory.
@@ -47,20 +79,21 @@ std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWith
   const Product& product = fused.product;
   std::vector<View> parts = {product.b};
   if (product.second_b) parts.push_back(*product.second_b);
-  for (View& part : parts) remove_axes({&part}, 0, part.layout.rank() - 2);
   const View staged = {kScratchBuffer, product.dtype, contiguous_layout(fused.rows.shape)};
   Formula prologue = Formula::of_rows(fused.rows, {{fused.value, staged}}, Formula::Holding::all);
   Formula epilogue = Formula::of_epilogue(problem.step.stores, problem.input_order());
-  const Int n = parts.front().layout.shape.front();
+  const Axes axes = arrange(product, epilogue, parts);
+  const Int n = element_count(axes.columns);
   const auto is_aligned = [&](const View& part) {
-    return run_alignment(problem.program, part, 1) == kWidestAccess;
+    return run_alignment(problem.program, part, part.layout.rank() - 1) == kWidestAccess;
   };
   const Int k = fused.rows.shape.back();
   const Int chunks = ceil_power_of_two(
       ceil_div(ceil_power_of_two(element_count(fused.rows.shape) / k) * k, Int{kThreads} * kChunk));
   if (chunks * chunk_bytes_of(prologue.inputs, kChunk) > kMostHeldBytes || problem.is_general ||
       !problem.target.features.has_mma || !std::ranges::all_of(parts, is_aligned) || n >= Int{1} << 30 ||
-      !fits_32_bits(views_in({&prologue})) || !fits_32_bits(views_in({&epilogue}))) {
+      !fits_32_bits(views_in({&prologue})) ||
+      !fits_32_bits(views_in({&epilogue}, {&parts.front(), &parts.back()}))) {
     return std::nullopt;
   }
   const Int tiles = ceil_div(n * std::ssize(parts), 16);
@@ -72,14 +105,15 @@ std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWith
   builder.define_index(true);
   builder.define_type("Half", product.dtype);
   builder.define("kPartsOfB", std::ssize(parts));
+  define_reading_ahead(builder, parts);
   builder.define("kSlices", 4, "two batches of a block are then 64 KB, which cover the prologue");
   const int shared_bytes = add_prologue(builder, prologue, static_cast<int>(fused.rows.folds.size()), chunks);
-  builder.add_integer("n", n);
+  builder.define("kRowRank", std::ssize(axes.rows));
+  builder.define("kColumnRank", std::ssize(axes.columns));
   builder.add_integer("blocks", blocks);
+  builder.add_space("rows", axes.rows);
+  builder.add_space("columns", axes.columns);
   for (int i = 0; const View& part : parts) builder.add_tensor(formatted("b[{}]", i++), part);
-  const Dims result_rows = collapsed_rows(views_in({&epilogue}));
-  builder.define("kRowRank", std::ssize(result_rows));
-  builder.add_space("result_rows", result_rows);
   builder.add_formula("epilogue", "EpilogueFormula", epilogue, {1});
   builder.finish({name_of(product.dtype)}, blocks, shared_bytes);
 
@@ -93,7 +127,9 @@ Candidate apart(const Problem& problem, const ProductWithPrologue& fused) {
   CandidateBuilder candidate(problem);
   Product product = fused.product;
   const View stored = candidate.scratch(product.dtype, fused.rows.shape);
-  product.a = {stored.buffer, stored.dtype, reshape(stored.layout, product.a.layout.shape).value()};
+  const Layout distinct =
+      reshape(stored.layout, ProductWithPrologue::distinct_a(product).layout.shape).value();
+  product.a = {stored.buffer, stored.dtype, broadcast_to(distinct, product.a.layout.shape)};
   const Stores stores = {{fused.value, stored}};
   if (fused.rows.folds.empty()) {
     candidate.add_step({Pointwise(), stores});

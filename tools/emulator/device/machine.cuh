@@ -56,6 +56,7 @@ struct Machine {
   void (*barrier)(int number, int threads, bool waits);
 
   void (*pdl_wait)();
+  void (*allow_reading_ahead)(bool is_allowed);
 
   /// Ends the kernel unless the bytes lie in one allocation and start at a multiple of their number.
   void (*check_global)(const void* address, int bytes);

@@ -20,6 +20,13 @@ inline char* dynamic_shared_memory() { return kiln_shared_memory; }
 inline u32 shared_address(const void* pointer) { return kiln_machine->shared_address(pointer); }
 inline void pdl_wait(bool /*launches_dependents*/ = true) { kiln_machine->pdl_wait(); }
 inline void pdl_launch_dependents() {}
+
+template <class Loads>
+void read_ahead(Loads loads) {
+  kiln_machine->allow_reading_ahead(true);
+  loads();
+  kiln_machine->allow_reading_ahead(false);
+}
 inline void finish_computing(u32 /*value*/) {}
 inline u32 opaque(u32 value) { return value; }
 inline void fence_loads() {}
