@@ -180,8 +180,9 @@ std::vector<Tokens> generate(Gpu& gpu, const Config& config, const Weights& weig
   Int drawn = 1;
   for (bool have_all_ended = false; !have_all_ended;) {
     const Clock::time_point before = gpu.now();
-    for (const Int last = std::min(drawn + kStepsPerLook, request.new_tokens); drawn < last; ++drawn)
+    for (const Int last = std::min(drawn + kStepsPerLook, request.new_tokens); drawn < last; ++drawn) {
       step.replay(gpu.stream);
+    }
     decoding += gpu.now() - before;
     have_all_ended = true;
     for (Int b = 0; b < std::ssize(prompts); ++b) {

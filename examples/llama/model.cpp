@@ -171,8 +171,9 @@ Batch::Batch(Device& device, const Config& config, const Weights& weights,
   for (Int b = 0; const std::vector<Int>& prompt : prompts) {
     prompt_lengths_.push_back(std::ssize(prompt));
     std::ranges::copy(prompt, tokens.begin() + (b * text.shape()[1]));
-    for (Int i = 0; i < pages_for(std::ssize(prompt) + new_tokens); ++i)
+    for (Int i = 0; i < pages_for(std::ssize(prompt) + new_tokens); ++i) {
       pages[(b * table_width(config)) + i] = page_count++;
+    }
     ++b;
   }
   device.upload(text, tokens.data());

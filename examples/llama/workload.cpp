@@ -46,8 +46,9 @@ class Workload final : public Device {
 void add_calls(Workload& workload, Config config, bool is_int4) {
   config.layers = 1;
   const Weights weights(workload, config, is_int4, [&](const std::string& /*name*/, const kiln::Tensor& to) {
-    for (const kiln::DType stored : {kiln::f16, kiln::f32})
+    for (const kiln::DType stored : {kiln::f16, kiln::f32}) {
       convert(workload, to, workload.empty(stored, to.shape()));
+    }
     randomize(workload, to, 0);
   });
   const Int longest = std::min(kMostChunkTokens, config.most_positions - 1);
@@ -65,8 +66,9 @@ int main(int argc, char** argv) try {
   llama::require(argc > 1, "usage: llama-workload OUTPUT FOLDER...");
   llama::Workload workload;
   for (const std::filesystem::path folder : std::span(argv + 2, argv + argc)) {
-    for (const bool is_int4 : {false, true})
+    for (const bool is_int4 : {false, true}) {
       add_calls(workload, llama::Config::read(folder / "config.json"), is_int4);
+    }
   }
   std::ofstream file(argv[1]);
   file << llama::Json{{"version", 1}, {"ops", workload.ops}} << '\n';

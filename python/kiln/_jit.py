@@ -18,7 +18,7 @@ from kiln._engine import engine
 from kiln._error import Error
 from kiln._escapes import Watch
 from kiln._number import Number, plain
-from kiln._programs import prepare_native
+from kiln._programs import Operation, prepare_native
 from kiln._structure import Structure, flatten, is_array, rebuild
 from kiln._text import written_out
 from kiln._trace import Compute, Guard, Names, Trace, line_of_user
@@ -246,7 +246,7 @@ class Traced:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if active_trace.get() is not None:
             return self._function(*args, **kwargs)
-        family = None if kwargs else self._flat_families.get(tuple(map(type, args)))
+        family = None if kwargs else self._flat_families.get(_native.types_of(args))
         if family is None:
             family, args = self._family_of(args, kwargs)
         program, outputs = engine().run_traced(
@@ -290,9 +290,8 @@ class Traced:
         family, leaves = self._family_of(args, kwargs)
         program = family.trace(leaves)
         examples = dict(zip(family.names, leaves, strict=True)) | program.captured
-        prepared = prepare_native(program.text, examples, self._options)
+        operation = Operation(prepare_native(program.text, examples, self._options), program.captured)
         wanted = _structure.without_leaf_types(family.structure)
-        launch = engine().launch
 
         @functools.cache
         def check(called: _Family) -> _outputs.Make | None:
@@ -318,7 +317,7 @@ class Traced:
                     "and for this call's the function is another program than was prepared",
                 )
             given = dict(zip(family.names, leaves, strict=True))
-            outputs = launch(prepared, program.captured, given, False, make)
+            outputs = operation._run(given, make)
             return own.finish(outputs, leaves, called.like_in(program, leaves))
 
         return call

@@ -13,6 +13,7 @@ VERSION: str
 # Makes an output, given the call's values, its dtype and its shape.
 _Make = Callable[[Any, str, list[int]], Any] | None
 
+def types_of(values: tuple[Any, ...], /) -> tuple[type, ...]: ...
 def check_on_gpu(dlpack_device_type: int, /) -> None: ...
 
 class Guard(enum.Enum):
@@ -97,6 +98,11 @@ class Prepared:
     @property
     def outputs(self) -> list[tuple[str, str, list[int]]]: ...
 
+class Launcher:
+    def __init__(self, engine: Engine, prepared: Prepared, bound: dict[str, Any], /) -> None: ...
+    def launch(self, /, **values: Any) -> None: ...
+    def _run(self, given: dict[str, Any], make: _Make, /) -> list[Any]: ...
+
 @final
 class Settings:
     cache_dir: str
@@ -172,15 +178,6 @@ class Engine:
         options: Options,
         /,
     ) -> Prepared: ...
-    def launch(
-        self,
-        prepared: Prepared,
-        bound: dict[str, Any],
-        given: dict[str, Any],
-        is_complete: bool,
-        make: _Make,
-        /,
-    ) -> list[Any]: ...
     def empty(self, dtype: str, shape: Sequence[int], device: int, stream: OwnedHandle, /) -> Array: ...
     def allocate_pinned(self, byte_count: int, device: int, /) -> npt.NDArray[np.uint8]: ...
     def upload(

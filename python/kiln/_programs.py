@@ -43,7 +43,7 @@ def eval(program: str, options: Options | None = None, /, **arguments: Any) -> A
     return _result(engine().run(program, arguments, native_options(options), None))
 
 
-class Operation:
+class Operation(_native.Launcher):
     """A program that is compiled and loaded for one signature, or for ranges of its sizes, on one GPU.
 
     It comes from kiln.prepare.
@@ -52,9 +52,9 @@ class Operation:
     __module__ = "kiln"
 
     def __init__(self, prepared: _native.Prepared, bound: dict[str, Any]) -> None:
+        super().__init__(engine(), prepared, bound)
         self._prepared = prepared
         self._bound = bound
-        self._launch = engine().launch
 
     @property
     def outputs(self) -> dict[str, Spec]:
@@ -66,11 +66,7 @@ class Operation:
 
     def __call__(self, /, **arguments: Any) -> Any:
         """Queues the kernels into new outputs, and returns what kiln.eval would."""
-        return _result(self._launch(self._prepared, self._bound, arguments, False, None))
-
-    def launch(self, /, **values: Any) -> None:
-        """Queues the kernels, given the outputs by name as well. It never compiles or allocates."""
-        self._launch(self._prepared, self._bound, values, True, None)
+        return _result(self._run(arguments, None))
 
     def bind(self, /, **values: Any) -> Operation:
         """An operation that has these arguments or outputs already, and shares this one's workspace."""

@@ -28,8 +28,6 @@ struct Package {
   nb::handle current_stream = member_of("kiln._streams", "current");
   nb::handle array = PyUnicode_InternFromString("_array");
   nb::handle requires_grad = PyUnicode_InternFromString("requires_grad");
-  nb::handle is_neg = PyUnicode_InternFromString("is_neg");
-  nb::handle is_conj = PyUnicode_InternFromString("is_conj");
 };
 
 // An import may release the GIL, so a thread must not wait for another at a static's guard.
@@ -42,7 +40,7 @@ const Package& package() {
 struct Torch {
   std::vector<nb::handle> types;
   const DLPackExchangeAPI* table = nullptr;
-  nb::handle is_grad_enabled;
+  nb::handle is_grad_enabled, is_neg, is_conj;
 };
 
 Torch& torch() {
@@ -52,14 +50,13 @@ Torch& torch() {
 
 // Whether its elements are what its memory holds, and autograd would not miss the call.
 bool is_plain(nb::handle tensor, const DLTensor& described) {
-  const Package& names = package();
   const auto says = [&](nb::handle method) {
-    return !nb::steal(PyObject_CallMethodNoArgs(tensor.ptr(), method.ptr())).is(Py_False);
+    return !nb::steal(PyObject_CallOneArg(method.ptr(), tensor.ptr())).is(Py_False);
   };
   const bool is_plain_view =
-      !says(names.is_neg) && (described.dtype.code != kDLComplex || !says(names.is_conj));
-  return is_plain_view &&
-         (nb::getattr(tensor, names.requires_grad).is(Py_False) || torch().is_grad_enabled().is(Py_False));
+      !says(torch().is_neg) && (described.dtype.code != kDLComplex || !says(torch().is_conj));
+  return is_plain_view && (nb::getattr(tensor, package().requires_grad).is(Py_False) ||
+                           torch().is_grad_enabled().is(Py_False));
 }
 
 // Nothing for a tensor that is at all unusual.
@@ -109,6 +106,8 @@ void read_in_place(nb::handle torch_type) {
   const DLPackExchangeAPI* table = exchange_table_of(torch_type);
   if (table == nullptr || table->dltensor_from_py_object_no_sync == nullptr) return;
   torch().is_grad_enabled = member_of("torch", "is_grad_enabled");
+  torch().is_neg = nb::getattr(torch_type, "is_neg").release();
+  torch().is_conj = nb::getattr(torch_type, "is_conj").release();
   torch().table = table;
   torch().types.push_back(torch_type.inc_ref());
 }
@@ -122,8 +121,9 @@ std::vector<std::unique_ptr<Call::Room>>& Call::spare_rooms() {
 Call::Call(Engine& engine, std::optional<int> device) : engine_(engine), device_(device) {
   PyObject* found = nullptr;
   if (PyContextVar_Get(package().chosen_stream.ptr(), Py_None, &found) != 0) throw nb::python_error();
-  if (const nb::object chosen = nb::steal(found); !chosen.is_none())
+  if (const nb::object chosen = nb::steal(found); !chosen.is_none()) {
     stream_ = stream_of(nb::cast<OwnedHandle>(chosen));
+  }
   if (spare_rooms().empty()) spare_rooms().push_back(std::make_unique<Room>());
   room_ = std::move(spare_rooms().back());
   spare_rooms().pop_back();

@@ -29,8 +29,9 @@ void keep_for_replays(Capture& capture, std::span<const Array* const> arrays) {
   for (const Array* array : arrays) {
     const auto& state = detail::TensorState::of(array->tensor);
     if (state.memory.allocation != nullptr && state.memory.allocation->belongs_to(capture.id) &&
-        array->home == capture.stream)
+        array->home == capture.stream) {
       continue;
+    }
     capture.arrays.try_emplace({state.bytes.begin, state.bytes.end}, *array);
   }
 }
@@ -176,11 +177,12 @@ std::vector<Array> Engine::launch(Prepared& prepared, Operands& operands, const 
                                   const MakeOutput& make) {
   const auto& operation = detail::OperationState::of(prepared.operation);
   // A default stream is the current context's only where the operation can run there.
-  const cuda::Context* current = cuda::Context::of(driver_, nullptr);
+  cuda::Context* current = cuda::Context::of(driver_, nullptr);
   cuda::Context& whole = context_of(prepared).whole();
   std::optional<ContextScope> scope;
-  if (current == nullptr || &current->whole() != &whole) scope.emplace(whole);
-  const ResolvedStream resolved(driver_, stream);
+  if (current == nullptr || &current->whole() != &whole) current = &scope.emplace(whole).context();
+  const ResolvedStream resolved =
+      cuda::is_default(stream.handle()) ? ResolvedStream(*current, stream) : ResolvedStream(driver_, stream);
   const ValueAt values = values_of(operands.arguments);
   const auto executable = operation.executable_for(values);
   std::vector<Array> created = add_outputs(*executable, operands, resolved, make);

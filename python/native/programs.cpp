@@ -59,6 +59,15 @@ nb::bytes kinds_of(const Arguments& arguments) {
   return nb::bytes(kinds.data(), kinds.size());
 }
 
+// Python's own way to say this costs a twentieth of a traced call.
+nb::tuple types_of(const nb::tuple& values) {
+  auto types = nb::steal<nb::tuple>(PyTuple_New(std::ssize(values)));
+  for (Py_ssize_t i = 0; const nb::handle value : values) {
+    PyTuple_SetItem(types.ptr(), i++, value.type().inc_ref().ptr());
+  }
+  return types;
+}
+
 // A trace is a tuple that starts with its program and its captured values. `find` is asked for any that is
 // not among `traces`.
 nb::tuple run_traced(Engine& engine, const nb::tuple& names, const nb::tuple& leaves, const nb::dict& traces,
@@ -94,7 +103,7 @@ NamedOperation prepare(Engine& engine, std::string_view program, const nb::dict&
   return named;
 }
 
-[[noreturn]] void refuse_names(std::span<const nb::str> names, const nb::dict& bound, const nb::dict& given) {
+[[noreturn]] void refuse_names(std::span<const nb::str> names, const nb::dict& bound, nb::handle given) {
   for (const auto& [name, value] : bound) {
     if (std::ranges::none_of(names, [&name](const nb::str& own) { return own.equal(name); })) {
       throw nb::type_error(nb::str("the output '{}' is bound, so use launch").format(name).c_str());
@@ -109,21 +118,71 @@ NamedOperation prepare(Engine& engine, std::string_view program, const nb::dict&
       nb::str("the call takes ({}), but was given ({})").format(join(wanted), join(given)).c_str());
 }
 
-nb::list launch(Engine& engine, NamedOperation& named, const nb::dict& bound, const nb::dict& given,
-                bool is_complete, nb::handle make) {
-  const std::size_t left_out = is_complete ? 0 : named.prepared.operation.outputs().size();
-  const auto names = std::span(named.names).first(named.names.size() - left_out);
-  if (bound.size() + given.size() != names.size()) refuse_names(names, bound, given);
-  Call call(engine, device_of(named.prepared));
-  for (const nb::str& name : names) {
-    PyObject* value = PyDict_GetItem(given.ptr(), name.ptr());
-    if (value == nullptr) value = PyDict_GetItem(bound.ptr(), name.ptr());
-    if (value == nullptr) refuse_names(names, bound, given);
-    call.add(nb::cast<std::string_view>(name), value);
+// A prepared program, and the values that are bound to it.
+struct Launcher {
+  Engine& engine;
+  NamedOperation& named;
+  nb::dict bound;
+
+  // False unless the `count` values that `find` knows are just those of `names` that are not bound.
+  template <class Find>
+  bool add_values(Call& call, std::span<const nb::str> names, std::size_t count, Find find) const {
+    return bound.size() + count == names.size() && std::ranges::all_of(names, [&](const nb::str& name) {
+             PyObject* value = find(name);
+             if (value == nullptr) value = PyDict_GetItem(bound.ptr(), name.ptr());
+             if (value != nullptr) call.add(nb::cast<std::string_view>(name), value);
+             return value != nullptr;
+           });
   }
-  return outputs_of(call, make, given, [&](const MakeOutput& maker) {
-    return engine.launch(named.prepared, call.operands(), call.place().stream, maker);
-  });
+
+  nb::list run(const nb::dict& given, nb::handle make) const {
+    const auto names =
+        std::span(named.names).first(named.names.size() - named.prepared.operation.outputs().size());
+    const auto find = [&](const nb::str& name) { return PyDict_GetItem(given.ptr(), name.ptr()); };
+    Call call(engine, device_of(named.prepared));
+    if (!add_values(call, names, given.size(), find)) refuse_names(names, bound, given);
+    return outputs_of(call, make, given, [&](const MakeOutput& maker) {
+      return engine.launch(named.prepared, call.operands(), call.place().stream, maker);
+    });
+  }
+
+  void launch(const nb::tuple& keywords, PyObject* const* values) const {
+    // Keywords are mostly in the order of the names, so each search starts where the last one ended.
+    std::size_t next = 0;
+    const auto find = [&](const nb::str& name) -> PyObject* {
+      for (std::size_t left = keywords.size(); left > 0; --left) {
+        const std::size_t at = next++ % keywords.size();
+        if (name.equal(keywords[at])) return values[at];
+      }
+      return nullptr;
+    };
+    Call call(engine, device_of(named.prepared));
+    if (!add_values(call, named.names, keywords.size(), find)) refuse_names(named.names, bound, keywords);
+    engine.launch(named.prepared, call.operands(), call.place().stream, {});
+  }
+};
+
+// A plain method of CPython's, since a frame and a dict of keywords cost a tenth of a launch.
+PyObject* launch(PyObject* self, PyObject* const* values, Py_ssize_t positional, PyObject* keywords) try {
+  if (positional > 0) throw nb::type_error("launch takes its values by name, as in x=tensor");
+  nb::cast<const Launcher&>(nb::handle(self))
+      .launch(keywords != nullptr ? nb::borrow<nb::tuple>(keywords) : nb::tuple(), values);
+  return nb::none().release().ptr();
+} catch (...) {
+  // Only nanobind's own functions translate exceptions.
+  const std::exception_ptr error = std::current_exception();
+  return PyObject_CallNoArgs(nb::cpp_function([error] { std::rethrow_exception(error); }).ptr());
+}
+
+void bind_launcher(const nb::module_& module) {
+  static std::array<PyMethodDef, 2> methods = {
+      {{"launch", std::bit_cast<PyCFunction>(&launch), METH_FASTCALL | METH_KEYWORDS,
+        "launch($self, /, **values)\n--\n\n"
+        "Queues the kernels, given the outputs by name as well. It never compiles or allocates."}}};
+  static const std::array<PyType_Slot, 2> slots = {{{Py_tp_methods, methods.data()}}};
+  nb::class_<Launcher>(module, "Launcher", nb::type_slots(slots.data()))
+      .def(nb::init<Engine&, NamedOperation&, nb::dict>(), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+      .def("_run", &Launcher::run, nb::arg(), nb::arg().none());
 }
 
 // The outputs, the arguments that it writes, and the integers that decide a shape. It needs no runtime.
@@ -171,6 +230,7 @@ void bind_ranges(const nb::module_& module) {
 void bind_programs(nb::module_& module, nb::class_<Engine>& engine) {
   using nb::arg;
   bind_ranges(module);
+  module.def("types_of", &types_of);
   module.def("infer", &infer);
   module.def("builtins", &builtin_parameters);
   module.def("read_in_place", &read_in_place);
@@ -186,8 +246,8 @@ void bind_programs(nb::module_& module, nb::class_<Engine>& engine) {
       });
   engine.def("run", &run, arg(), arg(), arg(), arg().none())
       .def("run_traced", &run_traced, arg(), arg(), arg(), arg(), arg(), arg().none())
-      .def("prepare", &prepare, arg(), arg(), arg().none(), arg(), arg())
-      .def("launch", &launch, arg(), arg(), arg(), arg(), arg().none());
+      .def("prepare", &prepare, arg(), arg(), arg().none(), arg(), arg());
+  bind_launcher(module);
 }
 
 }  // namespace kiln::python

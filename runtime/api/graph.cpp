@@ -47,8 +47,9 @@ Graph Runtime::capture(const Stream& stream, const std::function<void()>& work) 
     work();
   } catch (...) {
     cuda::Graph partial = nullptr;
-    if (driver.cuStreamEndCapture(stream.handle(), &partial) == cuda::kSuccess)
+    if (driver.cuStreamEndCapture(stream.handle(), &partial) == cuda::kSuccess) {
       driver.cuGraphDestroy(partial);
+    }
     throw;
   }
   return GraphState::end_capture(scope.context(), stream);

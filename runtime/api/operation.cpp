@@ -72,8 +72,9 @@ void check_values(const Executable& executable, const ValueAt& values) {
 
 std::vector<OutputSpec> specs_of_outputs(const Executable& executable) {
   std::vector<OutputSpec> specs;
-  for (const auto& output : executable.outputs())
+  for (const auto& output : executable.outputs()) {
     specs.push_back({output.name, {output.dtype, output.layout.shape}});
+  }
   return specs;
 }
 
@@ -86,8 +87,9 @@ OperationState::OperationState(Executable loaded, Int most_workspace_bytes,
       outputs(specs_of_outputs(executable)),
       workspace_bytes(most_workspace_bytes),
       ranged(std::move(of_ranges)) {
-  if (workspace_bytes > 0)
+  if (workspace_bytes > 0) {
     workspace = executable.context().heap().allocate_unordered(account, workspace_bytes);
+  }
 }
 
 std::shared_ptr<const Executable> OperationState::executable_for(const ValueAt& arguments) const {
@@ -104,8 +106,9 @@ void OperationState::check_count(std::size_t count) const {
 
 void OperationState::check_argument_count(std::size_t count) const {
   const std::size_t wanted = executable.values().size() - outputs.size();
-  if (count != wanted)
+  if (count != wanted) {
     fail(ErrorCode::argument, "the operation has {} arguments, but was given {}", wanted, count);
+  }
 }
 
 void OperationState::check_workspace(const ValueAt& values, const Tensor& own) const {

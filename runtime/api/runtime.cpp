@@ -227,8 +227,9 @@ std::shared_ptr<void> Runtime::allocate_pinned(std::size_t bytes) {
 
 void Runtime::upload(const Tensor& to, const void* from, std::size_t bytes, const Stream& stream) {
   check_host_buffer(from, bytes, to);
-  if (TensorState::of(to).memory.is_read_only)
+  if (TensorState::of(to).memory.is_read_only) {
     fail(ErrorCode::argument, "cannot upload to a read-only tensor");
+  }
   if (bytes == 0) return;
   const ContextScope scope = state_->enter(stream);
   state_->refuse_capture(stream, "upload");

@@ -183,8 +183,9 @@ void declare_constants(Signature& signature, const kiln_options* options) {
   for (const std::string& name : strings_of(read_growable(options, "kiln_options").constants)) {
     const auto found = std::ranges::find(signature.parameters, name, &Signature::Parameter::name);
     auto* spec = found != signature.parameters.end() ? std::get_if<TensorSpec>(&found->type) : nullptr;
-    if (spec == nullptr)
+    if (spec == nullptr) {
       fail(ErrorCode::name, "'constants' names '{}', which is not a tensor argument", name);
+    }
     spec->is_constant = true;
   }
 }

@@ -137,8 +137,9 @@ kiln_status* kiln_output_shape(const kiln_operation* operation, const DLTensor* 
                                size_t index, int64_t* shape) {
   return guarded([&] {
     const size_t outputs = required(operation, "operation")->outputs().size();
-    if (index >= outputs)
+    if (index >= outputs) {
       fail(ErrorCode::argument, "the operation has {} outputs, and no output {}", outputs, index);
+    }
     detail::OperationState::of(*operation).check_argument_count(count);
     const Dims extents = operation->outputs_for(values_for(*operation, arguments, count))[index].spec.shape;
     if (!extents.empty()) std::ranges::copy(extents, required(shape, "shape"));

@@ -41,8 +41,9 @@ std::optional<DType> find_dtype(const DLDataType& type) {
   // Each tensor of a launch from C or Python comes here.
   static const auto& types = *[] {
     auto* all = new std::vector<std::pair<std::uint32_t, DType>>;
-    for (const DType dtype : all_dtypes())
+    for (const DType dtype : all_dtypes()) {
       all->emplace_back(std::bit_cast<std::uint32_t>(type_of(dtype)), dtype);
+    }
     return all;
   }();
   for (const auto& [bits, dtype] : types) {

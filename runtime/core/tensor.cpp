@@ -76,8 +76,9 @@ Tensor Tensor::reshape(const Dims& shape) const {
 }
 
 Tensor Tensor::view(DType dtype) const {
-  if (dtype == boolean && this->dtype() != boolean)
+  if (dtype == boolean && this->dtype() != boolean) {
     fail(ErrorCode::dtype, "a bool must be 0 or 1; compare with 0");
+  }
   const Int from = size_of(this->dtype());
   const Int to = size_of(dtype);
   Layout layout = state_->layout;

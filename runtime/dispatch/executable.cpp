@@ -79,8 +79,9 @@ class Executable::Filler {
       : windows_(executable.windows_), values_(values), workspace_(workspace) {
     if (executable.passed_terms_.empty() && executable.indices_.empty()) return;
     terms_ = executable.arithmetic_.evaluate([&](int i) { return std::get<Scalar>(values(i)).integer(); });
-    for (const int term : executable.passed_terms_)
+    for (const int term : executable.passed_terms_) {
       terms_[term].checked_real("the arithmetic on the integer arguments");
+    }
     for (const LaunchIndex& index : executable.indices_) firsts_.push_back(index.checked_first(terms_));
   }
 
@@ -216,12 +217,14 @@ void Executable::visit_numbers(const std::function<void(std::uint64_t&)>& visit)
     each(kernel.grid, kernel.block, kernel.shared_bytes, kernel.cluster);
     for (std::uint64_t& word : kernel.parameters.words) visit(word);
     for (Relocation& relocation : kernel.parameters.relocations) each(relocation.offset);
-    for (Parameters::TensorMap& map : kernel.parameters.maps)
+    for (Parameters::TensorMap& map : kernel.parameters.maps) {
       each(map.address.offset, map.extents, map.byte_strides);
+    }
   }
   for (Expected& value : values_) {
-    for (int axis = 0; axis < value.layout.rank(); ++axis)
+    for (int axis = 0; axis < value.layout.rank(); ++axis) {
       each(value.layout.shape[axis], value.layout.strides[axis]);
+    }
   }
   each(workspace_bytes_);
   std::ranges::for_each(planned_integers_, each);

@@ -18,7 +18,9 @@ NodePtr variable(std::string name, DType type) {
 Int repeats_at_end(const View& view) {
   const Layout layout = squeeze(apparent_layout(view));
   Int repeats = 1;
-  for (int axis = layout.rank(); axis-- > 0 && layout.strides[axis] == 0;) repeats *= layout.shape[axis];
+  for (int axis = layout.rank() - 1; axis >= 0 && layout.strides[axis] == 0; --axis) {
+    repeats *= layout.shape[axis];
+  }
   return repeats;
 }
 
@@ -97,8 +99,9 @@ class Cutting {
     // Kernels tell a matrix's number by where its codes lie.
     const Int matrices = element_count({whole.begin(), whole.end() - 2});
     const std::optional<Layout> planes = reshape(bytes, {matrices, whole.end()[-2], whole.back()});
-    if (!planes || planes->strides.back() != 1 || (matrices > 1 && planes->strides.front() <= 0))
+    if (!planes || planes->strides.back() != 1 || (matrices > 1 && planes->strides.front() <= 0)) {
       return std::nullopt;
+    }
     return View{codes_.buffer, codes_.dtype, reshape(*planes, whole).value()};
   }
 
@@ -139,8 +142,9 @@ class Cutting {
     for (const Node* other : nodes_of(root_)) {
       const auto is_reached = [&](const NodePtr& operand) { return reached.contains(operand.get()); };
       const bool is_source = other->form == Node::Form::load && of_codes_.contains(other);
-      if (other != &node && (is_source || std::ranges::any_of(other->operands, is_reached)))
+      if (other != &node && (is_source || std::ranges::any_of(other->operands, is_reached))) {
         reached.insert(other);
+      }
     }
     return reached.contains(root_.get());
   }
@@ -213,20 +217,23 @@ class Cutting {
                                shifts.layout.strides.back() == 4;
       return is_in_order ? std::optional<Decoding::Linear>({0, 0}) : std::nullopt;
     }
-    if (node.form != Node::Form::convert && !node.calls("add") && !node.calls("subtract"))
+    if (node.form != Node::Form::convert && !node.calls("add") && !node.calls("subtract")) {
       return std::nullopt;
+    }
     std::optional<Decoding::Linear> linear = as_linear(*node.operands.front(), ranges);
     const auto term = ranges.find(node.operands.back().get());
     if (!linear || term == ranges.end() ||
-        (node.operands.size() > 1 && term->second.low != term->second.high))
+        (node.operands.size() > 1 && term->second.low != term->second.high)) {
       return std::nullopt;
+    }
     const Int shift = node.operands.size() == 1 ? 0
                       : node.calls("add")       ? term->second.low
                                                 : -term->second.low;
     const Range before = ranges.at(node.operands.front().get());
     if (range.low != before.low + shift || range.high != before.high + shift ||
-        std::abs(range.low) > kMostOffset)
+        std::abs(range.low) > kMostOffset) {
       return std::nullopt;
+    }
     linear->offset = static_cast<int>(range.low);
     return linear;
   }
@@ -281,8 +288,9 @@ bool decode_alike(const PackedMatrix& x, const PackedMatrix& y) {
     const std::vector<View> views = views_of(roots);
     for (NodePtr& root : roots) {
       root = replace_loads(root, [&](View view) {
-        if (view.buffer != kPositions)
+        if (view.buffer != kPositions) {
           view.buffer = static_cast<int>(std::ranges::find(views, view) - views.begin());
+        }
         view.layout.offset = 0;
         return load_node(view);
       });

@@ -22,8 +22,9 @@ std::optional<Store> with_one_inlined(const Program& program, const Uses& uses, 
                               : nullptr;
     // A reader that repeats the elements would repeat their work.
     if (stored == nullptr || !expands(*stored) ||
-        element_count(stored->target.layout.shape) != element_count(shape))
+        element_count(stored->target.layout.shape) != element_count(shape)) {
       continue;
+    }
     const std::optional<ShapedValue> shaped = read_through_split({store.value, shape}, *stored);
     if (!shaped) continue;
     Step step = {Pointwise(), {{shaped->value, reshaped(store.target, shape, shaped->shape)}}};

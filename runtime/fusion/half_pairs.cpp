@@ -22,8 +22,9 @@ class Pairing {
 
   // The product of two halves is exact in f32, so it is rounded once either way.
   NodePtr rounded(NodePtr node) const {
-    while (!start_(node) && node->form == Node::Form::convert && holds_halves(node->type))
+    while (!start_(node) && node->form == Node::Form::convert && holds_halves(node->type)) {
       node = node->operands.front();
+    }
     return !start_(node) && node->calls("multiply") && node->type == f32 ? called(kMultiply, *node)
                                                                          : exact(node);
   }
@@ -59,8 +60,9 @@ class Pairing {
       return keeps_value ? exact(node->operands.front()) : nullptr;
     }
     const bool adds = node->calls("add");
-    if ((!adds && !node->calls("subtract")) || !x || !y || node->operands.front() == node->operands.back())
+    if ((!adds && !node->calls("subtract")) || !x || !y || node->operands.front() == node->operands.back()) {
       return nullptr;
+    }
     const Range range = range_of_call(*node, *x, *y).value();
     const bool is_exact = range.lies_in(exact_range(half_)) && range.lies_in(exact_range(node->type));
     return is_exact ? called(adds ? kAdd : kSubtract, *node) : nullptr;

@@ -74,8 +74,9 @@ void fuse_operands(Program& program) {
       NodePtr as_it_is = load_node(view);
       if (uses.only_reader(program, view.buffer) != i) return as_it_is;
       const Store* stored = formula_of(program, uses, view.buffer, i);
-      if (stored == nullptr || !pays(program, *product, *stored, repeats_of(view), fewest_repeats))
+      if (stored == nullptr || !pays(program, *product, *stored, repeats_of(view), fewest_repeats)) {
         return as_it_is;
+      }
       const NodePtr value =
           read_through(convert_node(stored->value, view.dtype), stored->target.layout.shape, view);
       has_fused |= value != nullptr;

@@ -74,8 +74,9 @@ bool can_decode_b(const Program& program, const Uses& uses, const Product& produ
 std::optional<Step> as_packed_product(const Program& program, const Uses& uses, std::size_t number) {
   const Step& step = program.steps[number];
   const auto* product = std::get_if<Product>(&step.anchor);
-  if (product == nullptr || product->tensor_unit() != Unit::tensor_half || step.stores.empty())
+  if (product == nullptr || product->tensor_unit() != Unit::tensor_half || step.stores.empty()) {
     return std::nullopt;
+  }
   std::optional<Product> packed = with_packed_b(program, uses, *product, number);
   Stores stores = step.stores;
   // Weights on the left are those of the transpose.

@@ -29,12 +29,14 @@ std::optional<ProductWithPrologue> as_prologue(const Step& producer, const Produ
 std::optional<Step> merged(const Step& producer, const Step& consumer) {
   const auto* product = std::get_if<Product>(&consumer.anchor);
   const View& stored = producer.stores.front().target;
-  if (product == nullptr || product->a.buffer != stored.buffer || !ProductWithPrologue::suits(*product))
+  if (product == nullptr || product->a.buffer != stored.buffer || !ProductWithPrologue::suits(*product)) {
     return std::nullopt;
+  }
   const Layout a = ProductWithPrologue::distinct_a(*product).layout;
   if (element_count(a.shape) != element_count(stored.layout.shape) ||
-      squeeze(a) != squeeze(contiguous_layout(a.shape)))
+      squeeze(a) != squeeze(contiguous_layout(a.shape))) {
     return std::nullopt;
+  }
   const std::optional<ProductWithPrologue> both = as_prologue(producer, *product);
   if (!both) return std::nullopt;
   Step step = {*both, consumer.stores, consumer.text};

@@ -194,8 +194,9 @@ void LaunchBuilder::add_formula(Field field, std::string_view type_name, const F
   // An empty struct still takes up room.
   if (types.empty() && formula.scalars.empty()) add_integer(field, 0);
   std::string text = formula.render(type_name, types);
-  if (std::ranges::count(launch_.kernel.formulas, text) == 0)
+  if (std::ranges::count(launch_.kernel.formulas, text) == 0) {
     launch_.kernel.formulas.push_back(std::move(text));
+  }
   work_ += formula.work;
   launch_.kernel.headers.insert(formula.headers.begin(), formula.headers.end());
   for (const detail::UserCodeState* code : formula.user_code) {
@@ -209,8 +210,9 @@ void LaunchBuilder::add_formula(Field field, std::string_view type_name, const N
     // An index that is out of range loads the first element, so there must be one.
     add_tensor(name + ".elements",
                element_count(shape) > 0 ? table : candidate_.scratch(table.dtype, Dims(shape.size(), 1)));
-    for (std::size_t i = 0; i < shape.size(); ++i)
+    for (std::size_t i = 0; i < shape.size(); ++i) {
       add_integer(formatted("{}.extents[{}]", name, i), shape[i]);
+    }
     return formatted("Table<{}, {}>", name_of(table.dtype), shape.size());
   });
 }

@@ -114,19 +114,22 @@ Array lower_to_segments(const Call& call) {
 }
 
 Array lower_segment_matmul(const Call& call) {
-  if (call.has(5) != call.has(6))
+  if (call.has(5) != call.has(6)) {
     fail(ErrorCode::argument, "give both x_scales and w_scales; either may be 1");
+  }
   const auto scales = call.has(5) ? std::optional<Scales>({call.array(5), call.array(6)}) : std::nullopt;
-  if (scales && call.has(4))
+  if (scales && call.has(4)) {
     fail(ErrorCode::argument, "a product with scales gives f32, and takes no dtype; cast its result");
+  }
   return lower_product(call, 4, [&](const Array& x, const Array& w) {
     return segment_matmul(call.program, x, w, call.bounds(2), precision_of(call, 3), scales);
   });
 }
 
 Array lower_scaled_matmul(const Call& call) {
-  if (call.array(0).rank() != 2 || call.array(1).rank() != 2)
+  if (call.array(0).rank() != 2 || call.array(1).rank() != 2) {
     fail(ErrorCode::shape, "a must be [M, K], and b [K, N]");
+  }
   Product product =
       scaled_product(call.program, call.array(0), call.array(1), {call.array(2), call.array(3)});
   return add_product(call.program, product, f32, {call.array(0).shape[0], call.array(1).shape[1]}, call.text);
@@ -238,8 +241,9 @@ std::vector<std::pair<std::string_view, std::vector<std::string_view>>> builtin_
   std::vector<std::pair<std::string_view, std::vector<std::string_view>>> all;
   for (const Builtin& builtin : all_builtins()) all.emplace_back(builtin.name, builtin.parameters);
   for (const Function& function : all_functions()) all.emplace_back(function.name, parameters_of(function));
-  for (const Definition& definition : all_definitions())
+  for (const Definition& definition : all_definitions()) {
     all.emplace_back(definition.name, definition.parameters);
+  }
   return all;
 }
 

@@ -102,8 +102,9 @@ Object halves(Program& program, const Object& whole) {
 
 Object codes(Program& program, const Object& q, const Object& bits) {
   const Int count = bits.as_integer(program);
-  if (count != 1 && count != 2 && count != 4 && count != 8)
+  if (count != 1 && count != 2 && count != 4 && count != 8) {
     fail(ErrorCode::argument, "bits must be 1, 2, 4 or 8, and not {}", count);
+  }
   if (q.as_array().dtype != u8) fail(ErrorCode::dtype, "q must be u8; bitcast it first");
   if (q.array.shape.empty()) fail(ErrorCode::shape, "q needs rank 1 or more");
   return count == 8 ? q : call(program, "unpack_bits", {object_of(q.array), object_of(bits.array)}, {});
@@ -131,8 +132,9 @@ Object for_each_code(Program& program, const Array& codes, const Object& values,
 }
 
 Array rounded_like(const Array& x, const Array& scales) {
-  if (kind_of(scales.dtype) != Kind::real)
+  if (kind_of(scales.dtype) != Kind::real) {
     fail(ErrorCode::dtype, "scales must be real, and not {}", name_of(scales.dtype));
+  }
   return cast(x, as_tensor(scales).dtype);
 }
 
@@ -204,8 +206,9 @@ class Expansion final : Scope {
     if (name == "_row_max") return row_max(program(), arguments[0], arguments[1]);
     if (name == "_halves") return halves(program(), arguments[0]);
     if (name == "_codes") return codes(program(), arguments[0], arguments[1]);
-    if (name == "_for_each")
+    if (name == "_for_each") {
       return for_each_code(program(), arguments[0].array, arguments[1], arguments[2].string);
+    }
     if (name == "_rounded") return object_of(rounded_like(arguments[0].array, arguments[1].array));
     return call(program(), name, arguments, text);
   }

@@ -16,8 +16,9 @@ Int count_of(const SizeRange& range) { return ((range.last - range.first) / rang
 
 const Use& leader_of(const SizeRange& range) {
   const auto leader = std::ranges::find(range.uses, false, &Use::is_stride);
-  if (leader == range.uses.end())
+  if (leader == range.uses.end()) {
     fail(ErrorCode::argument, "no extent and no integer argument has this size");
+  }
   return *leader;
 }
 
@@ -111,8 +112,9 @@ Signature Sizes::operator[](Int number) const {
 
 std::string Sizes::text_of(Int number) const {
   std::vector<std::string> parts;
-  for (const Int size : sizes_of(number))
+  for (const Int size : sizes_of(number)) {
     parts.push_back(formatted("{}={}", ranges_[parts.size()].name, size));
+  }
   return joined(parts, ", ");
 }
 

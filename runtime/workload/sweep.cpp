@@ -96,8 +96,9 @@ void add_variable(Json& op, const Signature& signature, const SizeRange& range) 
                              (use.offset != 0 ? formatted("{:+}", use.offset) : "");
     Json& written = op["args"][use.argument];
     const auto* spec = std::get_if<TensorSpec>(&parameter->type);
-    if (spec != nullptr && !written.is_object())
+    if (spec != nullptr && !written.is_object()) {
       written = {{"dtype", name_of(spec->dtype)}, {"shape", spec->shape}};
+    }
     (spec != nullptr ? written[use.is_stride ? "strides" : "shape"][use.axis] : written) = text;
   }
 }

@@ -138,8 +138,9 @@ struct Sequences {
       if (own < count) prefetch_global(lengths.address(Coord<i64, 1>{own}));
     }
     if constexpr (is_given<typename Config::Pages>) {
-      if (block_index() < count && 8 * own * page_size.value < keys)
+      if (block_index() < count && 8 * own * page_size.value < keys) {
         prefetch_global(pages.address(Coord<i64, 2>{block_index(), 8 * own}));
+      }
     }
   }
 

@@ -78,8 +78,9 @@ class ThreadScales {
   KILN_DEVICE Factors next() {
     if (turn_ == 0) {
 #pragma unroll
-      for (int i = 0; i < Rows * kStrips; ++i)
+      for (int i = 0; i < Rows * kStrips; ++i) {
         held_[i] = ahead_[i / kStrips] * (kByColumns ? 1 : ahead_[Rows + i % kStrips]);
+      }
       load_ahead(k_ + 4 * BlockK);
     }
     Factors factors;
@@ -108,8 +109,9 @@ class ThreadScales {
   KILN_DEVICE void load_ahead(i64 first_k) {
     const i64 k = minimum(first_k + thread_index() % 4 * BlockK, last_k_);
 #pragma unroll
-    for (int i = 0; i < Rows + (kByColumns ? 0 : kStrips); ++i)
+    for (int i = 0; i < Rows + (kByColumns ? 0 : kStrips); ++i) {
       ahead_[i] = (i < Rows ? rows_[i] : columns_[i - Rows]).load(k);
+    }
   }
 
   template <int Parts>

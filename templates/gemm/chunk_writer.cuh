@@ -53,8 +53,9 @@ class ChunkWriter {
     for (int round = 0; round < kStrips * kRoundsPerStrip; ++round) {
       const Round current = next_;
       if (round + 1 < kStrips * kRoundsPerStrip) next_ = load(tile, round + 1);
-      if (int(tile.column) + round / kRoundsPerStrip % kStripsPerSlab * kStripResults >= int(product_.n))
+      if (int(tile.column) + round / kRoundsPerStrip % kStripsPerSlab * kStripResults >= int(product_.n)) {
         continue;
+      }
       if (round % kRoundsPerStrip == 0) stage(accumulators, round / kRoundsPerStrip);
       Results results[kUnroll];
 #pragma unroll

@@ -85,7 +85,7 @@ struct ClusterEpilogue {
   KILN_DEVICE static void write_rows(const typename Config::EpilogueFormula& formula,
                                      const Patch<Config::kBatchRank>& patch, const ClusterShares& splits,
                                      int column) {
-    const int rows = minimum(patch.bottom - patch.top, int(Rows));
+    const int rows = minimum(patch.bottom - patch.top, Rows);
     const int end = splits.start_of_share(rows, splits.own() + 1);
 #pragma unroll 1
     for (int first = splits.start_of_share(rows, splits.own()) + u32(thread_index()) / kChunksPerRow;
@@ -120,8 +120,9 @@ struct ClusterEpilogue {
       Word<4 * kWidth> chunk = {};
       if (exists) chunk = *reinterpret_cast<const Word<4 * kWidth>*>(accumulators + part * kResults);
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i)
+      for (int i = 0; i < kWidth; ++i) {
         totals.parts[part][i] = add(totals.parts[part][i], bits_as<Accumulator>(chunk, i));
+      }
     }
   }
 };

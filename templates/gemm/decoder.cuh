@@ -71,10 +71,12 @@ struct Decoder {
   }
 
   KILN_DEVICE void prefetch_shared(int matrix, Index row, Index k) const {
-    if constexpr (Config::kPrefetched > 0)
+    if constexpr (Config::kPrefetched > 0) {
       prefetch_global(shared_formulas[matrix].in0.address(group_of(row, k)));
-    if constexpr (Config::kPrefetched > 1)
+    }
+    if constexpr (Config::kPrefetched > 1) {
       prefetch_global(shared_formulas[matrix].in1.address(group_of(row, k)));
+    }
   }
 
   KILN_DEVICE Shared shared_of(int matrix, const SharedInputs& inputs) const {

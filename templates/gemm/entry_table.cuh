@@ -37,12 +37,14 @@ class EntryTable {
     for (int byte = thread_index(); byte < kBytes / kPitch; byte += Threads) {
       Quad quad;
 #pragma unroll
-      for (int q = 0; q < 4; ++q)
+      for (int q = 0; q < 4; ++q) {
         quad.entries[q] = decoder_.entry_of(byte, byte, 2 * q % Decoder<Config>::kCodesPerByte);
+      }
       constexpr u32 kQuads = kPitch / sizeof(Quad);
 #pragma unroll
-      for (int i = 0; i < int(kQuads); ++i)
+      for (int i = 0; i < int(kQuads); ++i) {
         reinterpret_cast<Quad*>(start_ + byte * kPitch)[(byte + i) % kQuads] = quad;
+      }
     }
   }
 

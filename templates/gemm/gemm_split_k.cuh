@@ -44,8 +44,9 @@ struct GemmSplitK {
     sync_block();
     if (!is_consumer) return Ending::stand_by(splits);
 #pragma unroll
-    for (int slab = 0; slab < Pipe::kSlabs; ++slab)
+    for (int slab = 0; slab < Pipe::kSlabs; ++slab) {
       Ending::stage(pipeline.first_row(slab), accumulators[slab]);
+    }
     Ending::merge(product.epilogue.formula, patch_of(tile), splits);
   }
 

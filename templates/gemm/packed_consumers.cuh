@@ -181,9 +181,10 @@ class MmaConsumer {
           stages_.box_of_a(k / Stages::kBlockK) + swizzled(row_of_a(lane / 4), 2 * (k % Stages::kBlockK));
       Word<4 * kPairs> a[kBands];
 #pragma unroll
-      for (int band = 0; band < kBands; ++band)
+      for (int band = 0; band < kBands; ++band) {
         a[band] = Table::in_order_of_pairs(
             *reinterpret_cast<const Word<4 * kPairs>*>(own_a + 8 * band * kRowBytes));
+      }
 #pragma unroll
       for (int tile = 0; tile < 4; ++tile) {
         const auto shared = stages_.values().read(first_row_ + 16 * tile + lane / 4, k);
@@ -202,9 +203,10 @@ class MmaConsumer {
 #pragma unroll
       for (int i = 0; i < 4; ++i) fragment[i] = table_.decode_pair(words[i % 2], pair + i / 2, shared[i % 2]);
 #pragma unroll
-      for (int band = 0; band < kBands; ++band)
+      for (int band = 0; band < kBands; ++band) {
         mma_sync<typename Config::Half>(accumulators[band], fragment, a[band].parts[pair],
                                         a[band].parts[pair + 1]);
+      }
     }
   }
 

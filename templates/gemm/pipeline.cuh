@@ -207,8 +207,9 @@ class Pipeline {
         if (slab == kSlabs - 1) release(ring_.stage());
         fence_accumulators(partial);
 #pragma unroll
-        for (int i = 0; i < Config::kTileN / 2; ++i)
+        for (int i = 0; i < Config::kTileN / 2; ++i) {
           accumulators[slab][i] = fma(partial[i], factors.of(2 * slab, i), accumulators[slab][i]);
+        }
       }
     }
   }

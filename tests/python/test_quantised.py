@@ -348,6 +348,18 @@ def test_constant_weights_are_read_ahead_to_the_same_bits(disk, program, templat
     assert (kernel["template"], kernel["constants"]["kReadsAhead"]) == (template, 1)
 
 
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 2037, 1032), (3, 150, 1064)])
+def test_a_plain_product_of_few_rows_reads_constant_weights_ahead(disk, m, n, k):
+    (x, rows), (w, weights), (y, sums) = rows_of(m, k + 8), rows_of(n, k), rows_of(m, n)
+    kiln.synchronize()
+    program = "z = x[:, 8:] @ w.T + y"
+    shapes = f"x=bf16[{m},{k + 8}]", f"w=const bf16[{n},{k}]", f"y=bf16[{m},{n}]"
+    for arch in ("sm_80", "sm_90"):
+        (kernel,) = disk.json("inspect", program, *shapes, "--arch", arch)["kernels"]
+        assert (kernel["template"], kernel["constants"]["kReadsAhead"]) == ("gemm_few_rows", 1)
+    assert_near(run(program, {"x": rows, "w": weights.constant(), "y": sums}), x[:, 8:] @ w.T + y)
+
+
 def test_a_constant_is_never_written():
     x = on_device(np.ones(4))
     with raises("argument", "'c' is declared constant, but the program writes to it"):

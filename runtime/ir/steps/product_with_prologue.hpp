@@ -20,7 +20,7 @@ struct ProductWithPrologue {
 
   /// Whether a product's extents and dtypes are those of this kind, and each row of its A meets each row of
   /// its B.
-  static bool suits(const Product& product);
+  static bool suits(const Product& product, Int most_elements = kMostElements);
 
   /// Without the batch axes along which it repeats, as it does for the heads of a rotary embedding.
   static View distinct_a(const Product& product) { return without_repeats(product.a, 2); }

@@ -32,8 +32,9 @@ Extent reach_of(const Program& program, const View& view) {
 bool interleave(const View& x, const View& y) {
   Layout both = elements_of(x);
   const Layout& other = elements_of(y);
-  if (size_of(x.dtype) != size_of(y.dtype) || both.shape != other.shape || both.strides != other.strides)
+  if (size_of(x.dtype) != size_of(y.dtype) || both.shape != other.shape || both.strides != other.strides) {
     return false;
+  }
   both.shape.push_back(2);
   both.strides.push_back(other.offset - both.offset);
   return has_nested_axes(both);

@@ -164,8 +164,8 @@ double packed_microseconds(const ProductShape& shape, int tile_m, int tile_n, in
                            const Target& target) {
   const Costs& costs = *target.costs;
   const Int blocks = shape.tiles(tile_m, tile_n) * splits;
-  // The blocks of clusters fill one SM before they take another.
-  const Int on_busiest_sm = round_up(ceil_div(blocks, target.nominal_sms), splits > 1 ? blocks_per_sm : 1);
+  // The blocks of clusters of more than two fill one SM before they take another.
+  const Int on_busiest_sm = round_up(ceil_div(blocks, target.nominal_sms), splits > 2 ? blocks_per_sm : 1);
   const auto waves = real(ceil_div(on_busiest_sm, blocks_per_sm));
   const double decoding =
       costs.decoding_clocks * (shape.decoding->bits == 8 || !shape.decoding->is_in_pairs ? 1.5 : 1);

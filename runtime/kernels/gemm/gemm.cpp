@@ -214,8 +214,9 @@ bool shares_column_scales(const ProductShape& shape, int columns) {
 }
 
 void define_column_scales(LaunchBuilder& builder, const ProductShape& shape, int columns) {
-  if (shape.is_scaled())
+  if (shape.is_scaled()) {
     builder.define("kColumnsPerScale", shares_column_scales(shape, columns) ? columns : 1);
+  }
 }
 
 void define_reading_ahead(LaunchBuilder& builder, const std::vector<View>& weights) {
@@ -271,8 +272,9 @@ Candidates plan_step(const Problem& problem, const Product& product) {
   Candidates candidates;
   if (product.decoding) {
     candidates = plan_packed(problem, shape, Offer::all);
-    if (!candidates.empty() && !product.grouping)
+    if (!candidates.empty() && !product.grouping) {
       append(candidates, plan_product_in_stretches(problem, product));
+    }
     candidates.push_back(plan_decoded_first(problem, product));
     return ranked(std::move(candidates));
   }
@@ -280,6 +282,7 @@ Candidates plan_step(const Problem& problem, const Product& product) {
     candidates = plan_product_in_stretches(problem, product);
     append(candidates, plan_complex_product(problem, product));
     append(candidates, plan_product_as_sum(problem, product));
+    append(candidates, plan_product_reading_ahead(problem, product));
   }
   const bool has_wgmma = !problem.is_general && suits_hopper(problem.target, shape.unit);
   if (has_wgmma) append(candidates, plan_for_hopper(problem, shape, Offer::all));

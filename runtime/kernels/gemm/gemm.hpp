@@ -133,6 +133,9 @@ Candidate plan_gemm_fold(const Problem& problem, const ProductShape& shape, cons
 /// product is thin.
 Candidates plan_product_as_sum(const Problem& problem, const Product& product);
 
+/// Nothing, unless A has few rows and B is declared constant.
+Candidates plan_product_reading_ahead(const Problem& problem, const Product& product);
+
 /// For too few tiles: a batch of products over stretches of K, and their sum. Nothing, if K is too short.
 Candidates plan_product_in_stretches(const Problem& problem, const Product& product);
 

@@ -86,8 +86,9 @@ Candidates plan_product_in_stretches(const Problem& problem, const Product& prod
   const Int shortest = product.decoding ? 512 : 128;
   const Int k = product.a.layout.shape.back();
   if (product.second_b || k < 2 * shortest || size_of(compute_dtype(product.dtype)) < 4 ||
-      product.a.layout.rank() == kMaxRank)
+      product.a.layout.rank() == kMaxRank) {
     return {};
+  }
   std::set<Int> lengths;
   for (const Int count : counts_of_stretches(problem, product)) {
     if (count > 1) lengths.insert(round_up(ceil_div(k, count), shortest));

@@ -144,6 +144,21 @@ Candidate apart(const Problem& problem, const ProductWithPrologue& fused) {
 
 }  // namespace
 
+Candidates plan_product_reading_ahead(const Problem& problem, const Product& product) {
+  const Int most_elements = kThreads * kMostHeldBytes / size_of(product.dtype);
+  if (!ProductWithPrologue::suits(product, most_elements) || product.a.dtype != product.dtype ||
+      !problem.program.is_constant(product.b)) {
+    return {};
+  }
+  const View a = ProductWithPrologue::distinct_a(product);
+  const ProductWithPrologue copied = {RowProgram::of_no_folds(a.layout.shape), load_node(a), product};
+  std::optional<Candidate> candidate = in_one_launch(problem, copied);
+  if (!candidate) return {};
+  // Its first loads overlap the end of the kernel before.
+  candidate->microseconds -= problem.target.costs->launch;
+  return {std::move(*candidate)};
+}
+
 Knobs knobs_of(const ProductWithPrologue& /*fused*/) { return {}; }
 
 Candidates plan_step(const Problem& problem, const ProductWithPrologue& fused) {

@@ -63,8 +63,9 @@ Candidate build(const Problem& problem, const ProductShape& shape, const Tiling&
   add_cluster_epilogue(builder, shape, tiling.tile_m / 2, shape.n);
   add_decoder(builder, *shape.decoding, shape.b.dtype, shape.dtype);
   builder.add_tensor_map(shape.a, tiling.tile_m);
-  for (const View& part : shape.parts_of(shape.b))
+  for (const View& part : shape.parts_of(shape.b)) {
     builder.add_tensor_map(part, tiling.tile_n / shape.parts_of_b());
+  }
   builder.add_tensor("planes_of_a", planes_of(shape.a));
   builder.add_tensor("planes_of_b", planes_of(shape.b));
   builder.add_integer("stages_of_a", tiling.stages_of_a);
@@ -85,8 +86,9 @@ Candidates plan_gemm_packed(const Problem& problem, const ProductShape& shape, O
   constexpr std::size_t kMostCandidates = 8;
   const Target& target = problem.target;
   const auto fits = [&](const View& view) { return fits_tensor_map(problem.program, view); };
-  if (!fits(shape.a) || !std::ranges::all_of(shape.parts_of(shape.b), fits) || shape.k >= Int{1} << 30)
+  if (!fits(shape.a) || !std::ranges::all_of(shape.parts_of(shape.b), fits) || shape.k >= Int{1} << 30) {
     return {};
+  }
   // A segment that is longer than its tile reads its weights again.
   const Int rows = shape.segments ? std::max<Int>(2 * shape.m, 16) : shape.m;
   const Int most_splits =

@@ -121,8 +121,9 @@ void add_mainloop(LaunchBuilder& builder, const ProductShape& shape, const Pipel
 
 Candidates plan_for_hopper(const Problem& problem, ProductShape shape, Offer offer) {
   if (shape.k == 0 || !shape.can_scale_blocks_of(kBoxRowBytes) ||
-      (shape.segments && shape.segments->count == 0))
+      (shape.segments && shape.segments->count == 0)) {
     return {};
+  }
   for (View* operand : {&shape.a, &shape.b}) add_axis({operand}, operand->layout.rank() - 2, 1);
   Candidates candidates;
   for (const bool copies_a : {false, true}) {
