@@ -74,8 +74,8 @@ struct GemmFewRows {
       multiply(accumulators, batch, place);
       const Place next = after(place);
       batch = load(after(next));
-      // Any sooner, and the next kernel's blocks would crowd onto the SMs that have room.
-      if (next.column >= columns.size()) pdl_launch_dependents();
+      // Once the last loads are in flight, those of the next kernel may follow them.
+      if (after(after(next)).column >= columns.size()) pdl_launch_dependents();
       if (next.k == 0) finish_tile(accumulators, place.column);
       place = next;
       return place.column < columns.size();
