@@ -48,5 +48,5 @@ if $sanitize; then
     'compute-sanitizer --tool "$0" --error-exitcode 1 build/bin/kiln-tests -# "[#$1_test]" 2>&1 | sed "s/^/$0 $1: /"'
   # Some kernels are reached only by whole programs. The commands that these tests start use no GPU.
   compute-sanitizer --target-processes application-only --error-exitcode 1 \
-    "$python" -B -m pytest tests/python/test_whole_programs.py tests/python/test_array_functions.py
+    "$python" -B -m pytest tests/python/test_{whole_programs,array_functions,quantised}.py
 fi

@@ -60,9 +60,11 @@ void check_devices(const Operands& operands, int device) {
 Engine::Engine(const Settings& settings)
     : runtime_(settings), driver_(detail::RuntimeState::of(runtime_).driver) {}
 
+// It asks nothing that fails, since compute-sanitizer counts each failed call as an error.
 int Engine::current_device() const {
-  int device = 0;
-  return driver_.cuCtxGetDevice(&device) == cuda::kSuccess ? device : 0;
+  driver_.start();
+  const cuda::Context* context = cuda::Context::of(driver_, nullptr);
+  return context != nullptr ? context->device() : 0;
 }
 
 ResolvedStream Engine::resolve(const Place& place) {

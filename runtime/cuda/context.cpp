@@ -83,8 +83,8 @@ Context::~Context() = default;
 bool Context::is(ContextHandle handle) const { return handle == handle_ && id_of(driver_, handle) == id_; }
 
 Function Context::load(const std::string& key, const std::string& object, const std::string& name,
-                       int shared_bytes) {
-  if (green_ != nullptr) return whole_.load(key, object, name, shared_bytes);
+                       int shared_bytes, std::optional<int> carveout_percent) {
+  if (green_ != nullptr) return whole_.load(key, object, name, shared_bytes, carveout_percent);
   const std::scoped_lock lock(mutex_);
   auto& [function, most_shared_bytes] = functions_[key];
   if (function != nullptr && shared_bytes <= most_shared_bytes) return function;
@@ -98,6 +98,10 @@ Function Context::load(const std::string& key, const std::string& object, const 
   if (shared_bytes > most_shared_bytes) {
     driver_.check(driver_.cuFuncSetAttribute(function, kMaxDynamicSharedBytes, shared_bytes),
                   "reserve shared memory for " + name);
+    if (carveout_percent) {
+      driver_.check(driver_.cuFuncSetAttribute(function, kPreferredCarveout, *carveout_percent),
+                    "set the carve-out of " + name);
+    }
     most_shared_bytes = shared_bytes;
   }
   return function;

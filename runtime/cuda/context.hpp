@@ -54,8 +54,9 @@ class Context {
   const std::string& model() const { return whole_.model_; }
   Heap& heap() const { return *whole_.heap_; }
 
-  /// Loads each key once.
-  Function load(const std::string& key, const std::string& object, const std::string& name, int shared_bytes);
+  /// Loads each key once. The carve-out that counts is the one that comes with the most `shared_bytes`.
+  Function load(const std::string& key, const std::string& object, const std::string& name, int shared_bytes,
+                std::optional<int> carveout_percent = {});
 
   /// Whether the context's SMs hold a cluster of such blocks. `function` was loaded for `shared_bytes`.
   bool can_launch(Function function, int threads, int shared_bytes, int cluster);

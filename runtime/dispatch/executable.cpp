@@ -137,7 +137,8 @@ Executable::Executable(const Signature& signature, Resolved resolved, cuda::Cont
       const Kernel& kernel = launch.kernel;
       const KernelCache::Entry& entry = resolved.entries[kernels_.size()];
       LoadedKernel& loaded = kernels_.emplace_back(
-          LoadedKernel{context.load(entry->id.key, entry->object, kernel.name, launch.shared_bytes),
+          LoadedKernel{context.load(entry->id.key, entry->object, kernel.name, launch.shared_bytes,
+                                    launch.carveout_percent),
                        {static_cast<unsigned>(launch.blocks_on(context.sm_count())), 1, 1},
                        {static_cast<unsigned>(kernel.threads), 1, 1},
                        launch.shared_bytes,

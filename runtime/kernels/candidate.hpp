@@ -20,6 +20,7 @@ struct Launch {
   int cluster = 1;             ///< Blocks in each.
   bool is_persistent = false;  ///< Any number of clusters can do the work, and it wants one block an SM.
   int shared_bytes = 0;
+  std::optional<int> carveout_percent;  ///< Of an SM's most shared memory. The rest stays L1.
   Parameters parameters;
 
   /// Where each field of the template's struct starts among the words, by its path, such as "product.m".

@@ -44,6 +44,11 @@ Parameters& LaunchBuilder::begin(Field field) {
   return launch_.parameters;
 }
 
+void LaunchBuilder::leave_l1_all_but(int bytes) {
+  const Int percent = ceil_div(Int{100} * bytes, candidate().problem().target.shared_bytes);
+  launch_.carveout_percent = static_cast<int>(std::min<Int>(percent, 100));
+}
+
 void LaunchBuilder::add_integer(Field field, Int value) { begin(field).add(value); }
 
 // Granlund and Montgomery's round-up method, with the multiplier's top bit left implicit.

@@ -44,6 +44,11 @@ class LaunchBuilder {
 
   void set_blocks_per_sm(int blocks) { launch_.kernel.blocks_per_sm = blocks; }
 
+  /// An SM changes its split of L1 and shared memory only when it is empty, and in a chain of dependent
+  /// launches it may never be. With this, the blocks wait for an SM that has no more shared memory than
+  /// `bytes`.
+  void leave_l1_all_but(int bytes);
+
   void target_sm_90a() { launch_.kernel.needs_sm_90a = true; }
 
   void add_integer(Field field, Int value);

@@ -83,6 +83,7 @@ void print_step(const Program& program, const Step& step, const Target& target) 
       const Kernel& kernel = launch.kernel;
       std::cout << formatted("    {}: {} blocks, in clusters of {}, with {} shared bytes\n", kernel.name,
                              launch.blocks, launch.cluster, launch.shared_bytes);
+      if (launch.carveout_percent) std::cout << formatted("      carve-out: {}%\n", *launch.carveout_percent);
       print_changes("constants", constants_of(kernel), known[kernel.template_name]);
       print_changes("parameters", parameters_of(launch, program), known[kernel.template_name]);
     }

@@ -1,5 +1,6 @@
 """Operations that are prepared for ranges of sizes, bound arguments, and recordings that become sweeps."""
 
+import itertools
 import json
 
 import numpy as np
@@ -140,3 +141,18 @@ def test_sizes_stay_apart_if_the_program_refuses_one_between(disk, tmp_path):
         {"program": "y = reshape(x, (n, -1))", "args": {"x": "f32[1024]", "n": str(2**k)}} for k in range(9)
     ]
     assert condensed(disk, tmp_path, ops) == ops
+
+
+def test_launch_takes_its_keywords_in_any_order():
+    given = {"first": kiln.asarray(np.full(3, 5.0)), "second": 2.0, "out": kiln.asarray(np.zeros(3))}
+    operation = kiln.prepare("out = first - second", first=given["first"], second=2.0)
+    for number, order in enumerate(itertools.permutations(given)):
+        # A name that is put together is not the interned one.
+        operation.launch(**{"".join(list(name)): given[name] for name in order} | {"second": float(number)})
+        assert given["out"].numpy().tolist() == [5 - number] * 3
+    with pytest.raises(TypeError, match="by name"):
+        operation.launch(*given.values())
+    with pytest.raises(TypeError, match=r"takes \(first, second, out\), but was given \(first, second, y\)"):
+        operation.launch(first=given["first"], second=1.0, y=given["out"])
+    with pytest.raises(TypeError, match=r"was given \(\)"):
+        operation.launch()

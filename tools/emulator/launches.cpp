@@ -75,6 +75,7 @@ Status cuModuleGetFunction(Function* function, Module module, const char* name) 
 }
 
 Status cuFuncSetAttribute(Function function, int attribute, int value) {
+  if (attribute == kPreferredCarveout) return value >= -1 && value <= 100 ? kSuccess : kInvalidValue;
   if (attribute != kMaxDynamicSharedBytes || static_cast<unsigned>(value) > card().shared_bytes) {
     return kInvalidValue;
   }

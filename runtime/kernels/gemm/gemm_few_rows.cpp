@@ -10,6 +10,7 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kBlocksPerSm = 2;
 constexpr int kChunk = 8;
+constexpr int kMostStaticSharedBytes = 6 * 1024;
 
 // Of the prologue's inputs, in each thread. Two batches of B take as many again.
 constexpr int kMostHeldBytes = 128;
@@ -108,6 +109,8 @@ std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWith
   define_reading_ahead(builder, parts);
   builder.define("kSlices", 4, "two batches of a block are then 64 KB, which cover the prologue");
   const int shared_bytes = add_prologue(builder, prologue, static_cast<int>(fused.rows.folds.size()), chunks);
+  // Loads in flight take room in L1. With what attention leaves of it, they are a sixth slower.
+  builder.leave_l1_all_but(kBlocksPerSm * (shared_bytes + kMostStaticSharedBytes));
   builder.define("kRowRank", std::ssize(axes.rows));
   builder.define("kColumnRank", std::ssize(axes.columns));
   builder.add_integer("blocks", blocks);
