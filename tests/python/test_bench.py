@@ -60,6 +60,26 @@ def test_a_losing_row_is_shown_against_its_best_peer(published):
     assert "| slow | 40.0 | 41.0 | 50.0 | 10.0 | **0.25** | 0.20 |" in text
 
 
+def test_the_summary_counts_losses_and_names_the_best_peers(published):
+    peers = [{"torch": 50, "cupy": 10}, {"torch": 160, "cupy": 170}, {"torch": 40}, {}]
+    rows = [{"name": f"map/{n}", "kiln_us": 40, "peers_us": times} for n, times in enumerate(peers)]
+    text = report.summary(published | {"rows": rows}, "card.md")
+    assert "in 1 of these 3 rows" in text
+    assert "map (**0.25**)" in text
+    assert "(card.md#map) | Pointwise formulas | PyTorch, CuPy | 1 of 3 | **0.25** | 1.00 | 4.00 |" in text
+
+
+def test_a_drawn_case_with_no_peer_is_listed_but_is_no_loss(published):
+    cases = {"lost": {"torch": 20}, "won": {"torch": 80}, "alone": {}}
+    rows = [
+        {"name": f"program-sweep/{case}", "case": case, "kiln_us": 40, "peers_us": times}
+        for case, times in cases.items()
+    ]
+    text = report.tables(published | {"rows": rows})
+    assert "slower than a peer in 1 of 3 cases" in text
+    assert re.findall(r"^\| (lost|won|alone) ", text, re.MULTILINE) == ["alone", "lost"]
+
+
 def test_a_host_cost_that_the_run_lacks_is_shown_as_not_measured(published):
     text = report.tables(published | {"host": {"cores": 16, "run_us": 3.5}})
     assert "| C++: `Runtime::run`, output given | 3.50 µs |" in text

@@ -2,7 +2,7 @@
 
 import math
 
-WIDTH, LEFT, RIGHT, TOP, BOTTOM, BAND = 760, 110, 30, 52, 50, 34
+WIDTH, LEFT, RIGHT, TOP, BOTTOM, BAND = 790, 140, 30, 52, 50, 34
 AHEAD, BEHIND, GRID, INK = "#1f6fb5", "#d1600f", "#dddddd", "#222222"
 
 
@@ -23,7 +23,7 @@ def speed_up_chart(families: dict[str, list[float]], device: str) -> str:
         _text(WIDTH / 2, 20, "middle", f"Kiln beside the best peer of each row, on an {device}"),
         _text(x_of(0) - 8, TOP - 8, "end", "← Kiln is slower"),
         _text(x_of(0) + 8, TOP - 8, "start", "Kiln is faster →"),
-        _text((LEFT + WIDTH - RIGHT) / 2, axis + 40, "middle", "The best peer's time over Kiln's"),
+        _text((LEFT + WIDTH - RIGHT) / 2, axis + 40, "middle", "The best peer's time divided by Kiln's"),
     ]
     for tick in range(first, last + 1):
         shapes.append(f'<path d="M{x_of(tick)} {TOP}V{axis}" stroke="{GRID if tick else INK}"/>')

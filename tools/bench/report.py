@@ -3,6 +3,7 @@
 import json
 import re
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,10 +23,66 @@ PEERS = {
     "flash": "FlashAttention-2",
     "flex": "FlexAttention",
 }
-OWN_TIMES = {"kiln_us": "Kiln", "kiln_no_pdl_us": "Off", "kiln_portable_us": "Portable"}
+OWN_TIMES = {"kiln_us": "Kiln", "kiln_no_pdl_us": "No PDL", "kiln_portable_us": "Portable"}
 EFFICIENCY_BYTES = 8e6  # Below this, latency decides and the floor says little.
 WORST_CASES = 10
 SWEEP_SPEED_UP = 0.9
+WORST_FAMILIES = 5
+
+FAMILIES = {
+    "reduce": "Sums and other reductions",
+    "map": "Pointwise formulas",
+    "layout": "Transposes and permutations",
+    "row": "Softmax and norms",
+    "pack": "Packing and unpacking segments",
+    "grouped": "Activations with segment sums or MX scales",
+    "index": "Gathers and indexed writes",
+    "program": "Common programs of several operations",
+    PROGRAM_SWEEP: "Random programs",
+    SWEEP: "Single operations on random shapes",
+    "gemm-half": "Large `f16` and `bf16` products",
+    "gemm-skinny": "Products with 1 to 128 rows",
+    "gemm-odd": "A product with odd extents",
+    "gemm-shape": "Products that fit the tiles badly",
+    "gemm-llama": "The projections of Llama-3-8B",
+    GEMM_SWEEP: "Random products",
+    "gemm-tf32": '`f32` products with `precision="tf32"`',
+    "gemm-f32": "Exact `f32` products",
+    "gemm-split": 'An `f32` product with `precision="split"`',
+    "gemm-fp8": "An fp8 product",
+    "gemm-dtype": "`f64`, `c64` and `i8` products",
+    "gemm-grouped": "`segment_matmul`",
+    "gemm-fused": "A product with bias, GELU and residual",
+    "gemm-program": "Products fused with other work",
+    "gemm-packed": "Quantised weights, few rows",
+    "gemm-packed-large": "Quantised weights, 64 rows or more",
+    "gemm-scaled": "fp8 products with block scales",
+    "attention-prefill": "Attention with many queries",
+    "attention-formula": "Attention with custom scores and masks",
+    "attention-decode": "Attention with one query",
+    "attention-cache": "Attention over paged and ragged caches",
+    "scan": "`cumsum`",
+    "sort": "`sort` with `argsort`",
+    "topk": "`topk`",
+    "scatter": "`scatter_add`",
+    "histogram": "`bincount`",
+    "random": "Normal numbers and dropout",
+    "sample": "Sampling tokens",
+    "model-decode": "A decoding step of a Llama",
+    "model-prefill": "The prefill of a Llama",
+}
+
+COLUMNS = """\
+Times are in microseconds per launch. [Performance](../performance.md#method) describes the method.
+
+| Column | Meaning |
+| --- | --- |
+| Kiln | Kiln's time with the default options |
+| No PDL | Its time with [dependent launch](../embedding.md#dependent-launch) turned off |
+| Portable | Its time with the option `portable`, which runs the kernels that GPUs other than Hopper get |
+| Speed-up | The best peer's time divided by Kiln's. It is bold where Kiln loses. |
+| Efficiency | The floor divided by Kiln's time, for rows that are bound by memory and move 8 MB or more. \
+The floor is 1.5 µs plus the time that a large copy takes for as many bytes. |"""
 
 HEADLINE_ROWS = [
     "reduce/sum-f16-1000x8x2048-axis1",
@@ -38,39 +95,39 @@ HEADLINE_ROWS = [
 
 HOST_COSTS = {
     "raw_launch_us": "A raw `cuLaunchKernelEx`",
-    "raw_dependent_launch_us": "The same as a dependent launch, which Kiln's are",
+    "raw_dependent_launch_us": "A raw `cuLaunchKernelEx` with dependent launch, which Kiln uses",
     "prepared_launch_us": "C++: `Operation::launch`",
     "run_us": "C++: `Runtime::run`, output given",
     "assign_us": "C++: `Runtime::assign`",
-    "python_launch_us": "Python: `Operation.launch` on PyTorch's tensors",
-    "python_eval_us": "Python: `kiln.eval` on the same, output given",
-    "python_traced_us": "Python: a traced function on the same, output given",
+    "python_launch_us": "Python: `Operation.launch` on PyTorch tensors",
+    "python_eval_us": "Python: `kiln.eval` on PyTorch tensors, output given",
+    "python_traced_us": "Python: a traced function on PyTorch tensors, output given",
     "torch_add_us": "Python: `torch.add`, output given",
     "cupy_add_us": "Python: `cupy.add`, output given",
-    "python_traced_new_us": "Python: a traced function that returns a new tensor of PyTorch's",
-    "torch_add_new_us": "Python: `torch.add` that does the same",
-    "range_new_size_us": "Python: a launch of three steps at a new size of its range",
-    "range_same_size_us": "The same at the size of the launch before",
-    "range_prepare_ms": "`prepare` of those for M from 1 to 8,192, with their kernels in memory",
+    "python_traced_new_us": "Python: a traced function that returns a new PyTorch tensor",
+    "torch_add_new_us": "Python: `torch.add` that returns a new tensor",
+    "range_new_size_us": "Python: launching a three-step operation at a new size in its range",
+    "range_same_size_us": "Python: launching that operation at the same size again",
+    "range_prepare_ms": "Preparing that operation for M from 1 to 8,192, with its kernels in memory",
     "warm_first_call_ms": "A program's first call, cached on disk",
-    "warm_process_first_call_ms": "The same, as a process's first",
+    "warm_process_first_call_ms": "A process's first call, cached on disk",
     "cache_20_hit_us": "A hit in a cache of 20 entries",
-    "cache_20000_hit_us": "The same with 20,000",
-    "cache_20_insertion_us": "An insertion, less the compile, with 20",
-    "cache_20000_insertion_us": "The same with 20,000",
-    "cache_20_closing_ms": "Closing a runtime that has added a kernel, with 20",
-    "cache_20000_closing_ms": "The same with 20,000",
+    "cache_20000_hit_us": "A hit in a cache of 20,000 entries",
+    "cache_20_insertion_us": "An insertion into a cache of 20 entries, without the compile",
+    "cache_20000_insertion_us": "An insertion into a cache of 20,000 entries, without the compile",
+    "cache_20_closing_ms": "Closing a runtime that added a kernel to a cache of 20 entries",
+    "cache_20000_closing_ms": "Closing a runtime that added a kernel to a cache of 20,000 entries",
     "cold_first_call_ms": "A program's first call, not cached",
-    "cold_process_first_call_ms": "The same, as a process's first",
-    "cold_prepare_ms": "`prepare` of a program with 20 kernels that are not cached, on {cores} cores",
-    "cold_prepare_slowest_ms": "The slowest of those alone",
-    "cold_prepare_sum_ms": "All of them, one after another",
+    "cold_process_first_call_ms": "A process's first call, not cached",
+    "cold_prepare_ms": "Preparing a program with 20 kernels that are not cached, on {cores} cores",
+    "cold_prepare_slowest_ms": "The slowest of those 20 kernels alone",
+    "cold_prepare_sum_ms": "All 20 kernels, one after another",
     "bare_nvrtc_ms": "NVRTC alone, on an empty kernel",
-    "cupy_cold_ms": "CuPy's first call of that formula, not cached",
-    "jiterator_cold_ms": "The same for PyTorch's jiterator",
+    "cupy_cold_ms": "CuPy: a formula's first call, not cached",
+    "jiterator_cold_ms": "PyTorch's jiterator: a formula's first call, not cached",
     "prewarm_kernels_per_s": "`kiln prewarm` on {cores} cores",
-    "prewarm_activations_ms": "The same, for all [45 activation programs](../examples/activations.json)",
-    "prewarm_sweep_ms": "The same, for a matrix product with M from 1 to 16,384 that is already cached",
+    "prewarm_activations_ms": "`kiln prewarm` of [45 activation programs](../../examples/activations.json)",
+    "prewarm_sweep_ms": "`kiln prewarm` of a matrix product with M from 1 to 16,384, already cached",
 }
 UNITS = {"us": "µs", "ms": "ms", "s": "kernels a second"}
 
@@ -118,18 +175,48 @@ def _families(results: Results) -> dict[str, list[Results]]:
     return families
 
 
+def _compared(results: Results) -> dict[str, list[Results]]:
+    """The rows that have a peer, by family. The sweep is left out, since it runs only PyTorch eager."""
+    families = {name: [row for row in rows if row["peers_us"]] for name, rows in _families(results).items()}
+    names = [name for name in FAMILIES | families if families.get(name) and name != SWEEP]
+    return {name: families[name] for name in names}
+
+
 def _speed_ups(results: Results) -> dict[str, list[float]]:
-    """Over the best peer, so without the sweep, which has only one."""
-    families = {name: list(filter(None, map(_speed_up, rows))) for name, rows in _families(results).items()}
-    return {name: ratios for name, ratios in families.items() if ratios and name != SWEEP}
+    return {name: list(filter(None, map(_speed_up, rows))) for name, rows in _compared(results).items()}
 
 
-def _summary(results: Results) -> str:
+def _best_peer(row: Results) -> str:
+    return PEERS[min(row["peers_us"], key=row["peers_us"].get)]
+
+
+def _lost(ratios: Iterable[float]) -> int:
+    return sum(ratio < 1 for ratio in ratios)
+
+
+def _losses(speed_ups: dict[str, list[float]]) -> str:
+    ratios = [ratio for family in speed_ups.values() for ratio in family]
+    losing = sorted((min(family), name) for name, family in speed_ups.items() if _lost(family))
+    worst = ", ".join(f"{name} ({_ratio(ratio)})" for ratio, name in losing[:WORST_FAMILIES])
+    count = f"Kiln is slower than the best peer in {_lost(ratios)} of these {len(ratios)} rows."
+    return f"{count} The families with the lowest speed-ups are: {worst}." if losing else count
+
+
+def summary(results: Results, page: str = "") -> str:
+    """Each family beside its best peers, with a link to its table on `page`."""
+    speed_ups, compared = _speed_ups(results), _compared(results)
     lines = [
-        [name, str(len(ratios)), *map(_ratio, (min(ratios), statistics.geometric_mean(ratios), max(ratios)))]
-        for name, ratios in _speed_ups(results).items()
+        [
+            f"[{name}]({page}#{name})",
+            FAMILIES.get(name, ""),
+            ", ".join(peer for peer, _ in Counter(map(_best_peer, compared[name])).most_common()),
+            f"{_lost(ratios)} of {len(ratios)}",
+            *map(_ratio, (min(ratios), statistics.geometric_mean(ratios), max(ratios))),
+        ]
+        for name, ratios in speed_ups.items()
     ]
-    return _table(["Family", "Rows", "Lowest speed-up", "Geometric mean", "Highest"], lines)
+    header = ["Family", "What", "Best peers", "Rows lost", "Lowest speed-up", "Geometric mean", "Highest"]
+    return f"{_losses(speed_ups)}\n\n{_table(header, lines, text_columns=3)}"
 
 
 def _family_table(rows: Sequence[Results]) -> str:
@@ -154,18 +241,19 @@ def _family_table(rows: Sequence[Results]) -> str:
     ]
     columns = len(header) - (0 if any(map(_efficiency, rows)) else 1)
     notes = [
-        f"\n\n{PEERS[peer]} is left out of {row['name']}: {reason}"
+        f"- {PEERS[peer]} is left out of {row['name']}: {reason}."
         for row in rows
         for peer, reason in row.get("peers_left_out", {}).items()
     ]
     notes += [
-        f"\n\nThe relative error of {row['name']} is {errors['kiln']:.1e}, "
-        f"and that of {PEERS[peer]} {errors[peer]:.1e}."
+        f"- The relative error in {row['name']} is {errors['kiln']:.1e} for Kiln "
+        f"and {errors[peer]:.1e} for {PEERS[peer]}."
         for row in rows
         for peer in ("cublas", "cudnn")
         if (errors := row.get("relative_errors", {})).keys() >= {"kiln", peer}
     ]
-    return _table(header[:columns], [line[:columns] for line in lines]) + "".join(notes)
+    table = _table(header[:columns], [line[:columns] for line in lines])
+    return "\n".join([table, "", *notes]).rstrip()
 
 
 def _sweep_tables(rows: Sequence[Results]) -> str:
@@ -175,7 +263,7 @@ def _sweep_tables(rows: Sequence[Results]) -> str:
     kinds: dict[str, list[Results]] = {"all": list(rows)}
     for row in rows:
         kinds.setdefault(row["name"].rpartition("-")[2], []).append(row)
-    summary = [
+    by_kind = [
         [
             kind,
             str(len(cases)),
@@ -192,8 +280,8 @@ def _sweep_tables(rows: Sequence[Results]) -> str:
     ]
     return "\n\n".join(
         [
-            _table(["Kind", "Cases", "Lowest speed-up", "Median", "Lowest efficiency", "Median"], summary),
-            f"The {WORST_CASES} least efficient, and any other with a speed-up below {SWEEP_SPEED_UP:.2f}:",
+            _table(["Kind", "Cases", "Lowest speed-up", "Median", "Lowest efficiency", "Median"], by_kind),
+            f"The {WORST_CASES} least efficient cases, and any with a speed-up below {SWEEP_SPEED_UP:.2f}:",
             _table(["Case", "Kiln", "Speed-up", "Efficiency"], worst),
         ]
     )
@@ -212,7 +300,10 @@ def _losses_table(rows: Sequence[Results]) -> str:
         for row in losing
     ]
     table = _table(["Case", "Kiln", *(PEERS[peer] for peer in peers), "Speed-up"], lines)
-    return f"Kiln is slower than a peer in {len(losing)} of {len(rows)} cases:\n\n{table}"
+    alone = sum(not row["peers_us"] for row in rows)
+    count = f"Kiln is slower than a peer in {len(losing) - alone} of {len(rows)} cases, listed below."
+    note = f" The list starts with {alone} more, for which no peer gave a correct result." if alone else ""
+    return f"{count}{note}\n\n{table}"
 
 
 def _host_cost(host: Results, key: str) -> str:
@@ -230,7 +321,7 @@ def _tuning_table(groups: Results) -> str:
         [name, str(group["steps"]), f"{group['mean']:.3f}", f"{group['highest']:.2f}"]
         for name, group in groups.items()
     ]
-    return _table(["Kernels", "Steps", "Untuned over tuned time, geometric mean", "Highest"], lines)
+    return _table(["Kernels", "Steps", "Untuned time ÷ tuned time, geometric mean", "Highest"], lines)
 
 
 def updated(published: Results, run: Results) -> Results:
@@ -253,32 +344,32 @@ def _commits(results: Results) -> dict[str, str]:
     return {part: results.get("commits", {}).get(part, results["commit"]) for part in parts}
 
 
-def tables(results: Results) -> str:
+def tables(results: Results, has_summary: bool = True) -> str:
     software = ", ".join(f"{name} {version}" for name, version in results["software"].items())
     parts = [
         f"Measured on an {results['device']}, with {software}. "
         f"A large copy moved {results['copy_bytes_per_us'] / 1e6:.2f} TB/s."
-        + (f" Programs and products were drawn from the seed {results['seed']}." if "seed" in results else "")
+        + (f" The random programs and products have the seed {results['seed']}." if "seed" in results else "")
     ]
     commits = _commits(results)
-    if _speed_ups(results):
-        parts.append(_summary(results))
+    if has_summary and _speed_ups(results):
+        parts.append(summary(results))
     for name, rows in _families(results).items():
         table_of = {SWEEP: _sweep_tables, PROGRAM_SWEEP: _losses_table, GEMM_SWEEP: _losses_table}.get(
             name, _family_table
         )
-        parts.append(f"### {name}\n\nAt commit `{commits[name]}`.\n\n{table_of(rows)}")
+        what = f"{FAMILIES[name]}. " if name in FAMILIES else ""
+        parts.append(f"## {name}\n\n{what}Measured at commit `{commits[name]}`.\n\n{table_of(rows)}")
     for key, title in (("failed", "Rows that failed"), ("missing", "Rows that Kiln cannot run")):
         if results[key]:
             lines = [
                 [row["name"], re.sub(r"^line \d+, column \d+: | \('.*|; the dtypes.*", "", row["reason"])]
                 for row in results[key]
             ]
-            parts.append(f"### {title}\n\n{_table(['Row', 'Why'], lines, text_columns=2)}")
-    if results.get("tuning"):
-        parts.append(f"### Tuning\n\nAt commit `{commits['tuning']}`.\n\n{_tuning_table(results['tuning'])}")
-    if results["host"]:
-        parts.append(f"### Host costs\n\nAt commit `{commits['host']}`.\n\n{_host_table(results['host'])}")
+            parts.append(f"## {title}\n\n{_table(['Row', 'Why'], lines, text_columns=2)}")
+    for key, title, table in (("tuning", "Tuning", _tuning_table), ("host", "Host costs", _host_table)):
+        if results.get(key):
+            parts.append(f"## {title}\n\nMeasured at commit `{commits[key]}`.\n\n{table(results[key])}")
     return "\n\n".join(parts)
 
 
@@ -288,14 +379,13 @@ def _headlines(results: Results) -> str:
     lines = []
     for name in HEADLINE_ROWS:
         dtype, shape = next(iter(defined[name].tensors.values()))
-        peer, time = min(measured[name]["peers_us"].items(), key=lambda item: item[1])
         tensor = f"`{dtype}[{','.join(map(str, shape))}]`"
         lines.append(
             [
                 f"`{defined[name].program}`",
                 tensor,
-                PEERS[peer],
-                _figure(time),
+                _best_peer(measured[name]),
+                _figure(min(measured[name]["peers_us"].values())),
                 _figure(measured[name]["kiln_us"]),
             ]
         )
@@ -312,22 +402,25 @@ def _with_generated(page: Path, text: str) -> str:
     return before + start + text + end + after
 
 
-def _page_of(results: Results) -> str:
-    introduction = "[Performance](../performance.md) explains the columns and the method."
-    return f"# {results['device']}\n\n{introduction}\n\n## Results\n\n{tables(results)}\n"
+def _page_of(path: Path) -> str:
+    """The published card's summary is in performance.md, and any other card's on its own page."""
+    results = json.loads(path.read_text())
+    source = f"`tools/bench.sh` generates this page from [{path.name}]({path.name})."
+    parts = [
+        f"# Results on an {results['device']}",
+        f"{source} {COLUMNS}",
+        tables(results, path != PUBLISHED),
+    ]
+    return "\n\n".join(parts) + "\n"
 
 
 def rendered_docs() -> dict[Path, str]:
     results = json.loads(PUBLISHED.read_text())
     readme, performance = ROOT / "README.md", ROOT / "docs/performance.md"
-    other_cards = {
-        path.with_suffix(".md"): _page_of(json.loads(path.read_text()))
-        for path in PUBLISHED.parent.glob("*.json")
-        if path != PUBLISHED
-    }
-    return other_cards | {
+    pages = {path.with_suffix(".md"): _page_of(path) for path in PUBLISHED.parent.glob("*.json")}
+    return pages | {
         readme: _with_generated(readme, _headlines(results)),
-        performance: _with_generated(performance, tables(results)),
+        performance: _with_generated(performance, summary(results, f"benchmarks/{PUBLISHED.stem}.md")),
         PUBLISHED.with_suffix(".svg"): speed_up_chart(_speed_ups(results), results["device"]),
     }
 
