@@ -8,7 +8,7 @@ import tempfile
 import pytest
 
 import kiln
-from support import SKIPPED, run
+from support import BUILD, SKIPPED, run
 
 pytest.register_assert_rewrite("caches")
 from caches import COMPILER, KILN, Cache  # noqa: E402
@@ -55,6 +55,14 @@ def machine(tmp_path_factory):
     if not report["nvrtc"]["ok"]:
         pytest.skip("this test needs the real NVRTC")
     return report
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """Kiln, installed in one place and then moved."""
+    folder = tmp_path_factory.mktemp("prefix")
+    run("cmake", "--install", BUILD, "--prefix", folder / "installed")
+    return (folder / "installed").rename(folder / "moved")
 
 
 @pytest.fixture(scope="session")

@@ -12,14 +12,6 @@ PRINTS = {"softmax": [0.5, 0.5, 0.25, 0.75], "row_sums": [3, 7.5], "own_buffers"
 
 
 @pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    """Installed in one place, and then moved."""
-    folder = tmp_path_factory.mktemp("prefix")
-    run("cmake", "--install", BUILD, "--prefix", folder / "installed")
-    return (folder / "installed").rename(folder / "moved")
-
-
-@pytest.fixture(scope="module")
 def libdir(prefix):
     return next(prefix.rglob("libkiln.a")).parent
 

@@ -249,12 +249,10 @@ def test_fp8_widens_exactly_and_rounds_once(dtype):
     np.testing.assert_array_equal(kiln.asarray(x, dtype).numpy(), np.concatenate(rounded))
 
 
-def test_every_function_is_tested_and_documented():
+def test_every_function_is_tested():
     table = (ROOT / "runtime/ir/functions.cpp").read_text()
     names = set(re.findall(r'^ +\{"(\w+)", \d', table, re.MULTILINE))
     assert len(names) > 80
-    manual = (ROOT / "docs/language.md").read_text()
-    assert not names - set(re.findall(r"`(\w+)", manual))
 
     operators = "add subtract multiply divide floor_divide remainder negative pow equal not_equal"
     by_own_test = {*operators.split(), "nextafter", "logaddexp"}

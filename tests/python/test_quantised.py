@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import kiln
+import manual
 from quantised import E2M1, FORMATS, e4m3, fp8_codes, fp8_on_device, on_device, rounded, unpacked
-from support import ROOT, raises
+from support import raises
 from whole_programs import report_of
 
 INT4 = FORMATS["int4"]
@@ -262,10 +263,7 @@ def test_scales_that_do_not_fit_are_refused(code, message, program):
 
 
 def programs_under(heading):
-    section = (
-        (ROOT / "docs/quantised.md").read_text().partition(f"### {heading}\n")[2].partition("\n#" + "#")[0]
-    )
-    return re.findall(r"```python\n(.*?)```", section, re.DOTALL)
+    return [block.code for block in manual.blocks("docs/quantised.md", heading)]
 
 
 def words(generator, *shape):

@@ -2,12 +2,12 @@
 
 import json
 import os
-import re
 import sys
 
 import pytest
 
-from support import ROOT, git_url_of_working_tree, run
+import manual
+from support import git_url_of_working_tree, run
 
 pytestmark = pytest.mark.skipif("PIP_NO_INDEX" in os.environ, reason="this test needs a package index")
 
@@ -38,8 +38,8 @@ def test_it_imports_and_runs_outside_the_checkout(venv, tmp_path):
 
 
 def test_it_runs_the_readme_s_first_example(venv, tmp_path):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "example.py").write_text(example)
+    example = next(block for block in manual.blocks("README.md") if block.language == "python")
+    (tmp_path / "example.py").write_text(example.code)
     script = """if True:
         import kiln, runpy
         try:
@@ -48,7 +48,7 @@ def test_it_runs_the_readme_s_first_example(venv, tmp_path):
             kiln.configure(cache_dir="cache", emulate=True)
         runpy.run_path("example.py")"""
     printed = run(venv / "bin/python", "-c", script, cwd=tmp_path, env=CLEAN).splitlines()
-    assert printed == re.findall(r"^print.*# (.*)", example, re.MULTILINE) != []
+    assert printed == example.promised_prints != []
 
 
 def test_it_carries_its_types_and_nothing_outside_the_package(venv):
