@@ -176,7 +176,8 @@ PyObject* launch(PyObject* self, PyObject* const* values, Py_ssize_t positional,
 
 void bind_launcher(const nb::module_& module) {
   static std::array<PyMethodDef, 2> methods = {
-      {{"launch", std::bit_cast<PyCFunction>(&launch), METH_FASTCALL | METH_KEYWORDS,
+      {{"launch", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&launch)),
+        METH_FASTCALL | METH_KEYWORDS,
         "launch($self, /, **values)\n--\n\n"
         "Queues the kernels, given the outputs by name as well. It never compiles or allocates."}}};
   static const std::array<PyType_Slot, 2> slots = {{{Py_tp_methods, methods.data()}}};
