@@ -6,7 +6,8 @@ add_executable(kiln_tests ${tests} ${support} ../tools/demo/examples.cpp)
 set_target_properties(kiln_tests PROPERTIES OUTPUT_NAME kiln-tests)
 target_link_libraries(kiln_tests PRIVATE kiln_support Catch2::Catch2)
 target_compile_options(kiln_tests PRIVATE $<$<CONFIG:Release>:-O1>)
-set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_precompile_headers(kiln_tests PRIVATE <algorithm> <filesystem> <future> <map> <random> <set> <fmt/core.h> support/catch.hpp)
+set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 target_compile_definitions(kiln_tests PRIVATE KILN_CATCH_MAJOR=$<IF:$<VERSION_GREATER_EQUAL:${Catch2_VERSION},3>,3,2>)
 add_executable(kiln_life_cycle life_cycle/main.cpp)
 set_target_properties(kiln_life_cycle PROPERTIES OUTPUT_NAME kiln-life-cycle)
@@ -63,8 +64,10 @@ if(KILN_BUILD_PYTHON)
     string(REGEX REPLACE "^test_" "python-" name "${stem}")
     kiln_add_python_test(${name} "${file}" "")
   endforeach()
-  kiln_add_python_test(python-quantised-sm_90 "${CMAKE_CURRENT_SOURCE_DIR}/python/test_quantised.py"
-                       "KILN_EMULATOR_ARCH=sm_90;KILN_EMULATOR_SEED=1")
+  foreach(name batch_invariance quantised)
+    kiln_add_python_test(python-${name}-sm_90 "${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py"
+                         "KILN_EMULATOR_ARCH=sm_90;KILN_EMULATOR_SEED=1")
+  endforeach()
 endif()
 
 # The longest start first, so that no core waits for one at the end.

@@ -32,7 +32,7 @@ std::vector<Job> jobs_for(int arch, bool takes_all_first_choices) {
   for (const Signature& signature : signatures) {
     const Program program = program_for(signature, target);
     for (const Step& step : program.steps) {
-      const StepCandidates listed(program, step, target);
+      const StepCandidates listed(program, step, target, signature.options);
       const Candidates candidates = is_full() ? listed.all() : Candidates{listed.usual().front()};
       for (const Candidate& candidate : candidates) {
         for (const Launch& launch : candidate.launches) {

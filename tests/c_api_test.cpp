@@ -333,7 +333,7 @@ TEST_CASE_METHOD(Fixture, "C: options may come from an earlier or a later header
   struct {
     kiln_options known;
     Int later;
-  } options = {{sizeof(options), 1, 0, 0, 0, 0, 0, nullptr, nullptr, 0, nullptr}, 0};
+  } options = {{sizeof(options), 1, 0, 0, 0, 0, 0, nullptr, nullptr, 0, nullptr, 0}, 0};
   ok(prepare("y = 1", {}, {}, &options.known));
   options.later = 1;
   check_status(prepare("y = 1", {}, {}, &options.known), KILN_ERROR_ARGUMENT, "does not know");
@@ -347,12 +347,13 @@ TEST_CASE_METHOD(Fixture, "C: options may come from an earlier or a later header
 }
 
 TEST_CASE("every option and fp8 cross from C") {
-  const kiln_options exact = {sizeof(exact), 0, 0, 1, 0, 1, 0, nullptr, nullptr, 0, nullptr};
-  const kiln_options fast = {sizeof(fast), 0, 0, 0, 1, 0, 1, nullptr, nullptr, 0, nullptr};
+  const kiln_options exact = {sizeof(exact), 0, 0, 1, 0, 1, 0, nullptr, nullptr, 0, nullptr, 1};
+  const kiln_options fast = {sizeof(fast), 0, 0, 0, 1, 0, 1, nullptr, nullptr, 0, nullptr, 0};
   CHECK((c::options_of(&exact).exact_shapes && !c::options_of(&exact).fast_math));
   CHECK((c::options_of(&fast).fast_math && !c::options_of(&fast).exact_shapes));
   CHECK((c::options_of(&exact).portable && !c::options_of(&fast).portable));
   CHECK((c::options_of(&fast).line_info && !c::options_of(&exact).line_info));
+  CHECK((c::options_of(&exact).batch_invariant && !c::options_of(&fast).batch_invariant));
   CHECK(dlpack::dtype_of({10, 8, 1}) == f8e4m3);
   CHECK(dlpack::dtype_of({12, 8, 1}) == f8e5m2);
   // This e4m3 has infinities.

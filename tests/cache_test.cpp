@@ -27,7 +27,7 @@ constexpr cache::Variants kAny = {12, 13};
 
 Entry entry_of(int number, int variant = 12) {
   return {{checksum(std::to_string(number)), variant},
-          std::string("\0\n\xff", 3) + std::string(900, static_cast<char>(number)),
+          std::string(903, static_cast<char>(number)).replace(0, 3, "\0\n\xff", 3),
           "two\nlines\n",
           R"({"name":"k"})"};
 }

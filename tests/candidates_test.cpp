@@ -33,6 +33,8 @@ std::pair<cache::Entry, Candidate> tuning_of(const Signature& signature, const s
 TEST_CASE("a class holds steps of about one size that make the same choices") {
   const std::string sum = class_of("y = sum(x, 1)", {"x=f16[1024,512]"});
   CHECK(class_of("total = sum(rows, -1)", {"rows=f16[897,512]"}) == sum);
+  CHECK(class_of("y = max(x, 1)", {"x=f16[1024,512]"}, {.batch_invariant = true}) !=
+        class_of("y = max(x, 1)", {"x=f16[1024,512]"}));
   CHECK(class_of("y = sum(x, 1)", {"x=f16[1024,512]"}, {.dependent_launch = false, .line_info = true}) ==
         sum);
   const std::set<std::string> others = {

@@ -26,6 +26,7 @@ class RandomProgram {
                           .exact_shapes = one_in(20),
                           .fast_math = one_in(10),
                           .portable = one_in(10)};
+    signature_.options.batch_invariant = !signature_.options.fast_math && one_in(6);
   }
 
   const Signature& signature() const { return signature_; }

@@ -36,7 +36,7 @@ double scaled_as_in_llama3(double frequency, const Json& rope) {
 
 // Before its version 5, transformers wrote `rope_theta` and `rope_scaling` in place of `rope_parameters`.
 std::vector<float> frequencies_of(const Json& json, Int head_size) {
-  Json rope = {{"rope_theta", json.value("rope_theta", 10000.0)}};
+  Json rope = {{"rope_theta", has(json, "rope_theta") ? json["rope_theta"] : Json(10000.0)}};
   for (const char* key : {"rope_scaling", "rope_parameters"}) {
     if (has(json, key)) rope.update(json[key]);
   }
@@ -52,7 +52,8 @@ std::vector<float> frequencies_of(const Json& json, Int head_size) {
 }
 
 Config config_of(const Json& json) {
-  const std::string type = json.value("model_type", "");
+  require(has(json, "model_type") && json["model_type"].is_string(), "'model_type' must be a string");
+  const std::string type = json["model_type"];
   require(type == "llama", "the model_type is '" + type + "', and only 'llama' is supported");
   require(json.value("hidden_act", "silu") == "silu", "only the activation 'silu' is supported");
   require(!json.value("attention_bias", false) && !json.value("mlp_bias", false), "biases are not supported");

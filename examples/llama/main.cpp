@@ -21,7 +21,9 @@ using Tokens = std::vector<Int>;
 
 constexpr const char* kUsage =
     "usage: llama FOLDER [--tokens N] [--int4] [--temperature T] [--top-k K] [--top-p P] [--seed S]\n"
-    "                    [--compile] [--random] [--repeat N] [--logits FILE] < PROMPTS";
+    "                    [--batch-invariant] [--chunk N] [--compile] [--random] [--repeat N] [--logits "
+    "FILE]\n"
+    "                    < PROMPTS";
 
 template <class Number>
 Number number_in(const std::string& word) {
@@ -47,6 +49,8 @@ struct Request {
           {"--top-k", [&] { sampling.top_k = number_in<int>(value()); }},
           {"--top-p", [&] { sampling.top_p = number_in<double>(value()); }},
           {"--seed", [&] { sampling.seed = number_in<int>(value()); }},
+          {"--batch-invariant", [&] { options.batch_invariant = true; }},
+          {"--chunk", [&] { chunk = number_in<int>(value()); }},
           {"--compile", [&] { may_compile = true; }},
           {"--random", [&] { is_random = true; }},
           {"--repeat", [&] { repeats = number_in<int>(value()); }},
@@ -60,12 +64,16 @@ struct Request {
     }
     require(!folder.empty(), kUsage);
     require(new_tokens > 0 && repeats > 0, "--tokens and --repeat must be 1 or more");
+    require(chunk > 0 && chunk <= kMostChunkTokens,
+            "--chunk must be from 1 to " + std::to_string(kMostChunkTokens));
   }
 
   std::filesystem::path folder, logits_file;
   Int new_tokens = 64;
   Int repeats = 1;
+  Int chunk = kMostChunkTokens;
   Sampling sampling;
+  kiln::Options options;
   bool is_int4 = false;
   bool may_compile = false;
   bool is_random = false;
@@ -103,8 +111,10 @@ std::vector<kiln::Resource> embedded_bundles() {
 
 class Gpu final : public Device {
  public:
-  explicit Gpu(bool may_compile)
-      : runtime({.bundles = embedded_bundles(), .strict = !may_compile}), stream(runtime.create_stream()) {}
+  explicit Gpu(const Request& request)
+      : runtime({.bundles = embedded_bundles(), .strict = !request.may_compile}),
+        stream(runtime.create_stream()),
+        options(request.options) {}
 
   kiln::Tensor empty(kiln::DType dtype, const kiln::Dims& shape) override {
     return runtime.empty(dtype, shape, stream);
@@ -115,7 +125,7 @@ class Gpu final : public Device {
   }
 
   void run(std::string_view program, const kiln::Arguments& arguments) override {
-    runtime.run(program, arguments, stream);
+    runtime.run(program, arguments, stream, options);
   }
 
   template <class Element>
@@ -133,6 +143,7 @@ class Gpu final : public Device {
 
   kiln::Runtime runtime;
   kiln::Stream stream;
+  kiln::Options options;
 };
 
 Weights load(Gpu& gpu, const Config& config, const Request& request) {
@@ -166,8 +177,8 @@ std::vector<Tokens> generate(Gpu& gpu, const Config& config, const Weights& weig
   Batch batch(gpu, config, weights, prompts, request.new_tokens, request.sampling);
   const Clock::time_point allocated = gpu.now();
   for (Int b = 0; b < std::ssize(prompts); ++b) {
-    for (Int first = 0; first < std::ssize(prompts[b]); first += kMostChunkTokens) {
-      batch.prefill(b, first, std::min(kMostChunkTokens, std::ssize(prompts[b]) - first));
+    for (Int first = 0; first < std::ssize(prompts[b]); first += request.chunk) {
+      batch.prefill(b, first, std::min(request.chunk, std::ssize(prompts[b]) - first));
     }
   }
   const Clock::time_point prefilled = gpu.now();
@@ -210,7 +221,7 @@ std::vector<Tokens> generate(Gpu& gpu, const Config& config, const Weights& weig
 void run(const Request& request) {
   const Config config = Config::read(request.folder / "config.json");
   const std::vector<Tokens> prompts = read_prompts(config, request.new_tokens);
-  Gpu gpu(request.may_compile);
+  Gpu gpu(request);
   const Weights weights = load(gpu, config, request);
   std::vector<Tokens> answers;
   for (Int i = 0; i < request.repeats; ++i) answers = generate(gpu, config, weights, prompts, request);

@@ -1,4 +1,5 @@
-// Writes the calls that some models could make as a workload, with no GPU: llama-workload OUTPUT FOLDER...
+// Writes the calls that some models could make as a workload, with no GPU:
+// llama-workload OUTPUT [--batch-invariant] FOLDER...
 #include <bit>
 #include <iostream>
 #include <set>
@@ -20,11 +21,13 @@ class Workload final : public Device {
 
   void run(std::string_view program, const kiln::Arguments& arguments) override {
     Json op = {{"program", program}};
+    if (is_batch_invariant) op["options"]["batch_invariant"] = true;
     for (const auto& argument : arguments) op["args"][argument.name] = std::visit(Describe(), argument.value);
     if (seen_.insert(op.dump()).second) ops.push_back(std::move(op));
   }
 
   Json ops = Json::array();
+  bool is_batch_invariant = false;
 
  private:
   struct Describe {
@@ -63,9 +66,11 @@ void add_calls(Workload& workload, Config config, bool is_int4) {
 }  // namespace llama
 
 int main(int argc, char** argv) try {
-  llama::require(argc > 1, "usage: llama-workload OUTPUT FOLDER...");
+  llama::require(argc > 1, "usage: llama-workload OUTPUT [--batch-invariant] FOLDER...");
   llama::Workload workload;
-  for (const std::filesystem::path folder : std::span(argv + 2, argv + argc)) {
+  workload.is_batch_invariant = argc > 2 && argv[2] == std::string_view("--batch-invariant");
+  for (const std::filesystem::path folder :
+       std::span(argv + (workload.is_batch_invariant ? 3 : 2), argv + argc)) {
     for (const bool is_int4 : {false, true}) {
       add_calls(workload, llama::Config::read(folder / "config.json"), is_int4);
     }

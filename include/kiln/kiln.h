@@ -205,6 +205,8 @@ typedef struct kiln_options {
 
   const char* const* constants; /* Tensor arguments that no queued work writes, as in kiln/tensor.hpp. It ends
                                    with a null pointer. */
+
+  int64_t batch_invariant; /* Makes the bits of a row's result depend on that row's inputs alone. */
 } kiln_options;
 
 /* Compiles and loads `program` for `count` named arguments, without touching any tensor's memory. A tensor

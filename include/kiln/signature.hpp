@@ -50,6 +50,10 @@ struct Options {
 
   /// Lets profilers and sanitizers name the templates' lines. KILN_LINE_INFO=1 sets it for every call.
   bool line_info = false;
+
+  /// Makes the bits of a row's result depend on that row's inputs alone: not on the batch, the layout or
+  /// tunings. A call for which that cannot be kept is refused.
+  bool batch_invariant = false;
 };
 
 /// Two tensor arguments that may share memory.

@@ -14,7 +14,7 @@ from kiln._streams import OwnedHandle
 if TYPE_CHECKING:
     from kiln._trace import Trace
 
-DEFAULT_OPTIONS = _native.Options(True, 0, False, False, False, False)
+DEFAULT_OPTIONS = _native.Options(True, 0, False, False, False, False, False)
 
 active_trace: ContextVar["Trace | None"] = ContextVar("kiln_trace", default=None)
 

@@ -34,6 +34,9 @@ class Options:
     line_info: bool = False
     """Lets profilers and sanitizers name the templates' lines."""
 
+    batch_invariant: bool = False
+    """Makes the bits of a row's result depend on that row's inputs alone, or else refuses the call."""
+
 
 @dataclass(frozen=True)
 class Range:
@@ -100,6 +103,7 @@ def native_options(options: Options | None) -> _native.Options:
         bool(options.fast_math),
         bool(options.portable),
         bool(options.line_info),
+        bool(options.batch_invariant),
     )
 
 

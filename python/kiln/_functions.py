@@ -1,6 +1,6 @@
 """The functions of the language. Each works at once on arrays, and inside a traced function.
 
-docs/language.md has their dtypes and corners. A test holds these declarations to the runtime's tables.
+docs/functions.md has their dtypes and corners. A test holds these declarations to the runtime's tables.
 """
 
 from collections.abc import Callable as _Callable

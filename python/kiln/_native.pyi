@@ -55,6 +55,7 @@ class Options:
         fast_math: bool,
         portable: bool,
         line_info: bool,
+        batch_invariant: bool,
         /,
     ) -> None: ...
 

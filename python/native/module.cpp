@@ -109,7 +109,7 @@ void bind_array(const nb::module_& module) {
 
 void bind_descriptions(nb::module_& module) {
   module.def("dtype_named", [](std::string_view text) { return name_of(parse_dtype(text)); });
-  nb::class_<Options>(module, "Options").def(nb::init<bool, int, bool, bool, bool, bool>());
+  nb::class_<Options>(module, "Options").def(nb::init<bool, int, bool, bool, bool, bool, bool>());
   nb::class_<TensorSpec>(module, "Spec")
       .def(
           "__init__",

@@ -156,7 +156,8 @@ Options options_of(const kiln_options* options) {
           .exact_shapes = known.exact_shapes != 0,
           .fast_math = known.fast_math != 0,
           .portable = known.portable != 0,
-          .line_info = known.line_info != 0};
+          .line_info = known.line_info != 0,
+          .batch_invariant = known.batch_invariant != 0};
 }
 
 Stream stream_of(const kiln_options* options) {

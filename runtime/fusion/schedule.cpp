@@ -111,10 +111,12 @@ void place_temporaries(Program& program) {
 }  // namespace
 
 void schedule(Program& program, const StepTest& can_hold_rows) {
+  // Some patterns change the order of a sum's terms, and sizes decide whether they apply.
+  const bool may_reorder = !program.is_batch_invariant;
   drop_unused(program);
-  unroll_short_reductions(program, Round::before_rows);
+  if (may_reorder) unroll_short_reductions(program, Round::before_rows);
   drop_unused(program);
-  fuse_operands(program);
+  if (may_reorder) fuse_operands(program);
   drop_unused(program);
   bring_together(program);
   merge_pointwise(program);
@@ -128,16 +130,16 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   store_in_segment_reductions(program);
   merge_rows(program, can_hold_rows);
   drop_unused(program);
-  unroll_short_reductions(program, Round::after_rows);
+  if (may_reorder) unroll_short_reductions(program, Round::after_rows);
   drop_unused(program);
   merge_pointwise(program);
-  merge_online_softmax(program);
+  if (may_reorder) merge_online_softmax(program);
   drop_unused(program);
   fuse_epilogues(program, Round::after_rows);
   drop_unused(program);
-  total_columns_in_rows(program, can_hold_rows);
+  if (may_reorder) total_columns_in_rows(program, can_hold_rows);
   merge_siblings(program);
-  reduce_tiles_first(program);
+  if (may_reorder) reduce_tiles_first(program);
   store_in_reductions(program);
   drop_unused(program);
   skip_copies(program, can_hold_rows);
@@ -150,7 +152,7 @@ void schedule(Program& program, const StepTest& can_hold_rows) {
   drop_unused(program);
   finish_temporaries(program);
   narrow_integers(program);
-  reduce_in_products(program);
+  if (may_reorder) reduce_in_products(program);
   drop_unused(program);
   fuse_prologues(program);
   drop_unused(program);

@@ -20,6 +20,9 @@ struct Problem {
   /// What each of the answers starts with, if this is part of a larger problem.
   const Candidate* earlier = nullptr;
 
+  /// Whether the fold must take its terms in the one order that batch invariance sets for its kind of step.
+  bool fixes_order_of(const Fold& fold) const { return program.is_batch_invariant && !fold.is_exact(); }
+
   InputOrder input_order() const { return is_general ? InputOrder::as_used : InputOrder::largest_first; }
 
   /// Like kiln::collapse. In a general problem, axes of extent 1 then stand in for those that went.

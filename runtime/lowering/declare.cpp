@@ -51,8 +51,14 @@ Program declare_parameters(const Signature& signature) {
     fail(ErrorCode::limit, "the program has {} arguments, and the limit is {}", signature.parameters.size(),
          kMostArguments);
   }
+  if (signature.options.batch_invariant && signature.options.fast_math) {
+    fail(ErrorCode::argument,
+         "the options 'batch_invariant' and 'fast_math' exclude each other: with fast math, the compiler "
+         "decides in each kernel what to round");
+  }
   Program program;
   program.may_contract = signature.options.fast_math;
+  program.is_batch_invariant = signature.options.batch_invariant;
   std::map<std::string_view, int> places;
   for (const Signature::Parameter& parameter : signature.parameters) {
     if (!is_valid_name(parameter.name)) {

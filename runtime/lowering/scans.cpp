@@ -29,8 +29,12 @@ Array scanned(const Call& call, int first, Scan scan, DType dtype) {
       apply(program, "less_equal", {scan.is_reversed ? rolled(program, places, 0, -1) : places, constant(1)});
   Fold& fold = scan.fold;
   fold.operands.push_back(opens.node);
-  fold = {"Segmented", fold.type(), fold.state_bytes + size_of(result.type), fold.operands,
-          formatted("Segmented<{}>::State{{{}, {{}}}}", fold.type(), fold.term)};
+  fold = {"Segmented",
+          fold.type(),
+          fold.state_bytes + size_of(result.type),
+          fold.operands,
+          formatted("Segmented<{}>::State{{{}, {{}}}}", fold.type(), fold.term),
+          {fold.name()}};
   const Array results = add_anchor(program, scan, result, call.text);
   const NodePtr is_spare = apply(program, "equal", {places, constant(0)}).node;
   return {call_node(*find_function("where"), result.type,

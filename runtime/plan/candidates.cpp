@@ -140,10 +140,10 @@ std::string StepCandidates::shape_class() const {
     tensors.push_back(formatted("{} along {}{}", to_string(view.dtype, view.layout.shape), fastest,
                                 is_aligned ? "" : " unaligned"));
   }
-  return formatted("{}{}{}{}; {}({}); {}; {}", target_.name(), options_.portable ? " portable" : "",
+  return formatted("{}{}{}{}{}; {}({}); {}; {}", target_.name(), options_.portable ? " portable" : "",
                    options_.fast_math ? " fast_math" : "", options_.exact_shapes ? " exact_shapes" : "",
-                   joined(step_.names(), " "), formula_digest(step_), joined(tensors, ", "),
-                   choices_of(usual_.front()));
+                   options_.batch_invariant ? " batch_invariant" : "", joined(step_.names(), " "),
+                   formula_digest(step_), joined(tensors, ", "), choices_of(usual_.front()));
 }
 
 std::optional<Candidate> StepCandidates::named(const std::string& name) const {

@@ -58,7 +58,8 @@ struct Switch {
   bool Options::* member;
 };
 
-constexpr auto kSwitches = std::to_array<Switch>({{"dependent_launch", &Options::dependent_launch},
+constexpr auto kSwitches = std::to_array<Switch>({{"batch_invariant", &Options::batch_invariant},
+                                                  {"dependent_launch", &Options::dependent_launch},
                                                   {"exact_shapes", &Options::exact_shapes},
                                                   {"fast_math", &Options::fast_math},
                                                   {"line_info", &Options::line_info},

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "attention/mma_tile.cuh"
+#include "attention/shared_parts.cuh"
 #include "attention/splits.cuh"
 
 namespace kiln {
@@ -111,8 +112,8 @@ struct AttentionMma {
       fetch(values_in(stage), v, tile, ahead);
     }
 #pragma unroll 1
-    for (int stage = 0; key_tiles.exists();
-         key_tiles.advance(), stage = stage + 1 == kStages ? 0 : stage + 1) {
+    for (int stage = 0; key_tiles.exists(); stage = stage + 1 == kStages ? 0 : stage + 1) {
+      const int first_key = key_tiles.first_key();
       cp_async_wait_group<2 * kStages - 2>();
       sync_block();
       fetch(values_in(stage == 0 ? kStages - 1 : stage - 1), v, tile, ahead);
@@ -126,12 +127,17 @@ struct AttentionMma {
       typename Slab::Weights weights[kSlabs];
 #pragma unroll
       for (int slab = 0; slab < kSlabs; ++slab) {
-        slabs[slab].weigh(scores[slab], context, slab, key_tiles.first_key() + warp_key(),
-                          key_tiles.is_masked());
+        slabs[slab].weigh(scores[slab], context, slab, first_key + warp_key(), key_tiles.is_masked());
         slabs[slab].rescale();
         Slab::round(scores[slab], weights[slab]);
       }
       multiply_values(slabs, weights, values_in(stage));
+      key_tiles.advance();
+      if (Config::kMergesParts && key_tiles.is_beyond_part_of(first_key)) {
+        static_assert(!Config::kMergesParts || kSlabs * kWarpsAlongKeys == 1);
+        slabs[0].close_part(context);
+        slabs[0].merge_part();
+      }
     }
   }
 

@@ -141,9 +141,12 @@ struct AttentionWgmma {
       stages.start_sums(slab, weights);
       pass_turn(consumer);
 
+      const bool ends_part = Config::kMergesParts && key_tiles.is_beyond_part_of(weighed_key);
+      if (ends_part) slab.close_part(context);
       wgmma_wait_group<1>();
       weighed_key = weigh(slab, scores, stages, context, key_tiles);
       finish_sums(slab, stages);
+      if (ends_part) slab.merge_part();
       Slab::round(scores, weights);
       slab.rescale();
       fence_accumulators(slab.sums);
@@ -151,6 +154,10 @@ struct AttentionWgmma {
     wait_for_values(stages, context.tile, weighed_key, consumer);
     stages.start_sums(slab, weights);
     finish_sums(slab, stages);
+    if constexpr (Config::kMergesParts) {
+      slab.close_part(context);
+      slab.merge_part();
+    }
   }
 
   // Moves on to the next tile of keys, and returns the first key of this one. The wait for that tile is a

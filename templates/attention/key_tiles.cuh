@@ -2,7 +2,7 @@
 // nothing.
 #pragma once
 
-#include "attention/sequences.cuh"
+#include "attention/fixed_order.cuh"
 
 namespace kiln {
 
@@ -45,6 +45,11 @@ class KeyTiles {
   KILN_DEVICE bool exists() const { return number_ < end_; }
   KILN_DEVICE int first_key() const { return number_ * kTileN; }
   KILN_DEVICE bool is_masked() const { return kIsClassified && (drop_some_ >> (number_ - batch_) & 1) != 0; }
+
+  // Whether it has left the part that has `key`.
+  KILN_DEVICE bool is_beyond_part_of(int key) const {
+    return !exists() || FixedParts::part_of(number_) != FixedParts::part_of(int(u32(key) / kTileN));
+  }
 
   KILN_DEVICE void advance() {
     ++number_;

@@ -13,6 +13,7 @@ struct MergeSplits {
 
   Sequences<Config> sequences;
   Results<Config> results;
+  Tensor<Span, 1> spans;
   Parts parts;
   Space<int, 3, 4> chunks;  // [span, row, column]
 
@@ -21,7 +22,7 @@ struct MergeSplits {
     const int number = (block_index() * Config::kThreads + thread_index()) / kLanes;
     const auto [listed, within, column] = chunks.locate(minimum(number, chunks.size() - 1)).axis;
     pdl_wait();
-    const Span span = parts.spans.template load<1>(Coord<i64, 1>{listed})[0];
+    const Span span = spans.template load<1>(Coord<i64, 1>{listed})[0];
     const QueryTile tile = sequences.tile(span.slot, span.pack);
     const int count = number < chunks.size() && within < tile.rows.size() ? span.parts : 0;
     if (ballot(count > 0) == 0) return;

@@ -6,6 +6,8 @@
 
 namespace kiln {
 
+constexpr f32 kLog2E = 1.44269504089f;
+
 // The denominator of a softmax over some keys, as `sum` times exp(`max`).
 template <class Real>
 using Denominator = typename OnlineSoftmax<Real, false>::State;

@@ -5,10 +5,9 @@
 #pragma once
 
 #include "attention/attention.cuh"
+#include "attention/fixed_order.cuh"
 
 namespace kiln {
-
-constexpr f32 kLog2E = 1.44269504089f;
 
 // What a slab needs to know of the tile that it belongs to.
 template <class Config>
@@ -34,6 +33,7 @@ template <class Config>
 class Slab {
   using Context = SlabContext<Config>;
   static constexpr int kKeys = Config::kKeysPerWarp;
+  static constexpr bool kMergesParts = Config::kMergesParts;
 
  public:
   using Scores = f32[kKeys / 2];
@@ -45,7 +45,8 @@ class Slab {
   // With initialisers on the members, the compiler would copy a constant, and keep the slab on the stack.
   KILN_DEVICE Slab() {
 #pragma unroll
-    for (int i = 0; i < Config::kValueColumns / 2; ++i) sums[i] = 0;
+    for (int i = 0; i < Config::kValueColumns / 2; ++i) merged_.sums[i] = sums[i] = 0;
+    merged_.denominators[0] = merged_.denominators[1] = {lowest<f32>(), 0};
   }
 
   // Turns products of queries and keys into weights, relative to the largest score so far. `rescale` must
@@ -74,22 +75,38 @@ class Slab {
     }
   }
 
+  // With kMergesParts, each part of fixed_order.cuh ends with these two. The next may be weighed between
+  // them.
+  KILN_DEVICE void close_part(const Context& context) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      merged_.weights[half] = PartWeights::merge(merged_.denominators[half], denominator(context, half));
+      maxima_[half] = lowest<f32>();
+      totals_[half] = 0;
+    }
+  }
+
+  KILN_DEVICE void merge_part() {
+#pragma unroll
+    for (int i = 0; i < Config::kValueColumns / 2; ++i) {
+      merged_.sums[i] = merged_.weights[half_of(i)](merged_.sums[i], sums[i]);
+      sums[i] = 0;
+    }
+  }
+
   // Gives `writer` each row's denominator, and then its sums four columns at a time. One lane leads each row.
   template <class Writer>
   KILN_DEVICE void write(const Context& context, int slab, Writer&& writer) const {
     if (has_bad_index_) context.attention.sequences.faults.report(Fault::index_out_of_range);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      f32 total = totals_[half];
-      total += exchange_in_warp(total, 1);
-      total += exchange_in_warp(total, 2);
-      const auto row =
-          writer.begin_row(context, context.within(slab, half), {maxima_[half] * context.late_scale(), total},
-                           thread_index() % 4 == 0);
+      const Denominator<f32> whole = kMergesParts ? merged_.denominators[half] : denominator(context, half);
+      const auto row = writer.begin_row(context, context.within(slab, half), whole, thread_index() % 4 == 0);
 #pragma unroll
       for (int first = 0; first < Config::kValueSize; first += 16) {
         f32 chunk[4];
-        const int column = first + gather_chunk(chunk, sums + first / 2 + 2 * half);
+        const int column =
+            first + gather_chunk(chunk, (kMergesParts ? merged_.sums : sums) + first / 2 + 2 * half);
         const bool exists = first + 16 <= Config::kValueSize || column < Config::kValueSize;
         row.store(exists ? column : 0, exists, chunk);
       }
@@ -127,6 +144,13 @@ class Slab {
       bad_indices[half_of(i)] &= is_seen && is_kept ? ~0ull : ~bit_of(i);
       bad_indices[half_of(i)] |= is_seen && is_bad ? bit_of(i) : 0;
     }
+  }
+
+  KILN_DEVICE Denominator<f32> denominator(const Context& context, int half) const {
+    f32 total = totals_[half];
+    total += exchange_in_warp(total, 1);
+    total += exchange_in_warp(total, 2);
+    return {maxima_[half] * context.late_scale(), total};
   }
 
   KILN_DEVICE f32 shift(int half) const { return maxima_[half] == lowest<f32>() ? 0 : maxima_[half]; }
@@ -190,6 +214,13 @@ class Slab {
   f32 totals_[2] = {};  // Of this lane's weights.
   f32 corrections_[2] = {};
   bool has_bad_index_ = false;
+
+  // The parts so far. Without kMergesParts nothing reads it, and it takes no registers.
+  struct {
+    f32 sums[Config::kValueColumns / 2];
+    Denominator<f32> denominators[2];
+    PartWeights weights[2];
+  } merged_;
 };
 
 // Writes the rows of a slab that has seen all its keys.

@@ -18,7 +18,6 @@ struct alignas(16) Span {
 };
 
 struct Parts {
-  Tensor<Span, 1> spans;  // Of each tile if they are fewer than the blocks, and else of each block's last.
   Tensor<Denominator<f32>, 2> denominators;  // [part, row]
   Tensor<f32, 3, 16> sums;                   // [part, row, column]
 
@@ -66,6 +65,7 @@ struct Share {
 template <class Config>
 struct Splits {
   i64 blocks, slots, packs;
+  Tensor<Span, 1> spans;  // Of each tile if they are fewer than the blocks, and else of each block's last.
   Parts parts;
 
   // The whole block calls this, and `visit` is given each share.
@@ -105,7 +105,7 @@ struct Splits {
 
   KILN_DEVICE void list(int number, Span span) const {
     pdl_wait();
-    parts.spans.template store<1>(GuardedCoord<i64, 1>{{number}, thread_index() == 0}, {span});
+    spans.template store<1>(GuardedCoord<i64, 1>{{number}, thread_index() == 0}, {span});
   }
 
   KILN_DEVICE static int quotient(int x, int y) { return int(u32(x) / u32(y)); }

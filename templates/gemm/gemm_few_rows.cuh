@@ -5,6 +5,9 @@
 // The operands are swapped: 16 rows of B go from global memory straight into the A fragments of mma.sync. A
 // sum may take its terms in any order, so a lane's 16 bytes stand for whichever K the fragment expects. The
 // warps of a block share out K, and add up their accumulators in a fixed order.
+//
+// With kInOrder, it gives the bits of the other products: each mma.sync takes the next 16 of K, and the warps
+// pass one set of accumulators along.
 #pragma once
 
 #include "gemm/prologue.cuh"
@@ -71,7 +74,11 @@ struct GemmFewRows {
 
     f32 accumulators[4] = {};
     const auto step = [&](Batch& batch) {
-      multiply(accumulators, batch, place);
+      if constexpr (Config::kInOrder) {
+        multiply_in_order(accumulators, batch, place);
+      } else {
+        multiply(accumulators, batch, place);
+      }
       const Place next = after(place);
       batch = load(after(next));
       // Once the last loads are in flight, those of the next kernel may follow them.
@@ -102,15 +109,63 @@ struct GemmFewRows {
   KILN_DEVICE void multiply(f32 (&accumulators)[4], const Batch& batch, Place place) const {
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
-      const Word<16> a = prologue.chunk(lane() / 4, own_k(place, slice));
-      const auto& upper = batch.upper[slice].parts;
-      const auto& lower = batch.lower[slice].parts;
+      multiply_slice(accumulators, prologue.chunk(lane() / 4, own_k(place, slice)), batch, slice);
+    }
+  }
+
+  KILN_DEVICE static void multiply_slice(f32 (&accumulators)[4], const Word<16>& a, const Batch& batch,
+                                         int slice) {
+    const auto& upper = batch.upper[slice].parts;
+    const auto& lower = batch.lower[slice].parts;
 #pragma unroll
-      for (int i = 0; i < 4; i += 2) {
-        mma_sync<Half>(accumulators, {upper[i], lower[i], upper[i + 1], lower[i + 1]}, a.parts[i],
-                       a.parts[i + 1]);
+    for (int i = 0; i < 4; i += 2) {
+      mma_sync<Half>(accumulators, {upper[i], lower[i], upper[i + 1], lower[i + 1]}, a.parts[i],
+                     a.parts[i + 1]);
+    }
+  }
+
+  // Between batches the first warp has the accumulators, and those of the others are zero.
+  KILN_DEVICE void multiply_in_order(f32 (&accumulators)[4], Batch& batch, Place place) const {
+    __shared__ Word<16> passed[kWarpSize];
+    Word<16> a[kSlices];
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      a[slice] = transposed_in_quad(prologue.chunk(lane() / 4, own_k(place, slice)));
+      batch.upper[slice] = transposed_in_quad(batch.upper[slice]);
+      batch.lower[slice] = transposed_in_quad(batch.lower[slice]);
+    }
+    const int warp = thread_index() / kWarpSize;
+#pragma unroll 1
+    for (int turn = 0; turn < kWarps && place.k + turn * kSlices * kSliceK < int(prologue.k); ++turn) {
+      if (turn == warp) {
+        f32 own[4];
+        const Word<16> before = turn == 0 ? bits_as<Word<16>>(accumulators) : passed[lane()];
+        memcpy(own, &before, sizeof(own));
+#pragma unroll
+        for (int slice = 0; slice < kSlices; ++slice) multiply_slice(own, a[slice], batch, slice);
+        passed[lane()] = bits_as<Word<16>>(own);
+      }
+      sync_block();
+    }
+    if (warp == 0) memcpy(accumulators, &passed[lane()], sizeof(accumulators));
+  }
+
+  // Word i of lane j changes places with word j of lane i, which puts each K where the fragment expects it.
+  KILN_DEVICE static Word<16> transposed_in_quad(Word<16> chunk) {
+#pragma unroll
+    for (int distance = 1; distance < 4; distance *= 2) {
+      const bool is_high = (lane() & distance) != 0;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if ((i & distance) != 0) continue;
+        u32& low = chunk.parts[i];
+        u32& high = chunk.parts[i + distance];
+        const u32 received = shuffle_xor(is_high ? low : high, distance);
+        low = is_high ? received : low;
+        high = is_high ? high : received;
       }
     }
+    return chunk;
   }
 
   // A thread finishes one result.

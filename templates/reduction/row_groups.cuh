@@ -163,16 +163,19 @@ struct RowThread {
   KILN_DEVICE void fold(Reducer reducer, State (&totals)[kRows], const Batch<Formula, Unroll, Width>& batch,
                         Term term) const {
     constexpr int kRun = Config::kByColumns ? 1 : Width;
+    constexpr int kItems = Config::kFoldsItemByItem ? 1 : Unroll;
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      Terms<typename Reducer::Term, Unroll, kRun, Config::kReducedRank == 1> terms;
+    for (int number = 0; number < kRows * Unroll; number += kItems) {
+      const int row = number / Unroll;
+      const int first = number % Unroll;
+      Terms<typename Reducer::Term, kItems, kRun, Config::kReducedRank == 1> terms;
 #pragma unroll
-      for (int i = 0; i < Unroll * kRun; ++i) {
+      for (int i = 0; i < kItems * kRun; ++i) {
         terms.values[i] =
-            term(batch.inputs[row / kRowsPerGroup][i / kRun], row % kRowsPerGroup + i % kRun, row);
-        terms.has_item[i / kRun] = batch.exists[i / kRun];
+            term(batch.inputs[row / kRowsPerGroup][first + i / kRun], row % kRowsPerGroup + i % kRun, row);
+        terms.has_item[i / kRun] = batch.exists[first + i / kRun];
       }
-      totals[row] = reducer.fold(totals[row], terms);
+      if (!Config::kFoldsItemByItem || batch.exists[first]) totals[row] = reducer.fold(totals[row], terms);
     }
   }
 

@@ -4,6 +4,9 @@
 // A thread walks down a run of rows with one chunk of columns, and a block's runs form a stretch. A segment
 // is stored by whoever has its last row. Earlier runs pass their totals to it through shared memory, and
 // earlier stretches through the mailbox, always in the same order.
+//
+// That order depends on where the segment lies. So with kInOrder, a thread takes whole each segment that
+// starts within its run.
 #pragma once
 
 #include "prelude/epilogue.cuh"
@@ -74,8 +77,12 @@ struct ReduceSegments {
     const Segment oldest = segments.find(share.top);
     const Segment opening = segments.find_from(oldest, share.first);
     Segment closing = opening;
-    const Totals tail = carry(share, walk(share, closing, heads), closing, tails);
     const Index end = share.first + Index(run_length);
+    if constexpr (Config::kInOrder) {
+      walk(share, next_border(opening, share.first), next_border(opening, end), closing, heads);
+      return store_empty_segments(share);
+    }
+    const Totals tail = carry(share, walk(share, share.first, end, closing, heads), closing, tails);
     const bool is_last_lane = share.lanes.own() == share.lanes.count - 1;
     if (is_last_lane && share.is_active && !segments.is_spare(closing) && closing.start < end) {
       mailbox.send(i64(share.stretch) * trailing.size() + share.chunk, tail);
@@ -129,17 +136,23 @@ struct ReduceSegments {
     return !segments.is_spare(segment) && segment.start < first && segment.end <= end;
   }
 
+  // The first row from `row` on at which no segment is cut. Spare rows may be cut anywhere.
+  KILN_DEVICE Index next_border(const Segment& earlier, Index row) const {
+    const Segment segment = segments.find_from(earlier, row);
+    return segments.is_spare(segment) || segment.start == row ? row : segment.end;
+  }
+
   KILN_DEVICE void store(const Share& share, Index segment, const Totals& totals) const {
     if (share.is_active) epilogue.store(join(Coord<Index, 1>{segment}, share.columns), totals.of);
   }
 
   // Stores the segments that lie within the run. `heads` gets the total of one that began earlier. It leaves
   // `segment` at the row after the run, and returns the run's share of that one.
-  KILN_DEVICE Totals walk(const Share& share, Segment& segment, SharedTotals& heads) const {
+  KILN_DEVICE Totals walk(const Share& share, Index begin, Index end, Segment& segment,
+                          SharedTotals& heads) const {
     // Spare rows matter only to the stores.
-    const Index begin = Config::kStoresRows ? share.first : maximum(share.first, segments.start(0));
-    const Index last_row = Config::kStoresRows ? segments.rows() : segments.start(segments.count());
-    const Index end = minimum(share.first + Index(run_length), last_row);
+    if (!Config::kStoresRows) begin = maximum(begin, segments.start(0));
+    end = minimum(end, Config::kStoresRows ? segments.rows() : segments.start(segments.count()));
     const auto at = [&](Index row) {
       return GuardedCoord<Index, Config::kTrailingRank + 1>{join(Coord<Index, 1>{row}, share.columns),
                                                             share.is_active};

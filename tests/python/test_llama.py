@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from caches import KILN
-from support import BUILD, EMULATOR, run
+from support import BUILD, EMULATOR, ROOT, run
 
 LLAMA = BUILD / "bin/llama"
 ROPE = {
@@ -158,6 +158,32 @@ def test_it_samples_by_its_seed_stops_at_the_end_and_needs_no_compiler_once_cach
     assert ended == [answer[: answer.index(end) + 1] if end in answer else answer for answer in first]
 
 
+def test_batch_invariant_logits_are_the_same_alone_in_a_batch_in_chunks_and_token_by_token(
+    llama, is_emulated, tmp_path
+):
+    """On a GPU, at the sizes of Llama-3.2-1B."""
+    folder = checkpoint(tmp_path) if is_emulated else ROOT / "examples/llama/models/1b"
+    prompt = PROMPTS[1] + [5] * (4 if is_emulated else 2500)
+    others = [prompt[: 2 * length] for length in range(1, 2 if is_emulated else 32)]
+
+    def last_logits(prompts, new_tokens, *flags):
+        flags += (
+            "--batch-invariant",
+            "--compile",
+            "--tokens",
+            str(new_tokens),
+            "--logits",
+            tmp_path / "logits",
+        )
+        answers = llama(folder, prompts, *flags, *([] if is_emulated else ["--random"]))
+        return answers[-1], np.fromfile(tmp_path / "logits", np.uint32).reshape(len(prompts), -1)[-1].tolist()
+
+    answer, decoded = last_logits([prompt], 3)
+    assert last_logits([*others, prompt], 3) == (answer, decoded)
+    for chunk in (2048, 34, 1):
+        assert last_logits([prompt + answer[:-1]], 1, "--chunk", str(chunk)) == (answer[-1:], decoded)
+
+
 def test_the_workload_has_the_kernels_of_a_run(llama, machine, tmp_path):
     def kernel_count(*workloads):
         check = [
@@ -208,6 +234,8 @@ def cut_short(folder, size):
         ),
         (lambda folder: checkpoint(folder, model_type="gpt2"), "the model_type is 'gpt2'"),
         (lambda folder: checkpoint(folder, rope_scaling={"type": "yarn"}), "'yarn' is not supported"),
+        (lambda folder: checkpoint(folder, model_type=None), "'model_type' must be a string"),
+        (lambda folder: checkpoint(folder, rope_theta="1e4"), "'rope_theta' must be a number"),
         (lambda folder: checkpoint(folder, attention_bias=True), "biases"),
         (lambda folder: checkpoint(folder, num_key_value_heads=3), "must divide"),
         (lambda folder: checkpoint(folder, hidden_size="128"), "'hidden_size' must be an integer"),

@@ -61,6 +61,10 @@ def test_the_examples_of_the_readme(tmp_path, prefix):
     assert {"example", "app.kiln"} <= {file.name for file in tmp_path.iterdir()}
 
 
+def test_the_example_of_batch_invariance(tmp_path):
+    follow(manual.blocks("docs/batch-invariance.md"), tmp_path, tmp_path, EMULATED)
+
+
 def test_the_tutorial(tmp_path, prefix):
     # Its first block chooses the emulator, so that its sm_90 suits any machine.
     follow(manual.blocks("docs/tutorial.md"), tmp_path, prefix, dict.fromkeys(EMULATED))

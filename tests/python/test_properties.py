@@ -13,6 +13,8 @@ from support import IS_FULL
 
 # Hypothesis starts each run with its simplest programs, so a few long runs find more than many short ones.
 SEEDS, PROGRAMS = (16, 250) if IS_FULL else (1, 150)
+OPTIONS = [kiln.Options(candidate=candidate) for candidate in (0, 0, 1, 4, 99)]
+OPTIONS += [kiln.Options(candidate=candidate, batch_invariant=True) for candidate in (0, 99)]
 
 
 def as_downloaded(data, dtype):
@@ -35,7 +37,7 @@ def check_output(tensor, value):
     np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-def check_program(program, candidate):
+def check_program(program, options):
     text = "\n".join(program.statements)
     buffers = {buffer: kiln.asarray(buffer.initial) for buffer in program.buffers}
     arguments = {name: tensor.view_of(buffers[tensor.buffer]) for name, tensor in program.tensors.items()}
@@ -44,7 +46,7 @@ def check_program(program, candidate):
     for name, constant in program.constants.items():
         arguments[name] = kiln.asarray(constant) if isinstance(constant, np.ndarray) else constant
 
-    result = kiln.eval(text, kiln.Options(candidate=candidate), **arguments)
+    result = kiln.eval(text, options, **arguments)
     outputs = [result] if isinstance(result, kiln.Tensor) else result or []
     for tensor, value in zip(outputs, program.outputs, strict=True):
         check_output(tensor, value)
@@ -65,6 +67,6 @@ def test_random_programs(number, is_emulated):
     @given(st.data())
     def check(data):
         most_elements = 2000 if is_emulated else 200_000
-        check_program(Program(data.draw, most_elements), data.draw(st.sampled_from([0, 0, 1, 4, 99])))
+        check_program(Program(data.draw, most_elements), data.draw(st.sampled_from(OPTIONS)))
 
     check()

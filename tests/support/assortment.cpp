@@ -7,7 +7,12 @@ namespace kiln::test {
 std::vector<Signature> assortment() {
   const std::string ordered = "maximum(x, -x) // minimum(x, 2) % relu(x)";
   const std::string real = "y = gelu(silu(tanh(sqrt(log(exp(x / s)))))) + " + ordered;
+  Signature invariant =
+      signature_from("o = attention(q, k, k); y = rms_norm(x) @ w.T",
+                     {"q=f16[1,8,1,64]", "k=f16[1,2,9999,64]", "x=f16[1,2048]", "w=f16[8192,2048]"});
+  invariant.options.batch_invariant = true;
   return {
+      invariant,
       signature_from(real, {"x=bf16[1000]", "s=0.5"}),
       signature_from(real + "; z = cast(x, f16)", {"x=f64[9,5]", "s=true"}),
       signature_from("y = " + ordered + " - x * x + (abs(x) << x) ** x", {"x=i8[1000]"}),

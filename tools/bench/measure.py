@@ -21,19 +21,14 @@ class WrongResultError(Exception):
     pass
 
 
-def prepare(row: Row, dependent_launch: bool = True, portable: bool = False) -> kiln.Operation:
+def prepare(row: Row, **options: Any) -> kiln.Operation:
     specs = {
         name: kiln.Spec(
             dtype, shape, align=math.gcd(16, row.offsets.get(name, 0) * data.DTYPES[dtype].itemsize)
         )
         for name, (dtype, shape) in row.tensors.items()
     }
-    return kiln.prepare(
-        row.program,
-        kiln.Options(dependent_launch=dependent_launch, portable=portable),
-        **specs,
-        **row.scalars,
-    )
+    return kiln.prepare(row.program, kiln.Options(**options), **specs, **row.scalars)
 
 
 class Trial:
@@ -133,6 +128,7 @@ def _measure(
         "kiln_us": times.pop("kiln"),
         "kiln_no_pdl_us": times.pop("kiln_no_pdl", None),
         "kiln_portable_us": times.pop("kiln_portable", None),
+        "kiln_invariant_us": times.pop("kiln_invariant", None),
         "peers_us": times,
         "peers_left_out": left_out or None,
         "relative_errors": trial.relative_errors or None,
@@ -168,6 +164,8 @@ def outcome_of(row: Row, turn: contextlib.AbstractContextManager[Any]) -> tuple[
             operations["kiln_no_pdl"] = prepare(row, dependent_launch=False)
         if row.family == "attention-prefill":
             operations["kiln_portable"] = prepare(row, portable=True)
+        if row.family == "gemm-llama":
+            operations["kiln_invariant"] = prepare(row, batch_invariant=True)
         functions = peers.peers_of(row)
         inputs = {}
         if row.has_compiled_peer:

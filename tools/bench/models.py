@@ -109,10 +109,12 @@ def _decode_rows(name: str, model: _Model) -> list[dict[str, Any]]:
     rows = []
     for suffix, sequences, flags in [("", 1, []), ("-batch-32", 32, []), ("-int4", 1, ["--int4"])]:
         weight_bytes = model.weight_bytes * (1 / 4 + 1 / GROUP if flags else 1)
+        run = (name, sequences, CONTEXT - STEPS // 2, STEPS)
         rows.append(
             {
                 "name": f"model-decode/{name}{suffix}",
-                "kiln_us": _kiln(name, sequences, CONTEXT - STEPS // 2, STEPS, *flags)[1],
+                "kiln_us": _kiln(*run, *flags)[1],
+                "kiln_invariant_us": _kiln(*run, *flags, "--batch-invariant")[1],
                 "peers_us": {} if flags else {"compile": model.microseconds(sequences, 1, CONTEXT)},
                 "bytes": round(weight_bytes) + model.cache_bytes(sequences, CONTEXT),
             }

@@ -23,7 +23,12 @@ PEERS = {
     "flash": "FlashAttention-2",
     "flex": "FlexAttention",
 }
-OWN_TIMES = {"kiln_us": "Kiln", "kiln_no_pdl_us": "No PDL", "kiln_portable_us": "Portable"}
+OWN_TIMES = {
+    "kiln_us": "Kiln",
+    "kiln_no_pdl_us": "No PDL",
+    "kiln_portable_us": "Portable",
+    "kiln_invariant_us": "Invariant",
+}
 EFFICIENCY_BYTES = 8e6  # Below this, latency decides and the floor says little.
 WORST_CASES = 10
 SWEEP_SPEED_UP = 0.9
@@ -80,6 +85,7 @@ Times are in microseconds per launch. [Performance](../performance.md#method) de
 | Kiln | Kiln's time with the default options |
 | No PDL | Its time with [dependent launch](../embedding.md#dependent-launch) turned off |
 | Portable | Its time with the option `portable`, which runs the kernels that GPUs other than Hopper get |
+| Invariant | Its time with the option [`batch_invariant`](../batch-invariance.md) |
 | Speed-up | The best peer's time divided by Kiln's. It is bold where Kiln loses. |
 | Efficiency | The floor divided by Kiln's time, for rows that are bound by memory and move 8 MB or more. \
 The floor is 1.5 µs plus the time that a large copy takes for as many bytes. |"""
@@ -252,6 +258,9 @@ def _family_table(rows: Sequence[Results]) -> str:
         for peer in ("cublas", "cudnn")
         if (errors := row.get("relative_errors", {})).keys() >= {"kiln", peer}
     ]
+    if "kiln_invariant_us" in own:
+        cost = statistics.geometric_mean(row["kiln_invariant_us"] / row["kiln_us"] for row in rows) - 1
+        notes.append(f"- Batch invariance costs {cost:.1%} in geometric mean.")
     table = _table(header[:columns], [line[:columns] for line in lines])
     return "\n".join([table, "", *notes]).rstrip()
 

@@ -70,7 +70,7 @@ class Grammar {
                      "An architecture; repeatable. By default, the GPU's");
       add_repeatable(command, "--option", request.options, "NAME=VALUE",
                      "exact_shapes=true, fast_math=true, portable=true, line_info=true, "
-                     "dependent_launch=false, or candidate=N");
+                     "batch_invariant=true, dependent_launch=false, or candidate=N");
       add_repeatable(command, "--define", request.definitions, "FILE",
                      "A workload whose functions and kernels the INPUT may call; repeatable");
     }

@@ -61,6 +61,8 @@ struct Program {
   Arithmetic arithmetic;
   /// Whether a product and the sum after it may round once, as fast math allows.
   bool may_contract = false;
+  /// Whether each sum that rounds must take its terms in an order that no batch size or layout changes.
+  bool is_batch_invariant = false;
   Int workspace_bytes = 0;
 
   /// Integer arguments that a user's kernel takes as these dtypes, which must hold them.

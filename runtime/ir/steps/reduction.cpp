@@ -14,6 +14,15 @@ int pair_bytes(int first, int second) {
 
 }  // namespace
 
+bool Fold::is_exact() const {
+  const auto is_integral = [](const NodePtr& operand) { return kind_of(operand->type) <= Kind::integer; };
+  const auto is_extreme = [](const std::string& part) {
+    return part == "max" || part == "min" || part == "argmax" || part == "argmin";
+  };
+  return std::ranges::all_of(operands, is_integral) ||
+         std::ranges::all_of(parts.empty() ? std::vector{name()} : parts, is_extreme);
+}
+
 Reduction both(const Reduction& first, const Reduction& second) {
   Reduction joined = first;
   Fold& fold = joined.fold;

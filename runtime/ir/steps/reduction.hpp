@@ -13,12 +13,15 @@ struct Fold {
   int state_bytes;
   Roots operands;
   std::string term = "{}";  ///< Device code that makes a term of the operands, which fill its braces in turn.
-  std::vector<std::string> parts = {};  ///< The names of the folds that it does at once, if several.
+  std::vector<std::string> parts = {};  ///< The names of the folds that it is made of, if any.
 
   /// Whether its state and its result are each just a term.
   bool is_plain() const {
     return reducer == "Sum" || reducer == "Prod" || reducer == "Max" || reducer == "Min";
   }
+
+  /// Whether its result has the same bits in any order of the terms.
+  bool is_exact() const;
 
   std::string name() const { return lower_case(reducer); }
   std::string type() const { return std::string(reducer) + "<" + types + ">"; }

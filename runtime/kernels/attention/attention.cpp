@@ -1,3 +1,4 @@
+#include "base/fail.hpp"
 #include "runtime/core/dtype.hpp"
 #include "runtime/ir/functions.hpp"
 #include "runtime/kernels/attention/tiled_attention.hpp"
@@ -26,10 +27,10 @@ Candidate plan_general(const Problem& problem, const Attention& attention, std::
 }
 
 // Null if they can take it.
-const char* why_not_tensor_cores(const Attention& attention, const Target& target) {
+const char* why_not_tensor_cores(const Problem& problem, const Attention& attention) {
   constexpr Int kLargestHead = 256;
   constexpr Int kMostTiles = Int{1} << 30;
-  if (!target.features.has_mma) return "this architecture lacks the tensor cores that attention uses";
+  if (!problem.target.features.has_mma) return "this architecture lacks the tensor cores that attention uses";
   for (const View* operand : {&attention.q, &attention.k, &attention.v}) {
     if (!is_half(attention.q.dtype) || (operand->dtype != attention.q.dtype && !is_fp8(operand->dtype))) {
       return "the tensor cores take only f16 or bf16, with keys and values of the same dtype or of fp8";
@@ -44,13 +45,19 @@ const char* why_not_tensor_cores(const Attention& attention, const Target& targe
   const bool has_few_tiles =
       TiledAttention::typical_tiles(attention, {16, 0}) + (2 * attention.sequences * attention.heads()) <
       kMostTiles;
+  if (has_work && !has_few_tiles && problem.program.is_batch_invariant) {
+    fail(ErrorCode::limit,
+         "'{}' cannot be batch invariant: it has 2^30 tiles of queries or more. Cut the batch",
+         problem.step.text);
+  }
   return has_work && has_few_tiles ? nullptr : "there are no keys, or too many tiles for 32-bit indices";
 }
 
 // `operand`, or a copy of it whose rows are contiguous and aligned.
-View with_aligned_rows(CandidateBuilder& candidate, const View& operand) {
+View with_aligned_rows(CandidateBuilder& candidate, const View& operand, bool always_copies) {
   const Program& program = candidate.problem().program;
-  if (operand.layout.strides.back() == 1 && run_alignment(program, operand, 3) == kWidestAccess) {
+  if (!always_copies && operand.layout.strides.back() == 1 &&
+      run_alignment(program, operand, 3) == kWidestAccess) {
     return operand;
   }
   const View source = without_repeats(operand, 1);
@@ -78,32 +85,41 @@ NodePtr with_quick_functions(const NodePtr& score) {
   });
 }
 
+Candidates plan_on_tensor_cores(const Problem& problem, Attention attention, bool always_copies) {
+  CandidateBuilder copies(problem);
+  for (View* operand : {&attention.q, &attention.k, &attention.v}) {
+    *operand = for_any_sequence(with_aligned_rows(copies, *operand, always_copies));
+  }
+  if (attention.score) attention.score = with_quick_functions(attention.score);
+  if (problem.is_general) return plan_attention_mma(copies.rest(), attention);
+
+  // wgmma runs twice as fast as mma.sync, but its tiles have 128 queries of one head.
+  constexpr Int kFewestQueries = 48;
+  Candidates first = plan_attention_wgmma(copies.rest(), attention);
+  Candidates second = plan_attention_mma(copies.rest(), attention);
+  if (attention.typical_queries() < kFewestQueries || attention.typical_rows() <= 64 ||
+      gains_from_splits(problem, attention)) {
+    std::swap(first, second);
+  }
+  append(first, std::move(second));
+  return first;
+}
+
 }  // namespace
 
 Knobs knobs_of(const Attention& /*attention*/) { return {}; }
 
 Candidates plan_step(const Problem& problem, const Attention& attention) {
-  if (problem.is_general) return {plan_general(problem, attention, kGeneralReason)};
-  if (const char* reason = why_not_tensor_cores(attention, problem.target)) {
+  // The ordinary cores round otherwise, so for batch invariance they cannot stand in for the tensor cores.
+  if (problem.is_general && !problem.program.is_batch_invariant)
+    return {plan_general(problem, attention, kGeneralReason)};
+  if (const char* reason = why_not_tensor_cores(problem, attention)) {
     return {plan_general(problem, attention, reason)};
   }
-  CandidateBuilder copies(problem);
-  Attention aligned = attention;
-  for (View* operand : {&aligned.q, &aligned.k, &aligned.v}) {
-    *operand = for_any_sequence(with_aligned_rows(copies, *operand));
-  }
-  if (aligned.score) aligned.score = with_quick_functions(aligned.score);
-
-  // wgmma runs twice as fast as mma.sync, but its tiles have 128 queries of one head.
-  constexpr Int kFewestQueries = 48;
-  Candidates first = plan_attention_wgmma(copies.rest(), aligned);
-  Candidates second = plan_attention_mma(copies.rest(), aligned);
-  if (attention.typical_queries() < kFewestQueries || attention.typical_rows() <= 64 ||
-      gains_from_splits(attention, problem.target)) {
-    std::swap(first, second);
-  }
-  append(first, std::move(second));
-  return first;
+  Candidates candidates = plan_on_tensor_cores(problem, attention, false);
+  // For a call whose operands are not aligned.
+  if (problem.is_general) append(candidates, plan_on_tensor_cores(problem, attention, true));
+  return candidates;
 }
 
 }  // namespace kiln

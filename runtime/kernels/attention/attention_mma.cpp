@@ -1,6 +1,6 @@
 #include "base/formatted.hpp"
 #include "runtime/core/dtype.hpp"
-#include "runtime/kernels/attention/tiled_attention.hpp"
+#include "runtime/kernels/attention/key_sharing.hpp"
 
 namespace kiln {
 namespace {
@@ -11,59 +11,21 @@ constexpr int kBlocksPerSm = 2;
 // The warps of the first share out a tile's keys, and those of the others its rows. A warp of the last has 32
 // rows, and so loads half as many fragments for each product.
 constexpr AttentionTile kDecoding = {16, 64, true};
-constexpr AttentionTile kMiddling = {64, 64, true};
+constexpr AttentionTile kMiddling = {64, kFixedTileKeys, true};
 constexpr AttentionTile kTall = {128, 64, true};
 
 Int widest_head(const Attention& attention) {
   return std::max(attention.head_size(), attention.value_size());
 }
 
-AttentionTile tile_for_few_rows(const Attention& attention) {
-  return attention.typical_rows() <= kDecoding.rows ? kDecoding : kMiddling;
+AttentionTile tile_for_few_rows(const Problem& problem, const Attention& attention) {
+  return attention.typical_rows() <= kDecoding.rows && !problem.program.is_batch_invariant ? kDecoding
+                                                                                           : kMiddling;
 }
 
 int tile_bytes(const View& operand, int rows) {
   return rows *
          static_cast<int>(round_up(operand.layout.shape.back() * size_of(operand.dtype), kBoxRowBytes));
-}
-
-// The scratch of Parts, in splits.cuh.
-struct Parts {
-  View spans, denominators, sums;
-
-  Parts(CandidateBuilder& candidate, Int tiles, Int blocks, Int rows, Int columns)
-      : spans(candidate.scratch(c128, {std::min(tiles, blocks)})),
-        denominators(candidate.scratch(c64, {2 * blocks, rows})),
-        sums(candidate.scratch(f32, {2 * blocks, rows, columns})) {}
-
-  void add_to(LaunchBuilder& builder, const std::string& field) const {
-    builder.add_tensor(field + ".spans", spans);
-    builder.add_tensor(field + ".denominators", denominators);
-    builder.add_tensor(field + ".sums", sums);
-  }
-};
-
-void add_merge(CandidateBuilder& candidate, const TiledAttention& tiled, const Parts& parts, int lanes) {
-  constexpr int kThreads = 256;
-  Dims shape = parts.sums.layout.shape;
-  shape[0] = parts.spans.layout.shape[0];
-  LaunchBuilder builder(candidate, "attention/merge_splits", kThreads);
-  builder.define_index(true);
-  builder.define("kLanes", lanes);
-  builder.define("kLoadsInFlight", 5,
-                 "eight key heads of one sequence have up to 34 parts each, which is then one round");
-  tiled.add_sequences(builder, "sequences");
-  tiled.add_results(builder, "results", 4);
-  parts.add_to(builder, "parts");
-  builder.add_space("chunks", shape, 4);
-  builder.finish({"f32"}, ceil_div(product_of(shape) / 4 * lanes, kThreads));
-}
-
-// Whether the line of splits.cuh is short enough for 32-bit arithmetic, whatever the lengths are.
-bool can_split(const Attention& attention, AttentionTile tile) {
-  const Int most_tiles =
-      TiledAttention::typical_tiles(attention, tile) + (2 * (attention.sequences + 1) * attention.heads());
-  return elements_in({most_tiles, 1 + ceil_div(attention.most_keys(), tile.keys)}) < 0x1p30;
 }
 
 Candidate build(const Problem& problem, const Attention& attention, AttentionTile tile, bool splits) {
@@ -96,50 +58,45 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   builder.define("kKeysPerWarp", is_decoding ? tile.keys / kWarps : tile.keys,
                  is_decoding ? "the rows fill one warp, so the warps share out the keys" : nullptr);
   builder.define("kStages", stages, "as many as leave room for two or three blocks on an SM");
-  builder.define_type("Work", splits ? "Splits<Config>" : "QueryOrder<Config>");
+  builder.define("kMergesParts", problem.program.is_batch_invariant && !splits ? 1 : 0);
+  if (!splits) builder.define_type("Work", "QueryOrder<Config>");
   tiled.add_to(builder, 4);
 
-  const Int blocks = splits ? Int{blocks_per_sm} * problem.target.nominal_sms : tiled.slots() * tiled.packs();
-  std::optional<Parts> parts;
-  if (splits) {
-    const Int rows = attention.most_queries() * TiledAttention::pack_size(attention, tile);
-    parts.emplace(candidate, tiled.slots() * tiled.packs(), blocks, std::min<Int>(rows, tile.rows),
-                  attention.value_size());
-    builder.add_integer("work.blocks", blocks);
-    builder.add_integer("work.slots", tiled.slots());
-    builder.add_integer("work.packs", tiled.packs());
-    parts->add_to(builder, "work.parts");
-  } else {
-    tiled.add_order(builder, "work");
-  }
+  std::optional<KeySharing> sharing;
+  if (splits) sharing.emplace(candidate, tiled, Int{blocks_per_sm} * problem.target.nominal_sms);
+  sharing ? sharing->add_to(builder) : tiled.add_order(builder, "work");
   builder.add_tensor("q", attention.q);
   builder.add_tensor("k", attention.k);
   builder.add_tensor("v", attention.v);
   const std::string name = formatted("{}x{}", tile.rows, tile.keys);
-  builder.finish({name_of(attention.q.dtype), name}, blocks,
+  builder.finish({name_of(attention.q.dtype), name},
+                 sharing ? sharing->blocks() : tiled.slots() * tiled.packs(),
                  std::max(query_bytes + (stages * stage_bytes), exchange_bytes));
-  if (parts) add_merge(candidate, tiled, *parts, !is_decoding ? 1 : has_many_tiles ? 2 : 8);
-  return candidate.finish(
-      formatted("mma.sync on tiles of {}, with {}", name,
-                splits ? "the keys split evenly on the device" : "a block for each tile of queries"));
+  if (sharing) sharing->add_merge(!is_decoding ? 1 : has_many_tiles ? 2 : 8);
+  return candidate.finish(formatted("mma.sync on tiles of {}, with {}", name,
+                                    sharing ? sharing->text() : "a block for each tile of queries"));
 }
 
 }  // namespace
 
 // The merge costs a launch, in which a block gets through about four tiles of keys.
-bool gains_from_splits(const Attention& attention, const Target& target) {
-  const AttentionTile tile = tile_for_few_rows(attention);
+bool gains_from_splits(const Problem& problem, const Attention& attention) {
+  const AttentionTile tile = tile_for_few_rows(problem, attention);
   const bool may_be_uneven = attention.key_segments && attention.typical_rows() <= tile.rows;
   const Int keys = attention.typical_keys();
-  return can_split(attention, tile) && keys > Int{4} * tile.keys && keys >= 4 * attention.typical_queries() &&
-         (may_be_uneven || TiledAttention::typical_tiles(attention, tile) < target.nominal_sms);
+  return KeySharing::is_possible(problem, attention, tile) && keys > Int{4} * tile.keys &&
+         keys >= 4 * attention.typical_queries() &&
+         (may_be_uneven || TiledAttention::typical_tiles(attention, tile) < problem.target.nominal_sms);
 }
 
 Candidates plan_attention_mma(const Problem& problem, const Attention& attention) {
-  const AttentionTile tile = tile_for_few_rows(attention);
-  const bool splits = gains_from_splits(attention, problem.target);
+  const AttentionTile tile = tile_for_few_rows(problem, attention);
+  if (problem.is_general) return {build(problem, attention, tile, false)};
+  const bool splits = gains_from_splits(problem, attention);
   Candidates candidates = {build(problem, attention, tile, splits)};
-  if (can_split(attention, tile)) candidates.push_back(build(problem, attention, tile, !splits));
+  if (KeySharing::is_possible(problem, attention, tile))
+    candidates.push_back(build(problem, attention, tile, !splits));
+  if (problem.program.is_batch_invariant) return candidates;
   // Heads above 128 leave no registers for a second slab, and those up to 64 leave enough for twice the keys.
   if (attention.typical_rows() <= tile.rows || widest_head(attention) > 128) return candidates;
   AttentionTile tall = kTall;

@@ -34,13 +34,15 @@ Stages stages_for(const Attention& attention, AttentionTile tile, const Target& 
 
 // A consumer's thread holds its sums, its scores, and the weights of the tile before. Formulas need registers
 // too, which the largest tiles do not leave.
-bool fits(const Attention& attention, AttentionTile tile, const Target& target) {
-  const int held = (boxes_of(attention.value_size()) * kBoxColumns / 2) + (tile.keys * 3 / 4);
+bool fits(const Attention& attention, AttentionTile tile, const Problem& problem) {
+  const int sets_of_sums = problem.program.is_batch_invariant ? 2 : 1;
+  const int held = (sets_of_sums * boxes_of(attention.value_size()) * kBoxColumns / 2) + (tile.keys * 3 / 4);
   const bool has_formulas = attention.score || attention.mask;
   if (has_formulas && std::max(tile.rows, tile.keys) > 128) return false;
   const int most_held = tile.rows > 128 ? 128 : has_formulas ? 176 : 196;
   const bool has_whole_pages = !attention.pages || std::has_single_bit(static_cast<unsigned>(tile.keys));
-  return held <= most_held && has_whole_pages && shared_bytes_of(attention, tile) <= target.shared_bytes;
+  return held <= most_held && has_whole_pages &&
+         shared_bytes_of(attention, tile) <= problem.target.shared_bytes;
 }
 
 // In the time of one score. Each tile of keys also costs about 24 keys' worth, to rescale the sums and to
@@ -74,6 +76,7 @@ Candidate build(const Problem& problem, const Attention& attention, AttentionTil
   const Stages stages = stages_for(attention, tile, problem.target);
   builder.define("kQueryStages", stages.of_queries);
   builder.define("kStages", stages.of_keys);
+  builder.define("kMergesParts", problem.program.is_batch_invariant ? 1 : 0);
   builder.define("kHasUnusedKeys", attention.key_segments || attention.window ? 1 : 0);
   tiled.add_to(builder, 4);
   // Blocks are dealt their tiles in advance. Causal tiles even out only if their lengths change little from
@@ -111,7 +114,8 @@ Candidates plan_attention_wgmma(const Problem& problem, const Attention& attenti
   }
   // Narrow tiles are only for heads that leave no room for others.
   std::vector<AttentionTile> tiles = {{192, 128}, {128, 176}, {128, 128}, {128, 80}, {128, 64}};
-  std::erase_if(tiles, [&](AttentionTile tile) { return !fits(attention, tile, problem.target); });
+  if (problem.program.is_batch_invariant) tiles = {{192, kFixedTileKeys}, {128, kFixedTileKeys}};
+  std::erase_if(tiles, [&](AttentionTile tile) { return !fits(attention, tile, problem); });
   const bool has_wide = !tiles.empty() && tiles.front().keys >= 128;
   std::erase_if(tiles, [&](AttentionTile tile) { return has_wide && tile.keys < 128; });
   std::ranges::stable_sort(tiles, {},

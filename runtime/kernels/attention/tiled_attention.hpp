@@ -11,6 +11,9 @@ struct AttentionTile {
   bool packs_heads = false;  ///< Its rows take in all the heads of a key head.
 };
 
+/// For batch invariance, every kernel's tiles have this many keys.
+constexpr int kFixedTileKeys = 64;
+
 /// Attention, cut into tiles for one candidate.
 class TiledAttention {
  public:
@@ -22,6 +25,8 @@ class TiledAttention {
   /// How many tiles of queries there are, if ragged sequences are equal.
   static Int typical_tiles(const Attention& attention, AttentionTile tile);
 
+  const Attention& attention() const { return attention_; }
+  AttentionTile tile() const { return tile_; }
   Int packs() const { return attention_.heads() / pack_size(attention_, tile_); }
   Int slots() const { return batches() * tiles_across(); }
 
@@ -56,6 +61,6 @@ Candidates plan_attention_mma(const Problem& problem, const Attention& attention
 Candidates plan_attention_wgmma(const Problem& problem, const Attention& attention);
 
 /// Whether the best of `plan_attention_mma` shares out the keys of a tile of queries among blocks.
-bool gains_from_splits(const Attention& attention, const Target& target);
+bool gains_from_splits(const Problem& problem, const Attention& attention);
 
 }  // namespace kiln

@@ -135,14 +135,19 @@ double streaming_microseconds(double bytes, const Target& target) {
 
 // An SM has two blocks, each with two batches in flight, and the prologue comes first. With so many
 // loads in flight, an SM can draw twice its share.
-double few_rows_microseconds(Int tiles, Int k, double prologue_instructions, const Target& target) {
+double few_rows_microseconds(Int tiles, Int k, double prologue_instructions, bool is_in_order,
+                             const Target& target) {
   constexpr Int kBatchK = 1024;
   constexpr double kBytesPerK = 32;
   const Costs& costs = *target.costs;
   const Int of_busiest_sm = ceil_div(tiles, target.nominal_sms);
   const double bytes =
       std::max(real(tiles), real(of_busiest_sm) / (2 * costs.sm_share)) * real(k) * kBytesPerK;
-  const double waiting = real(ceil_div(of_busiest_sm, 2) * ceil_div(k, 2 * kBatchK)) * costs.batch;
+  // In order, a batch is a chain of 64 mma.sync and 8 barriers.
+  constexpr double kClocksInOrder = 1600;
+  const double of_two_batches =
+      is_in_order ? std::max(costs.batch, 2 * kClocksInOrder / costs.tensor_clocks) : costs.batch;
+  const double waiting = real(ceil_div(of_busiest_sm, 2) * ceil_div(k, 2 * kBatchK)) * of_two_batches;
   return std::max(streaming_microseconds(bytes, target), costs.launch + waiting) +
          (prologue_instructions / costs.sm_instructions);
 }

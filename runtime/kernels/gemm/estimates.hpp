@@ -20,7 +20,8 @@ Candidate finish_portable(CandidateBuilder& candidate, const ProductShape& shape
                           double microseconds_per_result, std::string_view cores);
 
 /// `prologue_instructions` are those of all the threads of one block.
-double few_rows_microseconds(Int tiles, Int k, double prologue_instructions, const Target& target);
+double few_rows_microseconds(Int tiles, Int k, double prologue_instructions, bool is_in_order,
+                             const Target& target);
 
 /// Of gemm_packed, of whose blocks an SM holds `blocks_per_sm`.
 double packed_microseconds(const ProductShape& shape, int tile_m, int tile_n, int splits, int blocks_per_sm,

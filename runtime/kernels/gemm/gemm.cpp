@@ -1,9 +1,13 @@
 // Gathers the ways to run a matrix product, and ranks them.
+//
+// For batch invariance, only those remain that add up all of K in order, on one kind of unit. Neither the
+// tile nor which operand is which then changes a bit.
 #include "runtime/kernels/gemm/gemm.hpp"
 
 #include <cmath>
 #include <cstdlib>
 
+#include "base/fail.hpp"
 #include "base/formatted.hpp"
 #include "runtime/core/dtype.hpp"
 #include "runtime/kernels/gemm/repack.hpp"
@@ -59,13 +63,13 @@ void add_tile_scheduler(LaunchBuilder& builder, const ProductShape& shape, int h
                              {height / shape.parts_of_a(), width / shape.parts_of_b()}, kRasterRows / height);
 }
 
+bool suits_mma(const Target& target, const ProductShape& shape) {
+  return target.features.has_mma && shape.unit && shape.unit != Unit::tensor_split && shape.dtype != c128 &&
+         shape.can_scale_blocks_of(kBoxRowBytes / 2);
+}
+
 // mma.sync has no fp8, transposes no bytes, and widens nothing.
 Candidates plan_on_tensor_cores(const Problem& problem, ProductShape shape, Offer offer) {
-  if (problem.is_general || !problem.target.features.has_mma || !shape.unit ||
-      shape.unit == Unit::tensor_split || shape.dtype == c128 ||
-      !shape.can_scale_blocks_of(kBoxRowBytes / 2)) {
-    return {};
-  }
   const DType dtype = shape.unit == Unit::tensor_int8 ? i8 : shape.dtype;
   Repacker repacker(problem);
   for (View* operand : {&shape.a, &shape.b}) {
@@ -82,9 +86,38 @@ Candidates plan_on_tensor_cores(const Problem& problem, ProductShape shape, Offe
 }
 
 Candidates plan_portably(const Problem& problem, const ProductShape& shape, Offer offer) {
-  Candidates candidates = plan_on_tensor_cores(problem, shape, offer);
+  const bool is_invariant = problem.program.is_batch_invariant;
+  Candidates candidates;
+  if (suits_mma(problem.target, shape) && (is_invariant || !problem.is_general)) {
+    candidates = plan_on_tensor_cores(problem, shape, problem.is_general ? Offer::best : offer);
+    if (is_invariant) return candidates;
+  }
   if (!shape.second && shape.row_fold == nullptr) append(candidates, plan_gemm_fma(problem, shape));
   return candidates;
+}
+
+// mma.sync gives the bits of wgmma for halves and integers, but not for these.
+bool needs_wgmma(const Problem& problem, const ProductShape& shape) {
+  return problem.program.is_batch_invariant && suits_hopper(problem.target, shape.unit) &&
+         shape.unit != Unit::tensor_half && shape.unit != Unit::tensor_int8 && can_fill_stages(shape);
+}
+
+Candidates plan_on_wgmma_alone(const Problem& problem, const Product& product, const ProductShape& shape) {
+  // These have no general kernel, so the best for the extents at hand stands in for one.
+  if (problem.is_general) {
+    Problem exact = problem;
+    exact.is_general = false;
+    return {plan_step(exact, product).front()};
+  }
+  Candidates candidates = plan_for_hopper(problem, shape, Offer::all);
+  if (product.second_b) candidates.push_back(plan_pair_apart(problem, product));
+  if (candidates.empty()) {
+    fail(ErrorCode::limit,
+         "'{}' cannot be batch invariant: TMA cannot read an operand where it lies, and a copy would be "
+         "far larger. Pass a contiguous tensor",
+         problem.step.text);
+  }
+  return ranked(std::move(candidates));
 }
 
 }  // namespace
@@ -94,13 +127,15 @@ Candidates ranked(Candidates candidates) {
   return candidates;
 }
 
-ProductShape collapsed_shape(const Product& product, Formula epilogue, const Fold* row_fold) {
+ProductShape collapsed_shape(const Problem& problem, const Product& product, Formula epilogue,
+                             const Fold* row_fold) {
   ProductShape shape = plain_shape(product, std::move(epilogue));
   shape.row_fold = row_fold;
   const Layout& output = shape.epilogue.outputs.front().layout;
   // Kernels write along N, so an output that lies along M is computed as its transpose.
   if (!shape.second && row_fold == nullptr && product.is_plain() && output.shape.end()[-2] > 1 &&
-      output.strides.end()[-2] == 1 && output.strides.back() != 1) {
+      output.strides.end()[-2] == 1 && output.strides.back() != 1 &&
+      may_swap_operands(problem.program, shape)) {
     std::swap(shape.a, shape.b);
     for (auto* views : {&shape.epilogue.inputs, &shape.epilogue.outputs}) {
       for (View& view : *views) view = transposed(view);
@@ -267,23 +302,26 @@ Candidates plan_step(const Problem& problem, const Product& product) {
   Formula epilogue = Formula::of_epilogue(problem.step.stores, problem.input_order());
   ProductShape shape = product.grouping     ? shape_by_segments(product, std::move(epilogue))
                        : problem.is_general ? general_shape(problem, product, std::move(epilogue))
-                                            : collapsed_shape(product, std::move(epilogue));
+                                            : collapsed_shape(problem, product, std::move(epilogue));
   shape.is_general = problem.is_general;
+  if (needs_wgmma(problem, shape)) return plan_on_wgmma_alone(problem, product, shape);
+  const bool is_plain_batch = !problem.is_general && !product.grouping;
+  const bool may_reorder = is_plain_batch && !problem.program.is_batch_invariant;
   Candidates candidates;
   if (product.decoding) {
     candidates = plan_packed(problem, shape, Offer::all);
-    if (!candidates.empty() && !product.grouping) {
+    if (!candidates.empty() && may_reorder) {
       append(candidates, plan_product_in_stretches(problem, product));
     }
     candidates.push_back(plan_decoded_first(problem, product));
     return ranked(std::move(candidates));
   }
-  if (!problem.is_general && !product.grouping) {
+  if (may_reorder) {
     candidates = plan_product_in_stretches(problem, product);
     append(candidates, plan_complex_product(problem, product));
     append(candidates, plan_product_as_sum(problem, product));
-    append(candidates, plan_product_reading_ahead(problem, product));
   }
+  if (is_plain_batch) append(candidates, plan_product_of_few_rows(problem, product));
   const bool has_wgmma = !problem.is_general && suits_hopper(problem.target, shape.unit);
   if (has_wgmma) append(candidates, plan_for_hopper(problem, shape, Offer::all));
   append(candidates, plan_portably(problem, shape, has_wgmma ? Offer::best : Offer::all));

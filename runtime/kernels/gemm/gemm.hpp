@@ -1,6 +1,7 @@
 // What the matrix product planners share.
 #pragma once
 
+#include "runtime/core/dtype.hpp"
 #include "runtime/kernels/launch_builder.hpp"
 #include "runtime/kernels/planners.hpp"
 
@@ -89,7 +90,8 @@ using ShapePlanner = std::function<Candidates(const Problem&, const ProductShape
 Candidates ranked(Candidates candidates);
 
 /// `epilogue` has the product's axes.
-ProductShape collapsed_shape(const Product& product, Formula epilogue, const Fold* row_fold = nullptr);
+ProductShape collapsed_shape(const Problem& problem, const Product& product, Formula epilogue,
+                             const Fold* row_fold = nullptr);
 
 /// Whether neighbours in memory are neighbours along K.
 bool is_k_major(const View& operand);
@@ -133,8 +135,9 @@ Candidate plan_gemm_fold(const Problem& problem, const ProductShape& shape, cons
 /// product is thin.
 Candidates plan_product_as_sum(const Problem& problem, const Product& product);
 
-/// Nothing, unless A has few rows and B is declared constant.
-Candidates plan_product_reading_ahead(const Problem& problem, const Product& product);
+/// Nothing, unless A has few rows, and B is declared constant or batch invariance forbids the other kernels
+/// to split K.
+Candidates plan_product_of_few_rows(const Problem& problem, const Product& product);
 
 /// For too few tiles: a batch of products over stretches of K, and their sum. Nothing, if K is too short.
 Candidates plan_product_in_stretches(const Problem& problem, const Product& product);
@@ -165,8 +168,18 @@ Candidate plan_pair_apart(const Problem& problem, const Product& product);
 /// On the fastest units that can take it, best first.
 Candidates plan_piece(const Problem& problem, const ProductShape& shape);
 
+/// Whether there is a K block to fetch, and each has one set of scales. Hopper's kernels need both.
+bool can_fill_stages(const ProductShape& shape);
+
 /// Nothing, for operands that TMA cannot index and that are not worth copying.
 Candidates plan_for_hopper(const Problem& problem, ProductShape shape, Offer offer);
+
+/// Whether a kernel may compute the product as its transpose. That changes the order in which the parts of
+/// complex numbers, or the pieces of split ones, are added.
+inline bool may_swap_operands(const Program& program, const ProductShape& shape) {
+  return !program.is_batch_invariant ||
+         (kind_of(shape.dtype) != Kind::complex && shape.precision != Precision::split);
+}
 
 /// Whether Hopper's tensor cores can multiply such operands, and the target has them.
 inline bool suits_hopper(const Target& target, std::optional<Unit> unit) {

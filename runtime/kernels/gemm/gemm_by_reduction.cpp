@@ -35,7 +35,8 @@ Candidate in_stretches(const Problem& problem, const Product& product, Int lengt
   CandidateBuilder candidate(problem);
   const View partial_sums = candidate.scratch(type, extents);
   const Step first = {product, {{result_node(type), selected(partial_sums, 0, 0)}}};
-  ProductShape shape = collapsed_shape(product, Formula::of_epilogue(first.stores, problem.input_order()));
+  ProductShape shape =
+      collapsed_shape(problem, product, Formula::of_epilogue(first.stores, problem.input_order()));
   add_axis(views_in({&shape.epilogue}, {&shape.a, &shape.b}), 0, count);
   shape.epilogue.outputs.front().layout.strides.front() = partial_sums.layout.strides.front();
   shape.batches.insert(shape.batches.begin(), count);

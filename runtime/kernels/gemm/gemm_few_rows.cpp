@@ -3,6 +3,7 @@
 
 #include "base/formatted.hpp"
 #include "runtime/kernels/gemm/estimates.hpp"
+#include "runtime/kernels/reduction/row_groups.hpp"
 
 namespace kiln {
 namespace {
@@ -54,7 +55,7 @@ Axes arrange(const Product& product, Formula& epilogue, std::vector<View>& parts
 }
 
 // Returns its bytes of shared memory.
-int add_prologue(LaunchBuilder& builder, Formula& formula, int passes, Int chunks) {
+int add_prologue(LaunchBuilder& builder, Formula& formula, int passes, Int lanes, Int chunks) {
   const Dims rows = collapsed_rows(views_in({&formula}));
   const Int k = formula.outputs.front().layout.shape.back();
   const Int pitch = round_up(k / kChunk, 8) + 4;
@@ -64,7 +65,7 @@ int add_prologue(LaunchBuilder& builder, Formula& formula, int passes, Int chunk
   builder.add_space("prologue.rows", rows);
   builder.add_integer("prologue.k", k);
   builder.add_integer("prologue.pitch", pitch);
-  builder.add_integer("prologue.lane_bits", bits_below(kThreads) - bits_below(product_of(rows)));
+  builder.add_integer("prologue.lane_bits", bits_below(lanes));
   builder.add_formula("prologue.formula", "PrologueFormula", formula,
                       [&](const std::string& field, const View& view) {
                         if (&view != formula.outputs.data()) {
@@ -89,11 +90,14 @@ std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWith
     return run_alignment(problem.program, part, part.layout.rank() - 1) == kWidestAccess;
   };
   const Int k = fused.rows.shape.back();
-  const Int chunks = ceil_power_of_two(
-      ceil_div(ceil_power_of_two(element_count(fused.rows.shape) / k) * k, Int{kThreads} * kChunk));
-  if (chunks * chunk_bytes_of(prologue.inputs, kChunk) > kMostHeldBytes || problem.is_general ||
-      !problem.target.features.has_mma || !std::ranges::all_of(parts, is_aligned) || n >= Int{1} << 30 ||
-      !fits_32_bits(views_in({&prologue})) ||
+  const Int most_lanes = kThreads / ceil_power_of_two(element_count(fused.rows.shape) / k);
+  const std::optional<FixedOrder> order = FixedOrder::of(problem, fused.rows);
+  const Int lanes = order ? order->mapping.lanes : most_lanes;
+  const Int chunks = ceil_power_of_two(ceil_div(k, lanes * kChunk));
+  const bool is_in_order = problem.program.is_batch_invariant;
+  if (lanes > most_lanes || chunks * chunk_bytes_of(prologue.inputs, kChunk) > kMostHeldBytes ||
+      problem.is_general || !problem.target.features.has_mma || !std::ranges::all_of(parts, is_aligned) ||
+      n >= Int{1} << 30 || !fits_32_bits(views_in({&prologue})) ||
       !fits_32_bits(views_in({&epilogue}, {&parts.front(), &parts.back()}))) {
     return std::nullopt;
   }
@@ -106,9 +110,12 @@ std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWith
   builder.define_index(true);
   builder.define_type("Half", product.dtype);
   builder.define("kPartsOfB", std::ssize(parts));
+  builder.define("kInOrder", is_in_order ? 1 : 0,
+                 "whether batch invariance has the warps take turns at one sum");
   define_reading_ahead(builder, parts);
   builder.define("kSlices", 4, "two batches of a block are then 64 KB, which cover the prologue");
-  const int shared_bytes = add_prologue(builder, prologue, static_cast<int>(fused.rows.folds.size()), chunks);
+  const int shared_bytes =
+      add_prologue(builder, prologue, static_cast<int>(fused.rows.folds.size()), lanes, chunks);
   // Loads in flight take room in L1. With what attention leaves of it, they are a sixth slower.
   builder.leave_l1_all_but(kBlocksPerSm * (shared_bytes + kMostStaticSharedBytes));
   builder.define("kRowRank", std::ssize(axes.rows));
@@ -123,7 +130,7 @@ std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWith
   const double instructions = elements_in(fused.rows.shape) * (instructions_in(fused.prologue_roots()) + 1);
   return candidate.finish(
       "each block works out the few rows of A, and streams 16 rows of B at a time to the tensor cores",
-      few_rows_microseconds(tiles, k, instructions, problem.target));
+      few_rows_microseconds(tiles, k, instructions, is_in_order, problem.target));
 }
 
 Candidate apart(const Problem& problem, const ProductWithPrologue& fused) {
@@ -147,10 +154,11 @@ Candidate apart(const Problem& problem, const ProductWithPrologue& fused) {
 
 }  // namespace
 
-Candidates plan_product_reading_ahead(const Problem& problem, const Product& product) {
+Candidates plan_product_of_few_rows(const Problem& problem, const Product& product) {
+  const bool reads_ahead = problem.program.is_constant(product.b);
   const Int most_elements = kThreads * kMostHeldBytes / size_of(product.dtype);
   if (!ProductWithPrologue::suits(product, most_elements) || product.a.dtype != product.dtype ||
-      !problem.program.is_constant(product.b)) {
+      !(reads_ahead || problem.program.is_batch_invariant)) {
     return {};
   }
   const View a = ProductWithPrologue::distinct_a(product);
@@ -158,7 +166,7 @@ Candidates plan_product_reading_ahead(const Problem& problem, const Product& pro
   std::optional<Candidate> candidate = in_one_launch(problem, copied);
   if (!candidate) return {};
   // Its first loads overlap the end of the kernel before.
-  candidate->microseconds -= problem.target.costs->launch;
+  if (reads_ahead) candidate->microseconds -= problem.target.costs->launch;
   return {std::move(*candidate)};
 }
 

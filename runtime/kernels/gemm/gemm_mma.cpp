@@ -83,7 +83,8 @@ Candidates plan_gemm_mma(const Problem& problem, const ProductShape& shape) {
     // Each half of a pair has a stage of its own, whose rows must be 128 bytes long.
     const bool has_short_rows =
         shape.second && !is_k_major(shape.b) && tiling.tile.n / 2 * size_of(shape.b.dtype) < 128;
-    if (bytes > room || has_short_rows) continue;
+    // A general kernel has the one tile that suits any size.
+    if (bytes > room || has_short_rows || (problem.is_general && tiling.tile.m > 64)) continue;
     // An SM needs 8 warps to hide their waits. Where it cannot hold two blocks of 4, they get shallower or
     // larger.
     // sm_100 has the room, but would spill a warp tile of 64x64 there.

@@ -53,7 +53,9 @@ Candidate build(const Problem& problem, const ProductShape& shape, const Tiling&
   builder.target_sm_90a();
   builder.set_blocks_per_sm(tiling.blocks_per_sm());
   builder.set_cluster(tiling.splits);
-  const bool uses_mma = tiling.tile_m <= 16 && shape.decoding->bits >= 4;
+  // The warps of an MmaConsumer share out K.
+  const bool uses_mma =
+      tiling.tile_m <= 16 && shape.decoding->bits >= 4 && !problem.program.is_batch_invariant;
   builder.define_type("Consumer", uses_mma ? "MmaConsumer<Config>" : "WgmmaConsumer<Config>");
   builder.define("kBlocksPerSm", tiling.blocks_per_sm());
   builder.define("kBoxesOfA", tiling.boxes_of_a(shape));
@@ -92,7 +94,7 @@ Candidates plan_gemm_packed(const Problem& problem, const ProductShape& shape, O
   // A segment that is longer than its tile reads its weights again.
   const Int rows = shape.segments ? std::max<Int>(2 * shape.m, 16) : shape.m;
   const Int most_splits =
-      shape.segments || shape.stretch > 0
+      shape.segments || shape.stretch > 0 || problem.program.is_batch_invariant
           ? 1
           : std::min<Int>({kMostSplits, target.most_cluster_blocks(), ceil_div(shape.k, stage_k_of(shape))});
   std::vector<Tiling> tilings;

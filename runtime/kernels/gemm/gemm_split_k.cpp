@@ -66,7 +66,7 @@ bool runs_at_once(Int tiles, int splits, Int slots) {
 }
 
 Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, Offer offer) {
-  const bool is_swapped = shape.m < shape.n;
+  const bool is_swapped = shape.m < shape.n && may_swap_operands(problem.program, shape);
   ProductShape oriented = shape;
   if (is_swapped) {
     std::swap(oriented.a, oriented.b);
@@ -82,7 +82,7 @@ Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, 
       oriented.parts_of_b());
   const Int sms = problem.target.nominal_sms;
   const auto most_splits =
-      shape.stretch > 0
+      shape.stretch > 0 || problem.program.is_batch_invariant
           ? 1
           : std::min<Int>({kMostSplits, problem.target.most_cluster_blocks(), k_block_count(shape)});
   const Int slots = shape.stretch > 0 ? 2 * sms : sms;

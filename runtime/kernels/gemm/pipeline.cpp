@@ -119,11 +119,13 @@ void add_mainloop(LaunchBuilder& builder, const ProductShape& shape, const Pipel
   builder.add_integer("mainloop.shared_bytes", shared_bytes);
 }
 
+bool can_fill_stages(const ProductShape& shape) {
+  return shape.k > 0 && shape.can_scale_blocks_of(kBoxRowBytes) &&
+         (!shape.segments || shape.segments->count > 0);
+}
+
 Candidates plan_for_hopper(const Problem& problem, ProductShape shape, Offer offer) {
-  if (shape.k == 0 || !shape.can_scale_blocks_of(kBoxRowBytes) ||
-      (shape.segments && shape.segments->count == 0)) {
-    return {};
-  }
+  if (!can_fill_stages(shape)) return {};
   for (View* operand : {&shape.a, &shape.b}) add_axis({operand}, operand->layout.rank() - 2, 1);
   Candidates candidates;
   for (const bool copies_a : {false, true}) {

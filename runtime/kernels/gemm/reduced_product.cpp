@@ -18,7 +18,7 @@ std::optional<Candidate> in_strips(const Problem& problem, const ReducedProduct&
   const View states = transposed(candidate.scratch(carrier, by_strips));
   Formula terms = Formula::of_results(fold, reduced.reduction.shape);
   terms.outputs.push_back(states);
-  const ProductShape shape = collapsed_shape(reduced.product, std::move(terms), &fold);
+  const ProductShape shape = collapsed_shape(problem, reduced.product, std::move(terms), &fold);
   const Candidates products = plan_piece(candidate.rest(), shape);
   if (products.empty()) return std::nullopt;
 

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "base/formatted.hpp"
+#include "runtime/kernels/contiguous_rows.hpp"
 #include "runtime/kernels/planners.hpp"
 #include "runtime/kernels/reduction/reduce_splits.hpp"
 #include "runtime/kernels/reduction/thread_mapping.hpp"
@@ -211,7 +212,7 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& epilogu
   const Batching& batching = reading.batching;
   std::optional<ReduceSplits> splits;
   if (mapping.splits > 1 || reading.has_parts()) {
-    splits.emplace(reading.states, mapping.splits, fold.state_bytes, batching.threads, problem.is_general);
+    splits.emplace(reading.states, mapping.splits, fold.state_bytes, batching, problem.is_general);
   }
   const Int reading_blocks = block_count(rows, batching, mapping);
   const Int blocks = reading_blocks + (splits ? splits->blocks() : 0);
@@ -242,12 +243,8 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& epilogu
                           mapping.microseconds);
 }
 
-// Two kernels, of which one is split. Both read by columns: with no groups side by side, that is by rows.
-Candidates plan_generally(const Problem& problem, const Reduction& reduction, Formula epilogue,
-                          Reading reading) {
-  reading.batching = {.unroll = 2};
-  rank(reading, reduction.fold, problem);
-
+// Gives the rows as many axes as the program has, whichever have collapsed.
+void make_general(Reading& reading, Formula& epilogue, const Reduction& reduction, bool by_columns) {
   Rows& rows = reading.rows;
   const Views read = views_in({&reading.source});
   const auto kept = static_cast<int>(rows.kept.size());
@@ -258,10 +255,18 @@ Candidates plan_generally(const Problem& problem, const Reduction& reduction, Fo
   pad_axes(views_in({&epilogue}), 0, kept, all_kept);
   rows.kept.insert(rows.kept.begin(), pad_axes(read, reduced, kept, all_kept) - kept, 1);
   rows.reduced.insert(rows.reduced.begin(), pad_axes(read, 0, reduced, all_reduced) - reduced, 1);
-  rows.by_columns = true;
+  if (!by_columns) rotate_axes(read, static_cast<int>(rows.reduced.size()));
+  rows.by_columns = by_columns;
   rows.is_32_bits = false;
   reading.states = insert_axis(contiguous_layout(rows.kept), 0);
+}
 
+// Two kernels, of which one is split. Both read by columns: with no groups side by side, that is by rows.
+Candidates plan_generally(const Problem& problem, const Reduction& reduction, Formula epilogue,
+                          Reading reading) {
+  reading.batching = {.unroll = 2};
+  rank(reading, reduction.fold, problem);
+  make_general(reading, epilogue, reduction, true);
   ThreadMapping mapping = reading.mappings.front();
   Candidates candidates;
   for (const Int splits : Dims{mapping.splits, mapping.splits > 1 ? 1 : 2}) {
@@ -271,13 +276,15 @@ Candidates plan_generally(const Problem& problem, const Reduction& reduction, Fo
   return candidates;
 }
 
-}  // namespace
-
-Knobs knobs_of(const Reduction& /*reduction*/) {
-  return {.threads = true, .loads = true, .registers = true, .columns = true, .mapping = true};
+Candidate in_fixed_order(const Problem& problem, const Reduction& reduction, Formula epilogue,
+                         Reading reading) {
+  const FixedOrder order(reduction.shape, reduction.reduced);
+  reading.batching = order.batching(problem, reading.source.inputs);
+  if (problem.is_general) make_general(reading, epilogue, reduction, false);
+  return build(problem, reduction.fold, epilogue, reading, order.mapping);
 }
 
-Candidates plan_step(const Problem& problem, const Reduction& reduction) {
+Candidates plan_as_it_lies(const Problem& problem, const Reduction& reduction) {
   const Fold& fold = reduction.fold;
   Stores of_terms;
   Stores of_results;
@@ -295,10 +302,12 @@ Candidates plan_step(const Problem& problem, const Reduction& reduction) {
     std::swap(views.front(),
               views[std::ranges::max_element(source.inputs, {}, distinct_bytes) - source.inputs.begin()]);
   }
-  const Rows rows = arrange_rows(views, reduction.reduced);
+  const Rows rows = arrange_rows(views, reduction.reduced, problem.fixes_order_of(fold));
   const int first_reduced = rows.by_columns ? 0 : static_cast<int>(rows.kept.size());
   remove_axes(written, first_reduced, first_reduced + static_cast<int>(rows.reduced.size()));
   Reading plain = {rows, std::move(source), insert_axis(contiguous_layout(rows.kept), 0)};
+  if (problem.fixes_order_of(fold))
+    return {in_fixed_order(problem, reduction, std::move(epilogue), std::move(plain))};
   if (problem.is_general) return plan_generally(problem, reduction, std::move(epilogue), std::move(plain));
   plain = with_policy(std::move(plain), problem, fold);
 
@@ -312,6 +321,19 @@ Candidates plan_step(const Problem& problem, const Reduction& reduction) {
     if (best != plain.mappings.end()) candidates.push_back(build(problem, fold, epilogue, plain, *best));
   }
   return candidates;
+}
+
+}  // namespace
+
+Knobs knobs_of(const Reduction& /*reduction*/) {
+  return {.threads = true, .loads = true, .registers = true, .columns = true, .mapping = true};
+}
+
+Candidates plan_step(const Problem& problem, const Reduction& reduction) {
+  if (!problem.fixes_order_of(reduction.fold)) return plan_as_it_lies(problem, reduction);
+  CandidateBuilder copies(problem);
+  const Fold fold = with_contiguous_rows(copies, reduction.fold, reduction.shape, reduction.reduced);
+  return plan_as_it_lies(copies.rest(), {fold, reduction.shape, reduction.reduced});
 }
 
 }  // namespace kiln

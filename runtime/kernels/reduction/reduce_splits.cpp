@@ -11,18 +11,23 @@ int states_at_once(int state_bytes, bool is_general) {
 
 }  // namespace
 
-ReduceSplits::ReduceSplits(const Layout& states, Int splits, int state_bytes, int threads, bool is_general)
+ReduceSplits::ReduceSplits(const Layout& states, Int splits, int state_bytes, const Batching& reading,
+                           bool is_general)
     : slots_(insert_axis(states, 1)),
-      batching_{.threads = threads, .unroll = states_at_once(state_bytes, is_general)},
+      batching_{.threads = reading.threads,
+                .unroll = reading.folds_item_by_item ? 1 : states_at_once(state_bytes, is_general)},
       state_bytes_(state_bytes) {
+  const int threads = reading.threads;
   slots_.shape[1] = splits;
   const auto first_kept = slots_.shape.begin() + 2;
   rows_ = {{first_kept, slots_.shape.end()}, {slots_.shape.begin(), first_kept}, true};
   const auto lanes = static_cast<int>(
       std::min<Int>(ceil_power_of_two(ceil_div(items_per_row(rows_, batching_), batching_.unroll)), threads));
 
-  // Neighbouring threads read neighbouring slots: those of one result, if they fill a cache line.
-  const bool is_by_result = std::min<Int>(lanes, splits) * slot_bytes(state_bytes) >= kCacheLine;
+  // Neighbouring threads read neighbouring slots: those of one result, if they fill a cache line, or if the
+  // order must not depend on the size of a state.
+  const bool is_by_result =
+      reading.folds_item_by_item || std::min<Int>(lanes, splits) * slot_bytes(state_bytes) >= kCacheLine;
   const int side_by_side = is_by_result ? 1 : threads / lanes;
   mapping_ = {side_by_side, side_by_side, lanes};
   row_stride_ = is_by_result ? splits : 1;

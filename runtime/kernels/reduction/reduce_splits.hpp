@@ -7,8 +7,9 @@ namespace kiln {
 /// The last blocks of a split reduction.
 class ReduceSplits {
  public:
-  /// `states` numbers the rows that the other blocks reduce, by (part, kept axes).
-  ReduceSplits(const Layout& states, Int splits, int state_bytes, int threads, bool is_general);
+  /// `states` numbers the rows that the other blocks reduce, by (part, kept axes). `reading` is how
+  /// those load.
+  ReduceSplits(const Layout& states, Int splits, int state_bytes, const Batching& reading, bool is_general);
 
   Int blocks() const { return block_count(rows_, batching_, mapping_); }
 

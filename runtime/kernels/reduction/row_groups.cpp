@@ -62,13 +62,14 @@ int unroll_for(const Rows& rows, int width, int element_bytes, Int items, Capaci
 
 }  // namespace
 
-Rows arrange_rows(const Views& views, const std::vector<bool>& is_reduced) {
+Rows arrange_rows(const Views& views, const std::vector<bool>& is_reduced, bool keeps_order) {
   const Layout& leader = views.front()->layout;
   Dims order;
   Dims reduced;
   for (const Int axis : memory_order(apparent_layout(*views.front()))) {
     (is_reduced[axis] ? reduced : order).push_back(axis);
   }
+  if (keeps_order) std::ranges::sort(reduced);
   const auto kept_axes = static_cast<int>(order.size());
   order.insert(order.end(), reduced.begin(), reduced.end());
   reorder(views, order);
@@ -80,7 +81,7 @@ Rows arrange_rows(const Views& views, const std::vector<bool>& is_reduced) {
   const Int reduced_stride = std::abs(strides.back());
   Rows rows = {{leader.shape.begin(), leader.shape.begin() + kept_rank},
                {leader.shape.begin() + kept_rank, leader.shape.end()},
-               kept_stride != 0 && (reduced_stride == 0 || kept_stride < reduced_stride),
+               !keeps_order && kept_stride != 0 && (reduced_stride == 0 || kept_stride < reduced_stride),
                fits_32_bits(views)};
   for (int axis = kept_rank - 2; axis >= 0 && std::abs(strides[axis]) == rows.columns() * kept_stride;
        --axis) {
@@ -140,6 +141,40 @@ std::string ThreadMapping::text() const {
          (all_lanes() > lanes ? formatted(" in {} blocks", splits * cluster) : "");
 }
 
+FixedOrder::FixedOrder(const Dims& shape, const std::vector<bool>& is_reduced) {
+  constexpr int kWidest = 8;
+  constexpr Int kTermsPerLane = 16;
+  constexpr Int kLongestUnsplit = 1 << 15;
+  Int length = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!is_reduced[axis] || shape[axis] == 1) continue;
+    length *= shape[axis];
+    width = power_of_two_in(shape[axis], kWidest);
+  }
+  items = length / width;
+  mapping.lanes =
+      static_cast<int>(std::min<Int>(ceil_power_of_two(ceil_div(length, kTermsPerLane)), Batching().threads));
+  if (length > kLongestUnsplit) mapping.splits = ceil_div(length, kLongestUnsplit / 2);
+}
+
+std::optional<FixedOrder> FixedOrder::of(const Problem& problem, const RowProgram& rows) {
+  const auto is_fixed = [&](const Fold& fold) { return problem.fixes_order_of(fold); };
+  return std::ranges::any_of(rows.folds, is_fixed) ? std::optional(FixedOrder(rows.shape, rows.reduced))
+                                                   : std::nullopt;
+}
+
+Batching FixedOrder::batching(const Problem& problem, const std::vector<View>& inputs) const {
+  constexpr int kBytesInFlight = 128;
+  constexpr int kMostElements = 32;
+  // Splits take turns by whole batches, so there the unroll is part of the order.
+  Batching batching = {.width = width, .unroll = std::min(16 / width, 4), .folds_item_by_item = true};
+  if (mapping.splits > 1 || problem.is_general) return batching;
+  const int most = std::min(chunks_in_flight(inputs, width, kBytesInFlight), kMostElements / width);
+  batching.unroll = static_cast<int>(std::min<Int>(ceil_power_of_two(ceil_div(items, mapping.lanes)),
+                                                   Variation::apply(problem.variation.loads, most)));
+  return batching;
+}
+
 ThreadMapping map_in_block(const Rows& rows, const Batching& batching, int lanes) {
   const Int run = rows.by_columns ? rows.columns() / batching.width : 1;
   const auto stride = static_cast<int>(std::min<Int>(batching.threads / lanes, ceil_power_of_two(run)));
@@ -180,6 +215,8 @@ void describe_row_groups(LaunchBuilder& builder, const Rows& rows, const Batchin
                  batching.peels ? "rows are not aligned, so their ends are read singly" : nullptr);
   builder.define("kPeelsOutput", batching.peels_output ? 1 : 0);
   builder.define("kAlone", batching.is_alone ? 1 : 0);
+  builder.define("kFoldsItemByItem", batching.folds_item_by_item ? 1 : 0,
+                 batching.folds_item_by_item ? "batch invariance fixes the order of the terms" : nullptr);
   builder.define("kPasses", passes);
   builder.define("kIsSplit", mapping.splits > 1 ? 1 : 0,
                  mapping.splits > 1 ? "the rows are too few or too long for a block each" : nullptr);

@@ -20,8 +20,9 @@ struct Rows {
   Int columns() const { return kept.back() * adjacent_runs; }
 };
 
-/// Reorders and collapses the views' axes to suit the first view.
-Rows arrange_rows(const Views& views, const std::vector<bool>& is_reduced);
+/// Reorders and collapses the views' axes to suit the first view. With `keeps_order`, the reduced axes come
+/// last and as they are, however they lie in memory.
+Rows arrange_rows(const Views& views, const std::vector<bool>& is_reduced, bool keeps_order);
 
 /// What a thread loads at once. It is compiled in, so it takes few values.
 struct Batching {
@@ -29,10 +30,11 @@ struct Batching {
   int width = 1;
   int unroll = 1;
   int groups = 1;
-  bool peels = false;         ///< Chunks start at each row's first aligned element.
-  bool peels_output = false;  ///< In the first output, and not the first input.
-  bool is_alone = false;      ///< A row is one batch, so threads share nothing.
-  bool loads_ahead = false;   ///< It asks for the next batch before it folds this one.
+  bool peels = false;               ///< Chunks start at each row's first aligned element.
+  bool peels_output = false;        ///< In the first output, and not the first input.
+  bool is_alone = false;            ///< A row is one batch, so threads share nothing.
+  bool loads_ahead = false;         ///< It asks for the next batch before it folds this one.
+  bool folds_item_by_item = false;  ///< The unroll then changes no bit.
 
   int rows_per_thread(const Rows& rows) const { return groups * (rows.by_columns ? width : 1); }
 
@@ -68,6 +70,22 @@ struct ThreadMapping {
 
   Int all_lanes() const { return splits * cluster * lanes; }
   std::string text() const;
+};
+
+/// The order in which batch invariance has every kernel fold a row. The reduced extents alone decide it. Each
+/// lane folds its chunks one after another, the lanes merge in pairs, and so do the splits of a long row.
+struct FixedOrder {
+  FixedOrder(const Dims& shape, const std::vector<bool>& is_reduced);
+
+  /// Nothing, unless the problem fixes the order of one of the folds.
+  static std::optional<FixedOrder> of(const Problem& problem, const RowProgram& rows);
+
+  /// For a thread that loads these inputs.
+  Batching batching(const Problem& problem, const std::vector<View>& inputs) const;
+
+  int width = 1;
+  Int items;  ///< Of a row.
+  ThreadMapping mapping;
 };
 
 /// With as many groups side by side as the block and the fastest axis allow.

@@ -22,18 +22,20 @@ struct RowShape {
   Rows rows;
   int state_bytes;
   std::vector<const Store*> column_totals;  // In the order of the formula's outputs.
+  std::optional<FixedOrder> order;
 
-  RowShape(const Step& step, const RowProgram& program)
+  RowShape(const Problem& problem, const RowProgram& program)
       : folds(program.folds),
-        formula(Formula::of_rows(program, step.stores)),
-        state_bytes(std::ranges::max(folds, {}, &Fold::state_bytes).state_bytes) {
-    for (const Store& store : step.stores) {
+        formula(Formula::of_rows(program, problem.step.stores)),
+        state_bytes(std::ranges::max(folds, {}, &Fold::state_bytes).state_bytes),
+        order(FixedOrder::of(problem, program)) {
+    for (const Store& store : problem.step.stores) {
       if (!store.column_reducer.empty()) column_totals.insert(column_totals.begin(), &store);
     }
     Views views = views_in({&formula});
     // Lanes then lie along the totals, whatever the order of the inputs.
     if (!column_totals.empty()) std::swap(views.front(), views[formula.inputs.size()]);
-    rows = arrange_rows(views, program.reduced);
+    rows = arrange_rows(views, program.reduced, order.has_value());
   }
 
   // Of the shared memory in which a block keeps the first `count` of them.
@@ -131,7 +133,21 @@ std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& b
   return Holding{Storage::shared_memory, batching, mapping, bytes()};
 }
 
+// A row that the order splits is left to reductions, which can split it.
+std::optional<Holding> in_fixed_order(const Problem& problem, const RowShape& shape,
+                                      const FixedOrder& order) {
+  constexpr Int kMostSharedBytes = 96 << 10;
+  const Batching batching = order.batching(problem, shape.formula.held_inputs());
+  const Int held_items = ceil_div(order.items, order.mapping.lanes);
+  const Int bytes = held_items * batching.threads * shape.item_bytes(batching.width);
+  if (order.mapping.splits > 1) return std::nullopt;
+  if (held_items <= batching.unroll) return Holding{Storage::registers, batching, order.mapping};
+  if (bytes > std::min<Int>(kMostSharedBytes, problem.target.shared_bytes / 2)) return std::nullopt;
+  return Holding{Storage::shared_memory, batching, order.mapping, bytes};
+}
+
 std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
+  if (shape.order) return in_fixed_order(problem, shape, *shape.order);
   const auto term_bytes = [](const Fold& fold) { return size_of(fold.operands.front()->type); };
   const bool is_wide = term_bytes(std::ranges::max(shape.folds, {}, term_bytes)) > 4;
   const bool has_costly_merge = !is_wide && shape.state_bytes > 4 && !shape.rows.by_columns;
@@ -252,7 +268,7 @@ bool is_worth_staging(const Step& step, const RowShape& shape) {
 }  // namespace
 
 bool can_hold_rows(const Problem& problem) {
-  RowShape shape(problem.step, std::get<RowProgram>(problem.step.anchor));
+  RowShape shape(problem, std::get<RowProgram>(problem.step.anchor));
   // A tensor that lies across the rows is better left to the tiled kernel.
   const auto lies_across = [&](const View* view) {
     return distinct_bytes(*view) == product_of(view->layout.shape) * size_of(view->dtype) &&
@@ -268,17 +284,19 @@ Knobs knobs_of(const RowProgram& /*rows*/) {
 }
 
 Candidates plan_step(const Problem& problem, const RowProgram& rows) {
-  RowShape shape(problem.step, rows);
+  RowShape shape(problem, rows);
   if (const auto holding = problem.is_general ? std::nullopt : on_chip(problem, shape)) {
     return {build(problem, shape, *holding, reason_for(*holding))};
   }
   // Its source still depends on the layout. No fallback does, since those take the rows' passes one by one.
   shape.rows.is_32_bits = false;
-  const Batching general = {.unroll = 4};
+  const Batching general =
+      shape.order ? shape.order->batching(problem, shape.formula.held_inputs()) : Batching{.unroll = 4};
   const Int lanes =
       std::min<Int>(ceil_power_of_two(items_per_row(shape.rows, general) / general.unroll), general.threads);
-  const Holding rereading = {Storage::nowhere, general,
-                             map_in_block(shape.rows, general, static_cast<int>(lanes))};
+  const Holding rereading = {
+      Storage::nowhere, general,
+      shape.order ? shape.order->mapping : map_in_block(shape.rows, general, static_cast<int>(lanes))};
   const char* reason =
       problem.is_general ? kGeneralReason : "a row does not fit on the chip, so each pass reads it";
   return {build(problem, shape, rereading, reason)};

@@ -1,4 +1,6 @@
+#include "base/fail.hpp"
 #include "base/formatted.hpp"
+#include "runtime/kernels/contiguous_rows.hpp"
 #include "runtime/kernels/launch_builder.hpp"
 #include "runtime/kernels/planners.hpp"
 
@@ -6,6 +8,7 @@ namespace kiln {
 namespace {
 
 constexpr int kThreads = 256;
+constexpr Int kLongRow = 1024;
 
 // The formulas, which scan forwards: along their last axis, or by columns along their first.
 struct Walk {
@@ -33,7 +36,8 @@ Walk walk_for(const Problem& problem, const Scan& scan) {
     if (scan.is_reversed) view->layout = slice(view->layout, scan.axis, {}, {}, -1);
   }
   const View& output = walk.epilogue.outputs.front();
-  walk.by_columns = !problem.is_general && fastest_axis(output) != scan.axis && scan.shape.size() > 1;
+  walk.by_columns = !problem.is_general && !problem.fixes_order_of(scan.fold) &&
+                    fastest_axis(output) != scan.axis && scan.shape.size() > 1;
   Dims order = memory_order(apparent_layout(output));
   std::erase(order, scan.axis);
   order.insert(walk.by_columns ? order.begin() : order.end(), scan.axis);
@@ -46,7 +50,6 @@ Walk walk_for(const Problem& problem, const Scan& scan) {
 Policy policy_for(const Problem& problem, const Scan& scan, const Walk& walk) {
   constexpr int kHeldBytes = 128;
   constexpr int kMostColumnBytes = 32;
-  constexpr Int kLongRow = 1024;
   const int state_bytes = std::max(scan.fold.state_bytes, 4);
   int width = std::min({full_width(walk.source), full_width(walk.epilogue),
                         static_cast<int>(floor_power_of_two(kMostColumnBytes / state_bytes))});
@@ -68,14 +71,16 @@ Policy policy_for(const Problem& problem, const Scan& scan, const Walk& walk) {
           walk.by_columns ? static_cast<int>(stride) : 1, 80 * scale};
 }
 
-}  // namespace
+// The length alone decides the order of the additions.
+Policy fixed_policy(Int length) { return {power_of_two_in(length, 4), length < kLongRow ? 2 : 4}; }
 
-Knobs knobs_of(const Scan& /*scan*/) { return {.threads = true, .loads = true, .registers = true}; }
-
-Candidates plan_step(const Problem& problem, const Scan& scan) {
+Candidates plan_as_it_lies(const Problem& problem, const Scan& scan) {
   Walk walk = walk_for(problem, scan);
-  const Policy policy = problem.is_general ? Policy() : policy_for(problem, scan, walk);
-  const int threads = problem.variation.block(kThreads);
+  const bool is_fixed = problem.fixes_order_of(scan.fold);
+  const Policy policy = is_fixed             ? fixed_policy(walk.length())
+                        : problem.is_general ? Policy()
+                                             : policy_for(problem, scan, walk);
+  const int threads = is_fixed ? kThreads : problem.variation.block(kThreads);
   const int columns = walk.by_columns ? policy.width : 1;
   const Int per_lane = Int{policy.unroll} * policy.width / columns;
   const Int lanes =
@@ -121,6 +126,35 @@ Candidates plan_step(const Problem& problem, const Scan& scan) {
                            : tiles > 1
                                ? formatted("each of a row's {} tiles looks back at the earlier ones", tiles)
                                : formatted("a row fits in the registers of {} threads", lanes))};
+}
+
+}  // namespace
+
+Knobs knobs_of(const Scan& /*scan*/) { return {.threads = true, .loads = true, .registers = true}; }
+
+Candidates plan_step(const Problem& problem, const Scan& scan) {
+  if (!problem.fixes_order_of(scan.fold)) return plan_as_it_lies(problem, scan);
+  if (scan.fold.reducer == "Segmented") {
+    fail(ErrorCode::limit,
+         "'{}' cannot be batch invariant: with lengths, a scan's order of additions depends on where each "
+         "segment starts. Scan the padded batch from pack_segments instead",
+         problem.step.text);
+  }
+  std::vector<bool> is_along_rows(scan.shape.size());
+  is_along_rows[scan.axis] = true;
+  CandidateBuilder candidate(problem);
+  Scan by_rows = scan;
+  by_rows.fold = with_contiguous_rows(candidate, scan.fold, scan.shape, is_along_rows);
+  const Stores& stores = problem.step.stores;
+  if (problem.is_general || !lies_across_rows(stores.front().target, is_along_rows)) {
+    return plan_as_it_lies(candidate.rest(), by_rows);
+  }
+  const DType type = scan.fold.operands.front()->type;
+  const View results = scratch_of_rows(candidate, type, scan.shape, is_along_rows);
+  const std::string reason = candidate.add_step({by_rows, {{result_node(type), results}}}).reason;
+  candidate.add_step(
+      {Pointwise(), with_results(stores, [&](const Node& /*result*/) { return load_node(results); })});
+  return {candidate.finish(reason)};
 }
 
 }  // namespace kiln

@@ -62,6 +62,8 @@ Candidate build(const Problem& problem, const SegmentReduction& reduction, Walk 
   builder.define("kWidth", policy.width, "columns a thread: what alignment and shared memory allow");
   builder.define("kUnroll", policy.unroll, "rows that a thread loads before it uses the first");
   builder.define("kStoresRows", walk.stores_rows ? 1 : 0);
+  builder.define("kInOrder", problem.fixes_order_of(fold) ? 1 : 0,
+                 "whether batch invariance has one thread take all of a segment");
   builder.add_space("trailing", walk.trailing(), policy.width);
   builder.add_integer("side_by_side_bits", bits_below(side_by_side));
   builder.add_integer("run_length", run_length);

@@ -182,20 +182,20 @@ __attribute__((noinline)) void ldmatrix_x4(u32 (&to)[4], const void* row) {
   }
 }
 
-// The sum of the products of the elements in two registers.
-template <class T>
-auto dot(u32 a, u32 b) {
+// Adds the products of the elements in two registers, in order.
+template <class T, class Sum>
+void add_products(Sum& sum, u32 a, u32 b) {
   if constexpr (is_same<T, i8>) {
-    u32 sum = 0;
     for (int i = 0; i < 4; ++i) sum += bits_as<i8>(a, i) * bits_as<i8>(b, i);
-    return sum;
+  } else if constexpr (is_same<T, f32>) {
+    sum += bits_as<f32>(a & ~0x1fffu) * bits_as<f32>(b & ~0x1fffu);
   } else {
-    if (is_same<T, f32>) return bits_as<f32>(a & ~0x1fffu) * bits_as<f32>(b & ~0x1fffu);
-    return widen_half<T>(a) * widen_half<T>(b) + widen_half<T>(a >> 16) * widen_half<T>(b >> 16);
+    for (int shift = 0; shift < 32; shift += 16) sum += widen_half<T>(a >> shift) * widen_half<T>(b >> shift);
   }
 }
 
-// Lanes 4g to 4g + 3 hold rows g and g + 8 of A, and column g of B.
+// Lanes 4g to 4g + 3 hold rows g and g + 8 of A, and column g of B. It rounds as the emulator's wgmma does,
+// since batch invariance counts on the two to agree.
 template <class T, class Accumulator>
 __attribute__((noinline)) void mma_sync(Accumulator (&accumulators)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   const emulator::Offer* lanes = kiln_machine->exchange("mma", {a[0], a[1], a[2], a[3], b0, b1});
@@ -203,13 +203,16 @@ __attribute__((noinline)) void mma_sync(Accumulator (&accumulators)[4], const u3
   for (int i = 0; i < 4; ++i) {
     const emulator::Offer* row = lanes + lane / 4 * 4;
     const emulator::Offer* column = lanes + (lane % 4 * 2 + i % 2) * 4;
-    for (int k = 0; k < 4; ++k) {
-      if constexpr (is_same<T, f64>) {
+    if constexpr (is_same<T, f64>) {
+      for (int k = 0; k < 4; ++k) {
         accumulators[i] = fma(bits_as<f64>(row[k], i / 2), bits_as<f64>(column[k], 2), accumulators[i]);
-      } else {
-        accumulators[i] += dot<T>(row[k].words[i / 2], column[k].words[4]) +
-                           dot<T>(row[k].words[i / 2 + 2], column[k].words[5]);
       }
+    } else {
+      typename Choose<is_same<T, i8>, u32, f32>::Type sum = 0;
+      for (int k = 0; k < 8; ++k) {
+        add_products<T>(sum, row[k % 4].words[i / 2 + k / 4 * 2], column[k % 4].words[4 + k / 4]);
+      }
+      accumulators[i] += sum;
     }
   }
 }
