@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
 set(parent_has_cxx "${CMAKE_CXX_COMPILER_LOADED}")
-project(kiln VERSION 0.1.0 LANGUAGES CXX)
+project(kiln VERSION 0.2.0 LANGUAGES CXX)
 
 option(KILN_BUILD_TOOLS "Build the kiln command, the emulator, the demo and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 include(CMakeDependentOption)
