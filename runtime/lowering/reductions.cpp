@@ -51,7 +51,7 @@ class Reducing {
                          formatted("{}, {}", name_of(type), name_of(place->type)),
                          2 * std::max(size_of(type), size_of(place->type)),
                          {convert_node(x_.node, type), place},
-                         "placed({}, {})"};
+                         "pair_of({}, {})"};
     return cast(add_step(placed, place->type, place->type), i64);
   }
 
@@ -113,9 +113,7 @@ class Reducing {
   // The reducer's state is `fields` values of the type that `dtype` is computed in.
   Array fold(std::string_view reducer, const Array& terms, DType dtype, int fields = 1) {
     const DType type = compute_dtype(dtype);
-    return add_step(
-        {reducer, std::string(name_of(type)), fields * size_of(type), {convert_node(terms.node, type)}}, type,
-        dtype);
+    return add_step(Fold::of(reducer, convert_node(terms.node, type), fields), type, dtype);
   }
 
   Array add_step(const Fold& fold, DType type, DType dtype) {

@@ -10,10 +10,7 @@
 namespace kiln {
 namespace {
 
-Fold plain_fold(std::string_view reducer, const Array& x, DType dtype) {
-  const DType type = compute_dtype(dtype);
-  return {reducer, std::string(name_of(type)), size_of(type), {convert_node(x.node, type)}};
-}
+NodePtr term_of(const Array& x, DType dtype) { return convert_node(x.node, compute_dtype(dtype)); }
 
 // The arguments from `first` on are `reverse` and `lengths`.
 Array scanned(const Call& call, int first, Scan scan, DType dtype) {
@@ -52,14 +49,14 @@ std::pair<Array, int> operand_of(const Call& call) {
 Array lower_cumsum(const Call& call) {
   const auto [x, axis] = operand_of(call);
   const DType dtype = sum_dtype(x.dtype);
-  return scanned(call, 2, {plain_fold("Sum", x, dtype), x.shape, axis, false}, dtype);
+  return scanned(call, 2, {Fold::of("Sum", term_of(x, dtype)), x.shape, axis, false}, dtype);
 }
 
 Array lower_cumprod(const Call& call) {
   const auto [x, axis] = operand_of(call);
   const DType dtype = sum_dtype(x.dtype);
   const bool is_real = kind_of(dtype) == Kind::real;
-  Fold fold = plain_fold(is_real ? "RunningProd" : "Prod", x, dtype);
+  Fold fold = Fold::of(is_real ? "RunningProd" : "Prod", term_of(x, dtype));
   if (is_real) {
     fold.state_bytes *= 2;
     fold.term = fold.type() + "::state_of({})";
@@ -70,14 +67,14 @@ Array lower_cumprod(const Call& call) {
 Array keep_extreme(const Call& call, std::string_view reducer) {
   const auto [x, axis] = operand_of(call);
   check_ordered(x);
-  return scanned(call, 2, {plain_fold(reducer, x, x.dtype), x.shape, axis, false}, x.dtype);
+  return scanned(call, 2, {Fold::of(reducer, term_of(x, x.dtype)), x.shape, axis, false}, x.dtype);
 }
 
 Array lower_logcumsumexp(const Call& call) {
   const auto [x, axis] = operand_of(call);
   if (kind_of(x.dtype) == Kind::complex) fail(ErrorCode::dtype, "logcumsumexp does not take complex numbers");
   const DType dtype = kind_of(x.dtype) == Kind::real ? promote(x.dtype, x.dtype) : f32;
-  Fold fold = plain_fold("LogSumExp", x, dtype);
+  Fold fold = Fold::of("LogSumExp", term_of(x, dtype));
   fold.state_bytes *= 2;
   fold.term = fold.type() + "::State{{}, 1}";
   return scanned(call, 2, {fold, x.shape, axis, false}, dtype);
@@ -88,7 +85,7 @@ Array lower_linear_scan(const Call& call) {
   const Array b = kept_small(call.program, call.array(1));
   const Array term = as_tensor(apply(call.program, "multiply", {a, b}));
   const DType dtype = sum_dtype(term.dtype);
-  Fold fold = plain_fold("Linear", term, dtype);
+  Fold fold = Fold::of("Linear", term_of(term, dtype));
   fold.operands = {converted(a, compute_dtype(dtype)), converted(b, compute_dtype(dtype))};
   fold.state_bytes *= 2;
   fold.term = fold.type() + "::State{{}, {}}";
@@ -98,8 +95,8 @@ Array lower_linear_scan(const Call& call) {
 }  // namespace
 
 Array prefix_sums(Program& program, const Array& x, DType dtype, std::string_view text) {
-  return add_anchor(program, Scan{plain_fold("Sum", x, dtype), x.shape, 0, false}, {dtype, dtype, x.shape},
-                    text);
+  return add_anchor(program, Scan{Fold::of("Sum", term_of(x, dtype)), x.shape, 0, false},
+                    {dtype, dtype, x.shape}, text);
 }
 
 Builtins scan_builtins() {

@@ -73,10 +73,8 @@ Array segment_fold(Program& program, std::string_view reducer, const Array& inpu
                    DType dtype) {
   const Array x = with_rows(input);
   const DType type = compute_dtype(dtype);
-  const SegmentReduction anchor = {
-      stored_segments(program, bounds, x.shape[0]),
-      {reducer, std::string(name_of(type)), size_of(type), {convert_node(x.node, type)}},
-      x.shape};
+  const SegmentReduction anchor = {stored_segments(program, bounds, x.shape[0]),
+                                   Fold::of(reducer, convert_node(x.node, type)), x.shape};
   return add_anchor(program, anchor, {type, dtype, with_head({anchor.rows.count}, x.shape, 1)}, bounds.text);
 }
 

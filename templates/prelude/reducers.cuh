@@ -92,22 +92,11 @@ struct Min : Plain<Min<T>, T, true> {
   KILN_DEVICE T operator()(T x, T y) const { return minimum(x, y); }
 };
 
-template <class T, class Place>
-struct Placed {
-  T value;
-  Place place;
-};
-
-template <class T, class Place>
-KILN_DEVICE Placed<T, Place> placed(T value, Place place) {
-  return {value, place};
-}
-
 // The first place of the extreme, which is a NaN if there is one.
 template <class Extreme, class Place>
 struct PlaceOf {
   using Value = typename Extreme::Term;
-  using Term = Placed<Value, Place>;
+  using Term = Pair<Value, Place>;
   using State = Term;
 
   KILN_DEVICE State identity() const { return {Extreme().identity(), highest<Place>()}; }
@@ -115,7 +104,7 @@ struct PlaceOf {
   template <class Terms>
   KILN_DEVICE State fold(State total, const Terms& terms) const {
     const auto extreme = Extreme()(
-        total.value, merge_pairwise<Terms::kCount>(Extreme(), [&](int i) { return terms.values[i].value; }));
+        total.first, merge_pairwise<Terms::kCount>(Extreme(), [&](int i) { return terms.values[i].first; }));
     if (is_nan(extreme)) return {extreme, first_hit(total, terms, [](Value value) { return is_nan(value); })};
     return {extreme, first_hit(total, terms, [&](Value value) { return value == extreme; })};
   }
@@ -126,23 +115,23 @@ struct PlaceOf {
       Place first = highest<Place>();
 #pragma unroll
       for (int i = (run + 1) * Terms::kInOrder - 1; i >= run * Terms::kInOrder; --i) {
-        if (is_hit(terms.values[i].value)) first = terms.values[i].place;
+        if (is_hit(terms.values[i].first)) first = terms.values[i].second;
       }
       return first;
     };
     const Place first = merge_pairwise<Terms::kCount / Terms::kInOrder>(Min<Place>(), first_in_run);
-    return is_hit(total.value) ? minimum(total.place, first) : first;
+    return is_hit(total.first) ? minimum(total.second, first) : first;
   }
 
   KILN_DEVICE State operator()(State x, State y) const {
-    const auto extreme = Extreme()(x.value, y.value);
+    const auto extreme = Extreme()(x.first, y.first);
     const auto place_of = [&](State z) {
-      return z.value == extreme || is_nan(z.value) ? z.place : highest<Place>();
+      return z.first == extreme || is_nan(z.first) ? z.second : highest<Place>();
     };
     return {extreme, minimum(place_of(x), place_of(y))};
   }
 
-  KILN_DEVICE Place finalize(State state) const { return state.place; }
+  KILN_DEVICE Place finalize(State state) const { return state.second; }
 };
 
 template <class T, class Place>

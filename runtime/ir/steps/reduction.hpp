@@ -15,6 +15,11 @@ struct Fold {
   std::string term = "{}";  ///< Device code that makes a term of the operands, which fill its braces in turn.
   std::vector<std::string> parts = {};  ///< The names of the folds that it is made of, if any.
 
+  /// Of one operand, whose state is `fields` values of that operand's type.
+  static Fold of(std::string_view reducer, const NodePtr& term, int fields = 1) {
+    return {reducer, std::string(name_of(term->type)), fields * size_of(term->type), {term}};
+  }
+
   /// Whether its state and its result are each just a term.
   bool is_plain() const {
     return reducer == "Sum" || reducer == "Prod" || reducer == "Max" || reducer == "Min";
@@ -50,9 +55,7 @@ struct Reduction {
 Reduction both(const Reduction& first, const Reduction& second);
 
 inline Reduction sum_along(const NodePtr& term, const Dims& shape, int axis) {
-  Reduction sum = {{"Sum", std::string(name_of(term->type)), size_of(term->type), {term}},
-                   shape,
-                   std::vector<bool>(shape.size())};
+  Reduction sum = {Fold::of("Sum", term), shape, std::vector<bool>(shape.size())};
   sum.reduced[axis] = true;
   return sum;
 }

@@ -50,11 +50,8 @@ class RadixSort {
  private:
   View scanned(const View& counts) {
     const View sums = candidate_.scratch(place_, counts.layout.shape);
-    const Scan scan = {
-        {"Sum", std::string(name_of(place_)), size_of(place_), {convert_node(load_node(counts), place_)}},
-        counts.layout.shape,
-        1,
-        false};
+    const Scan scan = {Fold::of("Sum", convert_node(load_node(counts), place_)), counts.layout.shape, 1,
+                       false};
     candidate_.add_step({scan, {{result_node(place_), sums}}});
     return sums;
   }
