@@ -117,8 +117,9 @@ def _called(
     return returned, result, results
 
 
-def _traced(function: Function, structure: Structure, names: Sequence[str], leaves: Sequence[Any]) -> Program:
-    trace = Trace(names)
+def _traced(
+    function: Function, structure: Structure, trace: Trace, names: Sequence[str], leaves: Sequence[Any]
+) -> Program:
     token = active_trace.set(trace)
     try:
         stand_ins = [_stand_in(trace, name, place, leaves[place]) for place, name in enumerate(names)]
@@ -154,8 +155,11 @@ def _constant(value: Any) -> Compute:
 class _Family:
     """The calls whose arguments have one structure."""
 
-    def __init__(self, function: Function, structure: Structure, leaves: Sequence[Any]) -> None:
+    def __init__(
+        self, function: Function, structure: Structure, leaves: Sequence[Any], is_batch_invariant: bool
+    ) -> None:
         self._function = function
+        self._is_batch_invariant = is_batch_invariant
         self.structure = structure
         self.names = _names_for(function, structure)
         self.like = next((place for place, leaf in enumerate(leaves) if is_array(leaf)), None)
@@ -166,7 +170,9 @@ class _Family:
         self._guarded: dict[bytes, deque[Program]] = {}
 
     def trace(self, leaves: Sequence[Any]) -> Program:
-        return _traced(self._function, self.structure, self.names, leaves)
+        return _traced(
+            self._function, self.structure, Trace(self.names, self._is_batch_invariant), self.names, leaves
+        )
 
     def find(self, kinds: bytes, leaves: Sequence[Any]) -> Program:
         for program in tuple(self._guarded.get(kinds, ())):
@@ -229,6 +235,7 @@ class Traced:
         self._function = function
         self._given_options = options
         self._options = native_options(options)
+        self._is_batch_invariant = options is not None and bool(options.batch_invariant)
         self._families: dict[Structure, _Family] = {}
         self._flat_families: dict[tuple[type, ...], _Family] = {}  # Of calls with leaves alone.
 
@@ -244,7 +251,13 @@ class Traced:
         return methods.traced[self]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if active_trace.get() is not None:
+        if (trace := active_trace.get()) is not None:
+            if self._is_batch_invariant and not trace.is_batch_invariant:
+                raise Error(
+                    "argument",
+                    "a batch-invariant function is called by a traced function that is not. It would join "
+                    "that one's program and take its options, so give the outer function the option too.",
+                )
             return self._function(*args, **kwargs)
         family = None if kwargs else self._flat_families.get(_native.types_of(args))
         if family is None:
@@ -272,7 +285,9 @@ class Traced:
         if family is None:
             if len(self._families) >= _MOST_FAMILIES:
                 self._families, self._flat_families = {}, {}
-            family = self._families[structure] = _Family(self._function, structure, leaves)
+            family = self._families[structure] = _Family(
+                self._function, structure, leaves, self._is_batch_invariant
+            )
             if not kwargs and all(map(_structure.is_argument, args)):
                 self._flat_families[tuple(map(type, args))] = family
         return family, tuple(leaves)

@@ -84,7 +84,8 @@ class Names:
 
 
 class Trace:
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], is_batch_invariant: bool) -> None:
+        self.is_batch_invariant = is_batch_invariant
         self.names = Names(names)
         self.arguments = set(names)
         self.captured: dict[str, Any] = {}

@@ -10,16 +10,18 @@ namespace kiln {
 // The first 32 parts have one tile of keys each. From there on, they double in length after every 16, so that
 // a long context has few.
 struct FixedParts {
+  static constexpr int kPartsPerLength = 16;  // key_sharing.cpp sizes the scratch by it.
+
   KILN_DEVICE static int part_of(int key_tile) {
     int doublings = 0;
 #pragma unroll 1
-    while (key_tile >> doublings >= 32) ++doublings;
-    return (key_tile >> doublings) + 16 * doublings;
+    while (key_tile >> doublings >= 2 * kPartsPerLength) ++doublings;
+    return (key_tile >> doublings) + kPartsPerLength * doublings;
   }
 
   KILN_DEVICE static int first_tile_of(int part) {
-    const int doublings = maximum(part / 16 - 1, 0);
-    return (part - 16 * doublings) << doublings;
+    const int doublings = maximum(part / kPartsPerLength - 1, 0);
+    return (part - kPartsPerLength * doublings) << doublings;
   }
 
   // Those that have some of these tiles.

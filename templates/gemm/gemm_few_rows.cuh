@@ -6,8 +6,8 @@
 // sum may take its terms in any order, so a lane's 16 bytes stand for whichever K the fragment expects. The
 // warps of a block share out K, and add up their accumulators in a fixed order.
 //
-// With kInOrder, it gives the bits of the other products: each mma.sync takes the next 16 of K, and the warps
-// pass one set of accumulators along.
+// With kWarpsTakeTurns, it gives the bits of the other products: each mma.sync takes the next 16 of K, and
+// the warps pass one set of accumulators along.
 #pragma once
 
 #include "gemm/prologue.cuh"
@@ -74,7 +74,7 @@ struct GemmFewRows {
 
     f32 accumulators[4] = {};
     const auto step = [&](Batch& batch) {
-      if constexpr (Config::kInOrder) {
+      if constexpr (Config::kWarpsTakeTurns) {
         multiply_in_order(accumulators, batch, place);
       } else {
         multiply(accumulators, batch, place);

@@ -5,8 +5,8 @@
 // is stored by whoever has its last row. Earlier runs pass their totals to it through shared memory, and
 // earlier stretches through the mailbox, always in the same order.
 //
-// That order depends on where the segment lies. So with kInOrder, a thread takes whole each segment that
-// starts within its run.
+// That order depends on where the segment lies. So with kWalksWholeSegments, a thread takes whole each
+// segment that starts within its run.
 #pragma once
 
 #include "prelude/epilogue.cuh"
@@ -78,7 +78,7 @@ struct ReduceSegments {
     const Segment opening = segments.find_from(oldest, share.first);
     Segment closing = opening;
     const Index end = share.first + Index(run_length);
-    if constexpr (Config::kInOrder) {
+    if constexpr (Config::kWalksWholeSegments) {
       walk(share, next_border(opening, share.first), next_border(opening, end), closing, heads);
       return store_empty_segments(share);
     }

@@ -242,12 +242,29 @@ def test_a_strict_server_falls_back_on_a_bundle_to_the_same_bits(is_emulated, tm
     assert printed.split() == ["1", bits_of(program, arguments).tobytes().hex()]
 
 
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_a_product_that_underflows_gives_a_positive_zero(dtype):
+    x, w = kiln.full((1, 64), 1e-30, dtype), kiln.full((64, 8), -1e-30, dtype)
+    assert not bits_of("y = matmul(x, w, dtype=f32)", {"x": x, "w": w}).any()
+
+
+def test_a_traced_function_cannot_lose_the_option_to_its_caller():
+    x = on_device(np.float32([1, 2, 3]))
+    inner = kiln.jit(lambda x: x.sum(), options=INVARIANT)
+    assert kiln.jit(lambda x: inner(x) + 1, options=INVARIANT)(x).item() == 7
+    with raises("argument", "give the outer function the option too"):
+        kiln.jit(lambda x: inner(x) + 1)(x)
+
+
 def test_what_cannot_be_kept_is_refused():
     x, n = on_device(np.float32([1, 2, 3])), on_device(np.int32([1, 2]))
     with raises("argument", "'batch_invariant' and 'fast_math' exclude each other"):
         kiln.eval("y = x / 3", kiln.Options(batch_invariant=True, fast_math=True), x=x)
     with raises("limit", r"'cumsum\(x, lengths=n\)' cannot be batch invariant.*pack_segments"):
         kiln.eval("y = cumsum(x, lengths=n)", INVARIANT, x=x, n=n)
+    a, scales = kiln.Spec("f8e4m3", (4, 384)), kiln.Spec("f32", (4, 3), (800_000_000, 1))
+    with raises("limit", "its scales span about 2.31 elements"):
+        kiln.prepare("y = scaled_matmul(a, a.T, s, s.T)", INVARIANT, a=a, s=scales)
     assert kiln.eval("y = cummax(x, lengths=n)", INVARIANT, x=x, n=n).numpy().tolist() == [1, 2, 3]
 
 

@@ -3,11 +3,13 @@
 namespace kiln {
 namespace {
 
-// As FixedParts counts them.
+// As attention/fixed_order.cuh has it.
+constexpr Int kPartsPerLength = 16;
+
 Int count_parts(const Attention& attention, AttentionTile tile) {
   Int last = ceil_div(attention.most_keys(), tile.keys) - 1;
   Int before = 0;
-  for (; last >= 32; last /= 2) before += 16;
+  for (; last >= 2 * kPartsPerLength; last /= 2) before += kPartsPerLength;
   return before + last + 1;
 }
 

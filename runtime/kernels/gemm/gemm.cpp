@@ -10,6 +10,7 @@
 #include "base/fail.hpp"
 #include "base/formatted.hpp"
 #include "runtime/core/dtype.hpp"
+#include "runtime/ir/functions.hpp"
 #include "runtime/kernels/gemm/repack.hpp"
 
 namespace kiln {
@@ -113,14 +114,33 @@ Candidates plan_on_wgmma_alone(const Problem& problem, const Product& product, c
   if (product.second_b) candidates.push_back(plan_pair_apart(problem, product));
   if (candidates.empty()) {
     fail(ErrorCode::limit,
-         "'{}' cannot be batch invariant: TMA cannot read an operand where it lies, and a copy would be "
-         "far larger. Pass a contiguous tensor",
+         "'{}' cannot be batch invariant: TMA cannot read an operand that has an extent of 2^31 or more, "
+         "or that overlaps itself too much to be copied",
          problem.step.text);
   }
   return ranked(std::move(candidates));
 }
 
+// Beyond this, the ordinary cores would take over from the tensor cores.
+void check_scales(const Problem& problem, const Product& product) {
+  for (BlockScales scales : product.scales) {
+    if (fits_32_bits({&scales.values})) continue;
+    fail(ErrorCode::limit, "'{}' cannot be batch invariant: its scales span about 2^31 elements or more",
+         problem.step.text);
+  }
+}
+
 }  // namespace
+
+// A sum that has underflowed to -0 becomes +0 if the kernel then adds the zeros that pad its last K block.
+Stores stores_of_product(const Problem& problem) {
+  static constexpr Function kPlusZero = {"add", 1, "add({x}, {T}{{}})", Kind::real, Kind::complex};
+  if (!problem.program.is_batch_invariant) return problem.step.stores;
+  return with_results(problem.step.stores, [](const Node& result) {
+    return kind_of(result.type) < Kind::real ? nullptr
+                                             : call_node(kPlusZero, result.type, {make_node(result)});
+  });
+}
 
 Candidates ranked(Candidates candidates) {
   std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
@@ -299,7 +319,9 @@ Knobs knobs_of(const Product& /*product*/) { return {}; }
 Candidates plan_step(const Problem& problem, const Product& product) {
   if (product.decoding && problem.is_general) return {plan_decoded_first(problem, product)};
   if (product.second_b && problem.is_general) return {plan_pair_apart(problem, product)};
-  Formula epilogue = Formula::of_epilogue(problem.step.stores, problem.input_order());
+  if (problem.program.is_batch_invariant) check_scales(problem, product);
+  const Stores stores = stores_of_product(problem);
+  Formula epilogue = Formula::of_epilogue(stores, problem.input_order());
   ProductShape shape = product.grouping     ? shape_by_segments(product, std::move(epilogue))
                        : problem.is_general ? general_shape(problem, product, std::move(epilogue))
                                             : collapsed_shape(problem, product, std::move(epilogue));

@@ -86,6 +86,9 @@ enum class Offer : bool { all, best };
 
 using ShapePlanner = std::function<Candidates(const Problem&, const ProductShape&)>;
 
+/// Those of the step. For batch invariance, they first make each zero among the results positive.
+Stores stores_of_product(const Problem& problem);
+
 /// By their estimates.
 Candidates ranked(Candidates candidates);
 

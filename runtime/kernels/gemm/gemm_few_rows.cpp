@@ -83,7 +83,8 @@ std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWith
   if (product.second_b) parts.push_back(*product.second_b);
   const View staged = {kScratchBuffer, product.dtype, contiguous_layout(fused.rows.shape)};
   Formula prologue = Formula::of_rows(fused.rows, {{fused.value, staged}}, Formula::Holding::all);
-  Formula epilogue = Formula::of_epilogue(problem.step.stores, problem.input_order());
+  const Stores stores = stores_of_product(problem);
+  Formula epilogue = Formula::of_epilogue(stores, problem.input_order());
   const Axes axes = arrange(product, epilogue, parts);
   const Int n = element_count(axes.columns);
   const auto is_aligned = [&](const View& part) {
@@ -110,7 +111,7 @@ std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWith
   builder.define_index(true);
   builder.define_type("Half", product.dtype);
   builder.define("kPartsOfB", std::ssize(parts));
-  builder.define("kInOrder", is_in_order ? 1 : 0,
+  builder.define("kWarpsTakeTurns", is_in_order ? 1 : 0,
                  "whether batch invariance has the warps take turns at one sum");
   define_reading_ahead(builder, parts);
   builder.define("kSlices", 4, "two batches of a block are then 64 KB, which cover the prologue");

@@ -38,6 +38,7 @@ Candidate build(const Problem& problem, const SegmentReduction& reduction, Walk 
   constexpr Int kMostSegmentsPerRun = 16;
   const Segments& segments = reduction.rows;
   const Fold& fold = reduction.fold;
+  const bool walks_whole_segments = problem.fixes_order_of(fold);
   const Int chunks = product_of(walk.trailing()) / policy.width;
   const Int side_by_side = std::min<Int>(ceil_power_of_two(chunks), kWarpSize);
   const Int runs_per_stretch = kThreads / side_by_side;
@@ -62,7 +63,7 @@ Candidate build(const Problem& problem, const SegmentReduction& reduction, Walk 
   builder.define("kWidth", policy.width, "columns a thread: what alignment and shared memory allow");
   builder.define("kUnroll", policy.unroll, "rows that a thread loads before it uses the first");
   builder.define("kStoresRows", walk.stores_rows ? 1 : 0);
-  builder.define("kInOrder", problem.fixes_order_of(fold) ? 1 : 0,
+  builder.define("kWalksWholeSegments", walks_whole_segments ? 1 : 0,
                  "whether batch invariance has one thread take all of a segment");
   builder.add_space("trailing", walk.trailing(), policy.width);
   builder.add_integer("side_by_side_bits", bits_below(side_by_side));
@@ -71,7 +72,8 @@ Candidate build(const Problem& problem, const SegmentReduction& reduction, Walk 
   builder.add_divisor("stretch_length", run_length * runs_per_stretch);
   builder.add_divisor("blocks_per_stretch", blocks / stretches);
   starts.add_to(builder, kThreads, blocks);
-  builder.add_mailbox("mailbox", stretches * chunks, policy.width * fold.state_bytes);
+  builder.add_mailbox("mailbox", walks_whole_segments ? 0 : stretches * chunks,
+                      policy.width * fold.state_bytes);
   builder.add_formula("source", "Source", walk.source, {policy.width});
   builder.add_formula("epilogue.formula", "EpilogueFormula", walk.epilogue, {policy.width});
   const DType dtype = walk.source.leading_dtype(fold.operands.front()->type);
