@@ -14,8 +14,9 @@ bool lies_across_rows(const View& view, const std::vector<bool>& is_along_rows) 
   const Int elements = element_count(distinct.shape);
   // A copy of windows that overlap could take any amount of workspace.
   const Extent extent = extent_of(distinct);
-  if (view.buffer == kPositions || view.lookup || elements == 0 || elements > extent.end - extent.begin)
+  if (view.buffer == kPositions || view.lookup || elements == 0 || elements > extent.end - extent.begin) {
     return false;
+  }
   const int axis = fastest_axis(without_repeats(view, 0));
   return elements / element_count(shape_per_row(distinct.shape, is_along_rows)) > kLongRow &&
          !is_along_rows[axis] && distinct.shape[axis] * size_of(view.dtype) >= kSectorBytes;
@@ -27,8 +28,9 @@ View scratch_of_rows(CandidateBuilder& candidate, DType dtype, const Dims& shape
   Int stride = 1;
   for (const bool wanted : {true, false}) {
     for (auto axis = shape.size(); axis-- > 0;) {
-      if (is_along_rows[axis] == wanted)
+      if (is_along_rows[axis] == wanted) {
         view.layout.strides[axis] = std::exchange(stride, stride * shape[axis]);
+      }
     }
   }
   return view;

@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-import kiln
 from caches import KILN
 from support import BUILD, EMULATOR, ROOT, run
 
@@ -108,7 +107,7 @@ def test_a_stored_bundle_opens_and_is_rebuilt(smaller_card, is_emulated, machine
             sys.executable, "-c", script, env=serving(bundle) | smaller_card | variables, status=status
         )
 
-    assert re.fullmatch(f"the bundle .* is stale: .*Kiln {kiln.__version__} built it.*\nopened\n", serve(1))
+    assert re.fullmatch("the bundle .* is stale: .*Kiln 0.1.0 built it.*\nopened\n", serve(1))
     assert disk.json("cache", "import", bundle)["entries"] == 2
     assert disk.json("prewarm", bundle, **NO_GPU) == {"compiled": 2, "cached": 0, "failed": 0}
     assert serve(0) == "opened\n"

@@ -111,8 +111,9 @@ Knobs knobs_of(const Attention& /*attention*/) { return {}; }
 
 Candidates plan_step(const Problem& problem, const Attention& attention) {
   // The ordinary cores round otherwise, so for batch invariance they cannot stand in for the tensor cores.
-  if (problem.is_general && !problem.program.is_batch_invariant)
+  if (problem.is_general && !problem.program.is_batch_invariant) {
     return {plan_general(problem, attention, kGeneralReason)};
+  }
   if (const char* reason = why_not_tensor_cores(problem, attention)) {
     return {plan_general(problem, attention, reason)};
   }

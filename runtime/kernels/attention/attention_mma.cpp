@@ -94,8 +94,9 @@ Candidates plan_attention_mma(const Problem& problem, const Attention& attention
   if (problem.is_general) return {build(problem, attention, tile, false)};
   const bool splits = gains_from_splits(problem, attention);
   Candidates candidates = {build(problem, attention, tile, splits)};
-  if (KeySharing::is_possible(problem, attention, tile))
+  if (KeySharing::is_possible(problem, attention, tile)) {
     candidates.push_back(build(problem, attention, tile, !splits));
+  }
   if (problem.program.is_batch_invariant) return candidates;
   // Heads above 128 leave no registers for a second slab, and those up to 64 leave enough for twice the keys.
   if (attention.typical_rows() <= tile.rows || widest_head(attention) > 128) return candidates;

@@ -306,8 +306,9 @@ Candidates plan_as_it_lies(const Problem& problem, const Reduction& reduction) {
   const int first_reduced = rows.by_columns ? 0 : static_cast<int>(rows.kept.size());
   remove_axes(written, first_reduced, first_reduced + static_cast<int>(rows.reduced.size()));
   Reading plain = {rows, std::move(source), insert_axis(contiguous_layout(rows.kept), 0)};
-  if (problem.fixes_order_of(fold))
+  if (problem.fixes_order_of(fold)) {
     return {in_fixed_order(problem, reduction, std::move(epilogue), std::move(plain))};
+  }
   if (problem.is_general) return plan_generally(problem, reduction, std::move(epilogue), std::move(plain));
   plain = with_policy(std::move(plain), problem, fold);
 
