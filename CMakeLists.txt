@@ -40,11 +40,11 @@ target_compile_options(kiln_internal INTERFACE $<$<CXX_COMPILER_ID:GNU>:-Wno-res
 # DLPack comes first, since the folder of any other may hold an older one.
 target_link_libraries(kiln_internal INTERFACE kiln_dlpack kiln_fmt kiln_json kiln_xxhash)
 
-if(CMAKE_BUILD_TYPE STREQUAL Sanitized)
-  # Unoptimised, a file spends a third of its time on these.
-  target_precompile_headers(kiln_internal INTERFACE <algorithm> <filesystem> <future> <map> <set> <fmt/core.h>
-                            "${PROJECT_SOURCE_DIR}/include/kiln/signature.hpp")
-endif()
+# These would take a third of each file's time to compile. The library has them precompiled in a folder whose
+# path is the same whether or not Kiln is a subproject, so that ccache serves both.
+set(usual_headers <algorithm> <cmath> <complex> <filesystem> <functional> <future> <map> <numeric> <set> <span>
+                  <variant> <fmt/core.h>)
+add_subdirectory(cmake/precompiled "${CMAKE_BINARY_DIR}/kiln-precompiled")
 
 # Gives `target` a C++ function that returns the files under `base` that match `pattern`.
 function(kiln_embed target function base pattern)
@@ -63,6 +63,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.cpp cache/*.cpp runtime/*.cpp
 add_library(kiln_objects OBJECT ${sources})
 kiln_embed(kiln_objects embedded_templates "${PROJECT_SOURCE_DIR}/templates" "*.cuh")
 target_link_libraries(kiln_objects PRIVATE kiln_internal)
+target_precompile_headers(kiln_objects REUSE_FROM kiln_precompiled)
 set_source_files_properties(runtime/compile/staleness.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 # GCC 13 fears that the trailing axes are none, though `collapse` always leaves one.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)

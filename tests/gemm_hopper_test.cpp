@@ -11,10 +11,11 @@ constexpr int kBothAlongK = 1;
 TEST_CASE("each kind and order of operand, with ragged tiles and an odd number of them") {
   if (!has_hopper_or_skip()) return;
   std::size_t row = 1;
-  for (const std::string kind : {"f16", "f8e4m3", "tf32", "split", "f8e5m2"}) {
-    // More steps than any pipeline has stages, and the last one short.
+  // More steps than any pipeline has stages, and the last one short. A split takes six for each K block.
+  for (const auto& [kind, k] :
+       {std::pair("f16", 1168), {"f8e4m3", 1168}, {"tf32", 592}, {"split", 208}, {"f8e5m2", 1168}}) {
     for (const int transposes : sample<int>({0, 1, 2, 3}, 4, row++)) {
-      check_product(kind, 272, 528, 1168, transposes);
+      check_product(kind, 272, 528, k, transposes);
     }
   }
 }

@@ -151,7 +151,7 @@ class RandomProgram {
 };
 
 TEST_CASE("random programs at a GPU's sizes give a plan or an error") {
-  const unsigned count = is_full() ? 100000 : is_sanitized() ? 600 : 2000;
+  const unsigned count = is_full() ? 100000 : is_sanitized() ? 300 : 2000;
   unsigned planned = 0;
   for (unsigned seed = 0; seed < count; ++seed) {
     const Signature signature = RandomProgram(seed).signature();

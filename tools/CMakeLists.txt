@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(kiln_support STATIC ${sources})
 target_link_libraries(kiln_support PUBLIC kiln_static kiln_internal)
+target_precompile_headers(kiln_support REUSE_FROM kiln_precompiled)
 
 file(GLOB sources CONFIGURE_DEPENDS emulator/*.cpp)
 add_library(kiln_emulator MODULE ${sources})
@@ -9,6 +10,7 @@ kiln_embed(kiln_emulator embedded_device_files "${CMAKE_CURRENT_SOURCE_DIR}/emul
 target_compile_options(kiln_emulator PRIVATE -fno-sanitize=all -O2)
 target_link_options(kiln_emulator PRIVATE LINKER:-Bsymbolic LINKER:--exclude-libs,ALL)
 target_link_libraries(kiln_emulator PRIVATE kiln_support)
+target_precompile_headers(kiln_emulator PRIVATE ${usual_headers})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(kiln_command ${sources})
@@ -16,6 +18,7 @@ kiln_embed(kiln_command embedded_page "${CMAKE_CURRENT_SOURCE_DIR}/cli/inspect" 
 add_executable(kiln::command ALIAS kiln_command)
 set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln EXPORT_NAME command)
 target_link_libraries(kiln_command PRIVATE kiln_support kiln_cli11)
+target_precompile_headers(kiln_command PRIVATE ${usual_headers} <nlohmann/json.hpp>)
 
 add_executable(kiln_demo demo/main.cpp demo/examples.cpp)
 set_target_properties(kiln_demo PROPERTIES OUTPUT_NAME kiln-demo)

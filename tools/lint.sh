@@ -10,6 +10,10 @@ if (($# == 0)); then
     -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cuh' | sort)
 fi
 
+# Without the precompiled headers, each file parses only what it includes, and must include what it needs.
+mkdir -p build/lint
+sed -E 's/ -include [^ ]*cmake_pch.hxx//' build/compile_commands.json >build/lint/compile_commands.json
+
 tidy() {
   # -w: compiler warnings are the build's business, and its flags are GCC's.
   local command=(clang-tidy-22 --quiet --extra-arg=-w "$1") output
@@ -23,7 +27,7 @@ tidy() {
       command+=(-- -std=c++20 -Iinclude -isystem "$toolkit")
       ;;
     # It then parses only the templates that a file uses, which saves a fifth of the time.
-    *.cpp) command+=(-p build --extra-arg=-fdelayed-template-parsing) ;;
+    *.cpp) command+=(-p build/lint --extra-arg=-fdelayed-template-parsing) ;;
     templates/*.cuh) command+=(-- -x c++-header -std=c++17 --target=nvptx64 -Itemplates -include tools/lint_builtins.cuh) ;;
     *.cuh) command+=(-- -x c++-header -std=c++17 -Itools/emulator/device -Itemplates -include builtins.cuh) ;;
   esac

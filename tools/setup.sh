@@ -7,6 +7,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 use_ccache() {
   command -v ccache >/dev/null || return 0
   export CXX=${CXX:-c++} CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD CCACHE_IGNOREOPTIONS=-Werror
+  # Without this, it caches no file that uses a precompiled header.
+  export CCACHE_SLOPPINESS=pch_defines,time_macros
 }
 
 install_packages() {

@@ -93,7 +93,6 @@ void print_step(const Program& program, const Step& step, const Target& target) 
 }  // namespace
 }  // namespace kiln
 
-// NOLINTNEXTLINE(bugprone-exception-escape): the test then fails with the exception's message.
 int main(int argc, char** argv) {
   using namespace kiln;
   if (argc != 3) return 2;

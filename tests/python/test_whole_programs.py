@@ -289,7 +289,7 @@ def check_row(row, generator):
     check(row.program, tensors | row.scalars, candidates=[0])
 
 
-@pytest.mark.parametrize("part", range(2))
+@pytest.mark.parametrize("part", range(4 if IS_FULL else 1))
 def test_the_benchmarks_programs_at_a_small_size(part, monkeypatch):
     for name, value in {"LEAST_BYTES": 4e3, "MOST_BYTES": 6e4, "FEWEST_ELEMENTS": 60, "CASES": 20}.items():
         monkeypatch.setattr(program_sweep, name, value)

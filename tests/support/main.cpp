@@ -2,7 +2,6 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/setup.hpp"
 
-// NOLINTNEXTLINE(bugprone-exception-escape): only if Catch2 cannot open its output.
 int main(int argc, char** argv) {
   if (argc == 2 && std::string_view(argv[1]) == "--where") {
     return std::puts(kiln::test::where().c_str()) < 0 ? 1 : 0;

@@ -219,7 +219,6 @@ int dispatch_and_report(int argc, char** argv) {
 }  // namespace
 }  // namespace kiln::cli
 
-// NOLINTNEXTLINE(bugprone-exception-escape): only if there is no memory left to report an error in.
 int main(int argc, char** argv) {
   using namespace kiln::cli;
   const int status = dispatch_and_report(argc, argv);

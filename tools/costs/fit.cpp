@@ -179,7 +179,6 @@ void fit(const std::string& path, const Target& target, int rounds) {
 }  // namespace
 }  // namespace kiln
 
-// NOLINTNEXTLINE(bugprone-exception-escape): only if there is no memory left to report an error in.
 int main(int argc, char** argv) {
   std::string path;
   std::string arch;
