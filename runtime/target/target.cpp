@@ -99,7 +99,7 @@ Target parse_target(std::string_view name) {
   // With the first three, CMake and PyTorch choose between cubins and PTX, and Kiln keeps only cubins. The
   // kernels of sm_90 include those for sm_90a, and likewise for a family such as sm_100f.
   for (const std::string_view suffix : {"-real", "-virtual", "+ptx", "a", "f"}) {
-    if (digits.ends_with(suffix)) digits.resize(digits.size() - suffix.size());
+    if (digits.ends_with(suffix)) digits.erase(digits.size() - suffix.size());
   }
   if (digits.size() > 2 && digits.end()[-2] == '.') digits.erase(digits.end() - 2);
   int arch = 0;
