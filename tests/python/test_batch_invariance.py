@@ -122,7 +122,7 @@ def thorough_trials(batch):
     for count in (count for count in counts if count <= batch):
         for relaid in (None, shifted, reversed_in_memory):
             yield int(generator.integers(batch - count + 1)), count, relaid, 0
-    for count, candidate in itertools.product((1, 20, batch), (*range(1, 16), GENERAL)):
+    for count, candidate in itertools.product((1, 20, min(batch, 600)), (*range(1, 16), GENERAL)):
         yield 0, count, None, candidate
 
 

@@ -1,7 +1,6 @@
 // What the matrix product planners share.
 #pragma once
 
-#include "runtime/core/dtype.hpp"
 #include "runtime/kernels/launch_builder.hpp"
 #include "runtime/kernels/planners.hpp"
 
@@ -85,9 +84,6 @@ constexpr int kStripWidth = 64;
 enum class Offer : bool { all, best };
 
 using ShapePlanner = std::function<Candidates(const Problem&, const ProductShape&)>;
-
-/// Those of the step. For batch invariance, they first make each zero among the results positive.
-Stores stores_of_product(const Problem& problem);
 
 /// By their estimates.
 Candidates ranked(Candidates candidates);
@@ -176,13 +172,6 @@ bool can_fill_stages(const ProductShape& shape);
 
 /// Nothing, for operands that TMA cannot index and that are not worth copying.
 Candidates plan_for_hopper(const Problem& problem, ProductShape shape, Offer offer);
-
-/// Whether a kernel may compute the product as its transpose. That changes the order in which the parts of
-/// complex numbers, or the pieces of split ones, are added.
-inline bool may_swap_operands(const Program& program, const ProductShape& shape) {
-  return !program.is_batch_invariant ||
-         (kind_of(shape.dtype) != Kind::complex && shape.precision != Precision::split);
-}
 
 /// Whether Hopper's tensor cores can multiply such operands, and the target has them.
 inline bool suits_hopper(const Target& target, std::optional<Unit> unit) {

@@ -3,7 +3,8 @@
 
 #include "base/formatted.hpp"
 #include "runtime/kernels/gemm/estimates.hpp"
-#include "runtime/kernels/reduction/row_groups.hpp"
+#include "runtime/kernels/gemm/invariance.hpp"
+#include "runtime/kernels/reduction/fixed_order.hpp"
 
 namespace kiln {
 namespace {

@@ -1,5 +1,6 @@
 #include "base/formatted.hpp"
 #include "runtime/kernels/gemm/estimates.hpp"
+#include "runtime/kernels/gemm/invariance.hpp"
 
 namespace kiln {
 namespace {

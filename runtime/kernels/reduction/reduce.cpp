@@ -3,6 +3,7 @@
 #include "base/formatted.hpp"
 #include "runtime/kernels/contiguous_rows.hpp"
 #include "runtime/kernels/planners.hpp"
+#include "runtime/kernels/reduction/fixed_order.hpp"
 #include "runtime/kernels/reduction/reduce_splits.hpp"
 #include "runtime/kernels/reduction/thread_mapping.hpp"
 

@@ -1,6 +1,6 @@
 #include "base/formatted.hpp"
 #include "runtime/kernels/planners.hpp"
-#include "runtime/kernels/reduction/row_groups.hpp"
+#include "runtime/kernels/reduction/fixed_order.hpp"
 
 namespace kiln {
 namespace {
