@@ -108,8 +108,9 @@ TEST_CASE("every template compiles with the NVRTC at hand") {
 }
 
 TEST_CASE("every template compiles with the last NVRTC 12") {
-  if (const auto path = older_nvrtc_or_skip("12.9"))
+  if (const auto path = older_nvrtc_or_skip("12.9")) {
     check_compiler(*path, sample<int>({90, 80, 75, 89, 120, 100}, 2));
+  }
 }
 
 TEST_CASE("every template compiles with the first NVRTC 12") {
