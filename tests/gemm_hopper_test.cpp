@@ -72,6 +72,14 @@ TEST_CASE("a block takes several tiles, through either writer") {
   check_program("r += a @ b", inputs, "r", product_of(a, b, r.shape, plus_r), tolerance_for(bf16, 72));
 }
 
+TEST_CASE("pairs of blocks share one A between the matrices of a batch") {
+  if (!has_hopper_or_skip()) return;
+  const HostArray a = random(bf16, {3, 1, 136, 72});
+  const HostArray b = random(bf16, {4, 72, 40});
+  check_program("c = a @ b", {{"a", a}, {"b", b, stored(b, true)}}, "c", product_of(a, b, {3, 4, 136, 40}),
+                tolerance_for(bf16, 72));
+}
+
 TEST_CASE("a light epilogue on vectors writes into part of a wider dtype") {
   if (!has_hopper_or_skip()) return;
   const HostArray a = random(f16, {136, 72});

@@ -45,9 +45,12 @@ x += reshape(swapaxes(_a, 1, 2), (x.shape[0], -1)) @ _out.T
 x += swiglu(rms_norm(x, ffn_gain, epsilon) @ _up.T) @ _down.T
 )";
 
-constexpr std::string_view kDraw = R"(
-logits[...] = rms_norm(x, gain, epsilon) @ _head.T
-text[arange(x.shape[0]), lengths] = sample(logits, seed + arange(x.shape[0]), lengths, temperature, top_k, top_p)
+constexpr std::string_view kHead = "logits[...] = rms_norm(x, gain, epsilon) @ _head.T\n";
+constexpr std::string_view kGreedy = "_token = argmax(logits, -1)";
+constexpr std::string_view kSampled =
+    "_token = sample(logits, seed + arange(x.shape[0]), lengths, temperature, top_k, top_p)";
+constexpr std::string_view kAppend = R"(
+text[arange(x.shape[0]), lengths] = _token
 lengths += 1
 )";
 
@@ -219,16 +222,22 @@ void Batch::step(Int first_sequence, Int sequences, Int tokens, bool draws) {
                                                                    {"epsilon", config_.epsilon}}));
   }
   if (!draws) return;
-  device_.run(with_matrices(kDraw, {"head"}, weights_.is_quantised),
-              joined(weights_.head, {{"x", x.slice(0, -sequences, {})},
-                                     {"epsilon", config_.epsilon},
-                                     {"logits", own(logits)},
-                                     {"text", own(text)},
-                                     {"lengths", own(lengths_)},
-                                     {"seed", sampling_.seed + first_sequence},
-                                     {"temperature", sampling_.temperature},
-                                     {"top_k", std::min(sampling_.top_k, config_.vocabulary)},
-                                     {"top_p", sampling_.top_p}}));
+  Arguments arguments = joined(weights_.head, {{"x", x.slice(0, -sequences, {})},
+                                               {"epsilon", config_.epsilon},
+                                               {"logits", own(logits)},
+                                               {"text", own(text)},
+                                               {"lengths", own(lengths_)}});
+  const bool samples = sampling_.temperature > 0;
+  if (samples) {
+    arguments = joined(arguments, {{"seed", sampling_.seed + first_sequence},
+                                   {"temperature", sampling_.temperature},
+                                   {"top_k", std::min(sampling_.top_k, config_.vocabulary)},
+                                   {"top_p", sampling_.top_p}});
+  }
+  device_.run(with_matrices(kHead, {"head"}, weights_.is_quantised)
+                  .append(samples ? kSampled : kGreedy)
+                  .append(kAppend),
+              arguments);
 }
 
 }  // namespace llama

@@ -56,9 +56,13 @@ void add_calls(Workload& workload, Config config, bool is_int4) {
   });
   const Int longest = std::min(kMostChunkTokens, config.most_positions - 1);
   for (Int sequences = 1; sequences <= kMostSequences; ++sequences) {
-    Batch batch(workload, config, weights, std::vector(sequences, std::vector<Int>(longest)), 1, {});
-    batch.decode();
-    for (Int count = 1; sequences == 1 && count <= longest; ++count) batch.prefill(0, longest - count, count);
+    for (const Sampling& sampling : {Sampling(), Sampling{.temperature = 1}}) {
+      Batch batch(workload, config, weights, std::vector(sequences, std::vector<Int>(longest)), 1, sampling);
+      batch.decode();
+      for (Int count = 1; sequences == 1 && count <= longest; ++count) {
+        batch.prefill(0, longest - count, count);
+      }
+    }
   }
 }
 

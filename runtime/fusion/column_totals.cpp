@@ -19,6 +19,9 @@ Int parts_for(Int rows) {
 bool hand_over(Program& program, Step& rows, Step& reducing, const StepTest& can_hold_rows) {
   constexpr Int kMostTotals = 2;
   constexpr Int kFewestRows = 1024;
+  // With fewer, a block's part is one round of rows, and merging its totals takes longer than a second
+  // reading.
+  constexpr Int kFewestColumns = 16;
   const auto& anchor = std::get<RowProgram>(rows.anchor);
   auto& reduction = std::get<Reduction>(reducing.anchor);
   const Fold& fold = reduction.fold;
@@ -30,8 +33,8 @@ bool hand_over(Program& program, Step& rows, Step& reducing, const StepTest& can
   }
   const Int row_count = element_count(shape_per_row(anchor.shape, anchor.reduced));
   NodePtr term = fold.operands.front();
-  if (row_count < kFewestRows || size_of(term->type) > 8 ||
-      !forward(program, rows.stores, anchor.shape, term) ||
+  if (row_count < kFewestRows || element_count(reducing.shape()) < kFewestColumns ||
+      size_of(term->type) > 8 || !forward(program, rows.stores, anchor.shape, term) ||
       !share_large_input({term}, roots_of(rows), anchor.shape)) {
     return false;
   }

@@ -8,7 +8,8 @@ namespace kiln {
 
 template <class Config>
 struct MergeParts {
-  static constexpr int kLoadsInFlight = 8;
+  // Each round waits for L2 once. A row has at most 32 parts up to 2,048 keys, and 16 more for each doubling.
+  static constexpr int kLoadsInFlight = 20;
 
   Sequences<Config> sequences;
   Results<Config> results;

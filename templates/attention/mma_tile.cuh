@@ -39,7 +39,9 @@ struct MmaTile {
 #pragma unroll
       for (int box = 0; box < kBoxes; ++box) {
         const int byte = box * kRowBytes + own_byte;
-        cp_async(start + (box * Rows + pass * kRowsPerPass) * kRowBytes + swizzled(own_row, own_byte),
+        const int first_row = pass * kRowsPerPass;
+        cp_async(start + (box * Rows + first_row / 8 * 8) * kRowBytes +
+                     swizzled(first_row % 8 + own_row, own_byte),
                  rows[pass].address + byte / sizeof(T),
                  rows[pass].exists && ((box + 1) * kRowBytes <= kUsedBytes || byte < kUsedBytes));
       }

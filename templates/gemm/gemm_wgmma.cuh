@@ -23,7 +23,8 @@ struct GemmWgmma {
 
   Product<Config> product;
   MainloopParameters<Config> mainloop;
-  i64 is_paired;  // Blocks are in clusters of two, and the tile scheduler hands out pairs of tiles.
+  i64 is_paired;       // Blocks are in clusters of two, and the tile scheduler hands out pairs of tiles.
+  i64 pairs_matrices;  // A pair's tiles lie in neighbouring matrices of the batch, and not side by side.
 
   KILN_DEVICE void run(const TensorMap* maps) const {
     Pipe pipeline(mainloop, maps + Writer::kMaps, own_rank(), is_paired != 0);
@@ -51,7 +52,11 @@ struct GemmWgmma {
   // The second of a pair may lie wholly beyond the matrix.
   KILN_DEVICE auto own_tile(u32 number) const {
     auto tile = product.tiles.locate(number);
-    tile.column += own_rank() * (Config::kTileN / Config::kPartsOfB);
+    if (pairs_matrices != 0) {
+      tile.batch.last() = 2 * tile.batch.last() + own_rank();
+    } else {
+      tile.column += own_rank() * (Config::kTileN / Config::kPartsOfB);
+    }
     return tile;
   }
 

@@ -1,7 +1,7 @@
 // The mainloop of Hopper's matrix products. One producer thread has TMA fill a ring of stages, each with one
 // K block of both operands, and the consumers run wgmma on them.
 //
-// Blocks may work in pairs, on tiles that lie side by side. Each then fetches half of their rows of A, and
+// Blocks may work in pairs, on tiles that have the same rows of A. Each then fetches half of those, and
 // multicasts it. Sharing B like that gains nothing: neighbouring SMs that ask for the same cache lines at the
 // same time already get them at little cost.
 #pragma once

@@ -8,10 +8,10 @@
 
 namespace kiln {
 
-// A chunk of the formula's inputs, and the place of its results in shared memory.
+// A chunk of the formula's inputs, and where its results go.
 template <int Rank>
 struct PrologueCoord : Coord<int, Rank> {
-  Word<16>* staged;
+  Word<16>* result;
 };
 
 // The formula's output.
@@ -20,8 +20,14 @@ struct Staged {
 
   template <int Rank, class Half>
   KILN_DEVICE void store(PrologueCoord<Rank> at, const Half (&values)[8]) const {
-    *at.staged = bits_as<Word<16>>(values);
+    *at.result = bits_as<Word<16>>(values);
   }
+};
+
+// Where a row's chunks lie in shared memory, and the halves within each.
+struct NaturalOrder {
+  KILN_DEVICE static u32 position(u32 chunk) { return chunk; }
+  KILN_DEVICE static Word<16> arranged(Word<16> halves) { return halves; }
 };
 
 template <class Config>
@@ -46,22 +52,22 @@ struct Prologue {
     KILN_DEVICE const Row& operator[](int /*i*/) const { return row; }
   };
 
-  KILN_DEVICE Word<16>* staged(int row, int column) const {
-    return reinterpret_cast<Word<16>*>(dynamic_shared_memory()) + row * int(pitch) + u32(column) / 8;
+  // Rows beyond the last repeat it.
+  KILN_DEVICE Word<16>* staged(int row, u32 position) const {
+    return reinterpret_cast<Word<16>*>(dynamic_shared_memory()) + minimum(row, rows.size() - 1) * int(pitch) +
+           position;
   }
 
-  // Zeros beyond K. Rows beyond the last repeat it.
-  KILN_DEVICE Word<16> chunk(int row, int column) const {
-    return column < int(k) ? *staged(minimum(row, rows.size() - 1), column) : Word<16>{};
-  }
+  // The rest of the dynamic shared memory.
+  KILN_DEVICE char* end() const { return dynamic_shared_memory() + rows.size() * int(pitch) * 16; }
 
   KILN_DEVICE Lanes lanes() const { return {1 << int(lane_bits)}; }
   KILN_DEVICE int own_row() const { return thread_index() >> int(lane_bits); }
   KILN_DEVICE int column_of(int u) const { return 8 * (u * lanes().count + lanes().own()); }
   KILN_DEVICE bool has(int u) const { return own_row() < rows.size() && column_of(u) < int(k); }
 
-  KILN_DEVICE PrologueCoord<Config::kPrologueRank + 1> at(int u) const {
-    return {join(rows.locate(own_row()), Coord<int, 1>{column_of(u)}), staged(own_row(), column_of(u))};
+  KILN_DEVICE PrologueCoord<Config::kPrologueRank + 1> at(int u, Word<16>* result = nullptr) const {
+    return {join(rows.locate(own_row()), Coord<int, 1>{column_of(u)}), result};
   }
 
   KILN_DEVICE Held load() const {
@@ -74,12 +80,16 @@ struct Prologue {
   }
 
   // The whole block calls this.
+  template <class Order>
   KILN_DEVICE void stage(const Held& held) const {
     Row row = {};
     reduce(Pass<0>(), held, row);
 #pragma unroll
     for (int u = 0; u < kChunks; ++u) {
-      if (has(u)) formula.store(at(u), held.chunks[u], SameRow{row});
+      if (!has(u)) continue;
+      Word<16> result;
+      formula.store(at(u, &result), held.chunks[u], SameRow{row});
+      *staged(own_row(), Order::position(u32(column_of(u)) / 8)) = Order::arranged(result);
     }
     sync_block();
   }

@@ -29,6 +29,7 @@ PRODUCTS = {
     "short": "y = x @ w; x=f32[B,3] w=f32[3,5]",
     "left": "y = matmul(w, x.T, dtype=f32).T; x=bf16[B,520] w=bf16[136,520]",
     "gated": "y = swiglu(matmul(x, w.T, dtype=f32)); x=bf16[B,520] w=bf16[128,520]",
+    "wide": "y = matmul(rms_norm(x), w.T, dtype=f32); x=bf16[B,3400] w=bf16[4300,3400]",
     "f32": "y = x @ w.T; x=f32[B,520] w=f32[40,520]",
     "mixed": "y = silu(x) @ w.T; x=f32[B,520] w=bf16[40,520]",
     "tf32": 'y = matmul(x, w.T, precision="tf32"); x=f32[B,520] w=f32[40,520]',
@@ -213,11 +214,23 @@ def test_a_position_has_the_same_bits_in_a_prefill_in_a_chunk_and_in_decoding(
 
     order = generator.permutation(keys // page).astype(np.int32)
     paged = {name: t.reshape(-1, 1, page, size)[on_device(order)] for name, t in (("k", k), ("v", v))}
-    chosen = generator.integers(queries, size=3 if is_emulated else 32).astype(np.int32)
+    chosen = generator.integers(queries, size=3 if is_emulated else 40).astype(np.int32)
     paged["q"] = q[0].permute(1, 0, 2)[on_device(chosen)][:, :, None]
     paged["n"] = on_device(keys - queries + chosen + 1)
     paged["table"] = on_device(np.tile(np.argsort(order), (len(chosen), 1)))
     assert np.array_equal(bits(paged, more=", lengths=n, pages=table")[:, 0], whole[chosen])
+
+
+def test_many_sequences_decode_in_blocks_of_one_warp_to_the_same_bits(disk):
+    program, arguments, _ = parsed(
+        "o = attention(q, k, k, lengths=n); q=bf16[B,8,1,32] k=bf16[B,4,330,32]", 9
+    )
+    arguments["n"] = on_device(np.int32([330, 1, 0, 64, 65, 200, 7, 129, 300]))
+    specs = "q=bf16[9,8,1,32]", "k=bf16[9,4,330,32]", "n=i32[9]"
+    for arch in ("sm_80", "sm_90"):
+        report = disk.json("inspect", program, *specs, "--arch", arch, "--option", "batch_invariant=true")
+        assert report["kernels"][0]["threads"] == 32
+    assert np.array_equal(bits_of(program, arguments), bits_of(program, arguments, GENERAL))
 
 
 SERVER = """

@@ -12,6 +12,7 @@ from support import raises
 from whole_programs import report_of
 
 INT4 = FORMATS["int4"]
+FEW_ROWS = "gemm_packed_few_rows"
 
 
 def run(program, tensors, candidate=0, **options):
@@ -35,6 +36,10 @@ def report_for(disk, program, tensors, arch, candidate=0):
         if re.search(rf"\b{n}\b", program)
     ]
     return report_of(disk, program, " ".join(used), arch, ["--option", f"candidate={candidate}"])
+
+
+def templates_for(disk, program, tensors):
+    return [kernel["template"] for kernel in report_for(disk, program, tensors, "sm_90")["kernels"]]
 
 
 def test_the_manual_s_example_and_the_default_zero():
@@ -78,6 +83,59 @@ def test_each_candidate_takes_ragged_sizes(name, m, n, k, candidates):
     x, tensors["x"] = rows_of(m, k, half=form.half)
     for candidate in range(candidates):
         assert_near(run(f"y = x @ ({form.text}).T", tensors, candidate), x @ weights.T)
+
+
+@pytest.mark.parametrize("name", [name for name, form in FORMATS.items() if form.bits >= 4])
+def test_few_rows_decode_every_code_exactly(disk, name):
+    form = FORMATS[name]
+    tensors, weights = form.draw(37, 384)
+    # Each row picks another place in a chunk of codes.
+    chosen = np.arange(8) * 47 + 3
+    tensors["x"] = on_device(np.eye(384)[chosen], form.half)
+    program = f"y = x @ ({form.text}).T"
+    assert templates_for(disk, program, tensors) == [FEW_ROWS]
+    assert np.array_equal(run(program, tensors).numpy(), weights.T[chosen])
+    x, tensors["x"] = rows_of(8, 384, half=form.half)
+    assert_near(run(program, tensors), x @ weights.T)
+
+
+def normed(x):
+    return rounded(x / np.sqrt(np.mean(x * x, -1, keepdims=True) + 1e-6), "bf16")
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k", "program", "expected"),
+    [
+        (1, 4500, 128, "y = rms_norm(x) @ dequantize(q, s).T", lambda x, w: normed(x) @ w.T),
+        (1, 21, 8320, "y = x @ dequantize(q, s)[2:].T + 1", lambda x, w: x @ w[2:].T + 1),
+        (
+            3,
+            82,
+            2176,
+            "y = swiglu(rms_norm(x) @ dequantize(q, s).T / 64)",
+            lambda x, w: silu(normed(x) @ w[:41].T / 64) * (normed(x) @ w[41:].T / 64),
+        ),
+        (
+            2,
+            216,
+            256,
+            "_h = reshape(x @ dequantize(q, s).T, (2, 3, 2, 36)); y = _h[:, :, 0] - _h[:, :, 1]",
+            lambda x, w: -np.diff((x @ w.T).reshape(2, 3, 2, 36), axis=2)[:, :, 0],
+        ),
+        (
+            5,
+            60,
+            512,
+            "y = x[:, :256] @ reshape(dequantize(q, s), (3, 20, -1))[..., 256:].mT",
+            lambda x, w: x[:, :256] @ w.reshape(3, 20, -1)[..., 256:].swapaxes(1, 2),
+        ),
+    ],
+)
+def test_few_rows_take_a_norm_pairs_and_batches_in_one_launch(disk, m, n, k, program, expected):
+    tensors, weights = INT4.draw(n, k)
+    x, tensors["x"] = rows_of(m, k)
+    assert templates_for(disk, program, tensors) == [FEW_ROWS]
+    assert_near(run(program, tensors), expected(x, weights), 2**-6)
 
 
 def test_the_portable_kernel_gives_what_the_other_does():
@@ -330,20 +388,30 @@ def test_the_manual_reads_block_fp8():
 
 
 @pytest.mark.parametrize(
-    ("program", "template"),
-    [("y = x @ dequantize(q, s).T", "gemm_packed"), ("y = rms_norm(x) @ w.T", "gemm_few_rows")],
+    ("m", "program", "template"),
+    [
+        (9, "y = x @ dequantize(q, s).T", "gemm_packed"),
+        (2, "y = x @ dequantize(q, s).T", FEW_ROWS),
+        (2, "y = rms_norm(x) @ w.T", "gemm_few_rows"),
+    ],
 )
-def test_constant_weights_are_read_ahead_to_the_same_bits(disk, program, template):
+def test_constant_weights_are_read_ahead_to_the_same_bits(disk, m, program, template):
     tensors, weights = INT4.draw(144, 2048)
-    tensors |= {"x": rows_of(2, 2048)[1], "w": on_device(weights, "bf16")}
+    tensors |= {"x": rows_of(m, 2048)[1], "w": on_device(weights, "bf16")}
     kiln.synchronize()
     constants = {name: tensors[name].constant() for name in "qsw"}
     assert np.array_equal(run(program, tensors | constants).numpy(), run(program, tensors).numpy())
     arguments = (
-        ["q=const u8[4096,1024]", "s=bf16[4096,32]"] if "q" in program else ["w=const bf16[4096,2048]"]
+        ["q=const u8[4096,1024]", "s=const bf16[4096,32]"] if "q" in program else ["w=const bf16[4096,2048]"]
     )
-    kernel = disk.json("inspect", program, "x=bf16[2,2048]", *arguments, "--arch", "sm_90")["kernels"][0]
+    kernel = disk.json("inspect", program, f"x=bf16[{m},2048]", *arguments, "--arch", "sm_90")["kernels"][0]
     assert (kernel["template"], kernel["constants"]["kReadsAhead"]) == (template, 1)
+
+
+def test_scales_that_are_not_constant_are_not_read_ahead(disk):
+    arguments = "x=bf16[1,2048]", "q=const u8[4096,1024]", "s=bf16[4096,32]"
+    (kernel,) = disk.json("inspect", "y = x @ dequantize(q, s).T", *arguments, "--arch", "sm_90")["kernels"]
+    assert (kernel["template"], kernel["constants"]["kReadsAhead"]) == (FEW_ROWS, 0)
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(1, 2037, 1032), (3, 150, 1064)])

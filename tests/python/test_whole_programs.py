@@ -127,7 +127,7 @@ NORM_BACKWARD = (
         (NORM_BACKWARD, "x=f32[2101,96] g=f32[2101,96] w=f32[96]", 1),
         (NORM_BACKWARD, "x=f32[1025,2500] g=f32[1025,2500] w=f32[2500]", 1),
         ("db = mean(g, 0); " + NORM_BACKWARD, "x=f16[1100,131] g=f16[1100,131] w=f16[131]", 2),
-        ("y = x - max(x, (2, 3), keepdims=True); c = min(y, (0, 1))", "x=i32[9,300,3,4]", 1),
+        ("y = x - max(x, (2, 3), keepdims=True); c = min(y, (0, 1))", "x=i32[9,300,3,6]", 1),
     ],
 )
 def test_a_row_program_totals_its_columns(disk, program, arguments, totals):
@@ -142,6 +142,24 @@ def test_column_totals_do_not_read_what_a_row_stores_meanwhile(disk):
     arguments = "x=f32[1024,600] m=f32[1024,1]"
     assert report_of(disk, program, arguments)["kernels"][0]["constants"]["kColumnTotals"] == 0
     check(program, arguments_of(arguments), candidates=[0, 99])
+
+
+@pytest.mark.parametrize(
+    ("program", "arguments", "is_staged"),
+    [
+        ("y = softmax(x, 0)", "x=bf16[4096,8192]", True),
+        ("y = x - var(x, 0, keepdims=True)", "x=bf16[4096,8192]", False),
+        ("y = softmax(x, 0)", "x=f32[601,20001]", False),
+        (
+            "_p = softmax(x, 1); y = _p * (g - sum(_p * g, 1, keepdims=True))",
+            "x=bf16[512,131072] g=bf16[512,131072]",
+            True,
+        ),
+    ],
+)
+def test_long_rows_wait_in_shared_memory_only_where_that_pays(disk, program, arguments, is_staged):
+    steps = report_of(disk, program, arguments, "sm_90")["steps"]
+    assert any("fits in the shared memory" in step["reason"] for step in steps) == is_staged
 
 
 def test_a_hoisted_term_does_not_push_a_row_off_the_chip(disk):

@@ -9,7 +9,7 @@ std::vector<Signature> assortment() {
   const std::string real = "y = gelu(silu(tanh(sqrt(log(exp(x / s)))))) + " + ordered;
   Signature invariant =
       signature_from("o = attention(q, k, k); y = rms_norm(x) @ w.T",
-                     {"q=f16[1,8,1,64]", "k=f16[1,2,9999,64]", "x=f16[1,2048]", "w=f16[8192,2048]"});
+                     {"q=f16[20,8,1,64]", "k=f16[20,2,9999,64]", "x=f16[1,2048]", "w=f16[8192,2048]"});
   invariant.options.batch_invariant = true;
   return {
       invariant,
@@ -42,6 +42,8 @@ std::vector<Signature> assortment() {
       signature_from("y = a * b[::3] + b[1::3]", {"a=f32[999,1]", "b=f32[999]"}),
       signature_from("y = x @ dequantize(q, s).T; z = x[:9] @ cast(book[unpack_bits(q, 4)], f16).T",
                      {"x=f16[64,2048]", "q=u8[4096,1024]", "s=f16[4096,16]", "book=f32[16]"}),
+      signature_from("y = rms_norm(x) @ dequantize(q, s).T",
+                     {"x=bf16[1,4096]", "q=u8[4096,2048]", "s=bf16[4096,32]"}),
       signature_from("c = scaled_matmul(a, a.T, s, t)",
                      {"a=f8e4m3[2048,1024]", "s=f32[2048,8]", "t=f32[8,16]"}),
       signature_from("c = a.T @ b", {"a=f16[99,70]", "b=f16[99,71]"}),

@@ -41,6 +41,7 @@ struct ProductWithPrologue {
     Roots all = prologue_roots();
     all.push_back(load_node(product.b));
     if (product.second_b) all.push_back(load_node(*product.second_b));
+    if (product.decoding) std::ranges::copy(product.decoding->roots(), std::back_inserter(all));
     return all;
   }
 

@@ -23,6 +23,11 @@ double epilogue_bytes(const ProductShape& shape) {
 
 bool splits_sectors(const View& operand) { return pitch_of(operand) % 32 != 0; }
 
+// Of a warpgroup, for a K block of 64 rows.
+double decoding_clocks(const Decoding& decoding, const Costs& costs) {
+  return costs.decoding_clocks * (decoding.bits == 8 || !decoding.is_in_pairs ? 1.5 : 1);
+}
+
 // How a launch lies on the card.
 class Occupation {
  public:
@@ -37,9 +42,9 @@ class Occupation {
         k_blocks_(
             real(ceil_div(k_block_count(shape), splits) * (shape.precision == Precision::split ? 6 : 1))),
         rows_of_a_(real(shape.m * shape.parts_of_a()) / shape.tiles_down(pipeline.tile_m)),
-        columns_of_b_(
-            real(shape.n * shape.parts_of_b()) /
-            real(round_up(ceil_div(shape.n * shape.parts_of_b(), pipeline.tile_n), pipeline.cluster_size))) {}
+        columns_of_b_(real(shape.n * shape.parts_of_b()) /
+                      real(round_up(ceil_div(shape.n * shape.parts_of_b(), pipeline.tile_n),
+                                    pipeline.tiles_abreast(shape)))) {}
 
   double waves() const { return waves_; }
 
@@ -104,7 +109,8 @@ class Occupation {
   // of results, which leave in bursts.
   double streaming() const {
     Int scattered = 0;
-    if (pipeline_.cluster_size == 1 && shape_.n * shape_.parts_of_b() > pipeline_.tile_n) {
+    if (pipeline_.cluster_size == 1 &&
+        (shape_.n * shape_.parts_of_b() > pipeline_.tile_n || batch_shares_a(shape_))) {
       scattered += distinct_bytes(shape_.a);
     }
     if (!neighbours_share_b() && shape_.tiles_down(pipeline_.tile_m) > 1) {
@@ -133,22 +139,25 @@ double streaming_microseconds(double bytes, const Target& target) {
   return target.costs->launch + (bytes / target.costs->memory_bytes);
 }
 
-// An SM has two blocks, each with two batches in flight, and the prologue comes first. With so many
-// loads in flight, an SM can draw twice its share.
-double few_rows_microseconds(Int tiles, Int k, double prologue_instructions, bool is_in_order,
+// An SM has two blocks, and the prologue comes first. With so many loads in flight, an SM can draw twice its
+// share.
+double few_rows_microseconds(const Product& product, Int tiles, double prologue_instructions, bool is_ordered,
                              const Target& target) {
-  constexpr Int kBatchK = 1024;
-  constexpr double kBytesPerK = 32;
+  constexpr Int kBatchBytes = 64 << 10;
+  constexpr double kClocksPerK = 2.2;  // Of a chain of mma.sync.
   const Costs& costs = *target.costs;
+  const Int k = product.a.layout.shape.back();
+  const Int tile_bytes = 16 * product.b.layout.shape.back() * size_of(product.b.dtype);
   const Int of_busiest_sm = ceil_div(tiles, target.nominal_sms);
-  const double bytes =
-      std::max(real(tiles), real(of_busiest_sm) / (2 * costs.sm_share)) * real(k) * kBytesPerK;
-  // In order, a batch is a chain of 64 mma.sync and 8 barriers.
-  constexpr double kClocksInOrder = 1600;
-  const double of_two_batches =
-      is_in_order ? std::max(costs.batch, 2 * kClocksInOrder / costs.tensor_clocks) : costs.batch;
-  const double waiting = real(ceil_div(of_busiest_sm, 2) * ceil_div(k, 2 * kBatchK)) * of_two_batches;
-  return std::max(streaming_microseconds(bytes, target), costs.launch + waiting) +
+  const double bytes = std::max(real(tiles), real(of_busiest_sm) / (2 * costs.sm_share)) * real(tile_bytes);
+  const double of_tile = is_ordered ? real(k) * kClocksPerK / costs.tensor_clocks
+                                    : real(ceil_div(tile_bytes, kBatchBytes)) * costs.batch;
+  const double waiting = real(ceil_div(of_busiest_sm, 2)) * of_tile;
+  const double decoding = product.decoding
+                              ? real(of_busiest_sm * k) / 256 * 1.5 *
+                                    decoding_clocks(*product.decoding, costs) / costs.tensor_clocks
+                              : 0;
+  return costs.launch + std::hypot(std::max(bytes / costs.memory_bytes, waiting), decoding) +
          (prologue_instructions / costs.sm_instructions);
 }
 
@@ -172,8 +181,7 @@ double packed_microseconds(const ProductShape& shape, int tile_m, int tile_n, in
   // The blocks of clusters of more than two fill one SM before they take another.
   const Int on_busiest_sm = round_up(ceil_div(blocks, target.nominal_sms), splits > 2 ? blocks_per_sm : 1);
   const auto waves = real(ceil_div(on_busiest_sm, blocks_per_sm));
-  const double decoding =
-      costs.decoding_clocks * (shape.decoding->bits == 8 || !shape.decoding->is_in_pairs ? 1.5 : 1);
+  const double decoding = decoding_clocks(*shape.decoding, costs);
   const double of_block = ((tile_n / 64.0) + 0.5) * (decoding + (costs.decoding_clocks_per_row * tile_m));
   const double crowding = 1 + (costs.crowding_cost * std::max(splits - 2, 0));
   const double clocks = real(ceil_div(k_block_count(shape), splits) * on_busiest_sm) * of_block * crowding;
@@ -201,8 +209,10 @@ double persistent_microseconds(const ProductShape& shape, const Pipeline& pipeli
 double split_k_microseconds(const ProductShape& shape, const Pipeline& pipeline, int splits,
                             const Target& target) {
   const Occupation launch(shape, pipeline, splits, target);
+  // Over a long K, the narrow stages of a lone block win back more than its ending costs.
+  const int merged = splits == 1 && k_block_count(shape) >= 32 ? 0 : splits;
   const double merging =
-      (target.costs->merge_of_tile * launch.area()) + (target.costs->merge_of_split * splits);
+      (target.costs->merge_of_tile * launch.area()) + (target.costs->merge_of_split * merged);
   return launch.microseconds(0) + merging;
 }
 

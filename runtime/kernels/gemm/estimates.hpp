@@ -19,8 +19,8 @@ struct PortableTile {
 Candidate finish_portable(CandidateBuilder& candidate, const ProductShape& shape, const PortableTile& tile,
                           double microseconds_per_result, std::string_view cores);
 
-/// `prologue_instructions` are those of all the threads of one block.
-double few_rows_microseconds(Int tiles, Int k, double prologue_instructions, bool is_in_order,
+/// Of the kernels of gemm/few_rows.cuh. `prologue_instructions` are those of all the threads of one block.
+double few_rows_microseconds(const Product& product, Int tiles, double prologue_instructions, bool is_ordered,
                              const Target& target);
 
 /// Of gemm_packed, of whose blocks an SM holds `blocks_per_sm`.

@@ -288,6 +288,7 @@ Candidates plan_step(const Problem& problem, const Product& product) {
     if (!candidates.empty() && may_reorder) {
       append(candidates, plan_product_in_stretches(problem, product));
     }
+    if (is_plain_batch) append(candidates, plan_product_of_few_rows(problem, product));
     candidates.push_back(plan_decoded_first(problem, product));
     return ranked(std::move(candidates));
   }

@@ -78,7 +78,7 @@ Candidates plan_product_as_sum(const Problem& problem, const Product& product) {
   const View in_rows = as_rows(larger);
   const bool is_narrow = run_alignment(problem.program, in_rows, in_rows.layout.rank() - 1) < kWidestAccess ||
                          (is_k_major(larger) && !is_k_major(b_is_larger ? product.a : product.b));
-  const double slowdown = rows > 1 && is_narrow && size_of(larger.dtype) < 4 ? 2 : 1;
+  const double slowdown = rows > 1 && is_narrow && size_of(larger.dtype) < 4 ? 1.5 : 1;
   return {candidate.finish(reason, streaming_microseconds(slowdown * bytes, problem.target))};
 }
 

@@ -94,7 +94,11 @@ Candidate build(const Problem& problem, const ProductShape& shape, Pipeline pipe
   builder.set_cluster(pipeline.cluster_size);
   builder.make_persistent();
   builder.define("kStagingBytes", kStagingBytes);
-  begin_product(builder, shape, pipeline.tile_m, pipeline.tile_n, pipeline.cluster_size);
+  // The tile scheduler counts clusters.
+  ProductShape scheduled = shape;
+  if (pipeline.pairs_matrices(shape)) scheduled.batches.back() /= 2;
+  const int abreast = pipeline.tiles_abreast(shape);
+  begin_product(builder, scheduled, pipeline.tile_m, pipeline.tile_n, abreast);
   if (shape.row_fold != nullptr) {
     builder.define_type("Writer", "StripWriter<Config>");
     add_reducing_epilogue(builder, shape);
@@ -105,10 +109,11 @@ Candidate build(const Problem& problem, const ProductShape& shape, Pipeline pipe
   }
   add_mainloop(builder, shape, pipeline, shared_bytes);
   builder.add_integer("is_paired", pipeline.cluster_size - 1);
+  builder.add_integer("pairs_matrices", pipeline.cluster_size - abreast);
 
   const Int tiles = pipeline.tiles(shape);
   const Int most_blocks =
-      shape.most_tiles(pipeline.tile_m, pipeline.tile_n * pipeline.cluster_size) * pipeline.cluster_size;
+      scheduled.most_tiles(pipeline.tile_m, pipeline.tile_n * abreast) * pipeline.cluster_size;
   const std::string tile = formatted("{}x{}", pipeline.tile_m, pipeline.tile_n);
   builder.finish({shape.element_name(), tile}, most_blocks, shared_bytes);
   return candidate.finish(formatted("wgmma on {}, which give the busiest SM {} of them", pipeline.text(),
@@ -129,9 +134,9 @@ Candidates plan_gemm_wgmma(const Problem& problem, const ProductShape& shape, Of
     // Stretches keep to few shapes of tile, since they add to the kernels that a varying M needs.
     const bool suits_stretches = std::min(pipeline.tile_m, pipeline.tile_n) == 128 && pipeline.tile_n != 192;
     if (!pipeline.suits(shape) || (shape.stretch > 0 && !suits_stretches)) continue;
-    const bool can_pair =
-        shape.n * shape.parts_of_b() > pipeline.tile_n && problem.target.most_cluster_blocks() > 1;
-    for (; pipeline.cluster_size <= (can_pair ? 2 : 1); ++pipeline.cluster_size) {
+    for (; pipeline.cluster_size <= std::min(problem.target.most_cluster_blocks(), 2);
+         ++pipeline.cluster_size) {
+      if (pipeline.tiles_abreast(shape) == 2 && shape.n * shape.parts_of_b() <= pipeline.tile_n) break;
       estimated.emplace_back(persistent_microseconds(shape, pipeline, has_light_epilogue, problem.target),
                              pipeline);
     }

@@ -27,7 +27,8 @@ bool may_gain_from_copy(const ProductShape& shape, const View& operand) {
   constexpr Int kFewestReaders = 384;
   constexpr Int kShortestK = 512;
   const bool is_slow = is_thin(operand) || (straddles_lines(operand) && operand.layout.shape.end()[-2] > 128);
-  return is_slow && !shape.segments && shape.precision != Precision::split && shape.k >= kShortestK &&
+  return is_slow && !shape.segments && shape.precision != Precision::split &&
+         (is_thin(operand) || shape.k >= kShortestK) &&
          (&operand == &shape.a ? shape.n : shape.m) >= kFewestReaders;
 }
 

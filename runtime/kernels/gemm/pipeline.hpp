@@ -7,6 +7,12 @@
 
 namespace kiln {
 
+/// Whether the matrices along the last batch axis have one A.
+inline bool batch_shares_a(const ProductShape& shape) {
+  return !shape.segments && shape.stretch == 0 && shape.batches.back() > 1 &&
+         shape.a.layout.strides[shape.batches.size() - 1] == 0;
+}
+
 struct Pipeline {
   int tile_m, tile_n;
   int consumers = 1;     ///< 2 where they ping-pong.
@@ -31,8 +37,18 @@ struct Pipeline {
            tile_n / shape.parts_of_b() % (is_k_major(shape.b) ? 8 : 64) == 0;
   }
 
+  /// Whether a pair has the same tile of two matrices of a batch, and not two tiles side by side. It does
+  /// where they share A, as the heads of a projection do, and a row of tiles would leave one block idle.
+  bool pairs_matrices(const ProductShape& shape) const {
+    return cluster_size == 2 && batch_shares_a(shape) && shape.batches.back() % 2 == 0 &&
+           ceil_div(shape.n * shape.parts_of_b(), tile_n) % 2 == 1;
+  }
+
+  /// How many tiles of a matrix a cluster has, side by side.
+  int tiles_abreast(const ProductShape& shape) const { return pairs_matrices(shape) ? 1 : cluster_size; }
+
   Int tiles(const ProductShape& shape) const {
-    return shape.tiles(tile_m, tile_n * cluster_size) * cluster_size;
+    return shape.tiles(tile_m, tile_n * tiles_abreast(shape)) * tiles_abreast(shape);
   }
 
   std::string text() const;

@@ -59,10 +59,20 @@ bool moves_widely(const Program& program, const Formula& formula, int width) {
   for (const View* view : large_views(formula)) {
     const int count = strands_of(formula, *view);
     const Int stride = view->layout.strides.back();
+    // Neighbours in such a view are gathered from different rows.
+    if (view->lookup && !view->lookup->is_guard && stride == 0) return false;
     if (count == 1 ? stride != 0 && stride != 1
                    : word_bytes(program, all_strands(*view, count), width * count) < kFewestBytes) {
       return false;
     }
+  }
+  // L1 gathers the plain loads of so many wide strands as well, and more threads then hide its latency.
+  const auto is_spread = [&](const View& view) {
+    return strands_of(formula, view) > 4 && size_of(view.dtype) >= 4;
+  };
+  if (std::ranges::any_of(large_views(formula), [&](const View* view) { return is_spread(*view); }) &&
+      std::ranges::none_of(formula.outputs, is_spread)) {
+    return false;
   }
   const Layout& output = formula.outputs.front().layout;
   return std::ranges::max(formula.strand_counts) > 1 &&

@@ -249,20 +249,34 @@ std::string reason_for(const Holding& holding) {
                    holding.mapping.text());
 }
 
-// Shared memory spares a row a second reading. Without feedback, a reduction makes the stores on its one way
-// through. And inputs that are small beside the rows wait in the caches anyway.
-bool is_worth_staging(const Step& step, const RowShape& shape) {
+// Whether a result of one pass goes into another, or into the stores of whole rows. If not, a reduction can
+// make the stores on its one way through.
+bool has_feedback(const Step& step) {
   const auto& rows = std::get<RowProgram>(step.anchor);
   Roots whole = rows.roots();
   for (const Store& store : step.stores) {
     if (store.target.layout.shape == rows.shape) whole.push_back(store.value);
   }
+  return std::ranges::count(nodes_of(whole), Node::Form::result, &Node::form) > 0;
+}
+
+// Shared memory spares a row a second reading, but inputs that are small beside the rows wait in the caches
+// anyway. Single elements take too many instructions, and where a row only just fits, few of an SM's threads
+// are loading at any time.
+bool is_worth_staging(const Step& step, const RowShape& shape, const Holding& holding) {
+  constexpr int kMostLightInstructions = 20;  // A softmax is light.
   const auto is_large = [&](const View& view) {
     return view.buffer != kPositions &&
-           2 * distinct_bytes(view) >= element_count(rows.shape) * size_of(view.dtype);
+           2 * distinct_bytes(view) >= element_count(shape_of_work(step)) * size_of(view.dtype);
   };
-  return std::ranges::count(nodes_of(whole), Node::Form::result, &Node::form) > 0 &&
-         std::ranges::any_of(shape.formula.held_inputs(), is_large);
+  const Int item_bytes = shape.item_bytes(holding.batching.width);
+  const bool is_light = shape.state_bytes <= 8 && item_bytes <= kWidestAccess &&
+                        instructions_in(std::get<RowProgram>(step.anchor).roots()) <= kMostLightInstructions;
+  const bool is_tight = shape.rows.by_columns
+                            ? holding.mapping.cluster == Target::kLargestCluster && !is_light
+                            : holding.batching.threads > 512 && item_bytes > Int{2} * kWidestAccess;
+  return std::ranges::any_of(shape.formula.held_inputs(), is_large) && holding.batching.width > 1 &&
+         !is_tight;
 }
 
 }  // namespace
@@ -276,7 +290,14 @@ bool can_hold_rows(const Problem& problem) {
   };
   if (std::ranges::any_of(views_in({&shape.formula}), lies_across)) return false;
   const std::optional<Holding> holding = on_chip(problem, shape);
-  return holding && (holding->storage == Storage::registers || is_worth_staging(problem.step, shape));
+  if (!holding) return false;
+  if (holding->storage == Storage::registers) {
+    // Long columns of single elements take a reduction fewer instructions.
+    const bool is_thin =
+        shape.rows.by_columns && holding->batching.width == 1 && holding->mapping.lanes >= kWarpSize;
+    return !is_thin || has_feedback(problem.step);
+  }
+  return has_feedback(problem.step) && is_worth_staging(problem.step, shape, *holding);
 }
 
 Knobs knobs_of(const RowProgram& /*rows*/) {
