@@ -107,7 +107,7 @@ def normed(x):
     ("m", "n", "k", "program", "expected"),
     [
         (1, 4500, 128, "y = rms_norm(x) @ dequantize(q, s).T", lambda x, w: normed(x) @ w.T),
-        (1, 21, 8320, "y = x @ dequantize(q, s)[2:].T + 1", lambda x, w: x @ w[2:].T + 1),
+        (1, 21, 4224, "y = rms_norm(x) @ dequantize(q, s)[2:].T + 1", lambda x, w: normed(x) @ w[2:].T + 1),
         (
             3,
             82,

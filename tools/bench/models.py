@@ -89,7 +89,8 @@ class _Model:
             lambda x: (functional.rms_norm(x, x.shape[-1:], self.gain, 1e-5) @ self.table.T).argmax(-1)
         )
         caches = [self.table.new_zeros(2, sequences, self.groups, context, self.size) for _ in self.layers]
-        ids = torch.zeros(sequences, tokens, dtype=torch.int64, device="cuda")
+        # The prompt is Kiln's. Equal tokens would draw less power, and the card's clock depends on that.
+        ids = torch.arange(tokens, device="cuda").repeat(sequences, 1)
         positions = torch.arange(context - tokens, context, device="cuda")
         turns = torch.rand(2, tokens, self.size // 2, device="cuda")
 

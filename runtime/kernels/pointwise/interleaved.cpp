@@ -59,25 +59,31 @@ bool moves_widely(const Program& program, const Formula& formula, int width) {
   for (const View* view : large_views(formula)) {
     const int count = strands_of(formula, *view);
     const Int stride = view->layout.strides.back();
-    // Neighbours in such a view are gathered from different rows.
-    if (view->lookup && !view->lookup->is_guard && stride == 0) return false;
     if (count == 1 ? stride != 0 && stride != 1
                    : word_bytes(program, all_strands(*view, count), width * count) < kFewestBytes) {
       return false;
     }
   }
-  // L1 gathers the plain loads of so many wide strands as well, and more threads then hide its latency.
-  const auto is_spread = [&](const View& view) {
-    return strands_of(formula, view) > 4 && size_of(view.dtype) >= 4;
-  };
-  if (std::ranges::any_of(large_views(formula), [&](const View* view) { return is_spread(*view); }) &&
-      std::ranges::none_of(formula.outputs, is_spread)) {
-    return false;
-  }
   const Layout& output = formula.outputs.front().layout;
   return std::ranges::max(formula.strand_counts) > 1 &&
          (output.rank() == 1 || output.shape.back() % width == 0) &&
          std::ranges::all_of(formula.outputs, is_wide_output);
+}
+
+// L1 gathers the plain loads of many wide strands just as well, and more threads then hide its latency. And
+// each element of a gathered row would look its index up again.
+bool is_better_apart(const Formula& formula) {
+  constexpr int kMostWideStrands = 4;
+  const auto is_spread = [&](const View& view) {
+    return strands_of(formula, view) > kMostWideStrands && size_of(view.dtype) >= 4;
+  };
+  const auto is_gathered = [](const View* view) {
+    return view->lookup && !view->lookup->is_guard && view->layout.strides.back() == 0;
+  };
+  const std::vector<const View*> large = large_views(formula);
+  return std::ranges::count_if(large, is_gathered) > kMostWideStrands ||
+         (std::ranges::any_of(large, [&](const View* view) { return is_spread(*view); }) &&
+          std::ranges::none_of(formula.outputs, is_spread));
 }
 
 std::optional<Interleaving> interleaved(const Problem& problem, const Stores& stores) {
@@ -89,7 +95,7 @@ std::optional<Interleaving> interleaved(const Problem& problem, const Stores& st
   reorder(views, memory_order(formula.outputs.front().layout));
   collapse(views, 0, formula.outputs.front().layout.rank());
   const int width = full_width(formula);
-  if (!moves_widely(problem.program, formula, width)) return std::nullopt;
+  if (!moves_widely(problem.program, formula, width) || is_better_apart(formula)) return std::nullopt;
   std::vector<View> loaded;
   for (const View& input : formula.inputs) loaded.insert(loaded.end(), strands_of(formula, input), input);
   return Interleaving{std::move(formula), width, chunks_in_flight(loaded, width, kBytesInFlight)};
