@@ -95,9 +95,9 @@ void Store::for_each_folder(const std::function<void(const Folder&)>& visit) con
 
 std::map<Id, Description> Store::list(std::string_view text) const {
   std::map<Id, Description> listed;
-  const auto add = [&](const Id& id, const std::string& json) {
-    if (id.is_tuning() || json.find(text) == std::string::npos) return;
-    listed.try_emplace(id, Description::from_json(json));
+  const auto add = [&](const Id& id, const std::string& described) {
+    if (id.is_tuning() || described.find(text) == std::string::npos) return;
+    listed.try_emplace(id, Description::from_json(described));
   };
   for_each_folder([&](const Folder& folder) {
     const Index index = read_index(folder);

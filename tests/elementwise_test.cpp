@@ -4,7 +4,7 @@
 namespace kiln::test {
 namespace {
 
-void check_product(const Input& x, const Input& y, const Dims& shape, const Placement& target) {
+void check_multiplied(const Input& x, const Input& y, const Dims& shape, const Placement& target) {
   const auto& left = std::get<HostArray>(x.value);
   const auto& right = std::get<HostArray>(y.value);
   const HostArray expected =
@@ -15,7 +15,7 @@ void check_product(const Input& x, const Input& y, const Dims& shape, const Plac
 TEST_CASE("every length around a chunk and a block") {
   for (const DType dtype : sample(mixed_dtypes(), 2)) {
     for (const Int size : {0, 1, 2, 7, 8, 9, 255, 256, 2047, 2048, 2049, 20001}) {
-      check_product({"x", random(dtype, {size})}, {"y", random(dtype, {size})}, {size}, {});
+      check_multiplied({"x", random(dtype, {size})}, {"y", random(dtype, {size})}, {size}, {});
     }
   }
 }
@@ -24,8 +24,9 @@ TEST_CASE("views at every element offset, after an aligned call") {
   for (const DType dtype : {f16, f32}) {
     for (Int offset = 0; offset <= 7; ++offset) {
       const HostArray x = random(dtype, {1025});
-      check_product({"x", x, {{}, offset}}, {"y", random(dtype, {1025})}, {1025}, {});
-      check_product({"x", x, {{}, offset}}, {"y", random(dtype, {1025}), {{}, offset}}, {1025}, {{}, offset});
+      check_multiplied({"x", x, {{}, offset}}, {"y", random(dtype, {1025})}, {1025}, {});
+      check_multiplied({"x", x, {{}, offset}}, {"y", random(dtype, {1025}), {{}, offset}}, {1025},
+                       {{}, offset});
     }
   }
 }
@@ -47,7 +48,7 @@ TEST_CASE("any strides, on either side") {
   for (const DType dtype : sample(mixed_dtypes(), 5)) {
     for (const Placement& source : placements) {
       for (const Placement& target : sample(placements, 3, row++)) {
-        check_product({"x", random(dtype, shape), source}, {"y", random(dtype, shape)}, shape, target);
+        check_multiplied({"x", random(dtype, shape), source}, {"y", random(dtype, shape)}, shape, target);
       }
     }
   }
@@ -56,21 +57,21 @@ TEST_CASE("any strides, on either side") {
 TEST_CASE("rows that chunks do not divide") {
   for (const Int length : {3, 12, 131, 1001}) {
     const Placement padded = {{round_up(length, 8), 1}};
-    check_product({"x", random(f16, {37, length}), padded}, {"y", random(f16, {length})}, {37, length},
-                  padded);
+    check_multiplied({"x", random(f16, {37, length}), padded}, {"y", random(f16, {length})}, {37, length},
+                     padded);
   }
 }
 
 TEST_CASE("broadcasting") {
   for (const Dims& other : std::vector<Dims>{{}, {64}, {9, 1}, {4, 1, 64}, {4, 1, 1}}) {
-    check_product({"x", random(bf16, {4, 9, 64})}, {"y", random(bf16, other)}, {4, 9, 64}, {});
+    check_multiplied({"x", random(bf16, {4, 9, 64})}, {"y", random(bf16, other)}, {4, 9, 64}, {});
   }
-  check_product({"x", random(i32, {33, 1})}, {"y", random(i32, {1, 40})}, {33, 40}, {});
-  check_product({"x", filled(f32, {7, 8}, 3), {{0, 0}}}, {"y", random(f32, {7, 8})}, {7, 8}, {});
+  check_multiplied({"x", random(i32, {33, 1})}, {"y", random(i32, {1, 40})}, {33, 40}, {});
+  check_multiplied({"x", filled(f32, {7, 8}, 3), {{0, 0}}}, {"y", random(f32, {7, 8})}, {7, 8}, {});
 }
 
 TEST_CASE("ranks 0 and 16") {
-  check_product({"x", random(f32, {})}, {"y", random(f32, {})}, {}, {});
+  check_multiplied({"x", random(f32, {})}, {"y", random(f32, {})}, {}, {});
   const HostArray x = random(i16, Dims(16, 2));
   check_program("y = x.T", {{"x", x}}, "y",
                 tabulate(i16, x.shape, [&](const Index& i) { return element(x, {i.rbegin(), i.rend()}); }));
@@ -104,8 +105,8 @@ TEST_CASE("views apply to computed values") {
 TEST_CASE("chunks run on across odd rows of a contiguous output") {
   for (const Int length : {3, 131}) {
     const Dims shape = {5, 37, length};
-    check_product({"x", random(f16, shape)}, {"y", random(f16, {5, 1, length})}, shape, {});
-    check_product({"x", random(u8, shape), {{6000, 133, 1}}}, {"y", random(u8, {37, 1})}, shape, {{}, 5});
+    check_multiplied({"x", random(f16, shape)}, {"y", random(f16, {5, 1, length})}, shape, {});
+    check_multiplied({"x", random(u8, shape), {{6000, 133, 1}}}, {"y", random(u8, {37, 1})}, shape, {{}, 5});
   }
 }
 

@@ -57,13 +57,13 @@ TEST_CASE("each replay of a split reduction takes its own states, and not the la
   check_close(to_host(runtime(), total, stream), filled(i64, {}, static_cast<double>(expected)));
 }
 
-struct Case {
+struct CapturedCall {
   std::string program;
   std::vector<std::pair<std::string, HostArray>> inputs;
 };
 
 // Each kind of step, and each kind of scratch.
-std::vector<Case> every_operation() {
+std::vector<CapturedCall> every_operation() {
   const Int big = is_emulated(settings()) ? 64 : 1024;
   const HostArray lengths = integers_of(i32, {5, 0, 20, 7});
   const HostArray rows = random(f16, {32, 64});
@@ -86,7 +86,7 @@ void define_bump(Runtime& runtime) {
       UserKernel{"bump", "i32* y", {"", R"(extern "C" __global__ void bump(int* y) { ++y[threadIdx.x]; })"}});
 }
 
-Arguments upload(Runtime& runtime, const Case& each, const Stream& stream) {
+Arguments upload(Runtime& runtime, const CapturedCall& each, const Stream& stream) {
   Arguments arguments;
   for (const auto& [name, array] : each.inputs) {
     arguments.push_back({name, to_device(runtime, array, stream)});
@@ -99,7 +99,7 @@ TEST_CASE("every operation is captured, cold or warm, and replays to the bits of
   Runtime fresh(with_cache_in(folder.path()));
   define_bump(fresh);
   const Stream stream = fresh.create_stream();
-  for (const Case& each : every_operation()) {
+  for (const CapturedCall& each : every_operation()) {
     INFO(each.program);
     const Arguments arguments = upload(fresh, each, stream);
     for (const bool is_cold : {true, false}) {
@@ -119,7 +119,7 @@ TEST_CASE("once its kernels are loaded, no call waits for the GPU, in a capture 
   if (!has_gpu_or_skip()) return;
   const Stream stream = runtime().create_stream();
   define_bump(runtime());
-  for (const Case& each : every_operation()) {
+  for (const CapturedCall& each : every_operation()) {
     INFO(each.program);
     const Arguments arguments = upload(runtime(), each, stream);
     // It leaves a workspace to be freed, and the next runtime has yet to plan the call.

@@ -7,7 +7,7 @@
 namespace kiln::test {
 namespace {
 
-Dims offsets_of(const Layout& layout) {
+Dims element_offsets(const Layout& layout) {
   Dims offsets;
   for_each_index(layout.shape, [&](const Index& i) {
     offsets.push_back(std::inner_product(i.begin(), i.end(), layout.strides.begin(), layout.offset));
@@ -18,14 +18,14 @@ Dims offsets_of(const Layout& layout) {
 TEST_CASE("slices follow Python") {
   const Layout five = contiguous_layout({5});
   constexpr Int kHuge = std::numeric_limits<Int>::max();
-  CHECK(offsets_of(slice(five, 0, 1, -1, 1)) == Dims{1, 2, 3});
-  CHECK(offsets_of(slice(five, 0, {}, {}, -2)) == Dims{4, 2, 0});
-  CHECK(offsets_of(slice(five, 0, -100, 100, 3)) == Dims{0, 3});
-  CHECK(offsets_of(slice(five, 0, 100, -100, -1)) == Dims{4, 3, 2, 1, 0});
-  CHECK(offsets_of(slice(five, 0, 3, 1, 1)).empty());
-  CHECK(offsets_of(slice(five, 0, 2, kHuge, kHuge)) == Dims{2});
-  CHECK(offsets_of(slice(five, 0, {}, -kHuge - 1, -kHuge - 1)) == Dims{4});
-  CHECK(offsets_of(slice(contiguous_layout({0}), 0, {}, {}, -1)).empty());
+  CHECK(element_offsets(slice(five, 0, 1, -1, 1)) == Dims{1, 2, 3});
+  CHECK(element_offsets(slice(five, 0, {}, {}, -2)) == Dims{4, 2, 0});
+  CHECK(element_offsets(slice(five, 0, -100, 100, 3)) == Dims{0, 3});
+  CHECK(element_offsets(slice(five, 0, 100, -100, -1)) == Dims{4, 3, 2, 1, 0});
+  CHECK(element_offsets(slice(five, 0, 3, 1, 1)).empty());
+  CHECK(element_offsets(slice(five, 0, 2, kHuge, kHuge)) == Dims{2});
+  CHECK(element_offsets(slice(five, 0, {}, -kHuge - 1, -kHuge - 1)) == Dims{4});
+  CHECK(element_offsets(slice(contiguous_layout({0}), 0, {}, {}, -1)).empty());
 }
 
 TEST_CASE("a reshaped view names the same elements in the same order") {
@@ -42,7 +42,7 @@ TEST_CASE("a reshaped view names the same elements in the same order") {
       for (const Dims& to : shapes) {
         const auto reshaped = reshape(layout, to);
         if (is_contiguous(layout) || to == layout.shape) REQUIRE(reshaped);
-        if (reshaped) CHECK(offsets_of(*reshaped) == offsets_of(layout));
+        if (reshaped) CHECK(element_offsets(*reshaped) == element_offsets(layout));
         views += reshaped && !is_contiguous(layout) ? 1 : 0;
       }
     }
@@ -58,7 +58,7 @@ TEST_CASE("self-overlap and extents agree with enumeration") {
       layout.shape.push_back(static_cast<Int>(draw() % 4) + 1);
       layout.strides.push_back(static_cast<Int>(draw() % 25) - 12);
     }
-    const Dims offsets = offsets_of(layout);
+    const Dims offsets = element_offsets(layout);
     const std::set<Int> distinct(offsets.begin(), offsets.end());
     REQUIRE(overlaps_itself(layout) == (distinct.size() < offsets.size()));
     REQUIRE(extent_of(layout).begin == *distinct.begin());

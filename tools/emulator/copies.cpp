@@ -11,8 +11,6 @@
 namespace kiln::emulator {
 namespace {
 
-constexpr int kChunkBytes = 16;
-
 using Bytes = std::array<char, kChunkBytes>;
 
 WorkGroups& made(std::unique_ptr<WorkGroups>& groups) {

@@ -11,13 +11,13 @@ namespace {
 constexpr std::size_t kCapacity = std::size_t{8} << 30;
 constexpr std::align_val_t kAlignment{256};
 
-struct Block {
+struct Allocation {
   std::size_t bytes;
   int device;
 };
 
 struct Memory {
-  std::map<cuda::Address, Block> blocks;
+  std::map<cuda::Address, Allocation> blocks;
   std::size_t total = 0;
 };
 
@@ -33,7 +33,7 @@ cuda::Address allocate(std::size_t bytes, int device) {
   if (block == nullptr) return 0;
   std::memset(block, 0xff, bytes);
   memory().total += bytes;
-  return memory().blocks.emplace(std::bit_cast<cuda::Address>(block), Block{bytes, device}).first->first;
+  return memory().blocks.emplace(std::bit_cast<cuda::Address>(block), Allocation{bytes, device}).first->first;
 }
 
 bool release(cuda::Address address) {

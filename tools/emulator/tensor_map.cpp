@@ -11,8 +11,6 @@
 namespace kiln {
 namespace {
 
-constexpr int kChunkBytes = 16;
-
 // By CUtensorMapDataType. The packed types after these are Blackwell's.
 constexpr auto kElementBytes = std::to_array({1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4});
 
@@ -55,7 +53,7 @@ Status cuTensorMapEncodeTiled(cuda::TensorMap* map, int type, std::uint32_t rank
   };
   if (map == nullptr || std::bit_cast<Address>(map) % alignof(cuda::TensorMap) != 0 ||
       !lies_in(type, 0, kElementBytes.size() - 1) || !lies_in(rank, 1, emulator::TensorMap::kMostRank) ||
-      std::bit_cast<Address>(address) % kChunkBytes != 0 || !lies_in(interleave, 0, 2) ||
+      std::bit_cast<Address>(address) % emulator::kChunkBytes != 0 || !lies_in(interleave, 0, 2) ||
       !lies_in(swizzle, 0, kSwizzleOf128Bytes) || !lies_in(fetch, 0, kL2FetchOf256Bytes) ||
       !lies_in(fill, 0, 1)) {
     return kInvalidValue;
@@ -66,19 +64,19 @@ Status cuTensorMapEncodeTiled(cuda::TensorMap* map, int type, std::uint32_t rank
                                  .extents = {},
                                  .box = {},
                                  .rank = static_cast<int>(rank),
-                                 .swizzle_bytes = kChunkBytes << swizzle,
+                                 .swizzle_bytes = emulator::kChunkBytes << swizzle,
                                  .rounds_to_tf32 = type >= kMapOfTf32};
   for (std::uint32_t axis = 0; axis < rank; ++axis) {
     if (axis > 0) encoded.strides.at(axis) = strides[axis - 1];
     if (!lies_in(extents[axis], 1, 1U << 31) || !lies_in(box[axis], 1, 256) || !lies_in(steps[axis], 1, 8) ||
-        (axis > 0 && (strides[axis - 1] % kChunkBytes != 0 || strides[axis - 1] >> 40 != 0))) {
+        (axis > 0 && (strides[axis - 1] % emulator::kChunkBytes != 0 || strides[axis - 1] >> 40 != 0))) {
       return kInvalidValue;
     }
     encoded.extents.at(axis) = extents[axis];
     encoded.box.at(axis) = box[axis];
   }
   const int row_bytes = encoded.box[0] * kElementBytes.at(type);
-  if (row_bytes % kChunkBytes != 0 || (swizzle != 0 && row_bytes > encoded.swizzle_bytes)) {
+  if (row_bytes % emulator::kChunkBytes != 0 || (swizzle != 0 && row_bytes > encoded.swizzle_bytes)) {
     return kInvalidValue;
   }
   // These are valid, but not modelled.

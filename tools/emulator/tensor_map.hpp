@@ -8,6 +8,9 @@
 
 namespace kiln::emulator {
 
+/// What the asynchronous copies move, and wgmma reads, at a time.
+constexpr int kChunkBytes = 16;
+
 struct TensorMap {
   static constexpr int kMostRank = 5;
   static constexpr std::uint64_t kMark = 0x70614d726f736e54;

@@ -8,6 +8,7 @@
 #include "runtime/core/dtype.hpp"
 #include "tools/emulator/barriers.hpp"
 #include "tools/emulator/shared_memory.hpp"
+#include "tools/emulator/tensor_map.hpp"
 #include "tools/support/host_array.hpp"
 
 namespace kiln::emulator {
@@ -15,7 +16,6 @@ namespace {
 
 constexpr int kRows = 16;
 constexpr int kDepthBytes = 32;
-constexpr int kChunkBytes = 16;
 constexpr std::uint32_t kInFlight = 0x7fc0f117;  // A NaN.
 
 int size_of(Element element) { return element == Element::tf32 ? 4 : element <= Element::bf16 ? 2 : 1; }
@@ -130,20 +130,29 @@ std::shared_ptr<const Operand> b_of(const Wgmma& operands) {
   return b;
 }
 
+// Left to itself, GCC vectorises along K, and spends most of the time on shuffles.
+std::array<float, kRows> column_of_product(const Operand& a, const Operand& b, int column, int columns) {
+  using Four = float __attribute__((vector_size(16)));
+  std::array<Four, kRows / 4> sums = {};
+  for (std::size_t k = 0; k < a.values().size() / kRows; ++k) {
+    const float factor = b.values()[(k * columns) + column];
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      Four rows;
+      std::memcpy(&rows, &a.values()[(k * kRows) + (4 * i)], sizeof(rows));
+      sums[i] += factor * rows;
+    }
+  }
+  return std::bit_cast<std::array<float, kRows>>(sums);
+}
+
 void multiply(const Operand& a, const Operand& b, const Wgmma& operands, std::vector<float>& totals) {
   const int columns = operands.columns;
-  const int depth = kDepthBytes / size_of(operands.a_element);
   // Sums of fp8 products keep 14 bits.
   const std::uint32_t kept_bits = size_of(operands.a_element) == 1 ? ~0x3ffU : ~0U;
   if (!operands.adds) std::ranges::fill(totals, 0.0F);
   for (int column = 0; column < columns; ++column) {
-    std::array<float, kRows> sums = {};
-    for (int k = 0; k < depth; ++k) {
-      const float factor = b.values()[(k * columns) + column];
-      const float* others = &a.values()[k * kRows];
-#pragma GCC unroll 16
-      for (int row = 0; row < kRows; ++row) sums[row] += factor * others[row];
-    }
+    const std::array<float, kRows> sums = column_of_product(a, b, column, columns);
     float* own = &totals[column * kRows];
     if (operands.a_element == Element::i8) {
       // 32 products of bytes add up exactly in an f32.
