@@ -8,6 +8,7 @@ cmake_dependent_option(KILN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL
 option(KILN_BUILD_PYTHON "Build the Python package, which needs the tools and nanobind" OFF)
 option(KILN_INSTALL "Give cmake --install the libraries, headers and package files" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+option(KILN_UNITY_BUILD "Compile the files of each folder as one" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -28,6 +29,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(cmake/dependencies.cmake)
 include(cmake/kiln-embed-bundle.cmake)
+include(cmake/unity.cmake)
 
 # What every target of this project builds with, and its users do not.
 add_library(kiln_internal INTERFACE)
@@ -60,11 +62,12 @@ function(kiln_embed target function base pattern)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.cpp cache/*.cpp runtime/*.cpp)
+kiln_unite(sources)
 add_library(kiln_objects OBJECT ${sources})
 kiln_embed(kiln_objects embedded_templates "${PROJECT_SOURCE_DIR}/templates" "*.cuh")
 target_link_libraries(kiln_objects PRIVATE kiln_internal)
 target_precompile_headers(kiln_objects REUSE_FROM kiln_precompiled)
-set_source_files_properties(runtime/compile/staleness.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(kiln_objects PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 # GCC 13 fears that the trailing axes are none, though `collapse` always leaves one.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
   set_source_files_properties(runtime/kernels/segments/reduce_segments.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)

@@ -4,6 +4,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VA
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+kiln_unite(sources)
 nanobind_add_module(kiln_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(kiln_python PRIVATE kiln_static kiln_internal)
 # The process may hold another Kiln, of another release.

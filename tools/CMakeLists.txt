@@ -1,9 +1,11 @@
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+kiln_unite(sources)
 add_library(kiln_support STATIC ${sources})
 target_link_libraries(kiln_support PUBLIC kiln_static kiln_internal)
 target_precompile_headers(kiln_support REUSE_FROM kiln_precompiled)
 
 file(GLOB sources CONFIGURE_DEPENDS emulator/*.cpp)
+kiln_unite(sources)
 add_library(kiln_emulator MODULE ${sources})
 kiln_embed(kiln_emulator embedded_device_files "${CMAKE_CURRENT_SOURCE_DIR}/emulator/device" "*.cuh")
 # Its fibers switch stacks by hand, and its entry points call each other, never a real driver's.
@@ -13,6 +15,7 @@ target_link_libraries(kiln_emulator PRIVATE kiln_support)
 target_precompile_headers(kiln_emulator PRIVATE ${usual_headers})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cpp)
+kiln_unite(sources)
 add_executable(kiln_command ${sources})
 kiln_embed(kiln_command embedded_page "${CMAKE_CURRENT_SOURCE_DIR}/cli/inspect" "*.html")
 add_executable(kiln::command ALIAS kiln_command)

@@ -1,0 +1,32 @@
+# Most of a file's time to compile goes to templates that its neighbours instantiate too. So the files of each
+# folder are compiled as one, in about a third of the time. CMake's own unity files name absolute paths, which
+# would keep ccache from serving one checkout's build from another's.
+set(compiled_alone_list "${CMAKE_CURRENT_LIST_DIR}/compiled_alone.txt")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${compiled_alone_list}")
+file(STRINGS "${compiled_alone_list}" compiled_alone REGEX "^[^#]")
+
+# Replaces the sources in the list named `list` with one for each of their folders.
+function(kiln_unite list)
+  if(NOT KILN_UNITY_BUILD)
+    return()
+  endif()
+  set(results "")
+  set(folders "")
+  foreach(file IN LISTS ${list})
+    file(RELATIVE_PATH path "${PROJECT_SOURCE_DIR}" "${file}")
+    get_filename_component(folder "${path}" DIRECTORY)
+    if(path IN_LIST compiled_alone)
+      list(APPEND results "${file}")
+    else()
+      list(APPEND folders "${folder}")
+      string(APPEND text_${folder} "#include \"${path}\"\n")
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES folders)
+  foreach(folder IN LISTS folders)
+    set(united "${CMAKE_BINARY_DIR}/kiln-unity/${folder}.cpp")
+    file(CONFIGURE OUTPUT "${united}" CONTENT "${text_${folder}}")
+    list(APPEND results "${united}")
+  endforeach()
+  set(${list} "${results}" PARENT_SCOPE)
+endfunction()
