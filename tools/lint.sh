@@ -10,13 +10,14 @@ if (($# == 0)); then
     -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cuh' | sort)
 fi
 
-# Without the precompiled headers, each file parses only what it includes, and must include what it needs.
-mkdir -p build/lint
-sed -E 's/ -include [^ ]*cmake_pch.hxx//' build/compile_commands.json >build/lint/compile_commands.json
+# For each file's own flags. Without the precompiled headers, it must include what it needs.
+require_python mypy nanobind numpy ruff
+cmake -S . -B build/lint -G Ninja --log-level=WARNING -DKILN_UNITY_BUILD=OFF -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON \
+  -DKILN_BUILD_PYTHON=ON -DPython_EXECUTABLE="$python" >/dev/null
 
 tidy() {
   # -w: compiler warnings are the build's business, and its flags are GCC's.
-  local command=(clang-tidy-22 --quiet --extra-arg=-w "$1") output
+  local command=(clang-tidy-22 --quiet --extra-arg=-w "$@") output
   case $1 in
     # Headers are checked where they are included. The last needs NVIDIA's headers.
     *.h | *.hpp | *builtins.cuh | tests/abi_check.cpp) return ;;
@@ -33,13 +34,36 @@ tidy() {
   esac
   output=$("${command[@]}" 2>&1) || { echo "$output" && return 1; }
 }
-export -f tidy
+
+# Parsing the headers takes most of a file's time, so a folder's sources are checked as one text, in the first
+# one's place. They are not included, since some checks see only the main file. If that finds anything, each is
+# checked alone, which gives the true lines.
+tidy_together() {
+  (($# > 1)) || { tidy "$1"; return; }
+  local text=$PWD/build/lint/${1//\//-} file status=0
+  cat "$@" >"$text"
+  printf '{"version": 0, "use-external-names": false, "roots": [{"type": "file", "name": "%s", "external-contents": "%s"}]}' \
+    "$PWD/$1" "$text" >"$text.json"
+  tidy "$1" --vfsoverlay="$text.json" >"$text.log" && return
+  for file; do tidy "$file" || status=1; done
+  ((status != 0)) || echo "The files of ${1%/*} pass only one at a time, which is slow. See $text.log."
+  return "$status"
+}
+export -f tidy tidy_together
+
+# Prints a line for each folder's sources, and one for each other file.
+by_folder() {
+  awk 'NR == FNR { is_alone[$0]; next }
+    $0 in is_alone || !/\.cpp$/ || /^(examples|tests\/release)\/|abi_check/ { others = others $0 "\n"; next }
+    { folder = $0; sub(/[^\/]*$/, "", folder); sources[folder] = sources[folder] " " $0 }
+    END { for (folder in sources) print sources[folder]; printf "%s", others }' cmake/compiled_alone.txt -
+}
 
 clang-format-19 --dry-run --Werror "${files[@]}"
-printf '%s\n' "${files[@]}" | xargs -P "$(nproc)" -n 1 bash -c 'tidy "$0"'
+printf '%s\n' "${files[@]}" | if (($# == 0)); then by_folder; else cat; fi |
+  xargs -P "$(nproc)" -L 1 bash -c 'tidy_together "$@"' -
 echo "clang-format and clang-tidy found nothing in ${#files[@]} files."
 
-require_python mypy numpy ruff
 export RUFF_CACHE_DIR=build/ruff-cache
 "$python" -m ruff format --check
 "$python" -m ruff check
