@@ -103,6 +103,10 @@ std::string build_object(const std::string& kernel, const std::string& source,
   std::vector<std::string> words(std::istream_iterator<std::string>(command), {});
   words.insert(words.end(), {"-I", include, "-include", include / "prelude/builtins.cuh",
                              folder / "kernel.cpp", "-o", folder / "kernel.so"});
+  // Kiln's templates need nothing of libstdc++, whose symbols take the linker most of its time to read.
+  if (!has_user_code && environment::emulator_compiler().empty()) {
+    words.insert(words.end(), {"-fno-threadsafe-statics", "-nodefaultlibs", "-lm", "-lc", "-lgcc"});
+  }
   const bool has_succeeded = run_process(std::move(words), folder / "log") == 0;
   log = read_file(folder / "log").value_or("");
   const auto library = read_file(folder / "kernel.so");
