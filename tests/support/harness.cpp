@@ -3,6 +3,7 @@
 #include <cstring>
 #include <future>
 #include <numeric>
+#include <utility>
 
 #include "runtime/core/dtype.hpp"
 #include "runtime/cuda/driver.hpp"
@@ -26,8 +27,8 @@ class GuardedTensor {
         tensor_(Tensor::wrap(static_cast<char*>(memory_.data()) + (layout_.offset * size_of(dtype)), dtype,
                              shape, layout_.strides)) {
     if (contents != nullptr) {
-      for_each_element([&](Int packed, Int placed) {
-        std::memcpy(&image_[placed], &contents->bytes[packed], size_of(dtype));
+      for_each_run([&](Int packed, Int placed, Int bytes) {
+        std::memcpy(&image_[placed], &contents->bytes[packed], bytes);
       });
     }
     runtime().upload(memory_, image_.data(), image_.size());
@@ -39,9 +40,9 @@ class GuardedTensor {
     const std::string image = to_host(runtime(), memory_).bytes;
     std::string expected = image_;
     HostArray array(tensor_.dtype(), tensor_.shape());
-    for_each_element([&](Int packed, Int placed) {
-      std::memcpy(&array.bytes[packed], &image[placed], size_of(array.dtype));
-      if (may_have_changed) std::memcpy(&expected[placed], &image[placed], size_of(array.dtype));
+    for_each_run([&](Int packed, Int placed, Int bytes) {
+      std::memcpy(&array.bytes[packed], &image[placed], bytes);
+      if (may_have_changed) std::memcpy(&expected[placed], &image[placed], bytes);
     });
     const bool other_bytes_are_untouched = image == expected;
     CHECK(other_bytes_are_untouched);
@@ -56,14 +57,20 @@ class GuardedTensor {
     return layout;
   }
 
-  // Visits each element's byte offsets in a packed array and in the image.
+  // Visits each contiguous row, or else each element, with its byte offsets in a packed array and in the
+  // image, and its bytes.
   template <class Visit>
-  void for_each_element(Visit visit) const {
+  void for_each_run(Visit visit) const {
+    if (element_count(layout_.shape) == 0) return;
     const Int size = size_of(tensor_.dtype());
+    Dims runs = layout_.shape;
+    const Int bytes =
+        size * (!runs.empty() && layout_.strides.back() == 1 ? std::exchange(runs.back(), 1) : 1);
     Int position = 0;
-    for_each_index(layout_.shape, [&](const Index& index) {
-      visit(position++ * size,
-            std::inner_product(index.begin(), index.end(), layout_.strides.begin(), layout_.offset) * size);
+    for_each_index(runs, [&](const Index& index) {
+      const Int first =
+          std::inner_product(index.begin(), index.end(), layout_.strides.begin(), layout_.offset);
+      visit(position++ * bytes, first * size, bytes);
     });
   }
 
