@@ -26,12 +26,14 @@ std::optional<ProductWithPrologue> as_prologue(const Step& producer, const Produ
   return instructions_in(both.prologue_roots()) <= kMostInstructions ? std::optional(both) : std::nullopt;
 }
 
-std::optional<Step> merged(const Step& producer, const Step& consumer) {
+std::optional<Step> with_prologue(const Program& program, const Step& producer, const Step& consumer) {
   const auto* product = std::get_if<Product>(&consumer.anchor);
   const View& stored = producer.stores.front().target;
   if (product == nullptr || product->a.buffer != stored.buffer || !ProductWithPrologue::suits(*product)) {
     return std::nullopt;
   }
+  // No kernel with a prologue decodes in a fixed order.
+  if (program.is_batch_invariant && product->decoding) return std::nullopt;
   const Layout a = ProductWithPrologue::distinct_a(*product).layout;
   if (element_count(a.shape) != element_count(stored.layout.shape) ||
       squeeze(a) != squeeze(contiguous_layout(a.shape))) {
@@ -62,7 +64,7 @@ void fuse_prologues(Program& program) {
     // No launch is saved unless all the readers take it.
     std::map<std::size_t, Step> readers;
     for (const std::size_t reader : uses.readers.at(buffer)) {
-      std::optional<Step> step = merged(producer, program.steps[reader]);
+      std::optional<Step> step = with_prologue(program, producer, program.steps[reader]);
       if (!step || !can_move(program, views_of(producer), i, reader)) break;
       readers.emplace(reader, std::move(*step));
     }

@@ -1,7 +1,8 @@
 // Attention on the tensor cores of sm_80 and later, in the manner of FlashAttention-2.
 //
 // For prefill, each warp has its own rows. For decoding there are few rows, so each warp takes its own keys
-// of every tile, and the warps merge at the end. Keys and values in fp8 are widened in registers.
+// of every tile, and the warps merge at the end. Batch invariance forbids that, and a block may then be one
+// warp. Keys and values in fp8 are widened in registers.
 #pragma once
 
 #include "attention/mma_tile.cuh"

@@ -12,15 +12,14 @@ struct GemmOrderedFewRows {
   using Product = FewRows<Config>;
   using Place = typename Product::Place;
   static constexpr int kStages = Config::kStages;
-  static constexpr int kStageK = 512;
-  static constexpr int kPitch = 2 * kStageK + 16;  // It puts 8 rows into different banks.
+  static constexpr int kStageK = Config::kStageK;
   static constexpr int kLanesPerRow = 8;
   static constexpr int kFirstProducer = Config::kThreads - 16 * kLanesPerRow;
 
   Product product;
 
   KILN_DEVICE char* row_in(int stage, int row) const {
-    return product.prologue.end() + (16 * stage + row) * kPitch;
+    return product.prologue.end() + (16 * stage + row) * Config::kPitch;
   }
 
   KILN_DEVICE void run() const {

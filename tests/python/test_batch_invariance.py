@@ -233,6 +233,13 @@ def test_many_sequences_decode_in_blocks_of_one_warp_to_the_same_bits(disk):
     assert np.array_equal(bits_of(program, arguments), bits_of(program, arguments, GENERAL))
 
 
+def test_quantised_products_share_their_norm(disk):
+    program = "_n = rms_norm(x); a = _n @ dequantize(q, s).T; b = _n @ dequantize(p, t).T"
+    specs = "x=bf16[1,1024]", "q=u8[512,512]", "s=bf16[512,8]", "p=u8[128,512]", "t=bf16[128,8]"
+    report = disk.json("inspect", program, *specs, "--arch", "sm_90", "--option", "batch_invariant=true")
+    assert [kernel["template"] for kernel in report["kernels"]] == ["row_program", *["gemm_packed"] * 2]
+
+
 SERVER = """
 import sys, kiln, numpy
 x, w = (kiln.asarray(numpy.load(f"{name}.npy")).view("bf16") for name in "xw")

@@ -408,9 +408,15 @@ def test_constant_weights_are_read_ahead_to_the_same_bits(disk, m, program, temp
     assert (kernel["template"], kernel["constants"]["kReadsAhead"]) == (template, 1)
 
 
-def test_scales_that_are_not_constant_are_not_read_ahead(disk):
-    arguments = "x=bf16[1,2048]", "q=const u8[4096,1024]", "s=bf16[4096,32]"
-    (kernel,) = disk.json("inspect", "y = x @ dequantize(q, s).T", *arguments, "--arch", "sm_90")["kernels"]
+@pytest.mark.parametrize(
+    ("scales", "specs"), [("s", ["s=bf16[4096,32]"]), ("s[i]", ["s=const bf16[9,32]", "i=const i32[4096]"])]
+)
+def test_scales_that_may_change_or_be_a_fault_are_not_read_ahead(disk, scales, specs):
+    program, arguments = (
+        f"y = rms_norm(x) @ dequantize(q, {scales}).T",
+        ["x=bf16[1,2048]", "q=const u8[4096,1024]"],
+    )
+    (kernel,) = disk.json("inspect", program, *arguments, *specs, "--arch", "sm_90")["kernels"]
     assert (kernel["template"], kernel["constants"]["kReadsAhead"]) == (FEW_ROWS, 0)
 
 

@@ -9,8 +9,8 @@ constexpr int kWarps = 4;
 constexpr int kBlocksPerSm = 2;
 constexpr int kLoneWarpsPerSm = 8;
 
-// The warps of the first share out a tile's keys, and those of the others its rows. A warp of the last has 32
-// rows, and so loads half as many fragments for each product.
+// The warps of the first, if it has several, share out a tile's keys, and those of the others its rows. A
+// warp of the last has 32 rows, and so loads half as many fragments for each product.
 constexpr AttentionTile kDecoding = {16, kFixedTileKeys, true};
 constexpr AttentionTile kMiddling = {64, kFixedTileKeys, true};
 constexpr AttentionTile kTall = {128, 64, true};

@@ -86,9 +86,9 @@ class EvenSplits final : public KeySharing {
   Parts parts_;
 };
 
-class FixedParts final : public KeySharing {
+class SharedParts final : public KeySharing {
  public:
-  FixedParts(CandidateBuilder& candidate, const TiledAttention& tiled, Int resident_blocks)
+  SharedParts(CandidateBuilder& candidate, const TiledAttention& tiled, Int resident_blocks)
       : tiled_(tiled),
         tiles_(tiled.slots() * tiled.packs()),
         most_parts_(count_parts(tiled.attention(), tiled.tile())),
@@ -144,7 +144,7 @@ bool KeySharing::is_possible(const Problem& problem, const Attention& attention,
 std::unique_ptr<KeySharing> KeySharing::of(CandidateBuilder& candidate, const TiledAttention& tiled,
                                            Int resident_blocks) {
   if (candidate.problem().program.is_batch_invariant) {
-    return std::make_unique<FixedParts>(candidate, tiled, resident_blocks);
+    return std::make_unique<SharedParts>(candidate, tiled, resident_blocks);
   }
   return std::make_unique<EvenSplits>(candidate, tiled, resident_blocks);
 }

@@ -227,10 +227,7 @@ void define_column_scales(LaunchBuilder& builder, const ProductShape& shape, int
   }
 }
 
-void define_reading_ahead(LaunchBuilder& builder, const std::vector<View>& weights) {
-  const Program& program = builder.candidate().problem().program;
-  const bool reads_ahead =
-      std::ranges::all_of(weights, [&](const View& view) { return program.is_constant(view); });
+void define_reading_ahead(LaunchBuilder& builder, bool reads_ahead) {
   builder.define(
       "kReadsAhead", reads_ahead ? 1 : 0,
       "whether the weights are declared constant, and so are read while the kernel before still runs");

@@ -112,7 +112,7 @@ void begin_product(LaunchBuilder& builder, const ProductShape& shape, int tile_m
 bool shares_column_scales(const ProductShape& shape, int columns);
 void define_column_scales(LaunchBuilder& builder, const ProductShape& shape, int columns);
 
-void define_reading_ahead(LaunchBuilder& builder, const std::vector<View>& weights);
+void define_reading_ahead(LaunchBuilder& builder, bool reads_ahead);
 
 /// Adds the formula of a shape that has a `row_fold`.
 void add_reducing_epilogue(LaunchBuilder& builder, const ProductShape& shape);
@@ -134,8 +134,8 @@ Candidate plan_gemm_fold(const Problem& problem, const ProductShape& shape, cons
 /// product is thin.
 Candidates plan_product_as_sum(const Problem& problem, const Product& product);
 
-/// Nothing, unless A has few rows, and B is declared constant or batch invariance forbids the other kernels
-/// to split K.
+/// Nothing, unless A has few rows, and B is declared constant, is codes, or is too narrow for the other
+/// kernels when batch invariance forbids them to split K.
 Candidates plan_product_of_few_rows(const Problem& problem, const Product& product);
 
 /// For too few tiles: a batch of products over stretches of K, and their sum. Nothing, if K is too short.

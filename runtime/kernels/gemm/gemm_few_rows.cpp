@@ -104,23 +104,33 @@ void define_batches(LaunchBuilder& builder, const Product& product, int shared_b
 
 // For gemm_ordered_few_rows. Returns the bytes of its stages.
 int define_ring(LaunchBuilder& builder, const Target& target, int bytes_of_a) {
-  constexpr int kStageBytes = 16 * (1024 + kWidestAccess);
+  constexpr int kStageK = 512;
+  constexpr int kPitch = (2 * kStageK) + kWidestAccess;
+  constexpr int kStageBytes = 16 * kPitch;
   const int room = (target.shared_bytes / kBlocksPerSm) - kMostStaticSharedBytes - bytes_of_a;
   const int stages = std::clamp(room / kStageBytes, 3, 6);
+  builder.define("kStageK", kStageK);
+  builder.define("kPitch", kPitch, "bytes of a row in a stage, which put 8 rows into different banks");
   builder.define("kStages", stages, "as many as leave room for two blocks on an SM");
   return stages * kStageBytes;
 }
 
-// Returns the block's bytes of shared memory.
-int define_mainloop(LaunchBuilder& builder, const Product& product, int bytes_of_a) {
-  const Problem& problem = builder.candidate().problem();
+// A batch has the scales of its codes too. A gather of those might report a bad index, which is a store.
+bool can_read_ahead(const Program& program, const Product& product) {
   Roots weights = {load_node(product.b), load_node(product.second_b.value_or(product.b))};
   if (product.decoding) {
     for (const Roots& shared : product.decoding->shared) {
       weights.insert(weights.end(), shared.begin(), shared.end());
     }
   }
-  define_reading_ahead(builder, views_of(weights));
+  return std::ranges::all_of(views_of(weights),
+                             [&](const View& view) { return program.is_constant(view) && !view.lookup; });
+}
+
+// Returns the block's bytes of shared memory.
+int define_mainloop(LaunchBuilder& builder, const Product& product, int bytes_of_a) {
+  const Problem& problem = builder.candidate().problem();
+  define_reading_ahead(builder, can_read_ahead(problem.program, product));
   if (problem.program.is_batch_invariant) {
     return bytes_of_a + define_ring(builder, problem.target, bytes_of_a);
   }
@@ -226,7 +236,7 @@ Candidate apart(const Problem& problem, const ProductWithPrologue& fused) {
 }  // namespace
 
 Candidates plan_product_of_few_rows(const Problem& problem, const Product& product) {
-  const bool reads_ahead = problem.program.is_constant(product.b);
+  const bool reads_ahead = can_read_ahead(problem.program, product);
   const Int most_elements = kThreads * most_held_bytes(problem.program) / size_of(product.dtype);
   // Where K may not be split, its small tiles put more SMs to work than those of wgmma.
   const bool spreads = problem.program.is_batch_invariant &&

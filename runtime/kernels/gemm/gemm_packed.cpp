@@ -59,7 +59,8 @@ Candidate build(const Problem& problem, const ProductShape& shape, const Tiling&
   builder.define_type("Consumer", uses_mma ? "MmaConsumer<Config>" : "WgmmaConsumer<Config>");
   builder.define("kBlocksPerSm", tiling.blocks_per_sm());
   builder.define("kBoxesOfA", tiling.boxes_of_a(shape));
-  define_reading_ahead(builder, shape.parts_of(shape.b));
+  const auto is_constant = [&](const View& part) { return problem.program.is_constant(part); };
+  define_reading_ahead(builder, std::ranges::all_of(shape.parts_of(shape.b), is_constant));
   builder.define("kWarpgroups", warpgroups);
   begin_product(builder, shape, tiling.tile_m, tiling.tile_n);
   add_cluster_epilogue(builder, shape, tiling.tile_m / 2, shape.n);
