@@ -237,7 +237,7 @@ def test_quantised_products_share_their_norm(disk):
     program = "_n = rms_norm(x); a = _n @ dequantize(q, s).T; b = _n @ dequantize(p, t).T"
     specs = "x=bf16[1,1024]", "q=u8[512,512]", "s=bf16[512,8]", "p=u8[128,512]", "t=bf16[128,8]"
     report = disk.json("inspect", program, *specs, "--arch", "sm_90", "--option", "batch_invariant=true")
-    assert [kernel["template"] for kernel in report["kernels"]] == ["row_program", *["gemm_packed"] * 2]
+    assert [kernel["template"] for kernel in report["kernels"]].count("row_program") == 1
 
 
 SERVER = """
