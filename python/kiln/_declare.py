@@ -33,7 +33,10 @@ def _declared(declaration: Declaration, result_count: int) -> Declaration:
 
     @functools.wraps(declaration)
     def call(*args: Any, **kwargs: Any) -> Any:
-        bound = signature.bind(*args, **kwargs).arguments
+        try:
+            bound = signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{name}({', '.join(parameters)}): {error}") from None
         if name in _VIEWS:
             x, *others = bound.values()
             return getattr(tracer_of(x), _VIEWS[name])(*others)

@@ -119,7 +119,13 @@ def configure(
             )
         if emulate:
             _present(settings.driver, emulate if isinstance(emulate, str) else None)
-        _engine = _native.Engine(settings)
+        try:
+            _engine = _native.Engine(settings)
+        except Error as error:
+            if error.code != "no_driver":
+                raise
+            advice = "Without a GPU, call kiln.configure(emulate=True) first."
+            raise Error(error.code, f"{error}\n{advice}") from None
 
 
 def engine() -> _native.Engine:

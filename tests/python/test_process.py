@@ -41,3 +41,16 @@ usage = kiln.memory_usage()
 print(usage.bytes, usage.peak_bytes, usage.pool_bytes >= usage.bytes)
 """
     assert output_of(script, tmp_path) == "out_of_memory\n400 800 True\n"
+
+
+def test_without_a_driver_the_error_names_the_emulator(tmp_path):
+    script = """
+import os, kiln
+os.environ["KILN_DRIVER"] = "no-such-driver"
+try:
+    kiln.zeros(1)
+except kiln.Error as error:
+    print(error.code, str(error).splitlines()[-1])
+"""
+    advice = "Without a GPU, call kiln.configure(emulate=True) first."
+    assert output_of(script, tmp_path) == f"no_driver {advice}\n"

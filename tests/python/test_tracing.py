@@ -319,6 +319,11 @@ def test_an_error_arises_at_the_line_that_makes_it():
     assert any("y @ x" in str(entry.statement) for entry in caught.traceback)
 
 
+def test_a_missing_argument_is_shown_among_the_others():
+    with pytest.raises(TypeError, match=r"normal\(seed, shape.*missing a required argument: 'shape'"):
+        kiln.normal((4, 512))
+
+
 def test_what_a_trace_cannot_do_is_refused():
     kept, x = [], kiln.zeros((2, 3))
     kiln.jit(lambda x: kept.append(x * 2))(x)
