@@ -76,7 +76,7 @@ TEST_CASE("pairs of blocks share one A between the matrices of a batch") {
   if (!has_hopper_or_skip()) return;
   const HostArray a = random(bf16, {3, 1, 136, 72});
   const HostArray b = random(bf16, {4, 72, 40});
-  check_program("c = a @ b", {{"a", a}, {"b", b, stored(b, true)}}, "c", product_of(a, b, {3, 4, 136, 40}),
+  check_program("c = a @ b", {{"a", a}, {"b", b, {{72 * 40, 1, 72}}}}, "c", product_of(a, b, {3, 4, 136, 40}),
                 tolerance_for(bf16, 72));
 }
 

@@ -33,10 +33,7 @@ def _declared(declaration: Declaration, result_count: int) -> Declaration:
 
     @functools.wraps(declaration)
     def call(*args: Any, **kwargs: Any) -> Any:
-        try:
-            bound = signature.bind(*args, **kwargs).arguments
-        except TypeError as error:
-            raise TypeError(f"{name}({', '.join(parameters)}): {error}") from None
+        bound = signature.bind(*args, **kwargs).arguments
         if name in _VIEWS:
             x, *others = bound.values()
             return getattr(tracer_of(x), _VIEWS[name])(*others)

@@ -198,7 +198,11 @@ class _Family:
 def _names_for(function: Function, structure: Structure) -> tuple[str, ...]:
     positional, named = structure[3]
     signature = inspect.signature(function)
-    bound = signature.bind(*positional[3], **dict(zip(named[2], named[3], strict=True)))
+    try:
+        bound = signature.bind(*positional[3], **dict(zip(named[2], named[3], strict=True)))
+    except TypeError as error:
+        name = getattr(function, "__name__", "function")
+        raise TypeError(f"{name}({', '.join(signature.parameters)}): {error}") from None
     paths: dict[int, str] = {}
     for name, given in bound.arguments.items():
         kind = signature.parameters[name].kind
