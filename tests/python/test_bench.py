@@ -37,6 +37,7 @@ def test_the_docs_are_rendered_from_the_published_results():
 def test_every_row_is_published_or_listed(published):
     names = [row["name"] for key in ("rows", "missing", "failed") for row in published[key]]
     assert sorted(name for name in names if not name.startswith("model-")) == sorted(row.name for row in ROWS)
+    assert {"model-decode/1b", "model-decode/8b", "model-prefill/1b", "model-prefill/8b"} <= set(names)
     assert published["seed"] == workloads.SEED
     dots = ElementTree.parse(ROOT / "docs/benchmarks/h100.svg").findall("{*}circle")
     assert len(dots) == sum(
