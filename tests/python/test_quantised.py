@@ -86,7 +86,7 @@ def test_each_candidate_takes_ragged_sizes(name, m, n, k, candidates):
 
 
 @pytest.mark.parametrize("name", [name for name, form in FORMATS.items() if form.bits >= 4])
-def test_few_rows_decode_every_code_exactly(disk, name):
+def test_few_rows_decode_each_format(disk, name):
     form = FORMATS[name]
     tensors, weights = form.draw(37, 384)
     # Each row picks another place in a chunk of codes.
@@ -401,9 +401,9 @@ def test_constant_weights_are_read_ahead_to_the_same_bits(disk, m, program, temp
     kiln.synchronize()
     constants = {name: tensors[name].constant() for name in "qsw"}
     assert np.array_equal(run(program, tensors | constants).numpy(), run(program, tensors).numpy())
-    arguments = (
-        ["q=const u8[4096,1024]", "s=const bf16[4096,32]"] if "q" in program else ["w=const bf16[4096,2048]"]
-    )
+    # gemm_packed reads only its codes ahead, so its scales may change.
+    scales = "s=const bf16[4096,32]" if template == FEW_ROWS else "s=bf16[4096,32]"
+    arguments = ["q=const u8[4096,1024]", scales] if "q" in program else ["w=const bf16[4096,2048]"]
     kernel = disk.json("inspect", program, f"x=bf16[{m},2048]", *arguments, "--arch", "sm_90")["kernels"][0]
     assert (kernel["template"], kernel["constants"]["kReadsAhead"]) == (template, 1)
 
