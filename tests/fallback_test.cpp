@@ -38,6 +38,7 @@ const std::vector<Family>& families() {
       {"y = unpack_segments(p, n, A)", {"p=f32[C,A,B]", "n=i32[C]", "A=A"}},
       {"y = pack_segments(x, n, 5); m = segment_mask(n, 5)", {"x=i8[A]", "n=i32[C]"}},
       {"t[i] = v", {"t=f32[A,B]", "i=i32[1]", "v=f32[1,B]"}},
+      {"y = scatter_add(t, i, v)", {"t=f32[A,B]", "i=i32[C]", "v=f32[C,B]"}},
   };
   return all;
 }

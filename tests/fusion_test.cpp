@@ -163,6 +163,7 @@ TEST_CASE("steps that could share a kernel are brought together, and equal ones 
                {"x=f32[99,64]", "z=f32[9,70]"}) == "row_program reduce");
   CHECK(cut_of("c = relu(a @ b); d = tanh(a @ b)", {"a=f32[512,64]", "b=f32[64,512]"}) == "gemm_fma");
   CHECK(cut_of("y = sum(x, 1) + 1; z = sum(x, 1) * 2", {"x=f32[4096,4096]"}) == "reduce");
+  CHECK(cut_of("a = mean(x, 1); b = var(x, 1); c = var(x, 1)", {"x=f32[4096,4096]"}) == "reduce");
 }
 
 TEST_CASE("neighbouring holes in the workspace serve a larger temporary") {

@@ -54,20 +54,28 @@ TEST_CASE("topk selects in one launch") {
 }
 
 TEST_CASE("scatter_add, in place or not, and bincount") {
+  const Int width = GENERATE(3, 8);  // Short rows are added with atomics, and others sorted.
   const HostArray index = random(u8, {3000});
-  const HostArray values = small_integers(f32, {3000, 4});
-  const HostArray x = small_integers(f32, {120, 4});
+  const HostArray values = small_integers(f32, {3000, width});
+  const HostArray x = small_integers(f32, {120, width});
   HostArray sums = x;
   HostArray counts(i64, {120});
   for (Int i = 0; i < values.size(); ++i) {
-    const Int place = (index.integer(i / 4) * 4) + (i % 4);
+    const Int place = (index.integer(i / width) * width) + (i % width);
     sums.set(place, sums.at(place) + values.at(i));
-    if (i % 4 == 0) counts.set_integer(place / 4, counts.integer(place / 4) + 1);
+    if (i % width == 0) counts.set_integer(place / width, counts.integer(place / width) + 1);
   }
   const Inputs inputs = {{"x", x}, {"i", index}, {"v", values}};
   check_program("y = scatter_add(x, i, v)", inputs, "y", sums);
   check_program("x = scatter_add(x, i, v)", inputs, "x", sums);
   check_program("y = bincount(i, 120)", inputs, "y", counts);
+}
+
+TEST_CASE("a scatter of single values takes three launches, unless its table is far larger") {
+  const std::string program = "x = scatter_add(x, i, v)";
+  CHECK(cut_of(program, {"x=f16[65536]", "i=i64[1000000]", "v=f16[1000000]"}) ==
+        "elementwise global_histogram reduce +workspace");
+  CHECK(cut_of(program, {"x=f32[100000000]", "i=i64[100]", "v=f32[100]"}).starts_with("sort_rows"));
 }
 
 TEST_CASE("a bad index adds nothing, and is a fault") {

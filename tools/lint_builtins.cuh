@@ -20,6 +20,7 @@ unsigned __ballot_sync(unsigned lanes, int is_set);
 int __ffs(int bits);
 int __popc(unsigned bits);
 unsigned atomicAdd(unsigned* counter, unsigned amount);
+unsigned atomicCAS(unsigned* word, unsigned expected, unsigned desired);
 void __syncwarp();
 unsigned long __cvta_generic_to_global(const void* pointer);
 unsigned long __cvta_generic_to_shared(const void* pointer);

@@ -29,11 +29,10 @@ std::optional<ProductWithPrologue> as_prologue(const Step& producer, const Produ
 std::optional<Step> with_prologue(const Program& program, const Step& producer, const Step& consumer) {
   const auto* product = std::get_if<Product>(&consumer.anchor);
   const View& stored = producer.stores.front().target;
-  if (product == nullptr || product->a.buffer != stored.buffer || !ProductWithPrologue::suits(*product)) {
+  if (product == nullptr || product->a.buffer != stored.buffer ||
+      !ProductWithPrologue::suits(*product, program.is_batch_invariant)) {
     return std::nullopt;
   }
-  // No kernel with a prologue decodes in a fixed order.
-  if (program.is_batch_invariant && product->decoding) return std::nullopt;
   const Layout a = ProductWithPrologue::distinct_a(*product).layout;
   if (element_count(a.shape) != element_count(stored.layout.shape) ||
       squeeze(a) != squeeze(contiguous_layout(a.shape))) {

@@ -36,15 +36,21 @@ std::optional<Step> with_stores(const Program& program, Anchor anchor, Stores fi
   return fits_one_kernel(step, before.shape()) ? std::optional(std::move(step)) : std::nullopt;
 }
 
-std::optional<Step> merged(const Program& program, const Step& first, const Step& second) {
-  const auto* product = std::get_if<Product>(&first.anchor);
-  const auto* other = std::get_if<Product>(&second.anchor);
-  if (product != nullptr && other != nullptr && product->is_plain() && other->is_plain() &&
-      !product->grouping && !other->grouping && product->a == other->a && product->b == other->b &&
-      product->second_b == other->second_b && product->dtype == other->dtype &&
-      product->precision == other->precision) {
-    return with_stores(program, first.anchor, first.stores, second.stores, first.text);
+bool are_equal_anchors(const Anchor& first, const Anchor& second) {
+  const auto* product = std::get_if<Product>(&first);
+  const auto* other = std::get_if<Product>(&second);
+  if (product != nullptr && other != nullptr) {
+    return product->is_plain() && other->is_plain() && !product->grouping && !other->grouping &&
+           product->a == other->a && product->b == other->b && product->second_b == other->second_b &&
+           product->dtype == other->dtype && product->precision == other->precision;
   }
+  const auto* x = std::get_if<Reduction>(&first);
+  const auto* y = std::get_if<Reduction>(&second);
+  return x != nullptr && y != nullptr && x->shape == y->shape && x->reduced == y->reduced &&
+         is_same_fold(x->fold, y->fold);
+}
+
+std::optional<Step> merged(const Program& program, const Step& first, const Step& second) {
   const auto* x = std::get_if<Reduction>(&first.anchor);
   const auto* y = std::get_if<Reduction>(&second.anchor);
   // What combines their results could be the epilogue of neither alone.
@@ -52,9 +58,6 @@ std::optional<Step> merged(const Program& program, const Step& first, const Step
     return with_stores(program, *x, first.stores, second.stores, first.text);
   }
   if (x == nullptr || y == nullptr || x->shape != y->shape || x->reduced != y->reduced) return std::nullopt;
-  if (is_same_fold(x->fold, y->fold)) {
-    return with_stores(program, *x, first.stores, second.stores, first.text);
-  }
   const Reduction joined = both(*x, *y);
   if (joined.fold.state_bytes > kMostSiblingBytes || needs_tiles(first) || needs_tiles(second) ||
       !share_large_input(x->fold.operands, y->fold.operands, {}) ||
@@ -89,6 +92,12 @@ bool share_large_input(const Roots& x, const Roots& y, const Dims& shape) {
 }
 
 void merge_siblings(Program& program) {
+  // These go first, since a reduction that has joined a sibling no longer equals its copy.
+  merge_pairs(program, [&](const Step& first, const Step& second) {
+    return are_equal_anchors(first.anchor, second.anchor)
+               ? with_stores(program, first.anchor, first.stores, second.stores, first.text)
+               : std::nullopt;
+  });
   merge_pairs(program, [&](const Step& first, const Step& second) { return merged(program, first, second); });
 }
 

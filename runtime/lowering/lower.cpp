@@ -235,15 +235,19 @@ class Lowering final : Scope {
   const Term* launching_ = nullptr;  ///< The call that is the whole of its statement.
 };
 
-}  // namespace
-
-Program lower(const Signature& signature) {
+Program lower_statements(const Signature& signature, bool is_for_any_size) {
   Program program = declare_parameters(signature);
+  program.is_for_any_size = is_for_any_size;
   program.user_code = user_code_named_in(signature.program, signature.user_code);
   Lowering lowering(program, signature);
   for (const Statement& statement : parse(signature.program)) lowering.run(statement);
   check_constants(program);
   return program;
 }
+
+}  // namespace
+
+Program lower(const Signature& signature) { return lower_statements(signature, false); }
+Program lower_for_any_size(const Signature& signature) { return lower_statements(signature, true); }
 
 }  // namespace kiln

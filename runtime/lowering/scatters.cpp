@@ -1,5 +1,6 @@
 // Scatters that combine. The indices are sorted, which makes each place's values a segment. A reduction by
-// segments then adds them in a fixed order, and takes as long however they are skewed.
+// segments then adds them in a fixed order, and takes as long however they are skewed. Short rows do not
+// repay the sort, so their sums are a histogram with weights.
 #include <numeric>
 
 #include "base/fail.hpp"
@@ -45,6 +46,14 @@ Array with_axes_moved(Program& program, const Array& x, int from, int count, int
   return viewed(program, x, [&](const Layout& layout) { return permute(layout, order); });
 }
 
+// The other elements keep their bits: to add an empty sum would change a -0, and to widen might a NaN.
+Array changed_where(const Array& is_changed, const Array& table, const Array& updated) {
+  const DType type = table.node->type;
+  return {call_node(*find_function("where"), type,
+                    {convert_node(is_changed.node, boolean), convert_node(updated.node, type), table.node}),
+          table.dtype, table.shape};
+}
+
 // A scatter along axis 0 of `table`.
 class Scatter {
  public:
@@ -62,11 +71,10 @@ class Scatter {
     const Array offsets = searched(program_, keys_, ramp(rows() + 1), false, text_);
     Array updated = combined(table_, offsets);
     if (kind_of(table_.dtype) < Kind::real) return updated;
-    // An empty sum is +0, which would change a -0.
     const auto bounds = [&](Int first) {
       return as_column(program_, sliced(program_, offsets, 0, first, first + rows()), table_.rank());
     };
-    return apply(program_, "where", {apply(program_, "equal", {bounds(0), bounds(1)}), table_, updated});
+    return changed_where(apply(program_, "less", {bounds(0), bounds(1)}), table_, updated);
   }
 
   /// Writes only the rows that are named. Each distinct index is a segment, and any spare segments come last.
@@ -107,6 +115,34 @@ class Scatter {
   Array values_;
 };
 
+// `table` with each row of `values` added at its bin, where a histogram does that sooner than a Scatter.
+std::optional<Array> by_histogram(Program& program, const Array& table, const Array& bins,
+                                  const Array& values, std::string_view text) {
+  constexpr Int kLongestRow = 4;
+  const Int width = element_count({table.shape.begin() + 1, table.shape.end()});
+  const bool is_integer = kind_of(table.dtype) == Kind::integer;
+  // Real sums round differently in the two, and sizes decide between them.
+  const bool may_round = compute_dtype(table.dtype) == f32 && !program.is_batch_invariant;
+  if (program.is_for_any_size || width > kLongestRow || !(is_integer || may_round)) return std::nullopt;
+  const DType type = is_integer ? i64 : f32;
+  const Array weights = kept_small(program, flattened(program, values));
+  Histogram histogram = {bins.node, weights.shape[0], element_count(table.shape),
+                         convert_node(weights.node, type)};
+  if (!histogram.suits_atomics()) return std::nullopt;
+  program.depends_on_size = true;
+
+  if (width > 1) {
+    const Array firsts =
+        apply(program, "multiply", {with_axis(program, bins, 1, width), launch_scalar(width)});
+    const Array places = apply(program, "add", {firsts, positions_along(firsts.shape, 1)});
+    histogram.bin = flattened(program, cast(places, u32)).node;
+  }
+  const Array totals =
+      reshaped(program, add_anchor(program, histogram, {type, type, {histogram.bins}}, text), table.shape);
+  if (is_integer) return apply(program, "add", {table, cast(totals, table.dtype)});
+  return changed_where(totals, table, apply(program, "add", {table, totals}));
+}
+
 // With a row for each index. `values` broadcasts to the shape of x[..., index, ...].
 Array rows_of(Program& program, const Array& values, const Array& x, int axis, const Array& index) {
   check_storable(values, x.dtype);
@@ -138,8 +174,12 @@ Object lower_scatter(const Call& call, Combiner combiner) {
   const int axis = call.axis(3, x.rank(), 0);
   const Array values =
       rows_of(program, compares ? saturated(program, call.array(2), x.dtype) : call.array(2), x, axis, index);
-  const Scatter scatter(program, combiner, with_axes_moved(program, x, axis, 1, 0),
-                        bins_of(program, index, x.shape[axis], true, call.text), values, call.text);
+  const Array table = kept_small(program, with_axes_moved(program, x, axis, 1, 0));
+  const Array bins = bins_of(program, index, x.shape[axis], true, call.text);
+  if (const auto sums = compares ? std::nullopt : by_histogram(program, table, bins, values, call.text)) {
+    return object_of(with_axes_moved(program, *sums, 0, 1, axis));
+  }
+  const Scatter scatter(program, combiner, table, bins, values, call.text);
   Object result = object_of(with_axes_moved(program, scatter.result(), 0, 1, axis));
   if (is_plain_load(*x.node)) {
     result.update = {broadcast_to(x.node->view, x.shape), [scatter] { scatter.update_in_place(); }};
@@ -158,7 +198,9 @@ Array lower_bincount(const Call& call) {
   }
   const Array weights = as_tensor(call.array(2));
   const Array zeros = broadcast(program, cast(constant(0), sum_dtype(weights.dtype)), {length});
-  return Scatter(program, kAdd, zeros, bins, rows_of(program, weights, zeros, 0, index), call.text).result();
+  const Array values = rows_of(program, weights, zeros, 0, index);
+  if (auto sums = by_histogram(program, zeros, bins, values, call.text)) return *sums;
+  return Scatter(program, kAdd, zeros, bins, values, call.text).result();
 }
 
 }  // namespace

@@ -50,6 +50,12 @@ Program program_for(const Signature& signature, const Target& target) {
   return fused(lower(signature), target, signature.options);
 }
 
+Program general_program(const Signature& signature, Program lowered) {
+  Program program = lowered.depends_on_size ? lower_for_any_size(signature) : std::move(lowered);
+  schedule_apart(program);
+  return program;
+}
+
 Planning::Planning(const Signature& signature, const Target& target)
     : program_(program_for(signature, target)) {
   steps_.reserve(program_.steps.size());
@@ -99,7 +105,7 @@ RequiredKernels required_kernels(const Signature& signature, const Target& targe
     }
     take(std::move(candidates).untuned(), required.planned);
   }
-  schedule_apart(program);
+  program = general_program(signature, std::move(program));
   for (const Step& step : program.steps) {
     for (Candidate& general : general_candidates(program, step, target, options)) {
       take(std::move(general), required.general);
@@ -129,8 +135,7 @@ std::optional<Plan> plan_fallback(const Signature& signature, const Target& targ
   };
   Program program = lower(signature);
   if (auto plan = plan_at_hand(fused(program, target, options))) return plan;
-  schedule_apart(program);
-  return plan_at_hand(std::move(program));
+  return plan_at_hand(general_program(signature, std::move(program)));
 }
 
 }  // namespace kiln

@@ -19,6 +19,9 @@ struct Plan {
 /// Lowers and schedules.
 Program program_for(const Signature& signature, const Target& target);
 
+/// With the steps apart, as general kernels take them. `lowered` is what `lower` gave for the signature.
+Program general_program(const Signature& signature, Program lowered);
+
 /// From a class to the names of the candidates that `kiln tune` found fastest, one for each card that counts.
 using Winners = std::map<std::string, std::vector<std::string>>;
 

@@ -26,8 +26,16 @@ KILN_DEVICE u32 lanes_with_same_byte(u32 byte) {
   return lanes;
 }
 
-// Atomically. Returns what the counter held.
-KILN_DEVICE u32 add_in_shared(u32& counter, u32 amount) { return atomicAdd(&counter, amount); }
+// These three are atomic. Those in shared memory return what the word held.
+KILN_DEVICE u32 add_in_shared(u32& word, u32 amount) { return atomicAdd(&word, amount); }
+
+KILN_DEVICE u32 compare_and_swap_in_shared(u32& word, u32 expected, u32 desired) {
+  return atomicCAS(&word, expected, desired);
+}
+
+KILN_DEVICE void add_in_global(u64* word, u64 amount) {
+  asm volatile("red.global.add.u64 [%0], %1;" ::"l"(__cvta_generic_to_global(word)), "l"(amount) : "memory");
+}
 
 KILN_DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 

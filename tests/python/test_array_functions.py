@@ -1,5 +1,6 @@
 """Bits, shapes, indices, scans, order and scatters, against NumPy."""
 
+import math
 import re
 
 import ml_dtypes
@@ -172,9 +173,13 @@ def test_an_integer_beyond_a_dtype_does_not_wrap_before_it_is_compared():
     assert [each.tolist() for each in results] == [[255, 7], [0, 7], [0, 2**63 + 1], [-128, 7], 0, 1]
 
 
-def test_a_scatter_leaves_the_bits_of_what_it_does_not_name():
-    y = evaluate("y = scatter_add(x, i, 0)", x=np.float32([-0.0, -0.0]), i=np.int32([1]))
-    assert list(np.signbit(y)) == [True, False]
+@pytest.mark.parametrize("target", "xy")
+@pytest.mark.parametrize("width", [1, 8])
+def test_a_scatter_leaves_the_bits_of_what_it_does_not_name(target, width):
+    bits = np.uint16([[0x8000] * width, [0xFE01] * width, [0x3C00] * width])  # -0, a NaN and 1
+    program = f"{target} = scatter_add(x, i, 1)" + "; y = bitcast(x, u16)" * (target == "x")
+    y = evaluate(program, x=bits.view(np.float16), i=np.int32([2]))
+    check_same(y.view(np.uint16), np.uint16([*bits[:2], [0x4000] * width]))
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16", "f8e4m3", "f8e5m2", "i8", "u16", "i64", "u64", "bool"])
@@ -243,6 +248,49 @@ def test_halves_that_are_scattered_add_up_in_f32(is_emulated):
         "x = scatter_add(x, zeros(n, i32), cast(2**-10, f16)); y = x", x=np.zeros(2, "f2"), n=count
     )
     check_same(total, np.float16([4 if is_emulated else 976.5, 0]))
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "f32"])
+def test_single_reals_are_scattered_exactly(dtype):
+    # Any finite value, subnormals too. Each bin takes neighbouring exponents, so that all its terms count.
+    draw, kind = np.random.default_rng(3), STORED[dtype]
+    v = draw.integers(0, 256, 6000 * np.dtype(kind).itemsize, np.uint8).view(kind)
+    v = v[np.isfinite(v.astype(np.float32))]
+    i = np.argsort(np.argsort(abs(v.astype(np.float64)))) // 300
+    # The largest value comes and goes, which would leave a running sum nothing of the others.
+    top = np.full(20, ml_dtypes.finfo(kind).max, kind)
+    v, i = np.concatenate([top, v, -top]), np.concatenate([np.arange(20), i, np.arange(20)])
+    exact = np.array([math.fsum(v[i == place].astype(np.float64)) for place in range(20)])
+    with np.errstate(over="ignore"):
+        check_same(evaluate("y = scatter_add(x, i, v)", x=np.zeros(20, "f4"), i=i, v=v), exact.astype("f4"))
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "f32"])
+def test_infinities_and_nans_are_scattered_as_a_sum_takes_them(dtype):
+    v = np.array([1, np.inf, np.inf, 2, -np.inf, np.inf, -np.inf, np.nan, 3, 4], STORED[dtype])
+    y = evaluate("y = bincount(i, 6, v)", i=np.int32([0, 0, 0, 1, 1, 2, 2, 3, 3, 4]), v=v)
+    check_same(y.astype("f4"), np.float32([np.inf, -np.inf, np.nan, np.nan, 4, 0]))
+
+
+def test_scattered_integers_carry_and_wrap():
+    # There are more bins than a block keeps, some frequent and some in runs.
+    draw = np.random.default_rng(4)
+    i = np.concatenate([draw.zipf(1.2, 7000) % 5000, np.repeat(draw.integers(0, 5000, 100), 11)])
+    x, v = (draw.integers(-(2**63), 2**63, (rows, 3)) for rows in (5000, len(i)))
+    for dtype in (np.int64, np.uint8):
+        expected = x.astype(dtype)
+        np.add.at(expected, i, v.astype(dtype))
+        check_same(evaluate("y = scatter_add(x, i, v)", x=x.astype(dtype), i=i, v=v.astype(dtype)), expected)
+
+
+@pytest.mark.parametrize("count", [2**23, 2**23 + 4, 2**24, 2**24 + 4])
+def test_the_most_that_a_limb_takes_does_not_overflow_it(library, count):
+    library("torch")
+    # These have every bit of the significand set, and the highest exponent of a limb.
+    for value in (np.float16(65504), ml_dtypes.bfloat16(255 * 2.0**-6), np.float32((2**24 - 1) * 2.0**-22)):
+        v, i = np.full(count, value), np.zeros(count, np.uint8)
+        y = evaluate("y = scatter_add(x, i, v)", x=np.zeros(1, "f4"), i=i, v=v)
+        check_same(y, np.float32([float(value) * count]))
 
 
 def test_a_scan_and_a_scatter_give_the_same_bits_each_time(library):

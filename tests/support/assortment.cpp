@@ -29,6 +29,7 @@ std::vector<Signature> assortment() {
                      {"a=f32[9999,1]", "x=f16[9999,64]", "n=i32[9]", "s=1"}),
       signature_from("y = sample(x, 1, top_k=9); z = sort(concat((x[:, :9], x[:, -9:]), 1))",
                      {"x=bf16[2,9999]"}),
+      signature_from("y = bincount(i, 9, v)", {"i=i32[9999]", "v=bf16[9999]"}),
       signature_from("y = searchsorted(bincount(i, 9), i); z = argsort(i)", {"i=u16[99999]"}),
       signature_from("c = relu(a @ b.T)", {"a=bf16[4096,4096]", "b=bf16[4096,4096]"}),
       signature_from("c = gelu(a @ b.T)", {"a=f8e4m3[16,4096]", "b=f8e5m2[4096,4096]"}),

@@ -108,6 +108,11 @@ void check_global(const void* pointer, int bytes) {
   check_access(address, bytes);
 }
 
+void check_store(const void* pointer, int bytes) {
+  if (this_thread().reads_ahead) refuse("stores to global memory while it reads ahead");
+  check_global(pointer, bytes);
+}
+
 void check_prefetch(const void* pointer) { check_allocated(std::bit_cast<cuda::Address>(pointer), 1); }
 
 void cp_async(void* to, const void* from, bool is_present) {

@@ -7,6 +7,7 @@
 namespace kiln::emulator {
 
 void check_global(const void* pointer, int bytes);
+void check_store(const void* pointer, int bytes);
 void check_prefetch(const void* pointer);
 
 void cp_async(void* to, const void* from, bool is_present);

@@ -58,6 +58,7 @@ Machine& machine() {
       .pdl_wait = [] { this_thread().has_passed_pdl_wait = true; },
       .allow_reading_ahead = [](bool is_allowed) { this_thread().reads_ahead = is_allowed; },
       .check_global = check_global,
+      .check_store = check_store,
       .check_prefetch = check_prefetch,
       .poll = [] { this_cluster().poll(); },
       .cp_async = cp_async,

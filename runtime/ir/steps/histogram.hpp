@@ -4,16 +4,21 @@
 
 namespace kiln {
 
-/// How often each bin occurs in a vector. The result is i64[bins].
+/// How often each bin occurs in a vector, as i64[bins]. With a weight, it is the exact sum of each bin's
+/// weights instead: i64, or rounded to f32.
 struct Histogram {
   static constexpr Traits kTraits = {Round::before_rows};
 
-  NodePtr bin;  ///< From 0 to `bins`, which is not counted.
+  NodePtr bin;  ///< One that is `bins` or more is not counted. Without a weight, none is more.
   Int length;
   Int bins;
+  NodePtr weight = nullptr;  ///< i64 or f32.
+
+  /// Whether totals in global memory, which must be cleared and read again, cost less than to sort the bins.
+  bool suits_atomics() const;
 
   std::vector<std::string> names() const { return {"bincount"}; }
-  Roots roots() const { return {bin}; }
+  Roots roots() const { return weight ? Roots{bin, weight} : Roots{bin}; }
   std::vector<Segments> segments() const { return {}; }
   Effort effort(const Stores& stores) const {
     return {formula_operations(roots(), elements_in({length}), stores)};

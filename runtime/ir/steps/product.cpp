@@ -13,7 +13,13 @@ std::vector<std::string> Product::names() const {
 }
 
 Roots Product::roots() const {
-  Roots all = {load_node(a), load_node(b)};
+  Roots all = roots_beside_a();
+  all.insert(all.begin(), load_node(a));
+  return all;
+}
+
+Roots Product::roots_beside_a() const {
+  Roots all = {load_node(b)};
   if (second_b) all.push_back(load_node(*second_b));
   if (grouping) all.push_back(load_node(grouping->bounds));
   if (decoding) std::ranges::copy(decoding->roots(), std::back_inserter(all));

@@ -44,6 +44,7 @@ struct Product {
     return grouping ? std::vector{*grouping} : std::vector<Segments>();
   }
   Roots roots() const;
+  Roots roots_beside_a() const;
   Effort effort(const Stores& stores) const;
 
   /// Of a step that holds this product, and takes these operations in all.

@@ -11,15 +11,15 @@ bool has_whole_slices(const Decoding& decoding, Int k) {
 
 }  // namespace
 
-bool ProductWithPrologue::suits(const Product& product, Int most_elements) {
+bool ProductWithPrologue::suits(const Product& product, bool is_batch_invariant, Int most_elements) {
   const Layout b = without_repeats(product.b, 2).layout;
   const Dims a = distinct_a(product).layout.shape;
   const double elements = elements_in(a);
   const auto are_apart = [](Int of_a, Int of_b) { return of_a == 1 || of_b == 1; };
   const Int k = a.back();
-  const bool has_whole_chunks = product.decoding ? has_whole_slices(*product.decoding, k)
-                                                 : product.b.dtype == product.dtype && k % 8 == 0;
-  return product.tensor_unit() == Unit::tensor_half && has_whole_chunks && !product.grouping &&
+  const bool can_read_b = product.decoding ? !is_batch_invariant && has_whole_slices(*product.decoding, k)
+                                           : product.b.dtype == product.dtype && k % 8 == 0;
+  return product.tensor_unit() == Unit::tensor_half && can_read_b && !product.grouping &&
          product.scales.empty() && elements > 0 && elements <= elements_in({kMostRows, k}) &&
          elements <= elements_in({most_elements}) && b.strides.back() == 1 &&
          std::equal(a.begin(), a.end() - 2, b.shape.begin(), b.shape.end() - 2, are_apart);

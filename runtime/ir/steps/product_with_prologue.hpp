@@ -19,8 +19,8 @@ struct ProductWithPrologue {
   Product product;  ///< Of its A, only the dtype, the shape and which axes repeat count.
 
   /// Whether a product's extents and dtypes are those of this kind, and each row of its A meets each row of
-  /// its B.
-  static bool suits(const Product& product, Int most_elements = kMostElements);
+  /// its B. No kernel of this kind decodes weights in the order that batch invariance needs.
+  static bool suits(const Product& product, bool is_batch_invariant, Int most_elements = kMostElements);
 
   /// Without the batch axes along which it repeats, as it does for the heads of a rotary embedding.
   static View distinct_a(const Product& product) { return without_repeats(product.a, 2); }
@@ -39,9 +39,7 @@ struct ProductWithPrologue {
 
   Roots roots() const {
     Roots all = prologue_roots();
-    all.push_back(load_node(product.b));
-    if (product.second_b) all.push_back(load_node(*product.second_b));
-    if (product.decoding) std::ranges::copy(product.decoding->roots(), std::back_inserter(all));
+    std::ranges::copy(product.roots_beside_a(), std::back_inserter(all));
     return all;
   }
 

@@ -63,6 +63,9 @@ struct Program {
   bool may_contract = false;
   /// Whether each sum that rounds must take its terms in an order that no batch size or layout changes.
   bool is_batch_invariant = false;
+  /// Whether lowering must choose steps that suit any size, and whether it has chosen others.
+  bool is_for_any_size = false;
+  bool depends_on_size = false;
   Int workspace_bytes = 0;
 
   /// Integer arguments that a user's kernel takes as these dtypes, which must hold them.

@@ -147,9 +147,7 @@ const char* template_for(const Program& program, const Product& product) {
 std::optional<Candidate> in_one_launch(const Problem& problem, const ProductWithPrologue& fused) {
   const Product& product = fused.product;
   const bool is_ordered = problem.program.is_batch_invariant;
-  if (problem.is_general || !problem.target.features.has_mma || (is_ordered && product.decoding)) {
-    return std::nullopt;
-  }
+  if (problem.is_general || !problem.target.features.has_mma) return std::nullopt;
   std::vector<View> parts = {product.b};
   if (product.second_b) parts.push_back(*product.second_b);
   Views like_b;
@@ -241,8 +239,8 @@ Candidates plan_product_of_few_rows(const Problem& problem, const Product& produ
   // Where K may not be split, its small tiles put more SMs to work than those of wgmma.
   const bool spreads = problem.program.is_batch_invariant &&
                        product.b.layout.shape.end()[-2] <= Int{16} * problem.target.nominal_sms;
-  if (!ProductWithPrologue::suits(product, most_elements) || product.a.dtype != product.dtype ||
-      !(reads_ahead || spreads || product.decoding)) {
+  if (!ProductWithPrologue::suits(product, problem.program.is_batch_invariant, most_elements) ||
+      product.a.dtype != product.dtype || !(reads_ahead || spreads || product.decoding)) {
     return {};
   }
   const View a = ProductWithPrologue::distinct_a(product);

@@ -1,4 +1,5 @@
-// Few bins are counted in shared memory. Many are sorted, and the ends of each bin searched for.
+// Few bins are counted in shared memory, and more in global memory. Where there are far more bins than
+// values, the values are sorted, and the ends of each bin searched for.
 #include "runtime/ir/functions.hpp"
 #include "runtime/kernels/sort/sorting.hpp"
 
@@ -24,7 +25,7 @@ Candidate in_shared_memory(const Problem& problem, const Histogram& histogram) {
 }
 
 Candidate by_sorting(const Problem& problem, const Histogram& histogram) {
-  const auto [bin, length, bins] = histogram;
+  const auto [bin, length, bins, no_weight] = histogram;
   CandidateBuilder candidate(problem);
   const View sorted = candidate.scratch(bin->type, {length});
   if (length > 0) {
@@ -85,8 +86,11 @@ Knobs knobs_of(const Histogram& /*histogram*/) { return {}; }
 
 Candidates plan_step(const Problem& problem, const Histogram& histogram) {
   constexpr Int kMostSharedBins = 12000;
-  const bool fits = !problem.is_general && histogram.bins <= kMostSharedBins && histogram.length > 0;
-  return {fits ? in_shared_memory(problem, histogram) : by_sorting(problem, histogram)};
+  if (histogram.weight) return {plan_global_histogram(problem, histogram)};
+  if (problem.is_general || histogram.length == 0) return {by_sorting(problem, histogram)};
+  if (histogram.bins <= kMostSharedBins) return {in_shared_memory(problem, histogram)};
+  return {histogram.suits_atomics() ? plan_global_histogram(problem, histogram)
+                                    : by_sorting(problem, histogram)};
 }
 
 }  // namespace kiln

@@ -30,6 +30,7 @@ struct Sorting {
 };
 
 Candidate plan_radix_sort(const Problem& problem, const Sorting& sorting, int bits);
+Candidate plan_global_histogram(const Problem& problem, const Histogram& histogram);
 
 /// Adds the launch that counts the bins in each stretch of each row of `bin`, which has `shape`. Returns the
 /// counts, as u32[rows, stretches, bins].

@@ -78,9 +78,7 @@ bool Report::add_as_launch(const KernelCache::Entry& entry, const Signature& cal
   const auto is_wanted = [&](const Launch& launch) {
     return kernel_key(format, render(launch.kernel), target.arch) == entry->id.key;
   };
-  Program apart = lower(call);
-  schedule_apart(apart);
-  for (const Program& program : {program_for(call, target), apart}) {
+  for (const Program& program : {program_for(call, target), general_program(call, lower(call))}) {
     for (const Step& step : program.steps) {
       const StepCandidates listed(program, step, target, call.options);
       // Candidates may share a kernel, and the one that runs is the one to show.

@@ -60,6 +60,7 @@ struct Machine {
 
   /// Ends the kernel unless the bytes lie in one allocation and start at a multiple of their number.
   void (*check_global)(const void* address, int bytes);
+  void (*check_store)(const void* address, int bytes);
 
   /// The same for one byte, which may come before `pdl_wait`.
   void (*check_prefetch)(const void* address);

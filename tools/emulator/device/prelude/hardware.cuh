@@ -53,7 +53,18 @@ inline u32 lanes_with_same_byte(u32 byte) {
   return bits;
 }
 
-inline u32 add_in_shared(u32& counter, u32 amount) { return (counter += amount) - amount; }
+inline u32 add_in_shared(u32& word, u32 amount) { return (word += amount) - amount; }
+
+inline u32 compare_and_swap_in_shared(u32& word, u32 expected, u32 desired) {
+  const u32 held = word;
+  if (held == expected) word = desired;
+  return held;
+}
+
+inline void add_in_global(u64* word, u64 amount) {
+  kiln_machine->check_store(word, sizeof(*word));
+  *word += amount;
+}
 
 template <int Bytes>
 Word<Bytes> load_global(const void* from) {
@@ -65,7 +76,7 @@ inline void prefetch_global(const void* from) { kiln_machine->check_prefetch(fro
 
 template <int Bytes>
 void store_global(void* to, Word<Bytes> word) {
-  kiln_machine->check_global(to, Bytes);
+  kiln_machine->check_store(to, Bytes);
   *static_cast<Word<Bytes>*>(to) = word;
 }
 
