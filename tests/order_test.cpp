@@ -54,7 +54,7 @@ TEST_CASE("topk selects in one launch") {
 }
 
 TEST_CASE("scatter_add, in place or not, and bincount") {
-  const Int width = GENERATE(3, 8);  // Short rows are added with atomics, and others sorted.
+  const Int width = GENERATE(1, 4);  // Single values are added with atomics, and rows are sorted.
   const HostArray index = random(u8, {3000});
   const HostArray values = small_integers(f32, {3000, width});
   const HostArray x = small_integers(f32, {120, width});

@@ -88,6 +88,34 @@ TEST_CASE("so many short rows that a thread takes several") {
   check_reduction("max", random(f16, {40001, 64}), {1});
 }
 
+TEST_CASE("the lanes of short rows share out their epilogues") {
+  for (const Int length : {27, 32, 256}) {
+    const Int rows = (6'000'000 / length) + 1;
+    const HostArray x = small_integers(f16, {rows, length});
+    const HostArray z = small_integers(f16, {rows});
+    const Inputs inputs = {{"x", x}, {"z", z}};
+    CHECK(constant_of("kSharesEpilogues", "y = max(x, 1) * z", inputs) == 1);
+    check_program("y = max(x, 1) * z", inputs, "y", tabulate(f16, {rows}, [&](const Index& i) {
+                    double peak = x.real(i[0] * length);
+                    for (Int j = 1; j < length; ++j) peak = std::max(peak, x.real((i[0] * length) + j));
+                    return peak * z.real(i[0]);
+                  }));
+  }
+}
+
+TEST_CASE("a large input that lies across the others is transposed first") {
+  const std::string program = "y = sum(x * permute(z, (2, 0, 1)), 1)";
+  const HostArray x = small_integers(f32, {105, 101, 100});
+  const HostArray z = small_integers(f16, {101, 100, 105});
+  CHECK(cut_of(program, {"x=f32[105,101,100]", "z=f16[101,100,105]"}) == "tiled reduce +workspace");
+  check_program(program, {{"x", x}, {"z", z}}, "y", tabulate(f32, {105, 100}, [&](const Index& i) {
+                  Number total = 0;
+                  for (Int j = 0; j < 101; ++j)
+                    total += element(x, {i[0], j, i[1]}) * element(z, {j, i[1], i[0]});
+                  return total;
+                }));
+}
+
 TEST_CASE("a thin fastest axis, kept or reduced") {
   for (const std::string reducer : {"sum", "argmin"}) {
     check_reduction(reducer, random(f16, {2, 90000, 3}), {1});

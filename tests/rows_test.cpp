@@ -89,6 +89,25 @@ TEST_CASE("short odd rows, which a block collects, into an output at any address
   }
 }
 
+TEST_CASE("short rows across a short axis, which a block collects too") {
+  for (const Dims& shape : std::vector<Dims>{{90001, 8, 3}, {240001, 3, 3}, {150001, 7, 2}}) {
+    const std::string program = "x[...] = x - max(x, 1, keepdims=True)";
+    const HostArray x = small_integers(f16, shape);
+    const Inputs inputs = {{"x", x, {{}, shape[2]}}};
+    INFO(to_string(shape));
+    CHECK(constant_of("kCollects", program, inputs) == 1);
+    check_program(program, inputs, "x", along(x, 1, [](Line& line) {
+                    const double peak = std::ranges::max(line);
+                    for (double& value : line) value -= peak;
+                  }));
+  }
+}
+
+TEST_CASE("across the fastest axis, a thread takes many terms of few rows if merging them is costly") {
+  const Inputs inputs = {{"x", HostArray(bf16, {64, 50, 1024})}};
+  CHECK(constant_of("kUnroll", "y = x - logsumexp(x, 1, keepdims=True)", inputs) >= 16);
+}
+
 TEST_CASE("rows that take a cluster, and rows too long even for that", "[hopper]") {
   if (!has_hopper_or_skip()) return;
   for (const Dims& shape : std::vector<Dims>{{5, 50257}, {3, 151936}, {1, 700001}, {1, 1000000}}) {

@@ -1,5 +1,5 @@
 // Scatters that combine. The indices are sorted, which makes each place's values a segment. A reduction by
-// segments then adds them in a fixed order, and takes as long however they are skewed. Short rows do not
+// segments then adds them in a fixed order, and takes as long however they are skewed. Single elements do not
 // repay the sort, so their sums are a histogram with weights.
 #include <numeric>
 
@@ -115,28 +115,21 @@ class Scatter {
   Array values_;
 };
 
-// `table` with each row of `values` added at its bin, where a histogram does that sooner than a Scatter.
+// `table` with each of `values` added at its bin, where a histogram does that sooner than a Scatter.
 std::optional<Array> by_histogram(Program& program, const Array& table, const Array& bins,
                                   const Array& values, std::string_view text) {
-  constexpr Int kLongestRow = 4;
-  const Int width = element_count({table.shape.begin() + 1, table.shape.end()});
   const bool is_integer = kind_of(table.dtype) == Kind::integer;
   // Real sums round differently in the two, and sizes decide between them.
-  const bool may_round = compute_dtype(table.dtype) == f32 && !program.is_batch_invariant;
-  if (program.is_for_any_size || width > kLongestRow || !(is_integer || may_round)) return std::nullopt;
+  const bool is_free_real = compute_dtype(table.dtype) == f32 && !program.is_batch_invariant;
+  if (program.is_for_any_size || element_count({table.shape.begin() + 1, table.shape.end()}) != 1 ||
+      !(is_integer || is_free_real)) {
+    return std::nullopt;
+  }
   const DType type = is_integer ? i64 : f32;
-  const Array weights = kept_small(program, flattened(program, values));
-  Histogram histogram = {bins.node, weights.shape[0], element_count(table.shape),
-                         convert_node(weights.node, type)};
+  const NodePtr weight = convert_node(kept_small(program, flattened(program, values)).node, type);
+  const Histogram histogram = {bins.node, bins.shape[0], table.shape[0], weight};
   if (!histogram.suits_atomics()) return std::nullopt;
   program.depends_on_size = true;
-
-  if (width > 1) {
-    const Array firsts =
-        apply(program, "multiply", {with_axis(program, bins, 1, width), launch_scalar(width)});
-    const Array places = apply(program, "add", {firsts, positions_along(firsts.shape, 1)});
-    histogram.bin = flattened(program, cast(places, u32)).node;
-  }
   const Array totals =
       reshaped(program, add_anchor(program, histogram, {type, type, {histogram.bins}}, text), table.shape);
   if (is_integer) return apply(program, "add", {table, cast(totals, table.dtype)});

@@ -1,4 +1,4 @@
-// The mainloop of Hopper's matrix products. One producer thread has TMA fill a ring of stages, each with one
+// The mainloop of Hopper's matrix products. A producer thread has TMA fill a ring of stages, each with one
 // K block of both operands, and the consumers run wgmma on them.
 //
 // Blocks may work in pairs, on tiles that have the same rows of A. Each then fetches half of those, and
@@ -87,6 +87,7 @@ class Pipeline {
       const int plane_of_b = plane(mainloop_.planes_of_b, tile, kPiecesOfB >> 4 * term & 3);
 #pragma unroll 1
       for (int k_block = first_k_block; k_block < first_k_block + k_blocks; ++k_block, ring_.advance()) {
+        if (!is_own(k_block)) continue;
         ring_.wait_until_empty();
         ring_.expect(a.bytes() + b.bytes());
         a.fetch(stage(ring_.stage()), k_block * kBlockK, plane_of_a, ring_.barrier());
@@ -125,6 +126,11 @@ class Pipeline {
   KILN_DEVICE void skip(int k_blocks) { ring_.skip(k_blocks * kTerms); }
 
  private:
+  // Producers lie in different warps, and take turns.
+  KILN_DEVICE bool is_own(int k_block) const {
+    return Config::kProducers == 1 || u32(k_block) % Config::kProducers == warp_ - kConsumerWarps;
+  }
+
   KILN_DEVICE int top_of(int slab) const {
     return ((warp_ >> 2 & (Config::kWarpgroups - 1)) * kSlabs + slab) * 64;
   }

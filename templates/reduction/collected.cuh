@@ -1,5 +1,5 @@
-// A contiguous output whose rows are too odd for whole chunks. Narrow stores would each go on to L2, so a
-// block collects its stretch of the output in dynamic shared memory, and then writes that in chunks.
+// A contiguous output whose rows are too short or too odd for wide stores. Narrow stores would each go on to
+// L2, so a block collects its stretch of the output in dynamic shared memory, and then writes that in chunks.
 #pragma once
 
 #include "prelude/tensor.cuh"
@@ -22,9 +22,12 @@ struct Collected {
                                 u32(reinterpret_cast<u64>(tensor.data + first())) % 16);
   }
 
-  // Each thread has a spare place past the stretch, which costs less than a branch.
-  KILN_DEVICE void store(GuardedCoord<Index, Rank> at, const T (&values)[1]) const {
-    buffer()[at.exists ? int(tensor.offset(at) - first()) : int(stretch) + thread_index()] = values[0];
+  // Each thread has a spare chunk past the stretch, which costs less than a branch.
+  template <int N>
+  KILN_DEVICE void store(GuardedCoord<Index, Rank> at, const T (&values)[N]) const {
+    using Chunk = Word<N * sizeof(T)>;
+    const int place = at.exists ? int(tensor.offset(at) - first()) : int(stretch) + N * thread_index();
+    *reinterpret_cast<Chunk*>(buffer() + place) = bits_as<Chunk>(values);
   }
 
   // The whole block calls it.

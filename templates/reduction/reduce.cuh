@@ -70,13 +70,29 @@ struct Reduce {
     }
     if constexpr (Config::kPeels) fold(self, totals, edge);
     pdl_launch_dependents();
-    self.template merge<0>(reducer, totals, 1);
-
+    self.template merge<0>(reducer, totals, Config::kSharesEpilogues ? Self::kGroupsPerThread : 1);
+    if constexpr (Config::kSharesEpilogues) {
+      share_epilogues(self, totals);
+    } else {
 #pragma unroll
-    for (int t = 0; t < Self::kGroupsPerThread; ++t) {
-      if (self.is_active[t] && self.lane == 0) {
-        store(self, t, totals + t * Self::kRowsPerGroup, sink);
+      for (int t = 0; t < Self::kGroupsPerThread; ++t) {
+        if (self.is_active[t] && self.lane == 0) store(self, t, totals + t * Self::kRowsPerGroup, sink);
       }
+    }
+  }
+
+  // Lane t finishes group t, so that the lanes run their groups' epilogues side by side.
+  KILN_DEVICE void share_epilogues(const Self& self, const State (&totals)[Self::kRows]) const {
+#pragma unroll 1
+    for (int t = int(self.lane); t < Self::kGroupsPerThread; t += int(self.lanes)) {
+      // An array that is indexed by a variable would leave the registers.
+      State own[Self::kRowsPerGroup];
+#pragma unroll
+      for (int i = 0; i < Self::kRows; ++i) {
+        if (i < Self::kRowsPerGroup || i / Self::kRowsPerGroup == t) own[i % Self::kRowsPerGroup] = totals[i];
+      }
+      const Index group = self.group[0] + t * (self.group[1] - self.group[0]);
+      if (self.is_active[0] && group < groups.rows.size()) finish(groups.rows.locate(group), own, sink);
     }
   }
 
@@ -135,10 +151,16 @@ struct Reduce {
   template <class Final>
   KILN_DEVICE void store(const Self& self, int t, const State* totals,
                          const Epilogue<Final>& epilogue) const {
+    finish(self.kept[t], totals, epilogue);
+  }
+
+  template <class Final>
+  KILN_DEVICE static void finish(typename Self::Kept kept, const State* totals,
+                                 const Epilogue<Final>& epilogue) {
     decltype(Reducer().finalize(*totals)) results[Self::kRowsPerGroup];
 #pragma unroll
     for (int i = 0; i < Self::kRowsPerGroup; ++i) results[i] = Reducer().finalize(totals[i]);
-    epilogue.store(self.kept[t], results);
+    epilogue.store(kept, results);
   }
 };
 

@@ -276,7 +276,7 @@ def test_scattered_integers_carry_and_wrap():
     # There are more bins than a block keeps, some frequent and some in runs.
     draw = np.random.default_rng(4)
     i = np.concatenate([draw.zipf(1.2, 7000) % 5000, np.repeat(draw.integers(0, 5000, 100), 11)])
-    x, v = (draw.integers(-(2**63), 2**63, (rows, 3)) for rows in (5000, len(i)))
+    x, v = (draw.integers(-(2**63), 2**63, rows) for rows in (5000, len(i)))
     for dtype in (np.int64, np.uint8):
         expected = x.astype(dtype)
         np.add.at(expected, i, v.astype(dtype))

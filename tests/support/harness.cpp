@@ -190,6 +190,14 @@ int candidate_that(std::string_view says, const std::string& program, const Inpu
   return static_cast<int>(found - candidates.begin());
 }
 
+Int constant_of(std::string_view name, const std::string& program, const Inputs& inputs) {
+  const Plan planned = plan(signature_of(program, inputs, {}), target_for(90));
+  const auto& constants = planned.kernels().at(0)->constants;
+  const auto found = std::ranges::find(constants, name, &std::pair<std::string, Int>::first);
+  REQUIRE(found != constants.end());
+  return found->second;
+}
+
 void check_program(const std::string& program, const Inputs& inputs,
                    const std::function<void(const Results&)>& check) {
   std::string description = program;

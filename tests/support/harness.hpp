@@ -44,6 +44,9 @@ Target device_target();
 /// The number of the first step's best candidate whose reason has these words. There must be one.
 int candidate_that(std::string_view says, const std::string& program, const Inputs& inputs);
 
+/// Of the first kernel that the program launches on sm_90. It must have the constant.
+Int constant_of(std::string_view name, const std::string& program, const Inputs& inputs);
+
 /// Runs each of the planners' candidates.
 void check_program(const std::string& program, const Inputs& inputs,
                    const std::function<void(const Results&)>& check);

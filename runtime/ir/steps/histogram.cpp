@@ -5,8 +5,8 @@
 namespace kiln {
 
 bool Histogram::suits_atomics() const {
-  // The many launches of a sort take as long as to clear and read the first million.
-  const Int most_totals = std::min((4 * length) + (1 << 20), Int{1} << 31);
+  // The many launches of a sort take as long as to clear and read the first few million.
+  const Int most_totals = std::min((6 * length) + (1 << 21), Int{1} << 31);
   if (length == 0 || length > FixedPoint::kMostTerms) return false;
   return bins <= most_totals / (weight && weight->type == f32 ? FixedPoint(weight, length).limbs() : 1);
 }

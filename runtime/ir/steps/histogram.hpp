@@ -9,7 +9,7 @@ namespace kiln {
 struct Histogram {
   static constexpr Traits kTraits = {Round::before_rows};
 
-  NodePtr bin;  ///< One that is `bins` or more is not counted. Without a weight, none is more.
+  NodePtr bin;  ///< From 0 to `bins`, which is not counted.
   Int length;
   Int bins;
   NodePtr weight = nullptr;  ///< i64 or f32.

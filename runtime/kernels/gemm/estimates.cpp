@@ -63,13 +63,16 @@ class Occupation {
     const double reading_stages = costs_.clocks_per_row * (pipeline_.tile_m + (accumulators / 64));
     const double clocks =
         std::max(accumulators / 32, reading_stages) * (promotes(shape_) ? costs_.promotion_slowdown : 1);
-    const double of_tile = k_blocks_ * std::max({clocks, costs_.fewest_clocks, clocks_of_tma()});
+    const double of_tile = k_blocks_ * std::max({clocks, fewest_clocks(), clocks_of_tma()});
     // The pipeline hides the filling of a short last K block behind the others.
     const Int block_k = kBoxRowBytes / size_of(shape_.a.dtype);
     const double filling = costs_.clocks_per_filled_row * (fetched_rows(shape_.a) + fetched_rows(shape_.b)) *
                            real(round_up(shape_.depth(), block_k) - shape_.depth()) / real(block_k);
     return waves_ * std::max(of_tile, filling) / costs_.tensor_clocks;
   }
+
+  // A second producer leaves the chain of wgmma to set the pace.
+  double fewest_clocks() const { return costs_.fewest_clocks * (pipeline_.producers > 1 ? 0.75 : 1); }
 
   // That an SM fetches for each K block. An MN-major operand comes in whole boxes, however thin it is.
   double fetched_rows(const View& operand) const {
@@ -153,8 +156,10 @@ double few_rows_microseconds(const Product& product, Int tiles, double prologue_
   const double of_tile = is_ordered ? real(k) * kClocksPerK / costs.tensor_clocks
                                     : real(ceil_div(tile_bytes, kBatchBytes)) * costs.batch;
   const double waiting = real(ceil_div(of_busiest_sm, 2)) * of_tile;
+  // A block that is left alone on its SM decodes no faster.
+  const Int of_two_blocks = of_busiest_sm > 1 ? round_up(of_busiest_sm, 2) : 1;
   const double decoding = product.decoding
-                              ? real(of_busiest_sm * k) / 256 * 1.5 *
+                              ? real(of_two_blocks * k) / 256 * 1.5 *
                                     decoding_clocks(*product.decoding, costs) / costs.tensor_clocks
                               : 0;
   return costs.launch + std::hypot(std::max(bytes / costs.memory_bytes, waiting), decoding) +

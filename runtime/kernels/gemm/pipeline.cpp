@@ -97,6 +97,9 @@ void add_mainloop(LaunchBuilder& builder, const ProductShape& shape, const Pipel
   builder.define("kConsumers", pipeline.consumers,
                  pipeline.consumers > 1 ? "ping-pong: one consumer writes its tile while the other multiplies"
                                         : nullptr);
+  builder.define(
+      "kProducers", pipeline.producers,
+      pipeline.producers > 1 ? "one thread cannot ask for narrow stages as fast as they are used" : nullptr);
   define_column_scales(builder, shape, pipeline.columns_per_scale(shape));
   builder.define("kIsBf16x3", shape.precision == Precision::split ? 1 : 0);
   builder.define("kPromotes", promotes(shape) ? 1 : 0,

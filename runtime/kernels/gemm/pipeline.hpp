@@ -18,6 +18,7 @@ struct Pipeline {
   int consumers = 1;     ///< 2 where they ping-pong.
   int cluster_size = 1;  ///< 2 where blocks work in pairs.
   int stages = 0;
+  int producers = 1;  ///< Threads, which take turns at the K blocks.
 
   /// In each consumer.
   int warpgroups() const { return tile_m > 64 && consumers == 1 ? 2 : 1; }

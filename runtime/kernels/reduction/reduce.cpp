@@ -1,11 +1,11 @@
 #include <numeric>
 
 #include "base/formatted.hpp"
-#include "runtime/kernels/contiguous_rows.hpp"
 #include "runtime/kernels/planners.hpp"
 #include "runtime/kernels/reduction/fixed_order.hpp"
 #include "runtime/kernels/reduction/reduce_splits.hpp"
 #include "runtime/kernels/reduction/thread_mapping.hpp"
+#include "runtime/kernels/transposed_inputs.hpp"
 
 namespace kiln {
 namespace {
@@ -43,11 +43,14 @@ int registers_of_batch(const Reading& reading, const Program& program) {
   return registers;
 }
 
-int registers_for(const Reading& reading, const Fold& fold, const Problem& problem) {
+bool is_crowded(const Reading& reading, const Problem& problem) {
   constexpr int kMostInBatch = 40;
-  const bool is_crowded = !problem.is_general && reading.source.inputs.size() > 2 &&
-                          registers_of_batch(reading, problem.program) > kMostInBatch;
-  if (reading.batching.loads_ahead || is_crowded) return 128;
+  return !problem.is_general && reading.source.inputs.size() > 2 &&
+         registers_of_batch(reading, problem.program) > kMostInBatch;
+}
+
+int registers_for(const Reading& reading, const Fold& fold, const Problem& problem) {
+  if (reading.batching.loads_ahead || is_crowded(reading, problem)) return 128;
   return fold.state_bytes >= 16 ? 80 : 64;
 }
 
@@ -117,21 +120,30 @@ bool wants_register_tiles(const Reading& reading) {
 
 Reading with_policy(Reading reading, const Problem& problem, const Fold& fold) {
   const bool takes_tiles = wants_register_tiles(reading);
-  const Capacity capacity = {
-      .elements = fold.state_bytes > 4 ? 32 : 64,
-      .rows = static_cast<int>(std::min<Int>(floor_power_of_two(64 / fold.state_bytes), 16)),
-      .fewest_terms = 8,
-      .may_peel = !takes_tiles};
+  Capacity capacity = {.elements = fold.state_bytes > 4 ? 32 : 64,
+                       .rows = static_cast<int>(std::min<Int>(floor_power_of_two(64 / fold.state_bytes), 16)),
+                       .fewest_terms = 8,
+                       .may_peel = !takes_tiles};
   reading.batching = choose_batching(problem, reading.rows, reading.source, capacity);
   Batching& batching = reading.batching;
   const Int items = items_per_row(reading.rows, batching);
   take_short_rows_whole(batching, reading.source, items);
+  // Single terms take a register each, so a lane can have many of them to show for a costly merge.
+  if (has_costly_merge(fold) && batching.width == 1 && !batching.is_alone && !takes_tiles &&
+      !reading.rows.by_columns && reading.source.inputs.size() == 1) {
+    capacity.fewest_terms *= 2;
+    batching = choose_batching(problem, reading.rows, reading.source, capacity);
+    take_short_rows_whole(batching, reading.source, items);
+  }
   if (takes_tiles && !batching.is_alone) {
     constexpr int kTileSide = 4;
     batching.unroll =
         std::clamp(kTileSide / (reading.rows.by_columns ? 1 : batching.width), 1, batching.unroll);
     batching.groups =
         std::max(std::min(kTileSide, capacity.rows) / (reading.rows.by_columns ? batching.width : 1), 1);
+  }
+  if (reading.rows.by_columns && !takes_tiles && !batching.is_alone && is_crowded(reading, problem)) {
+    batching.unroll = std::max(batching.unroll / 2, 1);
   }
   // Small blocks that load single elements would end faster than the card can start them.
   if (batching.is_alone) batching.threads = problem.variation.block(batching.width == 1 ? 256 : 128);
@@ -206,6 +218,17 @@ std::string reason_for(const Reading& reading, const ThreadMapping& mapping) {
                    reading.has_parts() ? "thin" : role, mapping.text());
 }
 
+// After a short row, an epilogue with loads or much work takes longer than the sum. If one lane ran it for
+// all of its groups, each would also wait for the loads of the one before.
+bool shares_epilogues(const Reading& reading, const ThreadMapping& mapping, const Formula& epilogue) {
+  constexpr int kLeastWork = 6;
+  const Batching& batching = reading.batching;
+  return batching.groups > 1 && mapping.lanes > 1 && mapping.all_lanes() == mapping.lanes &&
+         !reading.has_parts() &&
+         items_per_row(reading.rows, batching) <= Int{2} * mapping.lanes * batching.unroll &&
+         (!epilogue.inputs.empty() || epilogue.work >= kLeastWork);
+}
+
 // `epilogue` is indexed by the kept axes.
 Candidate build(const Problem& problem, const Fold& fold, const Formula& epilogue, const Reading& reading,
                 const ThreadMapping& mapping) {
@@ -227,6 +250,7 @@ Candidate build(const Problem& problem, const Fold& fold, const Formula& epilogu
     return name == "divide" || name == "reciprocal" || name == "sqrt";
   };
   builder.define("kDivides", std::ranges::any_of(reading.source.functions, divides) ? 1 : 0);
+  builder.define("kSharesEpilogues", shares_epilogues(reading, mapping, epilogue) ? 1 : 0);
   builder.define("kStoresTerms", reading.source.outputs.empty() ? 0 : 1);
   builder.define_type("Reducer", fold.type());
   builder.define_type("Sink", splits ? "ReduceSplits<Config>" : "Epilogue<Config>");
@@ -332,10 +356,20 @@ Knobs knobs_of(const Reduction& /*reduction*/) {
 }
 
 Candidates plan_step(const Problem& problem, const Reduction& reduction) {
-  if (!problem.fixes_order_of(reduction.fold)) return plan_as_it_lies(problem, reduction);
+  const auto& [fold, shape, reduced] = reduction;
   CandidateBuilder copies(problem);
-  const Fold fold = with_contiguous_rows(copies, reduction.fold, reduction.shape, reduction.reduced);
-  return plan_as_it_lies(copies.rest(), {fold, reduction.shape, reduction.reduced});
+  if (problem.fixes_order_of(fold)) {
+    const Fold of_copies = with_contiguous_rows(copies, fold, shape, reduced);
+    return plan_as_it_lies(copies.rest(), {of_copies, shape, reduced});
+  }
+  Candidates candidates = plan_as_it_lies(problem, reduction);
+  // Stores of the terms would still read the inputs where they lie.
+  if (std::ranges::any_of(problem.step.stores, &Store::is_of_terms)) return candidates;
+  if (const auto of_copies = with_one_order(copies, fold, shape)) {
+    candidates.insert(candidates.begin(),
+                      plan_as_it_lies(copies.rest(), {*of_copies, shape, reduced}).front());
+  }
+  return candidates;
 }
 
 }  // namespace kiln

@@ -114,12 +114,20 @@ Batching choose_batching(const Problem& problem, const Rows& rows, const Formula
   // Threads that share nothing spread over more SMs in small blocks.
   if (batching.is_alone) batching.threads = variation.block(128);
 
-  // More groups to a thread mean fewer threads, which only a large problem can spare.
   const int groups = std::clamp(capacity.rows / batching.rows_per_thread(rows), 1, chunks / batching.unroll);
-  const Int threads = group_count(rows, batching) * ceil_div(items, batching.unroll) / groups;
-  constexpr Int kEnoughPerSm = 512;
-  if (threads >= problem.target.nominal_sms * kEnoughPerSm) batching.groups = groups;
+  batching.groups = groups_per_thread(rows, batching, groups, problem.target);
   return batching;
+}
+
+int groups_per_thread(const Rows& rows, const Batching& batching, Int wanted, const Target& target) {
+  constexpr Int kEnoughPerSm = 512;
+  const Int threads = group_count(rows, batching) * ceil_div(items_per_row(rows, batching), batching.unroll);
+  return threads / wanted >= target.nominal_sms * kEnoughPerSm ? static_cast<int>(wanted) : 1;
+}
+
+int groups_for_run(const Rows& rows, const Batching& batching, const Formula& formula, int bytes) {
+  const Int row = rows.by_columns ? ceil_power_of_two(rows.columns() / batching.width) : 1;
+  return static_cast<int>(std::clamp<Int>(bytes / (batching.width * formula.element_bytes()), 1, row));
 }
 
 Chunking Batching::chunking(const Rows& rows, const Formula& formula) const {

@@ -55,6 +55,12 @@ struct Capacity {
 /// The formula is indexed as `rows` says.
 Batching choose_batching(const Problem& problem, const Rows& rows, const Formula& formula, Capacity capacity);
 
+/// `wanted`, or 1 if the problem is too small to spare the threads.
+int groups_per_thread(const Rows& rows, const Batching& batching, Int wanted, const Target& target);
+
+/// How many groups sit side by side to read `bytes` of the formula's leader in a run.
+int groups_for_run(const Rows& rows, const Batching& batching, const Formula& formula, int bytes);
+
 Int group_count(const Rows& rows, const Batching& batching);
 Int items_per_row(const Rows& rows, const Batching& batching);
 

@@ -1,6 +1,7 @@
 #include "base/formatted.hpp"
 #include "runtime/kernels/planners.hpp"
 #include "runtime/kernels/reduction/fixed_order.hpp"
+#include "runtime/kernels/reduction/held_columns.hpp"
 
 namespace kiln {
 namespace {
@@ -14,6 +15,14 @@ struct Holding {
   ThreadMapping mapping;
   Int shared_bytes = 0;
   Int stretch = 0;  // Of the first output, if a block collects it.
+  int registers = 64;
+
+  // Each thread also has a spare chunk.
+  void collect(const Rows& rows, DType dtype) {
+    stretch =
+        Int{batching.threads} / mapping.lanes * batching.rows_per_thread(rows) * element_count(rows.reduced);
+    shared_bytes = ((stretch + (Int{batching.threads} * batching.width)) * size_of(dtype)) + kWidestAccess;
+  }
 };
 
 struct RowShape {
@@ -61,19 +70,14 @@ struct RowShape {
     }
     return round_up(std::max<Int>(bytes, 1), alignment);
   }
-
-  // How many groups sit side by side to read `bytes` in a run.
-  int groups_for_run(const Batching& batching, int bytes) const {
-    const Int row = rows.by_columns ? ceil_power_of_two(rows.columns() / batching.width) : 1;
-    return static_cast<int>(std::clamp<Int>(bytes / (batching.width * formula.element_bytes()), 1, row));
-  }
 };
 
 std::optional<Holding> in_registers(const RowShape& shape, Batching batching) {
   const Int lanes =
       std::max<Int>(ceil_power_of_two(ceil_div(items_per_row(shape.rows, batching), batching.unroll)),
                     batching.fewest_lanes());
-  if (lanes * shape.groups_for_run(batching, kCacheLine / 2) > batching.threads) return std::nullopt;
+  if (lanes * groups_for_run(shape.rows, batching, shape.formula, kCacheLine / 2) > batching.threads)
+    return std::nullopt;
   constexpr Int kMostTotalsBytes = 32 << 10;
   if (shape.totals_bytes(batching, static_cast<int>(lanes), shape.column_totals.size()) > kMostTotalsBytes) {
     return std::nullopt;
@@ -89,10 +93,23 @@ std::optional<Holding> in_registers(const RowShape& shape, Batching batching) {
   const bool is_dense = !output.lookup && is_contiguous(output.layout) && output.layout.strides.back() == 1;
   if (is_dense && shape.column_totals.empty() && batching.width == 1 && !shape.rows.by_columns &&
       lanes * size_of(output.dtype) < kWidestAccess) {
-    holding.stretch = batching.threads / lanes * batching.groups * items_per_row(shape.rows, batching);
-    holding.shared_bytes = ((holding.stretch + batching.threads) * size_of(output.dtype)) + kWidestAccess;
+    holding.collect(shape.rows, output.dtype);
   }
   return holding;
+}
+
+std::optional<Holding> columns_in_registers(const Problem& problem, const RowShape& shape,
+                                            const Batching& widest, int most_rows) {
+  constexpr Int kMostCollectedBytes = 40 << 10;
+  std::vector<Holding> holdings;
+  for (const HeldColumns& way : rank_held_columns(problem, shape.rows, shape.formula, widest, most_rows)) {
+    Holding holding = {Storage::registers, way.batching, way.mapping};
+    holding.registers = way.registers;
+    if (way.collects) holding.collect(shape.rows, shape.formula.outputs.front().dtype);
+    if (holding.shared_bytes <= kMostCollectedBytes) holdings.push_back(holding);
+  }
+  if (holdings.empty()) return std::nullopt;
+  return holdings[std::min<Int>(problem.variation.mapping, std::ssize(holdings) - 1)];
 }
 
 // By columns, it reads runs of `run_bytes`.
@@ -100,7 +117,8 @@ std::optional<Holding> in_shared_memory(const RowShape& shape, const Batching& b
                                         Int most_bytes, const Problem& problem) {
   const Target& target = problem.target;
   const int lanes =
-      batching.threads / std::min(shape.groups_for_run(batching, run_bytes), kMostClusterGroups);
+      batching.threads /
+      std::min(groups_for_run(shape.rows, batching, shape.formula, run_bytes), kMostClusterGroups);
   ThreadMapping mapping = map_in_block(shape.rows, batching, lanes);
   const auto held_items = [&] { return ceil_div(items_per_row(shape.rows, batching), mapping.all_lanes()); };
   const auto bytes = [&] { return held_items() * batching.threads * shape.item_bytes(batching.width); };
@@ -146,15 +164,33 @@ std::optional<Holding> in_fixed_order(const Problem& problem, const RowShape& sh
   return Holding{Storage::shared_memory, batching, order.mapping, bytes};
 }
 
+// In a batch. More leave a thread no registers to compute in.
+int most_elements(const RowShape& shape, bool is_wide) {
+  if (shape.state_bytes <= 4) return 32;
+  if (is_wide) return 8;
+  // But lanes that span warps would spend most of their time on costly merges.
+  constexpr Int kLongRow = 256;
+  return !shape.rows.by_columns && element_count(shape.rows.reduced) > kLongRow ? 32 : 16;
+}
+
+std::optional<Holding> rows_in_registers(const Problem& problem, const RowShape& shape,
+                                         const Batching& batching, Capacity capacity) {
+  // The compiler keeps the widened elements of each input for the later passes, and so would spill.
+  if (batching.width >= 8 && shape.formula.held > 1 && shape.state_bytes <= 4) {
+    capacity.elements = 16;
+    if (auto holding = in_registers(shape, choose_batching(problem, shape.rows, shape.formula, capacity))) {
+      return holding;
+    }
+  }
+  return in_registers(shape, batching);
+}
+
 std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
   if (shape.order) return in_fixed_order(problem, shape, *shape.order);
   const auto term_bytes = [](const Fold& fold) { return size_of(fold.operands.front()->type); };
   const bool is_wide = term_bytes(std::ranges::max(shape.folds, {}, term_bytes)) > 4;
   const bool has_costly_merge = !is_wide && shape.state_bytes > 4 && !shape.rows.by_columns;
-  // More elements than these leave a thread no registers to compute in.
-  const Capacity capacity = {.elements = has_costly_merge        ? 16
-                                         : shape.state_bytes > 4 ? 8
-                                                                 : 32,
+  const Capacity capacity = {.elements = most_elements(shape, is_wide),
                              .rows = std::clamp(32 / shape.state_bytes, 1, shape.rows.by_columns ? 8 : 4),
                              .fewest_terms = shape.rows.by_columns ? 8
                                              : has_costly_merge    ? 16
@@ -168,11 +204,15 @@ std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
     smaller.threads = problem.variation.block(128);
     if (auto holding = in_registers(shape, smaller)) return holding;
   }
-  if (auto holding = in_registers(shape, batching)) return holding;
+  const bool takes_columns = shape.rows.by_columns && shape.column_totals.empty();
+  if (auto holding = takes_columns ? columns_in_registers(problem, shape, batching, capacity.rows)
+                                   : rows_in_registers(problem, shape, batching, capacity)) {
+    return holding;
+  }
   batching.groups = 1;
   // Rows go straight on to shared memory, so the registers can take more of the narrow loads of columns.
-  const bool gathers = with_indices(shape.formula.held_inputs()).size() > shape.formula.held;
-  if (shape.rows.by_columns && batching.width * shape.formula.element_bytes() <= 8 && !gathers) {
+  const bool has_one_load = with_indices(shape.formula.held_inputs()).size() == 1;
+  if (shape.rows.by_columns && batching.width * shape.formula.element_bytes() <= 8 && has_one_load) {
     batching.unroll = std::min(2 * batching.unroll, 16);
   }
   // A block that leaves no room for others must keep the SM busy by itself.
@@ -207,11 +247,11 @@ Candidate build(const Problem& problem, const RowShape& shape, const Holding& ho
   CandidateBuilder candidate(problem);
   LaunchBuilder builder(candidate, "reduction/row_program", batching.threads);
   builder.note_choice("storage", static_cast<int>(holding.storage));
-  builder.allow_registers(64);
+  builder.allow_registers(holding.registers);
   builder.define("kStorage", static_cast<int>(holding.storage),
                  "where rows wait between passes: 0 registers, 1 shared memory, 2 nowhere");
   builder.define("kCollects", holding.stretch > 0 ? 1 : 0,
-                 holding.stretch > 0 ? "short odd rows would fill little of each sector" : nullptr);
+                 holding.stretch > 0 ? "direct stores would fill little of each sector" : nullptr);
   builder.define(
       "kColumnTotals", std::ssize(shape.column_totals),
       shape.column_totals.empty() ? nullptr : "a block takes many rows, and totals their columns too");
@@ -301,7 +341,8 @@ bool can_hold_rows(const Problem& problem) {
 }
 
 Knobs knobs_of(const RowProgram& /*rows*/) {
-  return {.threads = true, .loads = true, .registers = true, .columns = true, .staged = true};
+  return {
+      .threads = true, .loads = true, .registers = true, .columns = true, .staged = true, .mapping = true};
 }
 
 Candidates plan_step(const Problem& problem, const RowProgram& rows) {

@@ -1,8 +1,8 @@
 #include "base/fail.hpp"
 #include "base/formatted.hpp"
-#include "runtime/kernels/contiguous_rows.hpp"
 #include "runtime/kernels/launch_builder.hpp"
 #include "runtime/kernels/planners.hpp"
+#include "runtime/kernels/transposed_inputs.hpp"
 
 namespace kiln {
 namespace {

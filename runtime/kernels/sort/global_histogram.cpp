@@ -9,10 +9,10 @@ namespace {
 // Takes scratch for i64 totals of `shape`, and adds each `weight` to the one that `place` numbers.
 View add_totals(CandidateBuilder& candidate, const Histogram& histogram, const NodePtr& place,
                 const NodePtr& weight, const Dims& shape) {
-  constexpr int kThreads = 256;
+  // Each block ends by adding its frequent bins to the same few cache lines, so blocks are few and large.
+  constexpr int kThreads = 1024;
   constexpr int kBatch = 4;
   constexpr int kMostBatches = 16;
-  constexpr int kBlocksPerSm = 8;
   const Problem& problem = candidate.problem();
   const View totals = candidate.scratch(i64, shape);
   const View flat = {totals.buffer, i64, {{element_count(shape)}, {1}, totals.layout.offset}};
@@ -27,8 +27,7 @@ View add_totals(CandidateBuilder& candidate, const Histogram& histogram, const N
   const int width = has_chunks ? whole_width(problem.program, *source.leader(), kBatch) : 1;
   // A block's cache soon fills, so a long stretch would gain nothing from it.
   const Int batches = std::min<Int>(
-      ceil_div(histogram.length, Int{kThreads} * kBatch * kBlocksPerSm * problem.target.nominal_sms),
-      kMostBatches);
+      ceil_div(histogram.length, Int{kThreads} * kBatch * problem.target.nominal_sms), kMostBatches);
   const Int stretch_length = batches * kBatch * kThreads;
 
   LaunchBuilder builder(candidate, "sort/global_histogram", kThreads);
@@ -37,7 +36,7 @@ View add_totals(CandidateBuilder& candidate, const Histogram& histogram, const N
                        histogram.length < 1 << 30);
   builder.define("kWidth", width);
   builder.define("kUnroll", kBatch / width);
-  builder.define("kSlotBits", 10);
+  builder.define("kSlotBits", 12, "as many slots as fit in static shared memory");
   builder.add_integer("length", histogram.length);
   builder.add_integer("stretch_length", stretch_length);
   builder.add_formula("source", "Source", source, {width});

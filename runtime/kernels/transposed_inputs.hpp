@@ -1,5 +1,6 @@
-// A kernel whose order of additions is fixed has its lanes along the rows, however those lie in memory. Where
-// that would waste most of each sector, a transposed copy is sooner.
+// A kernel's lanes lie along one axis: that of the rows if its order of additions is fixed, and else the
+// fastest of its largest input. Where that would waste most of each sector of an input, a transposed copy is
+// sooner.
 #pragma once
 
 #include "runtime/kernels/candidate_builder.hpp"
@@ -14,7 +15,10 @@ View scratch_of_rows(CandidateBuilder& candidate, DType dtype, const Dims& shape
                      const std::vector<bool>& is_along_rows);
 
 /// Adds launches that copy the fold's inputs that lie across its rows, and returns it reading the copies.
-Fold with_contiguous_rows(CandidateBuilder& candidate, Fold fold, const Dims& shape,
+Fold with_contiguous_rows(CandidateBuilder& candidate, const Fold& fold, const Dims& shape,
                           const std::vector<bool>& is_along_rows);
+
+/// The same for the large inputs that lie across the largest, if there are any.
+std::optional<Fold> with_one_order(CandidateBuilder& candidate, const Fold& fold, const Dims& shape);
 
 }  // namespace kiln
