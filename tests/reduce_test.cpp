@@ -110,8 +110,9 @@ TEST_CASE("a large input that lies across the others is transposed first") {
   CHECK(cut_of(program, {"x=f32[105,101,100]", "z=f16[101,100,105]"}) == "tiled reduce +workspace");
   check_program(program, {{"x", x}, {"z", z}}, "y", tabulate(f32, {105, 100}, [&](const Index& i) {
                   Number total = 0;
-                  for (Int j = 0; j < 101; ++j)
+                  for (Int j = 0; j < 101; ++j) {
                     total += element(x, {i[0], j, i[1]}) * element(z, {j, i[1], i[0]});
+                  }
                   return total;
                 }));
 }

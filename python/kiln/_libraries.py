@@ -62,6 +62,8 @@ def _from_dlpack(engine: _native.Engine, source: Any, *, is_immutable: bool = Fa
     # Numba's managed and mapped arrays are NumPy's too, and inherit its answer.
     if device_type in _DLPACK_ON_HOST and hasattr(source, _INTERFACE):
         return _from_interface(engine, source)
+    if isinstance(source, np.ndarray):
+        raise Error("argument", "it is in the CPU's memory; copy it to the GPU first, with kiln.asarray")
     _native.check_on_gpu(device_type)
     home = _streams.chosen.get() or _streams.DEFAULT
     capsule = None

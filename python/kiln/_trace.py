@@ -21,6 +21,9 @@ Compute = Callable[[Sequence[Any]], Any]
 defined: dict[str, _native.UserCode] = {}
 
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
+_TEMPORARY = re.compile(r"\b_\d+\b")
+_QUOTED_TEMPORARY = re.compile(r"'(_\d+)'")
+_LONGEST_SPELLING = 40
 _PLACE_IN_PROGRAM = re.compile(r"^line \d+, column \d+: ")
 
 
@@ -99,6 +102,9 @@ class Trace:
         # The statements of values that are made of numbers alone, which promote as no Spec would.
         self.origins: dict[str, str] = {}
 
+        # What errors call a temporary, whose name the user has never seen.
+        self._spellings: dict[str, str] = {}
+
         self.guards: list[Guard] = []
         # These and the arguments' shapes decide all other shapes. They become guards if Python uses one.
         self.causes_of_shapes: list[Compute] = []
@@ -127,7 +133,11 @@ class Trace:
         try:
             outputs, written, frozen = _native.infer(program, examples, list(defined.values()))
         except Error as error:
-            raise Error(error.code, _PLACE_IN_PROGRAM.sub("", str(error)).partition("\n")[0]) from None
+            message = _PLACE_IN_PROGRAM.sub("", str(error)).partition("\n")[0]
+            message = _QUOTED_TEMPORARY.sub(
+                lambda name: f"'{self._spellings.get(name[1], name[1])}'", message
+            )
+            raise Error(error.code, message) from None
         self.causes_of_shapes += [self.computes[name] for name in frozen]
         return [(dtype, shape) for _, dtype, shape in outputs], written
 
@@ -142,11 +152,22 @@ class Trace:
             isinstance(self.examples.get(word), _native.Spec) for word in words - self.origins.keys()
         )
         for name, (dtype, shape) in zip(names, outputs, strict=True):
+            self._spellings[name] = self._spelt_out(expression)
             self.examples[name] = _native.Spec(dtype, shape, [], 16)
             if not shape and not has_tensor:
                 self.origins[name] = self._with_origins(statement)
                 self._forget_real_origin(name, dtype)
         return [(name, *output) for name, output in zip(names, outputs, strict=True)]
+
+    def _spelt_out(self, expression: str) -> str:
+        """With its temporaries' own expressions in their places, or with dots if that is long."""
+
+        def operand(name: re.Match[str]) -> str:
+            spelling = self._spellings.get(name[0], name[0])
+            return f"({spelling})" if " " in spelling.partition("(")[0] else spelling
+
+        whole = _TEMPORARY.sub(operand, expression)
+        return whole if len(whole) <= _LONGEST_SPELLING else _TEMPORARY.sub("...", expression)
 
     def _forget_real_origin(self, name: str, dtype: str) -> None:
         """No shape depends on a real, so only how it promotes must be kept."""

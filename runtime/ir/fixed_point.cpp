@@ -12,16 +12,16 @@ constexpr Function kValue = {"value",       4,          "value_of_limb({operands
                              Kind::integer, kFixedPoint};
 
 // A half needs fewer limbs than the f32 that it is widened to.
-NodePtr unwidened(NodePtr term) {
+NodePtr unwidened(const NodePtr& term) {
   const bool is_half = term->form == Node::Form::convert &&
                        (term->operands[0]->type == f16 || term->operands[0]->type == bf16);
-  return is_half ? term->operands[0] : std::move(term);
+  return is_half ? term->operands[0] : term;
 }
 
 }  // namespace
 
-FixedPoint::FixedPoint(NodePtr term, Int terms)
-    : term_(unwidened(std::move(term))),
+FixedPoint::FixedPoint(const NodePtr& term, Int terms)
+    : term_(unwidened(term)),
       precision_(term_->type == f16 ? 11 : (8 * size_of(term_->type)) - 8),
       exponents_(term_->type == f16 ? 30 : 254),
       span_bits_(5) {

@@ -11,7 +11,7 @@ class FixedPoint {
   static constexpr Int kMostTerms = (Int{1} << 32) - 1;
 
   /// For sums of up to `terms` values of `term`.
-  FixedPoint(NodePtr term, Int terms);
+  FixedPoint(const NodePtr& term, Int terms);
 
   Int limbs() const;
 

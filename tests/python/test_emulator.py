@@ -90,7 +90,13 @@ FAULTS = [
     ),
     ("no wait for the other block", PIPELINE, "if (is_paired) sync_cluster();", "", "has not been made"),
     ("no wait for the last kernel", "gemm/gemm_wgmma.cuh", "pdl_wait();", "{}", "before it has waited"),
-    ("a store while reading ahead", "gemm/gemm_wgmma.cuh", "pdl_wait();", "read_ahead([] { add_in_global(nullptr, 1); });", "while it reads ahead"),
+    (
+        "a store while reading ahead",
+        "gemm/gemm_wgmma.cuh",
+        "pdl_wait();",
+        "read_ahead([] { add_in_global(nullptr, 1); });",
+        "while it reads ahead",
+    ),
     ("no proxy fence", BOXES, "fence_proxy_async();", "", "no fence.proxy.async"),
     ("no wgmma fence", PIPELINE, "wgmma_fence();", "", "no wgmma.fence"),
     (

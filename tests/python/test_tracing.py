@@ -311,10 +311,10 @@ def test_a_branch_on_a_tensor_names_the_user_s_line(use):
 
 def test_an_error_arises_at_the_line_that_makes_it():
     def function(x):
-        y = x + 1
+        y = (x + 1) * 2
         return y @ x
 
-    with raises("shape", r"'x' is f32\[2,3\]") as caught:
+    with raises("shape", r"'\(x \+ 1\) \* 2' is f32\[2,3\], 'x' is f32\[2,3\]") as caught:
         kiln.jit(function)(kiln.zeros((2, 3)))
     assert any("y @ x" in str(entry.statement) for entry in caught.traceback)
 
@@ -332,7 +332,7 @@ def test_what_a_trace_cannot_do_is_refused():
             use()
     with raises("argument", "cannot write through reshape"):
         kiln.jit(lambda x: x.reshape(-1).__setitem__(0, 1))(x)
-    with raises("argument", "CPU's memory"):
+    with raises("argument", "CPU's memory.*kiln.asarray"):
         kiln.jit(lambda x: x + np.ones(3))(x)
     with raises("argument", "needs a tensor's value"):
         kiln.jit(lambda y: y * x[0, 0].item())(x)

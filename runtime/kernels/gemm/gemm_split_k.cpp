@@ -70,8 +70,9 @@ std::vector<Pipeline> pipelines_for(const Problem& problem, const ProductShape& 
   if (shape.stretch > 0) pipelines = {{64, std::min(widest, 64)}};
   if (!pipelines[0].suits(shape) && widest < 128) pipelines = {{128, widest}};
   if (problem.program.is_batch_invariant) {
-    for (int width = std::min(widest, 64) / 2; width >= narrowest; width /= 2)
+    for (int width = std::min(widest, 64) / 2; width >= narrowest; width /= 2) {
       pipelines.push_back({64, width});
+    }
     // Over all of K, narrow stages are used up faster than one thread can ask for them.
     for (Pipeline& pipeline : pipelines) pipeline.producers = pipeline.tile_m + pipeline.tile_n <= 96 ? 2 : 1;
   }
@@ -132,8 +133,9 @@ Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, 
     chosen = {std::ranges::min(chosen, {}, &Sharing::microseconds)};
   }
   Candidates candidates;
-  for (const Sharing& sharing : chosen)
+  for (const Sharing& sharing : chosen) {
     candidates.push_back(build(problem, sharing.is_swapped ? other : shape, sharing));
+  }
   return candidates;
 }
 

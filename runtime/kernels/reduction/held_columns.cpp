@@ -69,8 +69,9 @@ class Ways {
                          .is_alone = lanes == 1};
     // A block that collects takes whole runs.
     if (collects) batching.threads = static_cast<int>(round_up(96, std::lcm(kWarpSize, run)));
-    if (lanes * groups_for_run(rows_, batching, formula_, kCacheLine / 2) > batching.threads)
+    if (lanes * groups_for_run(rows_, batching, formula_, kCacheLine / 2) > batching.threads) {
       return std::nullopt;
+    }
     batching.groups = groups_per_thread(
         rows_, batching,
         floor_power_of_two(std::min({64 / bytes, 32 / (*unroll * width), most_rows_ / width})),

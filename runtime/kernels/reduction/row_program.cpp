@@ -76,8 +76,9 @@ std::optional<Holding> in_registers(const RowShape& shape, Batching batching) {
   const Int lanes =
       std::max<Int>(ceil_power_of_two(ceil_div(items_per_row(shape.rows, batching), batching.unroll)),
                     batching.fewest_lanes());
-  if (lanes * groups_for_run(shape.rows, batching, shape.formula, kCacheLine / 2) > batching.threads)
+  if (lanes * groups_for_run(shape.rows, batching, shape.formula, kCacheLine / 2) > batching.threads) {
     return std::nullopt;
+  }
   constexpr Int kMostTotalsBytes = 32 << 10;
   if (shape.totals_bytes(batching, static_cast<int>(lanes), shape.column_totals.size()) > kMostTotalsBytes) {
     return std::nullopt;
