@@ -4,7 +4,8 @@
 
 namespace kiln {
 
-/// How a sum of f16, bf16 or f32 terms is kept exactly, in the limbs of templates/functions/fixed_point.cuh.
+/// How a sum of f16, bf16 or f32 terms is kept without rounding, in the limbs of
+/// templates/functions/fixed_point.cuh.
 class FixedPoint {
  public:
   /// Limb 0 counts terms in 32 bits.

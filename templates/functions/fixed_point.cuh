@@ -1,6 +1,7 @@
 // Reals as fixed-point numbers, whose sums are exact, and so the same in any order. A sum is spread over
 // 64-bit limbs. Each limb takes the terms of 2^span_bits neighbouring exponents, and has spare bits for their
 // carries. Limb 0 counts the terms that are +inf in its low half, and those that are -inf in its high half.
+// The limbs are joined in f64, which alone rounds.
 #pragma once
 
 #include "prelude/math.cuh"

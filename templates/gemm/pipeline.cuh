@@ -126,7 +126,8 @@ class Pipeline {
   KILN_DEVICE void skip(int k_blocks) { ring_.skip(k_blocks * kTerms); }
 
  private:
-  // Producers lie in different warps, and take turns.
+  // Producers lie in different warps, and take turns. None passes over a whole lap of the ring, after which
+  // it would mistake a barrier's phase.
   KILN_DEVICE bool is_own(int k_block) const {
     return Config::kProducers == 1 || u32(k_block) % Config::kProducers == warp_ - kConsumerWarps;
   }

@@ -251,7 +251,7 @@ def test_halves_that_are_scattered_add_up_in_f32(is_emulated):
 
 
 @pytest.mark.parametrize("dtype", ["f16", "bf16", "f32"])
-def test_single_reals_are_scattered_exactly(dtype):
+def test_scattered_reals_lose_no_bits_to_larger_ones(dtype):
     # Any finite value, subnormals too. Each bin takes neighbouring exponents, so that all its terms count.
     draw, kind = np.random.default_rng(3), STORED[dtype]
     v = draw.integers(0, 256, 6000 * np.dtype(kind).itemsize, np.uint8).view(kind)

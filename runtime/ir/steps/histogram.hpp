@@ -4,8 +4,8 @@
 
 namespace kiln {
 
-/// How often each bin occurs in a vector, as i64[bins]. With a weight, it is the exact sum of each bin's
-/// weights instead: i64, or rounded to f32.
+/// How often each bin occurs in a vector, as i64[bins]. With a weight, it is the sum of each bin's weights
+/// instead, as i64 or f32, whose bits do not depend on their order.
 struct Histogram {
   static constexpr Traits kTraits = {Round::before_rows};
 
@@ -13,6 +13,8 @@ struct Histogram {
   Int length;
   Int bins;
   NodePtr weight = nullptr;  ///< i64 or f32.
+
+  bool is_real() const { return weight && weight->type == f32; }
 
   /// Whether totals in global memory, which must be cleared and read again, cost less than to sort the bins.
   bool suits_atomics() const;

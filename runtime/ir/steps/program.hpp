@@ -63,8 +63,9 @@ struct Program {
   bool may_contract = false;
   /// Whether each sum that rounds must take its terms in an order that no batch size or layout changes.
   bool is_batch_invariant = false;
-  /// Whether lowering must choose steps that suit any size, and whether it has chosen others.
+  /// Whether lowering must choose the same steps whatever the tensors' sizes, as general kernels need.
   bool is_for_any_size = false;
+  /// Whether it has chosen a step that suits only some sizes.
   bool depends_on_size = false;
   Int workspace_bytes = 0;
 

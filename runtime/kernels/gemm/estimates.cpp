@@ -72,7 +72,10 @@ class Occupation {
   }
 
   // A second producer leaves the chain of wgmma to set the pace.
-  double fewest_clocks() const { return costs_.fewest_clocks * (pipeline_.producers > 1 ? 0.75 : 1); }
+  double fewest_clocks() const {
+    constexpr double kShareOfChain = 0.75;
+    return costs_.fewest_clocks * (pipeline_.producers > 1 ? kShareOfChain : 1);
+  }
 
   // That an SM fetches for each K block. An MN-major operand comes in whole boxes, however thin it is.
   double fetched_rows(const View& operand) const {

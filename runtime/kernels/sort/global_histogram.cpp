@@ -74,8 +74,7 @@ Candidate of_reals(const Problem& problem, const Histogram& histogram) {
 }  // namespace
 
 Candidate plan_global_histogram(const Problem& problem, const Histogram& histogram) {
-  const bool is_real = histogram.weight && histogram.weight->type == f32;
-  return is_real ? of_reals(problem, histogram) : of_integers(problem, histogram);
+  return histogram.is_real() ? of_reals(problem, histogram) : of_integers(problem, histogram);
 }
 
 }  // namespace kiln
