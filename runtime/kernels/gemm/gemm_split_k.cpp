@@ -123,8 +123,8 @@ bool runs_at_once(Int tiles, int splits, Int slots) {
 
 Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, Offer offer) {
   const bool may_swap = shape.m < shape.n && may_swap_operands(problem.program, shape);
-  const ProductShape other = may_swap ? swapped(shape) : shape;
-  std::vector<Sharing> chosen = sharings_of(problem, other, may_swap, offer);
+  const ProductShape oriented = may_swap ? swapped(shape) : shape;
+  std::vector<Sharing> chosen = sharings_of(problem, oriented, may_swap, offer);
   // Where K may not be split, the narrow tiles of either side must fill the card.
   if (may_swap && problem.program.is_batch_invariant) {
     std::ranges::copy(sharings_of(problem, shape, false, offer), std::back_inserter(chosen));
@@ -134,7 +134,7 @@ Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, 
   }
   Candidates candidates;
   for (const Sharing& sharing : chosen) {
-    candidates.push_back(build(problem, sharing.is_swapped ? other : shape, sharing));
+    candidates.push_back(build(problem, sharing.is_swapped ? oriented : shape, sharing));
   }
   return candidates;
 }

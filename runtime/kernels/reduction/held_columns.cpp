@@ -50,8 +50,11 @@ class Ways {
   }
 
   std::optional<HeldColumns> with(int width, int lanes, bool collects) const {
+    // Of inputs, in a thread's registers. Beyond the lesser two, it needs twice as many of those.
     constexpr int kMostBytes = 256;
     constexpr int kMostElements = 64;
+    constexpr int kFewBytes = 96;
+    constexpr int kFewElements = 24;
     constexpr Int kLongestCollectedRun = 16;
     const auto* unroll = std::ranges::lower_bound(kUnrolls, ceil_div(items_, lanes));
     // Many items leave an SM few blocks, which must then keep the memory busy with long runs.
@@ -72,12 +75,13 @@ class Ways {
     if (lanes * groups_for_run(rows_, batching, formula_, kCacheLine / 2) > batching.threads) {
       return std::nullopt;
     }
+    // Short rows give a thread too few loads, so it takes several.
     batching.groups = groups_per_thread(
         rows_, batching,
         floor_power_of_two(std::min({64 / bytes, 32 / (*unroll * width), most_rows_ / width})),
         problem_.target);
     HeldColumns way = {batching, collects ? ThreadMapping() : map_in_block(rows_, batching, lanes),
-                       *unroll * width > 24 || bytes > 96 ? 128 : 64, collects};
+                       *unroll * width > kFewElements || bytes > kFewBytes ? 128 : 64, collects};
     way.mapping.microseconds = microseconds_of(way);
     return way;
   }

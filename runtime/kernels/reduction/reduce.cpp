@@ -142,6 +142,7 @@ Reading with_policy(Reading reading, const Problem& problem, const Fold& fold) {
     batching.groups =
         std::max(std::min(kTileSide, capacity.rows) / (reading.rows.by_columns ? batching.width : 1), 1);
   }
+  // Many inputs keep enough loads in flight with half the items, and then leave room for more threads.
   if (reading.rows.by_columns && !takes_tiles && !batching.is_alone && is_crowded(reading, problem)) {
     batching.unroll = std::max(batching.unroll / 2, 1);
   }

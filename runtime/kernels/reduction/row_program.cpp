@@ -205,7 +205,8 @@ std::optional<Holding> on_chip(const Problem& problem, const RowShape& shape) {
     smaller.threads = problem.variation.block(128);
     if (auto holding = in_registers(shape, smaller)) return holding;
   }
-  const bool takes_columns = shape.rows.by_columns && shape.column_totals.empty();
+  // Wide terms leave no registers for a deeper batch.
+  const bool takes_columns = shape.rows.by_columns && shape.column_totals.empty() && !is_wide;
   if (auto holding = takes_columns ? columns_in_registers(problem, shape, batching, capacity.rows)
                                    : rows_in_registers(problem, shape, batching, capacity)) {
     return holding;
