@@ -127,7 +127,11 @@ def test_only_a_terminal_gets_a_progress_bar(shop):
     assert shop.prewarm(2).stderr == ""
     screen, terminal = pty.openpty()
     subprocess.run([shop.kiln, "prewarm", "w.json"], env=shop.environment(), stderr=terminal, check=True)
-    shown = os.read(screen, 4096).decode()
+    # A terminal hands its text on in pieces, so a last line marks the end.
+    os.write(terminal, b"\n")
+    with open(screen, "rb") as lines:
+        shown = lines.readline().decode().removesuffix("\r\n")
+    os.close(terminal)
     assert f"compiling [{'#' * 15:30}] 1/2" in shown
     assert shown.endswith("\r\033[K")
 
