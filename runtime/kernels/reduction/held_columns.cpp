@@ -87,7 +87,7 @@ class Ways {
   }
 
  private:
-  // The constants count instructions. They are fitted to 600 timings on an H100.
+  // The constants count instructions. They are fitted to 702 timings on an H100.
   double microseconds_of(const HeldColumns& way) const {
     constexpr double kOfAccess = 8;
     constexpr double kOfPlainMerge = 3;
