@@ -82,8 +82,10 @@ TEST_CASE("a bad index adds nothing, and is a fault") {
   const Inputs inputs = {{"x", filled(f32, {3}, 0)},
                          {"i", integers_of(i32, {2, 3, -4, 0})},
                          {"v", vector_of(f32, {1, 2, 3, 4})}};
+  // Batch invariance has the values sorted, and not added with atomics.
+  const Options options = {.batch_invariant = GENERATE(false, true)};
   for (const std::string target : {"x", "y"}) {
-    const Results results = run_to_fault(target + " = scatter_add(x, i, v)", inputs, {},
+    const Results results = run_to_fault(target + " = scatter_add(x, i, v)", inputs, options,
                                          {"scatter_add(x, i, v)", "out of range"});
     check_close(results.at(target), vector_of(f32, {4, 0, 1}));
   }

@@ -173,6 +173,11 @@ def test_an_integer_beyond_a_dtype_does_not_wrap_before_it_is_compared():
     assert [each.tolist() for each in results] == [[255, 7], [0, 7], [0, 2**63 + 1], [-128, 7], 0, 1]
 
 
+def test_a_zero_that_is_scattered_into_a_row_makes_it_positive():
+    y = evaluate("y = scatter_add(x, i, 0)", x=np.full((2, 8), -0.0, "f4"), i=np.int32([1]))
+    assert np.signbit(y).tolist() == [[True] * 8, [False] * 8]
+
+
 @pytest.mark.parametrize("target", "xy")
 @pytest.mark.parametrize("width", [1, 8])
 def test_a_scatter_leaves_the_bits_of_what_it_does_not_name(target, width):
@@ -242,12 +247,13 @@ def test_the_corners_of_scatters():
     )
 
 
-def test_halves_that_are_scattered_add_up_in_f32(is_emulated):
+@pytest.mark.parametrize("width", [1, 2])  # Single values are added with atomics, and rows are sorted.
+def test_halves_that_are_scattered_add_up_in_f32(is_emulated, width):
     count = 4096 if is_emulated else 10**6
     total = evaluate(
-        "x = scatter_add(x, zeros(n, i32), cast(2**-10, f16)); y = x", x=np.zeros(2, "f2"), n=count
+        "x = scatter_add(x, zeros(n, i32), cast(2**-10, f16)); y = x", x=np.zeros((2, width), "f2"), n=count
     )
-    check_same(total, np.float16([4 if is_emulated else 976.5, 0]))
+    check_same(total, np.float16([[4 if is_emulated else 976.5] * width, [0] * width]))
 
 
 @pytest.mark.parametrize("dtype", ["f16", "bf16", "f32"])
