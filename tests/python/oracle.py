@@ -249,16 +249,23 @@ def scan(name, x, axis, reverse):
     return Value(f"{name}({x.text}, {axis}, {reverse})", dtype, as_computed(data, dtype))
 
 
+def _first_in_order(x, count, axis, descending, of_values, of_indices):
+    ranks = np.unique(x.data, return_inverse=True)[1].reshape(x.data.shape)
+    order = np.argsort(-ranks if descending else ranks, axis, kind="stable").astype(np.int64)
+    order = np.take(order, np.arange(count), axis)
+    return Value(of_values, x.dtype, np.take_along_axis(x.data, order, axis)), Value(of_indices, "i64", order)
+
+
 def topk(x, k, axis, largest):
     """Its values and its indices."""
-    ranks = np.unique(x.data, return_inverse=True)[1].reshape(x.data.shape)
-    order = np.take(np.argsort(-ranks if largest else ranks, axis, kind="stable"), range(k), axis).astype(
-        np.int64
-    )
     text = f"topk({x.text}, {k}, {axis}, {largest})"
-    return Value(f"{text}[0]", x.dtype, np.take_along_axis(x.data, order, axis)), Value(
-        f"{text}[1]", "i64", order
-    )
+    return _first_in_order(x, k, axis, largest, f"{text}[0]", f"{text}[1]")
+
+
+def sort(x, axis, descending):
+    """The results of sort and of argsort."""
+    text = f"sort({x.text}, {axis}, {descending})"
+    return _first_in_order(x, x.data.shape[axis], axis, descending, text, f"arg{text}")
 
 
 def scatter(name, x, index, values, axis):

@@ -141,7 +141,8 @@ class Program:
         forms += [self.where, self.counted, self.reduction, self.row_program, self.product, self.pack]
         forms += [self.gather, self.by_segments, self.siblings, self.all_pairs, self.strands]
         forms += [self.random_bits, self.two_indices]
-        forms += [self.concat, self.scan, self.topk, self.scatter] if shape else []
+        forms += [self.concat, self.scan, self.sort, self.topk, self.scatter] if shape else []
+        forms += [self.bincount] if len(shape) == 1 else []
         return self.choose(forms)(shape, depth - 1)
 
     def tame(self, value):
@@ -354,6 +355,15 @@ class Program:
         name, x = self.choose(["cumsum", "cummax", "cummin"]), self.expression(shape, depth)
         x = self.tame(x) if name == "cumsum" else self.real(x)
         return oracle.scan(name, x, self.along(shape)[0], self.choose([False, True]))
+
+    def sort(self, shape, depth):
+        x = self.real(self.expression(shape, depth))
+        return oracle.sort(x, self.along(shape)[0], self.choose([False, True]))[self.choose([0, 1])]
+
+    def bincount(self, shape, _depth):
+        picks = self.generator().integers(0, max(shape[0], 1), self.extent([1]) if shape[0] else 0)
+        counts = np.bincount(picks, minlength=shape[0]).astype(np.int64)
+        return Value(f"bincount({self.new_constant(picks)}, {shape[0]})", "i64", counts)
 
     def topk(self, shape, depth):
         axis, resized = self.along(shape)
