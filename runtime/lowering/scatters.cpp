@@ -48,10 +48,10 @@ Array with_axes_moved(Program& program, const Array& x, int from, int count, int
 
 // The other elements keep their bits: to add an empty sum would change a -0, and to widen might a NaN.
 Array changed_where(const Array& is_changed, const Array& table, const Array& updated) {
-  const DType type = table.node->type;
-  return {call_node(*find_function("where"), type,
-                    {convert_node(is_changed.node, boolean), convert_node(updated.node, type), table.node}),
-          table.dtype, table.shape};
+  const DType dtype = table.dtype;
+  return {call_node(*find_function("where"), dtype,
+                    {converted(is_changed, boolean), converted(updated, dtype), converted(table, dtype)}),
+          dtype, table.shape};
 }
 
 // A scatter along axis 0 of `table`.

@@ -1,6 +1,7 @@
 """What each of the language's operations should give. NumPy computes; this file only picks the dtype."""
 
 import math
+import statistics
 from dataclasses import dataclass, replace
 
 import ml_dtypes
@@ -48,6 +49,10 @@ def as_stored(data, dtype):
         largest = float(ml_dtypes.finfo(STORED[dtype]).max)
         data = np.clip(as_computed(data, dtype), -largest, largest)
     return np.asarray(data).astype(STORED[dtype])
+
+
+def rounded_to(data, dtype):
+    return as_computed(as_stored(data, dtype), dtype)
 
 
 def widened_dtype(dtype):
@@ -125,6 +130,10 @@ ROUNDED = {
     "sin": (np.sin, COMPLEX),
     "silu": (functions.silu, REAL),
     "gelu": (functions.gelu, REAL),
+    "exp2": (np.exp2, REAL),
+    "erfc": (functions.erfc, REAL),
+    "erfinv": (functions.erfinv, REAL),
+    "lgamma": (functions.lgamma, REAL),
 }
 
 
@@ -135,7 +144,7 @@ def unary(form, x):
 
 def binary(form, x, y):
     dtype = floating(promote(x, y)) if " / " in form else promote(x, y)
-    inner = "i64" if kind_of(dtype) == INTEGER and (x.is_scalar or y.is_scalar) else dtype
+    inner = "i64" if kind_of(dtype) == INTEGER and dtype != "u64" and (x.is_scalar or y.is_scalar) else dtype
     if form in COMPARISONS:
         is_mixed = x.is_scalar != y.is_scalar and (y if x.is_scalar else x).kind <= INTEGER
         inner, dtype = "f64" if is_mixed and dtype == "f32" else inner, "bool"
@@ -158,7 +167,7 @@ def cast(x, dtype):
     if x.kind >= REAL and kind_of(dtype) == INTEGER:
         limits = np.iinfo(STORED[dtype])
         data = np.clip(np.nan_to_num(data.astype(np.longdouble)), limits.min, limits.max)
-    return Value(f"cast({x.text}, {dtype})", dtype, as_computed(as_stored(data, dtype), dtype))
+    return Value(f"cast({x.text}, {dtype})", dtype, rounded_to(data, dtype))
 
 
 def approximate(text, dtype, precise, magnitude):
@@ -232,6 +241,43 @@ def philox(seed, shape, offset=0):
     return np.choose((places % 4).astype(int), words).astype(np.uint32).reshape(shape)
 
 
+def uniform(bits):
+    return np.asarray((bits >> 8).astype(np.float32) / 2**24)
+
+
+def normal(bits):
+    """The top bit is the sign, and the others pick a quantile of the lower half."""
+    quantile = np.vectorize(statistics.NormalDist().inv_cdf, otypes="d")
+    return quantile(((bits & 0x7FFFFFFF) + 0.5) / 2**32) * np.where(bits >> 31, 1, -1)
+
+
+def rearranged(form, x, constants):
+    """NumPy runs the very text that Kiln does."""
+    names = vars(np) | {"x": x.data, "permute": np.transpose}
+    return Value(form.format(x.text), x.dtype, np.array(eval(form.format("x"), names, constants)))
+
+
+def pad(x, widths, value):
+    return Value(f"pad({x.text}, {widths}, {value})", x.dtype, np.pad(x.data, widths, constant_values=value))
+
+
+def bitcast(x, dtype):
+    data = np.array(as_stored(x.data, x.dtype), order="C").view(STORED[dtype])
+    return Value(f"bitcast({x.text}, {dtype})", dtype, as_computed(data, dtype))
+
+
+def unpack_bits(q, bits):
+    codes = q.data[..., None] >> np.arange(0, 8, bits, dtype=np.uint8) & 2**bits - 1
+    shape = (*q.data.shape[:-1], q.data.shape[-1] * 8 // bits)
+    return Value(f"unpack_bits({q.text}, {bits})", "u8", codes.reshape(shape))
+
+
+def pack_bits(x, bits):
+    codes = x.data.reshape(*x.data.shape[:-1], x.data.shape[-1] * bits // 8, 8 // bits) & 2**bits - 1
+    data = (codes.astype(np.int64) << np.arange(0, 8, bits)).sum(-1).astype(np.uint8)
+    return Value(f"pack_bits({x.text}, {bits})", "u8", data)
+
+
 def concat(pieces, axis):
     dtype = pieces[0].dtype
     for piece in pieces:
@@ -240,13 +286,43 @@ def concat(pieces, axis):
     return Value(f"concat([{', '.join(piece.text for piece in pieces)}], {axis})", dtype, data)
 
 
-def scan(name, x, axis, reverse):
-    """A cumsum is of tame terms, or of integers."""
-    dtype = x.dtype if name != "cumsum" else "i64" if x.kind <= INTEGER else widened_dtype(x.dtype)
-    combine = {"cumsum": np.add, "cummax": np.maximum, "cummin": np.minimum}[name]
-    flips = (axis,) * reverse
-    data = np.flip(combine.accumulate(np.flip(as_computed(x.data, dtype), flips), axis), flips)
-    return Value(f"{name}({x.text}, {axis}, {reverse})", dtype, as_computed(data, dtype))
+def _scanned(accumulate, terms, axis, reverse, bounds):
+    """`accumulate` scans the first axis of each of `terms`. With `bounds`, spare rows give 0."""
+    result = np.zeros_like(terms[0])
+    tensors = [np.moveaxis(tensor, axis, 0) for tensor in (result, *terms)]
+    runs = zip(*(split(tensor, bounds) for tensor in tensors), strict=True) if bounds else [tensors]
+    for run in runs:
+        target, *operands = (tensor[::-1] if reverse else tensor for tensor in run)
+        target[...] = accumulate(*operands)
+    return result
+
+
+def scan(name, x, axis, reverse, bounds=None):
+    """The terms of a cumsum or a cumprod must give exact results in any order."""
+    combine = {"cumsum": np.add, "cumprod": np.multiply, "cummax": np.maximum, "cummin": np.minimum}[name]
+    dtype = x.dtype if "cumm" in name else "i64" if x.kind <= INTEGER else widened_dtype(x.dtype)
+    data = _scanned(combine.accumulate, [as_computed(x.data, dtype)], axis, reverse, bounds)
+    return Value(f"{name}({x.text}, {axis}, {reverse}{f', {bounds.text}' if bounds else ''})", dtype, data)
+
+
+def linear_scan(a, b, axis, reverse, bounds):
+    """Of integers."""
+
+    def recur(factors, terms):
+        states = terms.copy()
+        for t in range(1, len(states)):
+            states[t] += factors[t] * states[t - 1]
+        return states
+
+    terms = [np.broadcast_to(as_computed(x.data, "i64"), b.data.shape) for x in (a, b)]
+    text = f"linear_scan({a.text}, {b.text}, {axis}, {reverse}{f', {bounds.text}' if bounds else ''})"
+    return Value(text, "i64", _scanned(recur, terms, axis, reverse, bounds))
+
+
+def logcumsumexp(x, axis, reverse):
+    dtype = floating(x.dtype)
+    precise = _scanned(np.logaddexp.accumulate, [widened(x, dtype)], axis, reverse, None)
+    return approximate(f"logcumsumexp({x.text}, {axis}, {reverse})", dtype, precise, np.abs(precise) + 1)
 
 
 def _first_in_order(x, count, axis, descending, of_values, of_indices):
@@ -268,12 +344,33 @@ def sort(x, axis, descending):
     return _first_in_order(x, x.data.shape[axis], axis, descending, text, f"arg{text}")
 
 
+def searchsorted(a, v, side):
+    dtype = promote(a, v)
+    places = np.searchsorted(as_computed(a.data, dtype), as_computed(v.data, dtype), side)
+    return Value(f"searchsorted({a.text}, {v.text}, {side!r})", "i64", np.asarray(places, np.int64))
+
+
+def flatnonzero(x, size, fill):
+    places = np.concatenate([np.flatnonzero(x.data), np.full(size, fill)])[:size]
+    return Value(f"flatnonzero({x.text}, {size}, {fill})", "i64", places)
+
+
+def bincount(x, length, weights):
+    """The weights, if any, are tame or integers."""
+    dtype = widened_dtype(weights.dtype) if weights and weights.kind > INTEGER else "i64"
+    totals = np.zeros(length, COMPUTED[dtype])
+    np.add.at(totals, x.data, as_computed(weights.data, dtype) if weights else 1)
+    text = f"bincount({x.text}, {length}{f', {weights.text}' if weights else ''})"
+    return Value(text, dtype, rounded_to(totals, dtype))
+
+
 def scatter(name, x, index, values, axis):
     """`values` has the dtype of x. Where they are added, both are tame."""
     data = x.data.copy()
     combine = {"add": np.add, "max": np.maximum, "min": np.minimum}[name]
     combine.at(np.moveaxis(data, axis, 0), index.data, np.moveaxis(values.data, axis, 0))
-    return Value(f"scatter_{name}({x.text}, {index.text}, {values.text}, {axis})", x.dtype, data)
+    text = f"scatter_{name}({x.text}, {index.text}, {values.text}, {axis})"
+    return Value(text, x.dtype, rounded_to(data, x.dtype))
 
 
 # In these, `bounds` has the lengths as its data, and as its text a keyword that may pass offsets.

@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 import oracle
 from oracle import COMPLEX, DRAWN, INTEGER, REAL, Value
 from random_arguments import random_argument
+from random_array_functions import ArrayFunctions
 
 EXTENTS = [3, 1, 2, 8, 5, 0, 16, 17, 33, 64, 130, 257, 1024, 4099]
 EXACT_REDUCERS = ["sum", "max", "min", "sum", "argmax", "argmin", "any", "all"]
-SCALARS = {2: "i64", -3: "i64", 300: "i64", 0.5: "f64", -0.1: "f64", 1j: "c128", True: "bool"}
+SCALARS = {2: "i64", -3: "i64", 300: "i64", 0.5: "f64", -0.1: "f64", 1j: "c128", True: "bool", math.pi: "f64"}
 
 
-class Program:
+class Program(ArrayFunctions):
     def __init__(self, draw, most_elements):
         self.draw = draw
         self.most_elements = most_elements
@@ -56,13 +57,13 @@ class Program:
 
     def create_output(self):
         shape = self.shape()
-        value = self.choose([self.expression, self.rounded, self.inexact_reduction])(shape, 2)
+        forms = [self.expression, self.rounded, self.inexact_reduction, self.expression]
+        value = self.choose([*forms, self.inexact_array_function])(shape, 2)
         name = f"y{len(self.outputs)}"
         self.statements.append(f"{name} = {value.text}")
         self.outputs.append(value)
         if value.slack is None:
-            stored = oracle.as_computed(oracle.as_stored(value.data, value.dtype), value.dtype)
-            self.named.append(Value(name, value.dtype, stored))
+            self.named.append(Value(name, value.dtype, oracle.rounded_to(value.data, value.dtype)))
 
     def write_in_place(self):
         name = (
@@ -74,7 +75,8 @@ class Program:
         view = self.view(name)
         place = ...
         if view.ndim > 0:
-            index = self.choose([":", "1:", ":-1", "::-1", "::2", "a tensor", "an argument"])
+            forms = [":", "1:", ":-1", "::-1", "::2", "a tensor", "an argument"]
+            index = self.choose(forms + ["two tensors"] * (view.ndim > 1 and view.size > 0))
             if index == "an argument":
                 start = self.new_integer(self.choose(range(-len(view), len(view) + 1)))
                 index = f"{start}:{start} + {self.choose([1, 2])}"
@@ -82,6 +84,10 @@ class Program:
                 index = self.new_constant(
                     self.generator().permutation(len(view))[::2] - self.choose([0, len(view)])
                 )
+            if index == "two tensors":
+                rows = self.generator().permutation(len(view))
+                columns = self.generator().integers(-view.shape[-1], view.shape[-1], len(view))
+                index = f"{self.new_constant(rows)}, ..., {self.new_constant(columns)}"
             place = eval(f"np.s_[{index}]", globals(), self.constants)
             target = Value(f"{name}[{index}]", target.dtype, oracle.as_computed(view[place], target.dtype))
         value = self.expression(self.broadcastable(target.data.shape), 2)
@@ -127,7 +133,7 @@ class Program:
 
     def scalar(self):
         number = self.choose(SCALARS)
-        text = f"({number})"
+        text = "pi" if number == math.pi else f"({number})"
         if self.choose([True, False]):
             self.constants[text := f"s{len(self.constants)}"] = number
         return Value(text, SCALARS[number], np.asarray(number), is_scalar=True)
@@ -140,10 +146,7 @@ class Program:
         forms = [self.leaf, self.binary, self.binary, self.unary, self.cast, self.viewed, self.temporary]
         forms += [self.where, self.counted, self.reduction, self.row_program, self.product, self.pack]
         forms += [self.gather, self.by_segments, self.siblings, self.all_pairs, self.strands]
-        forms += [self.random_bits, self.two_indices]
-        forms += [self.concat, self.scan, self.sort, self.topk, self.scatter] if shape else []
-        forms += [self.bincount] if len(shape) == 1 else []
-        return self.choose(forms)(shape, depth - 1)
+        return self.choose(forms + self.array_functions(shape))(shape, depth - 1)
 
     def tame(self, value):
         if value.kind <= INTEGER or oracle.is_tame(value.data):
@@ -193,7 +196,6 @@ class Program:
         return self.named[-1]
 
     def viewed(self, shape, depth):
-        """NumPy runs the very text that Kiln does."""
         axes = tuple(self.draw(st.permutations(range(len(shape)))))
         views = [
             (tuple(shape[axis] for axis in np.argsort(axes)), f"permute({{}}, {axes})"),
@@ -207,14 +209,16 @@ class Program:
         if shape:
             views += [((shape[0] + 1, *shape[1:]), "{}[1:]"), ((*shape[:-1], 2 * shape[-1]), "{}[..., ::-2]")]
             views.append(((*shape[:-1], shape[-1] + 2), f"{{}}[..., ONE:ONE + {shape[-1]}]"))
+            views.append(((shape[-1], *shape[1:-1], shape[0])[: len(shape)], "swapaxes({}, 0, -1)"))
+        if len(shape) > 1:
+            views.append(((*shape[:-2], shape[-1], shape[-2]), "{}.mT"))
         if shape[:1] == (1,):
             views.append((shape[1:], "{}[None]"))
         source_shape, form = self.choose(views)
         x = self.expression(source_shape, depth)
-        names = {"x": x.data, "permute": np.transpose, "reshape": np.reshape, "broadcast_to": np.broadcast_to}
         if "ONE" in form:
             form = form.replace("ONE", self.new_integer(1))
-        return Value(form.format(x.text), x.dtype, np.array(eval(form.format("x"), names, self.constants)))
+        return oracle.rearranged(form, x, self.constants)
 
     def reduced(self, shape, depth, least):
         """An operand, its axes to reduce, and keepdims."""
@@ -316,6 +320,9 @@ class Program:
             return Value(f"lengths={self.new_constant(lengths)}", "i64", lengths)
         return Value(f"offsets={self.new_constant(np.cumsum([0, *lengths]))}", "i64", lengths)
 
+    def segments(self, count, rows):
+        return self.bounds(np.diff(np.sort(self.generator().integers(0, rows + 1, count)), prepend=0))
+
     def gather(self, shape, depth):
         first = self.choose(range(len(shape) + 1))
         end = self.choose(range(first, len(shape) + 1))
@@ -325,66 +332,13 @@ class Program:
         text = f"{x.text}[{':, ' * first}{self.new_constant(picks)}]"
         return Value(text, x.dtype, np.asarray(np.take(x.data, picks, first)))
 
-    def two_indices(self, shape, depth):
-        x = self.expression((5, 3), depth)
-        rows = self.generator().integers(-5, 5, shape)
-        columns = self.generator().integers(-3, 3, self.broadcastable(shape))
-        text = f"{x.text}[{self.new_constant(rows)}, {self.new_constant(columns)}]"
-        return Value(text, x.dtype, np.asarray(x.data[rows, columns]))
-
-    def random_bits(self, shape, depth):
-        offset = self.choose([0, 4, 7])
-        text = f"random_bits({self.new_integer(5)}, {shape}{f', {offset}' if offset else ''})"
-        return Value(text, "u32", oracle.philox(5, shape, offset))
-
-    def along(self, shape):
-        """An axis, and a function that gives the shape another extent there."""
-        axis = self.choose(range(len(shape)))
-        return axis, lambda extent: (*shape[:axis], extent, *shape[axis + 1 :])
-
-    def concat(self, shape, depth):
-        axis, resized = self.along(shape)
-        cuts = sorted(shape[axis] * self.choose(range(5)) // 4 for _ in range(self.choose([1, 1, 2, 4])))
-        extents = np.diff([0, *cuts, shape[axis]]).tolist()
-        pieces = [self.expression(resized(extent), depth if len(cuts) < 2 else -1) for extent in extents]
-        # A piece is converted once, to the type of the whole.
-        is_mixed = len({piece.kind for piece in pieces}) > 1
-        return oracle.concat([self.tame(piece) if is_mixed else piece for piece in pieces], axis)
-
-    def scan(self, shape, depth):
-        name, x = self.choose(["cumsum", "cummax", "cummin"]), self.expression(shape, depth)
-        x = self.tame(x) if name == "cumsum" else self.real(x)
-        return oracle.scan(name, x, self.along(shape)[0], self.choose([False, True]))
-
-    def sort(self, shape, depth):
-        x = self.real(self.expression(shape, depth))
-        return oracle.sort(x, self.along(shape)[0], self.choose([False, True]))[self.choose([0, 1])]
-
-    def bincount(self, shape, _depth):
-        picks = self.generator().integers(0, max(shape[0], 1), self.extent([1]) if shape[0] else 0)
-        counts = np.bincount(picks, minlength=shape[0]).astype(np.int64)
-        return Value(f"bincount({self.new_constant(picks)}, {shape[0]})", "i64", counts)
-
-    def topk(self, shape, depth):
-        axis, resized = self.along(shape)
-        x = self.expression(resized(max(shape[axis], self.extent(resized(1)))), depth)
-        return oracle.topk(self.real(x), shape[axis], axis, self.choose([True, False]))[self.choose([0, 1])]
-
-    def scatter(self, shape, depth):
-        axis, resized = self.along(shape)
-        count = self.extent(resized(1)) if shape[axis] else 0
-        picks = self.generator().integers(-shape[axis], max(shape[axis], 1), count)
-        name, x = self.choose(["add", "max", "min"]), self.tame(self.real(self.expression(shape, depth)))
-        values = self.tame(oracle.cast(self.expression(resized(count), depth), x.dtype))
-        return oracle.scatter(name, x, Value(self.new_constant(picks), "i64", picks), values, axis)
-
     def by_segments(self, shape, depth):
         if not shape:
             return self.leaf(shape)
         name = self.choose(["sum", "repeat", "unpack", "matmul"])
         other = self.extent(shape[1:])
         count, rows = (shape[0], other) if name == "sum" else (other, shape[0])
-        bounds = self.bounds(np.diff(np.sort(self.generator().integers(0, rows + 1, count)), prepend=0))
+        bounds = self.segments(count, rows)
         if name == "sum":
             return oracle.segment_sum(self.tame(self.expression((rows, *shape[1:]), depth)), bounds)
         if name == "unpack":

@@ -256,6 +256,13 @@ def test_halves_that_are_scattered_add_up_in_f32(is_emulated, width):
     check_same(total, np.float16([[4 if is_emulated else 976.5] * width, [0] * width]))
 
 
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("table", ["x", "x * 1"])
+def test_a_scatter_rounds_its_result_whether_or_not_its_table_was_computed(table, width):
+    y = evaluate(f"y = scatter_add({table}, i, 1) - x", x=np.full((1, width), 2048, "f2"), i=np.int32([0]))
+    check_same(y, np.zeros((1, width), "f2"))
+
+
 @pytest.mark.parametrize("dtype", ["f16", "bf16", "f32"])
 def test_scattered_reals_lose_no_bits_to_larger_ones(dtype):
     # Any finite value, subnormals too. Each bin takes neighbouring exponents, so that all its terms count.

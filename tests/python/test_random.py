@@ -6,6 +6,7 @@ import statistics
 import numpy as np
 import pytest
 
+import oracle
 from oracle import philox
 from whole_programs import evaluate
 
@@ -42,14 +43,13 @@ def test_uniform_and_normal_have_their_distributions():
     count = 200_000
     bits = philox(3, count)
     uniform, normal = (evaluate(f"y = {name}(3, {count})") for name in ("uniform", "normal"))
-    np.testing.assert_array_equal(uniform, (bits >> 8).astype(np.float32) / 2**24, strict=True)
+    np.testing.assert_array_equal(uniform, oracle.uniform(bits), strict=True)
     check_counts(np.histogram(uniform, 100, (0, 1))[0], np.full(100, 0.01))
     quantile = np.vectorize(statistics.NormalDist().inv_cdf)
     check_counts(
         np.histogram(normal, [-np.inf, *quantile(np.arange(1, 100) / 100), np.inf])[0], np.full(100, 0.01)
     )
-    exact = quantile(((bits & 0x7FFFFFFF) + 0.5) / 2**32) * np.where(bits >> 31, 1, -1)
-    np.testing.assert_allclose(normal, exact, 2e-5, 1e-7)
+    np.testing.assert_allclose(normal, oracle.normal(bits), 2e-5, 1e-7)
     # No card and no release may give others.
     assert np.bitwise_xor.reduce(normal.view(np.uint32)) == 4136495636
 
