@@ -9,7 +9,8 @@
 namespace kiln {
 namespace {
 
-// Among the last few steps, and with no write to its inputs since.
+// Among the last few steps, and with no write to its inputs since. The scheduler could not share the two
+// where a step between them reads the first.
 const Step* find_equal(const Program& program, const Sort& sort) {
   constexpr Int kFarthest = 32;
   const std::vector<View> inputs = views_of(sort.term);

@@ -32,6 +32,7 @@ struct Costs {
   double heavy_epilogue;
   double merge_of_tile;  ///< Of 128x128, in a cluster that has split K.
   double merge_of_split;
+  double depth_gain;  ///< For each K block, of a pipeline with more stages than the persistent kernel has.
 
   // Portable products
   double mma_results;         ///< A microsecond on one SM, for each K block.

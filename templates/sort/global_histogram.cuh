@@ -5,7 +5,7 @@
 // first bins that it meets in shared memory. A frequent bin is almost surely among those.
 #pragma once
 
-#include "prelude/tensor.cuh"
+#include "sort/stretch.cuh"
 
 namespace kiln {
 
@@ -40,8 +40,6 @@ struct GlobalHistogram {
   using Index = typename Config::Index;
   using Cache = BinCache<Config::kSlotBits>;
   static constexpr int kThreads = Config::kThreads;
-  static constexpr int kWidth = Config::kWidth;
-  static constexpr int kUnroll = Config::kUnroll;
 
   i64 length, stretch_length;
   typename Config::Source source;  // It gives a bin and a weight. With a weight of 0, the bin may be any.
@@ -69,21 +67,12 @@ struct GlobalHistogram {
       if (run.second != 0 && !cache.add(run.first, run.second)) add_to_total(run.first, run.second);
       run.second = 0;
     };
-#pragma unroll 1
-    for (Index first = begin + thread_index() * kWidth; first < end; first += kUnroll * kThreads * kWidth) {
-      typename Config::Source::template Inputs<kWidth> inputs[kUnroll];
-#pragma unroll
-      for (int u = 0; u < kUnroll; ++u) {
-        inputs[u] = source.template load<kWidth>(
-            Coord<Index, 1>{minimum(first + u * kThreads * kWidth, end - kWidth)});
-      }
-#pragma unroll
-      for (int i = 0; i < kUnroll * kWidth; ++i) {
-        const auto [bin, weight] = source.apply(inputs[i / kWidth], i % kWidth);
-        if (bin != run.first) end_run();
-        run = {bin, run.second + (first + i / kWidth * kThreads * kWidth < end ? weight : 0)};
-      }
-    }
+    const auto place = [](Coord<Index, 1> column) { return column; };
+    visit_stretch<Config>(source, begin, end, place, [&](auto term, bool exists) {
+      const auto [bin, weight] = term;
+      if (bin != run.first) end_run();
+      run = {bin, run.second + (exists ? weight : 0)};
+    });
     end_run();
   }
 };

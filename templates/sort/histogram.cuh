@@ -2,7 +2,7 @@
 // any order.
 #pragma once
 
-#include "prelude/tensor.cuh"
+#include "sort/stretch.cuh"
 
 namespace kiln {
 
@@ -10,8 +10,6 @@ template <class Config>
 struct Histogram {
   using Index = typename Config::Index;
   static constexpr int kThreads = Config::kThreads;
-  static constexpr int kWidth = Config::kWidth;
-  static constexpr int kUnroll = Config::kUnroll;
 
   Space<Index, Config::kRowRank> rows;
   Divisor stretches;
@@ -31,20 +29,10 @@ struct Histogram {
     sync_block();
     pdl_wait();
 
-#pragma unroll 1
-    for (Index first = begin + thread_index() * kWidth; first < end; first += kUnroll * kThreads * kWidth) {
-      typename Config::Source::template Inputs<kWidth> inputs[kUnroll];
-#pragma unroll
-      for (int u = 0; u < kUnroll; ++u) {
-        const Coord<Index, 1> column = {minimum(first + u * kThreads * kWidth, end - kWidth)};
-        inputs[u] = source.template load<kWidth>(join(row, column));
-      }
-#pragma unroll
-      for (int i = 0; i < kUnroll * kWidth; ++i) {
-        const u32 bin = source.apply(inputs[i / kWidth], i % kWidth);
-        if (first + i / kWidth * kThreads * kWidth < end) add_in_shared(counters()[bin], 1);
-      }
-    }
+    const auto place = [&](Coord<Index, 1> column) { return join(row, column); };
+    visit_stretch<Config>(source, begin, end, place, [](u32 bin, bool exists) {
+      if (exists) add_in_shared(counters()[bin], 1);
+    });
     sync_block();
     for (int bin = thread_index(); bin < int(bins); bin += kThreads) {
       counts.store<1>(Coord<i64, 2>{block_index(), bin}, {counters()[bin]});

@@ -39,6 +39,7 @@ constexpr auto kConstants = std::to_array<std::pair<const char*, double Costs::*
      {"heavy_epilogue", &Costs::heavy_epilogue},
      {"merge_of_tile", &Costs::merge_of_tile},
      {"merge_of_split", &Costs::merge_of_split},
+     {"depth_gain", &Costs::depth_gain},
      {"mma_results", &Costs::mma_results},
      {"unaligned_slowdown", &Costs::unaligned_slowdown},
      {"fma_terms", &Costs::fma_terms},

@@ -217,11 +217,11 @@ double persistent_microseconds(const ProductShape& shape, const Pipeline& pipeli
 double split_k_microseconds(const ProductShape& shape, const Pipeline& pipeline, int splits,
                             const Target& target) {
   const Occupation launch(shape, pipeline, splits, target);
-  // Over a long K, the narrow stages of a lone block win back more than its ending costs.
-  const int merged = splits == 1 && k_block_count(shape) >= 32 ? 0 : splits;
-  const double merging =
-      (target.costs->merge_of_tile * launch.area()) + (target.costs->merge_of_split * merged);
-  return launch.microseconds(0) + merging;
+  const Costs& costs = *target.costs;
+  const double merging = (costs.merge_of_tile * launch.area()) + (costs.merge_of_split * splits);
+  // A block that has all of K waits less for each stage where small tiles make its pipeline deep.
+  const bool is_deep = splits == 1 && shape.stretch == 0 && pipeline.tile_m + pipeline.tile_n <= 128;
+  return launch.microseconds(0) + merging - (is_deep ? costs.depth_gain * real(k_block_count(shape)) : 0);
 }
 
 }  // namespace kiln

@@ -125,8 +125,10 @@ Candidates plan_gemm_split_k(const Problem& problem, const ProductShape& shape, 
   const bool may_swap = shape.m < shape.n && may_swap_operands(problem.program, shape);
   const ProductShape oriented = may_swap ? swapped(shape) : shape;
   std::vector<Sharing> chosen = sharings_of(problem, oriented, may_swap, offer);
-  // Where K may not be split, the narrow tiles of either side must fill the card.
-  if (may_swap && problem.program.is_batch_invariant) {
+  // Where K may not be split, the narrow tiles of either side must fill the card. But with very few rows,
+  // most of an unswapped stage is zeros, and too little of B is in flight.
+  constexpr Int kFewestUnswappedRows = 17;
+  if (may_swap && problem.program.is_batch_invariant && shape.m >= kFewestUnswappedRows) {
     std::ranges::copy(sharings_of(problem, shape, false, offer), std::back_inserter(chosen));
   }
   if (offer == Offer::best && !chosen.empty()) {

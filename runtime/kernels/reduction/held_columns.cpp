@@ -1,11 +1,11 @@
 // Where the fastest axis is kept, each element of a chunk belongs to another row, and every lane must merge
 // the totals of them all. So few lanes with many narrow chunks each take the fewest instructions. But where
 // that axis is short, it takes several lanes to fill a sector. This file estimates the time of each mix.
-#include "runtime/kernels/reduction/held_columns.hpp"
-
 #include <array>
 #include <cmath>
 #include <numeric>
+
+#include "runtime/kernels/reduction/holding.hpp"
 
 namespace kiln {
 namespace {
@@ -49,13 +49,14 @@ class Ways {
     }
   }
 
-  std::optional<HeldColumns> with(int width, int lanes, bool collects) const {
+  std::optional<Holding> with(int width, int lanes, bool collects) const {
     // Of inputs, in a thread's registers. Beyond the lesser two, it needs twice as many of those.
     constexpr int kMostBytes = 256;
     constexpr int kMostElements = 64;
     constexpr int kFewBytes = 96;
     constexpr int kFewElements = 24;
     constexpr Int kLongestCollectedRun = 16;
+    constexpr Int kMostCollectedBytes = 40 << 10;
     const auto* unroll = std::ranges::lower_bound(kUnrolls, ceil_div(items_, lanes));
     // Many items leave an SM few blocks, which must then keep the memory busy with long runs.
     const bool has_short_runs = lanes > 8 || width * formula_.element_bytes() == 1;
@@ -80,22 +81,26 @@ class Ways {
         rows_, batching,
         floor_power_of_two(std::min({64 / bytes, 32 / (*unroll * width), most_rows_ / width})),
         problem_.target);
-    HeldColumns way = {batching, collects ? ThreadMapping() : map_in_block(rows_, batching, lanes),
-                       *unroll * width > kFewElements || bytes > kFewBytes ? 128 : 64, collects};
+    Holding way = {Storage::registers, batching,
+                   collects ? ThreadMapping() : map_in_block(rows_, batching, lanes)};
+    if (*unroll * width > kFewElements || bytes > kFewBytes) way.registers *= 2;
+    if (collects) way.collect(rows_, formula_.outputs[0].dtype);
+    if (way.shared_bytes > kMostCollectedBytes) return std::nullopt;
     way.mapping.microseconds = microseconds_of(way);
     return way;
   }
 
  private:
   // The constants count instructions. They are fitted to 702 timings on an H100.
-  double microseconds_of(const HeldColumns& way) const {
+  double microseconds_of(const Holding& way) const {
     constexpr double kOfAccess = 8;
     constexpr double kOfPlainMerge = 3;
     constexpr double kOfCostlyMerge = 30;
     constexpr double kOfCostlyEnd = 64;
     constexpr double kOfStoredRun = 250;  // As long as L1 takes for it. A loaded one takes a quarter of that.
     constexpr double kLossOfOccupancy = 1.2;
-    const auto& [batching, mapping, registers, collects] = way;
+    const Batching& batching = way.batching;
+    const ThreadMapping& mapping = way.mapping;
     const Costs& costs = *problem_.target.costs;
     const auto loads = static_cast<double>(std::ranges::count_if(inputs_, varies_along_rows));
 
@@ -110,17 +115,16 @@ class Ways {
     const double rate = costs.sm_instructions * problem_.target.nominal_sms;
     const double lanes = static_cast<double>(mapping.lanes) * mapping.stride / mapping.side_by_side;
     const double issue =
-        of_row * lanes / elements_in({items_}) * (registers > 64 ? kLossOfOccupancy : 1) / rate;
+        of_row * lanes / elements_in({items_}) * (way.registers > 64 ? kLossOfOccupancy : 1) / rate;
     const double access =
-        kOfStoredRun * ((loads / 4) + (collects ? 0 : 1)) / elements_in({run_of(way)}) / rate;
+        kOfStoredRun * ((loads / 4) + (way.collects() ? 0 : 1)) / elements_in({run_of(way)}) / rate;
     const double memory = term_bytes_ / costs.memory_bytes;
-    // Limits that lie close together overlap less than fully. A small problem takes as long as one thread.
-    return (size * std::pow(std::pow(issue, 4) + std::pow(access, 4) + std::pow(memory, 4), 0.25)) +
-           (of_row * batching.width * costs.instruction_latency);
+    // A small problem takes as long as one thread.
+    return (size * overlapped(issue, access, memory)) + (of_row * batching.width * costs.instruction_latency);
   }
 
   // The neighbouring elements that a warp takes in one access.
-  Int run_of(const HeldColumns& way) const {
+  Int run_of(const Holding& way) const {
     const ThreadMapping& mapping = way.mapping;
     const Int side_by_side = way.batching.is_alone ? kWarpSize : std::min(mapping.side_by_side, kWarpSize);
     const Int across = side_by_side * way.batching.width;
@@ -140,11 +144,11 @@ class Ways {
 
 }  // namespace
 
-std::vector<HeldColumns> rank_held_columns(const Problem& problem, const Rows& rows, const Formula& formula,
-                                           const Batching& widest, int most_rows_per_thread) {
+std::vector<Holding> rank_held_columns(const Problem& problem, const Rows& rows, const Formula& formula,
+                                       const Batching& widest, int most_rows_per_thread) {
   const Ways all(problem, rows, formula, most_rows_per_thread);
   const Int most_lanes = std::clamp<Int>(element_count(rows.reduced) - 1, 1, widest.threads * 2);
-  std::vector<HeldColumns> ways;
+  std::vector<Holding> ways;
   for (int width = widest.width; width > 0; width /= 2) {
     for (int lanes = 1; lanes <= most_lanes; lanes *= 2) {
       for (const bool collects : {false, true}) {
@@ -152,7 +156,7 @@ std::vector<HeldColumns> rank_held_columns(const Problem& problem, const Rows& r
       }
     }
   }
-  std::ranges::stable_sort(ways, {}, [](const HeldColumns& way) { return way.mapping.microseconds; });
+  std::ranges::stable_sort(ways, {}, [](const Holding& way) { return way.mapping.microseconds; });
   return ways;
 }
 

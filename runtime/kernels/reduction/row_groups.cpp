@@ -1,5 +1,6 @@
 #include "runtime/kernels/reduction/row_groups.hpp"
 
+#include <cmath>
 #include <cstdlib>
 
 #include "base/formatted.hpp"
@@ -147,6 +148,10 @@ std::string ThreadMapping::text() const {
   if (all_lanes() == 1) return "one thread";
   return formatted("{} threads", all_lanes()) +
          (all_lanes() > lanes ? formatted(" in {} blocks", splits * cluster) : "");
+}
+
+double overlapped(double first, double second, double third) {
+  return std::pow(std::pow(first, 4) + std::pow(second, 4) + std::pow(third, 4), 0.25);
 }
 
 ThreadMapping map_in_block(const Rows& rows, const Batching& batching, int lanes) {

@@ -78,6 +78,9 @@ struct ThreadMapping {
   std::string text() const;
 };
 
+/// The time that three limits allow together. Those that lie close to each other overlap less than fully.
+double overlapped(double first, double second, double third);
+
 /// With as many groups side by side as the block and the fastest axis allow.
 ThreadMapping map_in_block(const Rows& rows, const Batching& batching, int lanes);
 

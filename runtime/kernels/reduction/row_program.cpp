@@ -1,29 +1,10 @@
 #include "base/formatted.hpp"
 #include "runtime/kernels/planners.hpp"
 #include "runtime/kernels/reduction/fixed_order.hpp"
-#include "runtime/kernels/reduction/held_columns.hpp"
+#include "runtime/kernels/reduction/holding.hpp"
 
 namespace kiln {
 namespace {
-
-// In the order of row_program.cuh.
-enum class Storage : std::uint8_t { registers, shared_memory, nowhere };
-
-struct Holding {
-  Storage storage;
-  Batching batching;
-  ThreadMapping mapping;
-  Int shared_bytes = 0;
-  Int stretch = 0;  // Of the first output, if a block collects it.
-  int registers = 64;
-
-  // Each thread also has a spare chunk.
-  void collect(const Rows& rows, DType dtype) {
-    stretch =
-        Int{batching.threads} / mapping.lanes * batching.rows_per_thread(rows) * element_count(rows.reduced);
-    shared_bytes = ((stretch + (Int{batching.threads} * batching.width)) * size_of(dtype)) + kWidestAccess;
-  }
-};
 
 struct RowShape {
   const std::vector<Fold>& folds;
@@ -101,14 +82,8 @@ std::optional<Holding> in_registers(const RowShape& shape, Batching batching) {
 
 std::optional<Holding> columns_in_registers(const Problem& problem, const RowShape& shape,
                                             const Batching& widest, int most_rows) {
-  constexpr Int kMostCollectedBytes = 40 << 10;
-  std::vector<Holding> holdings;
-  for (const HeldColumns& way : rank_held_columns(problem, shape.rows, shape.formula, widest, most_rows)) {
-    Holding holding = {Storage::registers, way.batching, way.mapping};
-    holding.registers = way.registers;
-    if (way.collects) holding.collect(shape.rows, shape.formula.outputs.front().dtype);
-    if (holding.shared_bytes <= kMostCollectedBytes) holdings.push_back(holding);
-  }
+  const std::vector<Holding> holdings =
+      rank_held_columns(problem, shape.rows, shape.formula, widest, most_rows);
   if (holdings.empty()) return std::nullopt;
   return holdings[std::min<Int>(problem.variation.mapping, std::ssize(holdings) - 1)];
 }
@@ -252,8 +227,8 @@ Candidate build(const Problem& problem, const RowShape& shape, const Holding& ho
   builder.allow_registers(holding.registers);
   builder.define("kStorage", static_cast<int>(holding.storage),
                  "where rows wait between passes: 0 registers, 1 shared memory, 2 nowhere");
-  builder.define("kCollects", holding.stretch > 0 ? 1 : 0,
-                 holding.stretch > 0 ? "direct stores would fill little of each sector" : nullptr);
+  builder.define("kCollects", holding.collects() ? 1 : 0,
+                 holding.collects() ? "direct stores would fill little of each sector" : nullptr);
   builder.define(
       "kColumnTotals", std::ssize(shape.column_totals),
       shape.column_totals.empty() ? nullptr : "a block takes many rows, and totals their columns too");
@@ -264,7 +239,7 @@ Candidate build(const Problem& problem, const RowShape& shape, const Holding& ho
     for (std::size_t i = 0; i < shape.column_totals.size(); ++i) {
       if (&view == &shape.formula.outputs[i]) return add_column_totals(builder, field, shape, holding, i);
     }
-    if (holding.stretch == 0 || &view != shape.formula.outputs.data()) {
+    if (!holding.collects() || &view != shape.formula.outputs.data()) {
       return builder.add_operand(field, view, batching.chunking(shape.rows, shape.formula));
     }
     builder.add_tensor(field, view);

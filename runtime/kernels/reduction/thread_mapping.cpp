@@ -53,10 +53,8 @@ double estimated_microseconds(const Rows& rows, const Batching& batching, const 
   const double issue =
       real(ceil_div(blocks, target.nominal_sms)) * batching.threads * instructions / costs.sm_instructions;
 
-  // Limits that lie close together overlap less than fully. The last blocks to end leave the card half idle.
-  const double limit =
-      std::pow(std::pow(memory, 4) + std::pow(waves * lifetime, 4) + std::pow(issue, 4), 0.25);
-  const double reading = limit + (costs.tail * lifetime);
+  // The last blocks to end leave the card half idle.
+  const double reading = overlapped(memory, waves * lifetime, issue) + (costs.tail * lifetime);
   if (mapping.splits == 1 && traffic.parts == 1) return reading;
   const double slots = real(mapping.splits) * real(element_count(rows.kept)) * traffic.slot_bytes;
   // While a block that has its SM to itself starts and merges, nothing there loads.
