@@ -50,6 +50,18 @@ TEST_CASE("only what TMA and wgmma cannot read is repacked") {
   CHECK(cut_of("c = matmul(a, a, precision='tf32')", {"a=f32[4096,4096]"}) == "tiled gemm_wgmma +workspace");
 }
 
+TEST_CASE("a tiny operand that lies across K is repacked if many tiles read it") {
+  CHECK(cut_of("c = a @ b", {matrix("a", 49464, 112), matrix("b", 112, 8)}) ==
+        "elementwise gemm_wgmma +workspace");
+  CHECK(cut_of("c = a @ b", {matrix("a", 4096, 112), matrix("b", 112, 16)}).starts_with("gemm_"));
+}
+
+TEST_CASE("under batch invariance, very few rows stay the narrow side of a tile") {
+  Signature signature = signature_from("c = a @ b.T", {matrix("a", 8, 4096), matrix("b", 4096, 4096)});
+  signature.options.batch_invariant = true;
+  CHECK(plan(signature, target_for(90)).steps.at(0).launches.at(0).kernel.name == "gemm_split_k_bf16_64x8");
+}
+
 TEST_CASE("a product with few tiles and a long K still fills the card") {
   for (const std::string dtype : {"bf16", "f32"}) {
     const Plan planned = plan(signature_from("c = a @ a.T", {"a=" + dtype + "[64,262144]"}), target_for(90));

@@ -20,6 +20,7 @@ struct Costs {
   double straddling_cost;        ///< Of a row that lies across two cache lines, as a share of its bytes.
   double clocks_per_split_row;   ///< For TMA, where rows lie an odd multiple of 16 bytes apart.
   double clocks_per_filled_row;  ///< For TMA, where it fills in zeros beyond the end of K.
+  double queued_row;             ///< For a slice of L2, where all SMs ask it for the same rows.
   double crowding_cost;          ///< Of L2's time, for each block of a cluster beyond two.
   double sharing_gain;           ///< Where neighbouring SMs read the same B at the same time.
   double tma_gain;               ///< Over memory_bytes.

@@ -68,7 +68,7 @@ struct GlobalHistogram {
       run.second = 0;
     };
     const auto place = [](Coord<Index, 1> column) { return column; };
-    visit_stretch<Config>(source, begin, end, place, [&](auto term, bool exists) {
+    visit_stretch<Config>(source, begin, end, place, [&](Pair<u32, i64> term, bool exists) {
       const auto [bin, weight] = term;
       if (bin != run.first) end_run();
       run = {bin, run.second + (exists ? weight : 0)};

@@ -56,6 +56,9 @@ CASES = [
     ("short axis", "y = logsumexp(x - max(x, 1, keepdims=True), 1) + var(x, 1)", "x=f32[1004,4]"),
     ("short axis", "y = tanh(mean(x / 255, 2))", "x=f16[251,4,5]"),
     ("same columns", DISTANCES + "y = sum(abs(_d), -1) - m", "a=f16[259,3] b=f16[137,3] m=f16[259,137]"),
+    ("same columns", "y = a @ b", "a=f16[2,259,7] b=f16[2,7,111]"),
+    ("same columns", "y = a @ b", "a=f16[4200,2] b=f16[2,11]"),
+    ("chunks of 8", "y = a @ b", "a=f16[5832,2] b=f16[2,8]"),
     ("same columns", "y = a * b[:, ::3] + b[:, 1::3][..., ::-1]; z = y > 0", "a=f32[300,1] b=f32[1,99]"),
     ("same columns", "y = a * b[..., ::-1] - c[..., ::9]", "a=f64[2,256,1] b=f64[2,1,10] c=f64[2,1,90]"),
     (

@@ -27,6 +27,7 @@ constexpr auto kConstants = std::to_array<std::pair<const char*, double Costs::*
      {"straddling_cost", &Costs::straddling_cost},
      {"clocks_per_split_row", &Costs::clocks_per_split_row},
      {"clocks_per_filled_row", &Costs::clocks_per_filled_row},
+     {"queued_row", &Costs::queued_row},
      {"crowding_cost", &Costs::crowding_cost},
      {"sharing_gain", &Costs::sharing_gain},
      {"tma_gain", &Costs::tma_gain},

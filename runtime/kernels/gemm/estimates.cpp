@@ -108,7 +108,16 @@ class Occupation {
     const double bytes = bytes_of(shape_.a) + (bytes_of(shape_.b) / (shares_b ? costs_.sharing_gain : 1));
     // Large clusters crowd into a few groups of SMs, which each have one link to L2.
     const double crowding = 1 + (costs_.crowding_cost * std::max(splits_ - 2, 0));
-    return blocks_ * k_blocks_ * bytes * crowding / costs_.l2_bytes;
+    return std::max(
+        {blocks_ * k_blocks_ * bytes * crowding / costs_.l2_bytes, queueing(shape_.a), queueing(shape_.b)});
+  }
+
+  // Each row of an MN-major operand is a request, and those for a small one queue at few slices of L2.
+  double queueing(const View& operand) const {
+    constexpr double kBytesOfOneQueue = 2048;
+    if (is_k_major(operand)) return 0;
+    const double queues = std::max(real(distinct_bytes(operand)) / kBytesOfOneQueue, 1.0);
+    return real(pipeline_.tiles(shape_)) * real(shape_.depth()) * costs_.queued_row / queues;
   }
 
   // From and to memory. An operand costs more if distant SMs wait for the same lines, and so do large tiles

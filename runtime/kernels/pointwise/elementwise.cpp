@@ -166,9 +166,11 @@ bool is_bound_by_latency(const Formula& formula) {
 // For rows that chunks of more than `width` do not divide.
 Candidates for_odd_rows(const Problem& problem, const Formula& formula, int width) {
   constexpr Int kFewestPeeledChunks = 64;
+  // Each piecemeal input finds each of its elements by a division.
+  constexpr Int kMostPiecemeal = 6;
   Candidates candidates;
   const auto flat = flattened(formula);
-  if (flat && store_width(problem.program, *flat) > width) {
+  if (flat && count_piecemeal(*flat) <= kMostPiecemeal && store_width(problem.program, *flat) > width) {
     candidates.push_back(
         in_chunks_of(problem, *flat, "chunks do not divide the rows, so they run on from row to row"));
   }
@@ -176,7 +178,6 @@ Candidates for_odd_rows(const Problem& problem, const Formula& formula, int widt
   const auto is_scatter = [](const View& view) { return view.lookup.has_value(); };
   if (peeled > width && formula.outputs.front().layout.shape.back() >= kFewestPeeledChunks * peeled &&
       std::ranges::none_of(formula.outputs, is_scatter)) {
-    // Each piecemeal input finds each of its elements by a division.
     const bool is_better = !flat || count_piecemeal(*flat) > 1;
     candidates.insert(
         is_better ? candidates.begin() : candidates.end(),

@@ -5,6 +5,8 @@
 namespace kiln {
 namespace {
 
+constexpr int kFewStrands = 4;
+
 // Much smaller views come from the caches, however they are read.
 std::vector<const View*> large_views(const Formula& formula) {
   std::vector<const View*> views;
@@ -73,17 +75,25 @@ bool moves_widely(const Program& program, const Formula& formula, int width) {
 // L1 gathers the plain loads of many wide strands just as well, and more threads then hide its latency. And
 // each element of a gathered row would look its index up again.
 bool is_better_apart(const Formula& formula) {
-  constexpr int kMostWideStrands = 4;
   const auto is_spread = [&](const View& view) {
-    return strands_of(formula, view) > kMostWideStrands && size_of(view.dtype) >= 4;
+    return strands_of(formula, view) > kFewStrands && size_of(view.dtype) >= 4;
   };
   const auto is_gathered = [](const View* view) {
     return view->lookup && !view->lookup->is_guard && view->layout.strides.back() == 0;
   };
   const std::vector<const View*> large = large_views(formula);
-  return std::ranges::count_if(large, is_gathered) > kMostWideStrands ||
+  return std::ranges::count_if(large, is_gathered) > kFewStrands ||
          (std::ranges::any_of(large, [&](const View* view) { return is_spread(*view); }) &&
           std::ranges::none_of(formula.outputs, is_spread));
+}
+
+// Each store of many strands fills little of a line, and keeps its SM long. So all SMs must have a share.
+bool leaves_sms_idle(const Formula& formula, int width, const Target& target) {
+  constexpr Int kFewestChunksPerSm = 128;
+  const auto has_many = [&](const View& view) { return strands_of(formula, view) > kFewStrands; };
+  return std::ranges::any_of(formula.outputs, has_many) &&
+         element_count(formula.outputs.front().layout.shape) / width <
+             kFewestChunksPerSm * target.nominal_sms;
 }
 
 std::optional<Interleaving> interleaved(const Problem& problem, const Stores& stores) {
@@ -95,7 +105,10 @@ std::optional<Interleaving> interleaved(const Problem& problem, const Stores& st
   reorder(views, memory_order(formula.outputs.front().layout));
   collapse(views, 0, formula.outputs.front().layout.rank());
   const int width = full_width(formula);
-  if (!moves_widely(problem.program, formula, width) || is_better_apart(formula)) return std::nullopt;
+  if (!moves_widely(problem.program, formula, width) || is_better_apart(formula) ||
+      leaves_sms_idle(formula, width, problem.target)) {
+    return std::nullopt;
+  }
   std::vector<View> loaded;
   for (const View& input : formula.inputs) loaded.insert(loaded.end(), strands_of(formula, input), input);
   return Interleaving{std::move(formula), width, chunks_in_flight(loaded, width, kBytesInFlight)};

@@ -19,7 +19,8 @@ std::optional<Candidate> plan_outer(const Problem& problem, Formula formula, int
   }
 
   // Each element at the ends of a row needs the thread of a chunk.
-  const bool peels = peeled_width > width && shape.back() >= Int{2} * peeled_width * peeled_width;
+  while (peeled_width > width && shape.back() < Int{2} * peeled_width * peeled_width) peeled_width /= 2;
+  const bool peels = peeled_width > width;
   const int row_axis = output.layout.rank() - 2;
   const Chunking chunking = {peels ? peeled_width : width, peels ? &output : nullptr, 1U << row_axis};
   int shared_loads = 0;

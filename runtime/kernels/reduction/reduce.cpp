@@ -75,7 +75,11 @@ void rank(Reading& reading, const Fold& fold, const Problem& problem) {
     const Int terms = product_of(leader->layout.shape);
     const bool is_cached = distinct_bytes(*leader) / size_of(leader->dtype) * kManyTerms <= terms;
     for (const View& input : reading.source.inputs) {
-      if (!is_cached && distinct_bytes(input) >= distinct_bytes(*leader) / 8) {
+      if (is_cached || distinct_bytes(input) < distinct_bytes(*leader) / 8) continue;
+      // The terms of an unrolled short row lie in lines that the leader brings into L1 anyway.
+      if (input.buffer == leader->buffer && input.layout.strides.back() == 0 && strides.back() == 1) {
+        traffic.instructions += static_cast<int>(target.costs->load_instructions) / reading.batching.width;
+      } else {
         traffic.item_bytes += reading.batching.width * size_of(input.dtype);
       }
     }
