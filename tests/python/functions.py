@@ -9,7 +9,9 @@ import numpy as np
 
 erf = np.vectorize(math.erf, otypes="d")
 erfc = np.vectorize(math.erfc, otypes="d")
-lgamma = np.vectorize(lambda x: math.inf if x > 3e305 or (x <= 0 and x == np.floor(x)) else math.lgamma(x), otypes="d")
+lgamma = np.vectorize(
+    lambda x: math.inf if x > 3e305 or (x <= 0 and x == np.floor(x)) else math.lgamma(x), otypes="d"
+)
 
 
 def erfinv(x):

@@ -292,6 +292,8 @@ class Program(ArrayFunctions):
     def rounded(self, shape, depth):
         name = self.choose(oracle.ROUNDED)
         x = self.expression(shape, depth - 1)
+        # CUDA's lgamma loses its accuracy near the zeros on the negative side.
+        x = oracle.unary("abs({})", self.real(x)) if name == "lgamma" else x
         takes_complex = oracle.ROUNDED[name][1] == COMPLEX and oracle.is_tame(x.data)
         return oracle.rounded(name, x if takes_complex else self.real(x))
 

@@ -58,6 +58,8 @@ CASES = [
     ("same columns", DISTANCES + "y = sum(abs(_d), -1) - m", "a=f16[259,3] b=f16[137,3] m=f16[259,137]"),
     ("same columns", "y = a @ b", "a=f16[2,259,7] b=f16[2,7,111]"),
     ("same columns", "y = a @ b", "a=f16[4200,2] b=f16[2,11]"),
+    ("from row to row", "y = x[:, 1:] - x[:, :-1]", "x=f32[9000,56]"),
+    ("chunks of 1", "y = " + " + ".join(f"x[:, {i}:{i + 55}]" for i in range(7)), "x=f32[9000,62]"),
     ("chunks of 8", "y = a @ b", "a=f16[5832,2] b=f16[2,8]"),
     ("same columns", "y = a * b[:, ::3] + b[:, 1::3][..., ::-1]; z = y > 0", "a=f32[300,1] b=f32[1,99]"),
     ("same columns", "y = a * b[..., ::-1] - c[..., ::9]", "a=f64[2,256,1] b=f64[2,1,10] c=f64[2,1,90]"),
@@ -275,6 +277,13 @@ def test_a_costly_short_reduction_is_not_repeated_for_each_of_its_terms(disk):
         "steps"
     ]
     assert ["logsumexp" in step["fused"] for step in steps] == [True, False]
+
+
+def test_a_reduction_that_unrolls_a_short_row_counts_its_bytes_once(disk):
+    [step] = report_of(disk, "y = sum(x - mean(x, 2, keepdims=True), 1)", "x=f32[104354,85,3]", "sm_90")[
+        "steps"
+    ]
+    assert "the work of one thread" in step["reason"]
 
 
 def test_a_costly_broadcast_term_is_computed_once(disk):

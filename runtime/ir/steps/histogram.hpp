@@ -19,7 +19,7 @@ struct Histogram {
   /// Whether totals in global memory, which must be cleared and read again, cost less than to sort the bins.
   bool suits_atomics() const;
 
-  std::vector<std::string> names() const { return {weight ? "scatter_add" : "bincount"}; }
+  std::vector<std::string> names() const { return {weight ? "histogram" : "bincount"}; }
   Roots roots() const { return weight ? Roots{bin, weight} : Roots{bin}; }
   std::vector<Segments> segments() const { return {}; }
   Effort effort(const Stores& stores) const {

@@ -5,8 +5,6 @@
 namespace kiln {
 namespace {
 
-constexpr int kFewStrands = 4;
-
 // Much smaller views come from the caches, however they are read.
 std::vector<const View*> large_views(const Formula& formula) {
   std::vector<const View*> views;
@@ -75,6 +73,7 @@ bool moves_widely(const Program& program, const Formula& formula, int width) {
 // L1 gathers the plain loads of many wide strands just as well, and more threads then hide its latency. And
 // each element of a gathered row would look its index up again.
 bool is_better_apart(const Formula& formula) {
+  constexpr int kFewGathers = 4;
   const auto is_spread = [&](const View& view) {
     return strands_of(formula, view) > kFewStrands && size_of(view.dtype) >= 4;
   };
@@ -82,7 +81,7 @@ bool is_better_apart(const Formula& formula) {
     return view->lookup && !view->lookup->is_guard && view->layout.strides.back() == 0;
   };
   const std::vector<const View*> large = large_views(formula);
-  return std::ranges::count_if(large, is_gathered) > kFewStrands ||
+  return std::ranges::count_if(large, is_gathered) > kFewGathers ||
          (std::ranges::any_of(large, [&](const View* view) { return is_spread(*view); }) &&
           std::ranges::none_of(formula.outputs, is_spread));
 }

@@ -6,6 +6,9 @@
 
 namespace kiln {
 
+/// With more, a warp's accesses spread over many cache lines.
+constexpr int kFewStrands = 4;
+
 struct Interleaving {
   Formula formula;  ///< Its axes are collapsed in the order of its outputs.
   int width;
@@ -14,9 +17,8 @@ struct Interleaving {
   /// A warp's accesses to strands lie a chunk apart. L1 gathers a few such loads, but each store goes on to
   /// L2.
   bool beats_tiles() const {
-    constexpr int kMostGathered = 4;
     const auto first_output = formula.strand_counts.begin() + std::ssize(formula.inputs);
-    return std::ranges::max(formula.strand_counts) <= kMostGathered &&
+    return std::ranges::max(formula.strand_counts) <= kFewStrands &&
            *std::max_element(first_output, formula.strand_counts.end()) == 1;
   }
 };
