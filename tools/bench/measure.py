@@ -41,6 +41,11 @@ class Trial:
         torch.manual_seed(0)
         self.checked_inputs = data.inputs_of(row)
         widened = {name: data.widened(value) for name, value in self.checked_inputs.items()}
+        if row.family == PROGRAM_SWEEP:
+            # Its bytes are only ever cast to f32, which would leave the reference in single precision.
+            widened |= {
+                name: widened[name].double() for name, (dtype, _) in row.tensors.items() if dtype == "u8"
+            }
         self.references = peers.reference_of(row)(**widened)
         self.bytes = sum(
             round(value.nbytes * row.used_shares.get(name, 1))
