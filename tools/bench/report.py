@@ -345,7 +345,7 @@ def updated(published: Results, run: Results) -> Results:
     sections = {key: run[key] for key in ("tuning", "host") if run.get(key)}
     commits = _commits(published) | _commits(run)
     seed = {"seed": run["seed"]} if _families(run).keys() & {PROGRAM_SWEEP, GEMM_SWEEP} else {}
-    return published | lists | sections | seed | {"commits": commits}
+    return published | lists | sections | seed | {"commit": run["commit"], "commits": commits}
 
 
 def _commits(results: Results) -> dict[str, str]:

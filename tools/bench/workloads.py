@@ -14,7 +14,7 @@ OWN_WORKLOADS = Path(__file__).with_name("workloads.json")
 SWEEP = "sweep"  # The family that sweep.py draws.
 PROGRAM_SWEEP = "program-sweep"  # That of program_sweep.py.
 GEMM_SWEEP = "gemm-sweep"  # And that of gemm_sweep.py.
-SEED = 9  # Of those two.
+SEED = 11  # Of those two.
 ITEM_BYTES = {
     "f16": 2,
     "bf16": 2,
