@@ -19,7 +19,7 @@ class RandomProgram {
     do {
       a_ = extent();
       b_ = extent();
-    } while (a_ * b_ > Int{1} << 36);
+    } while (static_cast<double>(a_) * static_cast<double>(b_) > 0x1p36);
     for (int count = pick({1, 2, 2, 3, 4, 6}); count > 0; --count) statement();
     signature_.program += formatted("last = {}", named_.empty() ? value(1) : named_.back());
     signature_.options = {.candidate = pick({0, 0, 0, 0, 1, 5}),

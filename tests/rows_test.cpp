@@ -24,10 +24,11 @@ HostArray along(const HostArray& x, int axis, const std::function<void(Line&)>& 
   return result;
 }
 
+// A running total in double would err more than the kernels do in f64.
 double mean_of(const Line& line, const std::function<double(double)>& term) {
-  double total = 0;
+  long double total = 0;
   for (const double value : line) total += term(value);
-  return total / static_cast<double>(line.size());
+  return static_cast<double>(total / static_cast<long double>(line.size()));
 }
 
 void softmax(Line& line) {

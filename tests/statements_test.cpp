@@ -122,7 +122,8 @@ TEST_CASE("results near the ends of the range do not overflow on the way") {
     for (const Int count : {2, 1000, 100000}) {
       const HostArray x =
           tabulate(dtype, {count}, [&, far = size](const Index& i) { return i[0] % 2 == 0 ? far : -far; });
-      check_program("y = var(x)", {{"x", x}}, "y", filled(dtype, {}, size * size), {8});
+      // The variations with few threads add long chains of terms, which err by up to 14 ulps.
+      check_program("y = var(x)", {{"x", x}}, "y", filled(dtype, {}, size * size), {16});
     }
   }
   const Results quotients =

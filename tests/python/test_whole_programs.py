@@ -346,7 +346,7 @@ PATHS = [
 
 
 def test_random_programs_reach_each_path_at_the_size_that_it_needs(monkeypatch, tmp_path):
-    for name, value in {"LEAST_BYTES": 5e6, "MOST_BYTES": 2e7, "CASES": 1500}.items():
+    for name, value in {"LEAST_BYTES": 5e6, "MOST_BYTES": 2e7, "CASES": 5000 if IS_FULL else 1500}.items():
         monkeypatch.setattr(program_sweep, name, value)
     wanted = dict.fromkeys(PATHS, 8 if IS_FULL else 1)
     generator = np.random.default_rng(0)

@@ -71,6 +71,9 @@ def check(program, arguments, candidates=(0, 1, 99)):
             if not isinstance(value, kiln.Tensor):
                 continue
             expected = np.asarray(names[name], np.float64)
+            if value.dtype == "f16":
+                # From 65,520 up, an f16 rounds to infinity.
+                expected = np.where(np.abs(expected) >= 65520, np.copysign(np.inf, expected), expected)
             tolerance = {"f16": 2e-3, "bf16": 1e-2, "f32": 1e-4}.get(value.dtype, 1e-12)
             scale = np.sqrt(np.mean(np.square(expected[np.isfinite(expected)])))
             np.testing.assert_allclose(
