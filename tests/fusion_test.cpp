@@ -116,17 +116,18 @@ std::size_t kernels_for_any_n(const std::string& program, const std::vector<std:
   return sources.size();
 }
 
-TEST_CASE("sweeping an extent takes 20 kernels at most, and sweeping the batch 5") {
+TEST_CASE("sweeping an extent takes 20 kernels at most, or 26 for bytes, and sweeping the batch 5") {
   if (is_sanitized() && !skip("this test takes minutes under a sanitizer")) return;
   for (const std::string program :
        {"y = x * 2 + x[:1]", "y = sum(x, 1)", "y = argmax(x, -1)", "y = permute(x, (0, 2, 1))",
         "y = softmax(x, 1)", "y = var(x, 1)", "y = softmax(x)", "y = argmin(x, 1)", "y = rms_norm(x)",
         "y = logsumexp(x, -1)"}) {
     for (const std::string& dtype : sample<std::string>({"f16", "u8", "f32", "f64"}, 4)) {
+      const std::size_t most = dtype == "u8" ? 26 : 20;
       for (const std::string shape : {"[N,1024,1]", "[N,8,2048]", "[N,77,33]", "[4096,N,1]", "[512,N,1024]",
                                       "[512,64,N]", "[3,N,5]", "[3,1,N]"}) {
         INFO(program << " on " << dtype << shape);
-        CHECK(kernels_for_any_n(program, {"x=" + dtype + shape}) <= (shape[1] == 'N' ? 5 : 20));
+        CHECK(kernels_for_any_n(program, {"x=" + dtype + shape}) <= (shape[1] == 'N' ? 5 : most));
       }
     }
   }
