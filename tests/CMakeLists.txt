@@ -26,7 +26,7 @@ add_dependencies(kiln_tests kiln_command kiln_demo kiln_life_cycle)
 function(kiln_add_test name filter environment)
   add_test(NAME ${name} COMMAND kiln_tests "-#" "${filter}")
   # Catch2 2 has no way to skip, so a file counts as skipped if a case says so and none checked anything.
-  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED.*assertions: - none -" TIMEOUT 1200
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED.*assertions: - none -"
                                           FAIL_REGULAR_EXPRESSION "No test cases matched" ENVIRONMENT "${environment}")
 endfunction()
 
@@ -60,7 +60,7 @@ if(KILN_BUILD_PYTHON)
 
   function(kiln_add_python_test name file environment)
     add_test(NAME ${name} COMMAND "${Python_EXECUTABLE}" -B -m pytest "${file}")
-    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200 ENVIRONMENT "${environment}"
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}"
                          ENVIRONMENT_MODIFICATION "PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
   endfunction()
 

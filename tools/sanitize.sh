@@ -34,4 +34,4 @@ cmake --build "$folder" --parallel "$(nproc)" --target kiln_tests
 export KILN_NVRTC=${KILN_NVRTC:-$PWD/build/lib} KILN_DRIVER=no-gpu KILN_TEST_SANITIZED=1
 symbols=external_symbolizer_path=$(command -v addr2line)
 export ASAN_OPTIONS=$symbols TSAN_OPTIONS=$symbols UBSAN_OPTIONS=$symbols:print_stacktrace=1
-ctest --test-dir "$folder" --parallel "$(nproc)" --output-on-failure --exclude-regex abi
+ctest --test-dir "$folder" --parallel "$(nproc)" --timeout 1200 --output-on-failure --exclude-regex abi

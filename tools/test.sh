@@ -4,9 +4,13 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
 sanitize=false
+seconds_a_file=1200
 for flag in "$@"; do
   case $flag in
-    --full) export KILN_TEST_FULL=1 ;;
+    --full)
+      export KILN_TEST_FULL=1
+      seconds_a_file=43200
+      ;;
     --sanitize) sanitize=true ;;
     *)
       echo "usage: tools/test.sh [--full] [--sanitize]" >&2
@@ -30,7 +34,8 @@ fi
 echo "Kernels run on: $device"
 # One more than the cores, since the tests of the cache spend much of their time waiting.
 status=0
-ctest --test-dir build --parallel "$(($(nproc) + 1))" --output-on-failure || status=$?
+ctest --test-dir build --parallel "$(($(nproc) + 1))" --timeout "$seconds_a_file" --output-on-failure ||
+  status=$?
 # CTest shows no output of a file that passes, but keeps it in its log.
 awk '/^[0-9]+\/[0-9]+ Test: / { file = $3 }
   sub(/^SKIPPED:? /, "") {
