@@ -93,6 +93,16 @@ def test_shapes_and_indices_mean_what_they_do_in_numpy(disk, text, launches):
     assert len(report_of(disk, f"y = {text}", used)["kernels"]) == launches
 
 
+def test_a_mask_is_filled_and_padded_with_0_or_1():
+    mask = np.array([False, True, False])
+    ones, none, padded = evaluate("a = full(3, 1, bool); b = full(3, 0, bool); c = pad(m, 2, 1)", m=mask)
+    check_same(ones, np.full(3, 1, bool))
+    check_same(none, np.full(3, 0, bool))
+    check_same(padded, np.pad(mask, 2, constant_values=1))
+    with raises("dtype", "cannot store i64 in bool"):
+        evaluate("y = pad(m, 2, 2)", m=mask)
+
+
 def test_several_index_tensors_may_be_a_target():
     cache, values, places = (
         np.zeros((2, 3, 9, 4), "f4"),
