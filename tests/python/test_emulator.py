@@ -234,7 +234,7 @@ def test_no_order_changes_the_bits_of_a_split_reduction_or_of_a_cluster(tmp_path
         ("extern __shared__ unsigned char bytes[];", "int* held = (int*)bytes;"),
         ("", "__shared__ extern int rows[][4]; int* held = rows[0];"),
         (
-            "template <class U> __device__ U* place() { extern __shared__ U all[]; return all; }",
+            "template <class U> __device__ U* place() { extern __shared__ U any_type[]; return any_type; }",
             "auto held = place<int>();",
         ),
     ],
