@@ -3,14 +3,16 @@
 The bounds for reals are CUDA's, for whichever of f32 and f64 has the larger.
 """
 
+import ctypes
 import math
 
 import numpy as np
 
 erf = np.vectorize(math.erf, otypes="d")
 erfc = np.vectorize(math.erfc, otypes="d")
+# The C library's, since math.lgamma is off by thousands of ulps near 1 and 2.
 lgamma = np.vectorize(
-    lambda x: math.inf if x > 3e305 or (x <= 0 and x == np.floor(x)) else math.lgamma(x), otypes="d"
+    ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(("lgamma", ctypes.CDLL("libm.so.6"))), otypes="d"
 )
 
 
@@ -123,7 +125,7 @@ REAL = {
     "asinh(x)": (np.arcsinh, 3), "acosh(x)": (np.arccosh, 4), "atanh(x)": (np.arctanh, 3),
     "sigmoid(x)": (sigmoid, 8), "erfc(x)": (lambda x: erfc(x.astype("d")), 6), "exp2(x)": (np.exp2, 2),
     "erfinv(x)": (erfinv, 5),
-    "lgamma(floor(abs(x)) + 3)": (lambda x: lgamma(np.floor(np.abs(x)).astype("d") + 3), 12),
+    "lgamma(abs(x))": (lambda x: lgamma(np.abs(x).astype("d")), 6),
 }  # fmt: skip
 
 
