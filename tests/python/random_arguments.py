@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
-from oracle import COMPLEX, INTEGER, REAL, STORED, kind_of
+from oracle import COMPLEX, INTEGER, REAL, STORED, as_stored, kind_of
 
 
 @dataclass(eq=False)
@@ -47,7 +47,8 @@ def random_data(draw, dtype, count):
     parts = random.normal(0, 10, (2, count)) if is_wild else random.integers(-8, 9, (2, count)) / 4
     if is_wild and kind_of(dtype) == REAL and draw(st.booleans()):
         parts[0, random.integers(0, count, 4)] = [np.nan, np.inf, -np.inf, -0.0]
-    return (parts[0] + 1j * parts[1] if kind_of(dtype) == COMPLEX else parts[0]).astype(STORED[dtype])
+    # This leaves fp8 no infinity. A copy would keep one, and the oracle cannot tell a copy from a formula.
+    return as_stored(parts[0] + 1j * parts[1] if kind_of(dtype) == COMPLEX else parts[0], dtype)
 
 
 def random_argument(draw, shape, dtype, buffers):

@@ -249,6 +249,28 @@ def test_fp8_widens_exactly_and_rounds_once(dtype):
     np.testing.assert_array_equal(kiln.asarray(x, dtype).numpy(), np.concatenate(rounded))
 
 
+@pytest.mark.parametrize("candidate", [0, 99])
+def test_an_infinity_of_fp8_survives_a_move_and_saturates_once_computed(candidate):
+    x = np.float32([[np.inf, 1], [2, -np.inf]])
+    expected = {
+        "x": x,
+        "x.T": x.T,
+        "x[i]": x[::-1],
+        "concat((x, x))": np.concatenate((x, x)),
+        "sort(x)": np.sort(x),
+        "cast(x, f8e5m2)": x,
+        "cast(max(x, 1), f32)": [np.inf, 2],
+        "max(x, 1)": [57344, 2],
+        "cummin(x, 1)": [[57344, 1], [2, -57344]],
+        "cast(x * 1, f8e5m2)": [[57344, 1], [2, -57344]],
+    }
+    program = "; ".join(f"y{number} = {text}" for number, text in enumerate(expected))
+    arguments = {"x": kiln.asarray(x.astype(STORED["f8e5m2"])), "i": kiln.asarray([1, 0])}
+    results = kiln.eval(program, kiln.Options(candidate=candidate), **arguments)
+    for (text, wanted), result in zip(expected.items(), results, strict=True):
+        np.testing.assert_array_equal(result.numpy(), wanted, text)
+
+
 def test_every_function_is_tested():
     table = (ROOT / "runtime/ir/functions.cpp").read_text()
     names = set(re.findall(r'^ +\{"(\w+)", \d', table, re.MULTILINE))
