@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs clang-format and clang-tidy on the files given, or on all; then ruff and mypy. Run tools/test.sh first.
+# Runs clang-format and clang-tidy on the C++ files given, or on all; then ruff and mypy. Run tools/test.sh first.
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
