@@ -12,6 +12,7 @@ import kiln
 from closeness import check_close, evaluate_each, find_misses
 from oracle import FP8, STORED, as_stored
 from support import ROOT
+from whole_programs import evaluate
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -265,10 +266,9 @@ def test_an_infinity_of_fp8_survives_a_move_and_saturates_once_computed(candidat
         "cast(x * 1, f8e5m2)": [[57344, 1], [2, -57344]],
     }
     program = "; ".join(f"y{number} = {text}" for number, text in enumerate(expected))
-    arguments = {"x": kiln.asarray(x.astype(STORED["f8e5m2"])), "i": kiln.asarray([1, 0])}
-    results = kiln.eval(program, kiln.Options(candidate=candidate), **arguments)
+    results = evaluate(program, candidate, x=x.astype(STORED["f8e5m2"]), i=np.int64([1, 0]))
     for (text, wanted), result in zip(expected.items(), results, strict=True):
-        np.testing.assert_array_equal(result.numpy(), wanted, text)
+        np.testing.assert_array_equal(result, wanted, text)
 
 
 def test_every_function_is_tested():
