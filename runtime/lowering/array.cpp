@@ -1,5 +1,7 @@
 #include "runtime/lowering/array.hpp"
 
+#include <cmath>
+
 #include "base/fail.hpp"
 #include "runtime/core/dtype.hpp"
 
@@ -24,6 +26,16 @@ Array constant(const Scalar& number) { return scalar_array(Node::Form::constant,
 
 Array launch_scalar(const Scalar& number, std::optional<int> parameter) {
   return scalar_array(Node::Form::scalar, number, parameter);
+}
+
+double literal_of(const Array& x) {
+  if (x.is_integer_scalar() && x.host->arguments.empty() && !x.host->has_extent) {
+    return x.host->value.form == HostNumber::Form::unknown ? NAN : x.host->value.real();
+  }
+  const bool is_negated = x.node->calls("negative");
+  const Node& node = is_negated ? *x.node->operands[0] : *x.node;
+  if (!x.is_scalar || node.form != Node::Form::constant || node.type != f64) return NAN;
+  return is_negated ? -node.number.number().real() : node.number.number().real();
 }
 
 NodePtr converted(const Array& x, DType type) {
@@ -168,6 +180,7 @@ void check_ordered(const Array& x) {
 }
 
 void check_storable(const Array& value, DType dtype) {
+  if (value.dtype == i64 && (literal_of(value) == 0 || literal_of(value) == 1)) return;
   if (kind_of(value.dtype) > kind_of(dtype)) {
     fail(ErrorCode::dtype, "cannot store {0} in {1} without cast(..., {1})", name_of(value.dtype),
          name_of(dtype));

@@ -25,6 +25,9 @@ Array constant(const Scalar& number);
 /// A number that is passed at launch: the argument `parameter`, or one derived from a shape.
 Array launch_scalar(const Scalar& number, std::optional<int> parameter = {});
 
+/// The value of a real or an integer that no argument and no extent goes into, and else NaN.
+double literal_of(const Array& x);
+
 /// Like convert_node, but arithmetic on integer scalars becomes the real or the bool that it is in Python.
 NodePtr converted(const Array& x, DType type);
 
@@ -87,7 +90,7 @@ void check_writable(const View& target);
 /// Throws if it is complex.
 void check_ordered(const Array& x);
 
-/// Throws if `value` would lose its kind in `dtype`.
+/// Throws if `value` would lose its kind in `dtype`. A literal 0 or 1 suits every dtype, even bool.
 void check_storable(const Array& value, DType dtype);
 
 }  // namespace kiln

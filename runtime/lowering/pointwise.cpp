@@ -187,16 +187,6 @@ const Function* fixed_power(double exponent, Kind kind) {
 
 }  // namespace
 
-double literal_of(const Array& x) {
-  if (x.is_integer_scalar() && x.host->arguments.empty() && !x.host->has_extent) {
-    return x.host->value.form == HostNumber::Form::unknown ? NAN : x.host->value.real();
-  }
-  const bool is_negated = x.node->calls("negative");
-  const Node& node = is_negated ? *x.node->operands[0] : *x.node;
-  if (!x.is_scalar || node.form != Node::Form::constant || node.type != f64) return NAN;
-  return is_negated ? -node.number.number().real() : node.number.number().real();
-}
-
 Array apply(Program& program, const Function& function, std::vector<Array> operands) {
   order_beside_u64(program, function.typing, operands);
   const bool is_scalar = std::ranges::all_of(operands, &Array::is_scalar);

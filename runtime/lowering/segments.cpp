@@ -90,8 +90,7 @@ Array pack_segments(Program& program, const Array& input, const Bounds& bounds, 
   segments.is_exact = is_exact;
   check_extent("max_length", max_length);
   if (!padding.shape.empty()) fail(ErrorCode::shape, "pad must be a number or a tensor of rank 0");
-  // The default of 0 suits bool too.
-  if (padding.dtype != i64 || literal_of(padding) != 0) check_storable(padding, x.dtype);
+  check_storable(padding, x.dtype);
 
   // Stored first, so that only two graphs count towards the kernel's parameters.
   const bool is_simple = views_of(padding.node).size() <= 1 && nodes_of(padding.node).size() <= 8;

@@ -132,9 +132,7 @@ std::vector<Dims> widths_of(const Call& call, int rank) {
 }
 
 Array filled(Program& program, const Array& value, DType dtype, const Dims& shape) {
-  // These two suit bool too.
-  const bool is_zero_or_one = value.dtype == i64 && (literal_of(value) == 0 || literal_of(value) == 1);
-  if (!is_zero_or_one) check_storable(value, dtype);
+  check_storable(value, dtype);
   return broadcast(program, cast(kept_small(program, value), dtype), shape);
 }
 

@@ -6,7 +6,6 @@
 #include "base/fail.hpp"
 #include "runtime/ir/user_code.hpp"
 #include "runtime/lowering/binding.hpp"
-#include "runtime/lowering/pointwise.hpp"
 
 namespace kiln {
 namespace {

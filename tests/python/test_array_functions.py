@@ -93,14 +93,26 @@ def test_shapes_and_indices_mean_what_they_do_in_numpy(disk, text, launches):
     assert len(report_of(disk, f"y = {text}", used)["kernels"]) == launches
 
 
-def test_a_mask_is_filled_and_padded_with_0_or_1():
-    mask = np.array([False, True, False])
-    ones, none, padded = evaluate("a = full(3, 1, bool); b = full(3, 0, bool); c = pad(m, 2, 1)", m=mask)
-    check_same(ones, np.full(3, 1, bool))
-    check_same(none, np.full(3, 0, bool))
-    check_same(padded, np.pad(mask, 2, constant_values=1))
-    with raises("dtype", "cannot store i64 in bool"):
-        evaluate("y = pad(m, 2, 2)", m=mask)
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [
+        ("y = full(3, BIT, bool)", lambda bit: [bit] * 3),
+        ("y = pad(m, 1, BIT)", lambda bit: [bit, 0, 1, 0, bit]),
+        ("y = pack_segments(m, i, 2, BIT)", lambda bit: [[0, bit], [1, 0]]),
+        ("m[1:] = BIT; y = m", lambda bit: [0, bit, bit]),
+        ("m[i] = BIT; y = m", lambda bit: [0, bit, bit]),
+        ("y = scatter_add(m, i, BIT)", lambda bit: [0, 1, bit]),
+        ("y = scatter_max(m, i, BIT)", lambda bit: [0, 1, bit]),
+        ("y = scatter_min(m, i, BIT)", lambda bit: [0, bit, 0]),
+    ],
+)
+def test_a_mask_takes_a_literal_0_or_1_and_no_other_integer(program, expected):
+    arguments = {"m": np.array([False, True, False]), "i": np.int32([1, 2]), "n": 1}
+    for bit in (0, 1):
+        check_same(evaluate(program.replace("BIT", str(bit)), **arguments), np.array(expected(bit), bool))
+    for other in ("2", "n"):
+        with raises("dtype", "cannot store i64 in bool"):
+            evaluate(program.replace("BIT", other), **arguments)
 
 
 def test_several_index_tensors_may_be_a_target():
